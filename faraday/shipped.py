@@ -1,0 +1,10 @@
+"""Where the data folders are: inside the package when installed, beside it in a clone."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
+
+RECIPES = ROOT / "recipes"
+PRACTICE_TASKS = ROOT / "replica_tasks" / "practice"
+EXPERIMENTS = ROOT / "replica_tasks" / "experiments"

@@ -1,0 +1,1 @@
+"""Task sets: reading them, scheduling them, and cutting tasks from papers."""
