@@ -1,0 +1,89 @@
+"""Reads a PEFT LoRA folder, and refuses one that would not mean here what it means to the trainer."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from faraday.sampler.protocol import SamplerError
+
+# Settings under which an adapter is something other than one scale times BA on every target.
+_VARIANTS = (
+    "alora_invocation_tokens",
+    "alpha_pattern",
+    "exclude_modules",
+    "layer_replication",
+    "layers_to_transform",
+    "rank_pattern",
+    "use_dora",
+)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """One projection's change, scale · b @ a, in fp32."""
+
+    a: Tensor
+    b: Tensor
+    scale: float
+
+
+def read_adapter(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRank]:
+    """The change to each projection that the adapter targets, by the projection's name."""
+    try:
+        return _read(folder, projections)
+    except KeyError as error:
+        raise SamplerError(f"Cannot load the adapter {folder}: its settings lack {error}.") from error
+    except (OSError, ValueError, TypeError, re.error, safetensors.SafetensorError) as error:
+        raise SamplerError(f"Cannot load the adapter {folder}: {error}") from error
+
+
+def _read(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRank]:
+    settings = json.loads((folder / "adapter_config.json").read_bytes())
+    rank = settings["r"]
+    if settings["peft_type"] != "LORA" or rank < 1:
+        raise ValueError("it is not a LoRA adapter.")
+    if variants := [key for key in _VARIANTS if settings.get(key)]:
+        raise ValueError(f"only plain LoRA is supported, and it sets {', '.join(variants)}.")
+    scale = settings["lora_alpha"] / (math.sqrt(rank) if settings.get("use_rslora") else rank)
+
+    # Not mapped, so that the folder may be deleted or replaced once it is loaded.
+    tensors = safetensors.torch.load((folder / "adapter_model.safetensors").read_bytes())
+    targets = _targets(settings["target_modules"], projections)
+    if not targets:
+        raise ValueError("it targets none of the model's projections.")
+    keys = {name: [f"base_model.model.{name}.lora_{half}.weight" for half in "AB"] for name in targets}
+    expected = {key for pair in keys.values() for key in pair}
+    if strays := tensors.keys() - expected:
+        raise ValueError(f"{len(strays)} of its keys match no targeted projection, such as {min(strays)}.")
+    if missing := expected - tensors.keys():
+        raise ValueError(f"it lacks {len(missing)} keys, such as {min(missing)}.")
+
+    changes = {}
+    for name, pair in keys.items():
+        projection = projections[name]
+        a, b = (tensors[key].to(projection.weight.device, torch.float32) for key in pair)
+        shapes = tuple(a.shape), tuple(b.shape)
+        fitting = (rank, projection.in_features), (projection.out_features, rank)
+        if shapes != fitting:
+            raise ValueError(f"its shapes for {name} are {shapes}, and the model needs {fitting}.")
+        # A bound on the product, since finite halves can overflow when merged.
+        if not (a.abs().max() * b.abs().max() * rank * scale).isfinite():
+            raise ValueError(f"its change to {name} is not finite.")
+        changes[name] = LowRank(a, b, scale)
+    return changes
+
+
+def _targets(target_modules: str | list[str], names: Iterable[str]) -> list[str]:
+    """PEFT's three ways to name targets: a keyword, a regular expression, or a list of name endings."""
+    if target_modules == "all-linear":
+        return list(names)
+    if isinstance(target_modules, str):
+        return [name for name in names if re.fullmatch(target_modules, name)]
+    return [name for name in names if any(f".{name}".endswith(f".{end}") for end in target_modules)]

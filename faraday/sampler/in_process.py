@@ -1,0 +1,141 @@
+"""The sampler that needs no server: a transformers model in a background thread."""
+
+import asyncio
+import math
+import threading
+import traceback
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from queue import SimpleQueue
+from random import Random
+from typing import Any, Literal, TypeVar
+
+import torch
+
+from faraday.errors import FaradayError
+from faraday.sampler.batcher import Batcher, Turn, settle
+from faraday.sampler.model import PolicyModel
+from faraday.sampler.protocol import Completion, SamplerError
+
+_T = TypeVar("_T")
+_Command = Callable[[Batcher], None]
+
+
+class InProcessSampler:
+    """Samples concurrent episodes in one batch, from the base model (version 0) until an adapter is loaded.
+
+    A running turn holds its prompt's length plus `max_tokens` of the `cache_tokens`. To make room, idle
+    episodes lose their caches, and after that new turns wait. An unexpected error in the model's thread may
+    have left the weights in any state, so it fails every request, then and later.
+    """
+
+    def __init__(
+        self,
+        model: Path,
+        *,
+        temperature: float = 1.0,
+        device: Literal["cpu", "cuda"] = "cpu",
+        dtype: Literal["auto", "bf16", "fp32"] = "auto",
+        cache_tokens: int = 32768,
+    ) -> None:
+        if not 0 < temperature < math.inf:
+            raise FaradayError(f"The sampling temperature is {temperature}. Set it to a number above zero.")
+        if device == "cuda" and not torch.cuda.is_available():
+            raise FaradayError("The sampler's device is cuda, and torch finds no GPU. Set it to cpu.")
+        bf16 = _has_bf16(device) if dtype == "auto" else dtype == "bf16"
+        policy = PolicyModel(model, torch.device(device), torch.bfloat16 if bf16 else torch.float32)
+        self._vocab_size, self._context, self._cache_tokens = policy.vocab_size, policy.context, cache_tokens
+
+        self._commands: SimpleQueue[_Command | None] = SimpleQueue()
+        self._lock = threading.Lock()  # Guards the next two, so that no request slips past the thread's end.
+        self._unanswered: set[Future[Any]] = set()
+        self._why_stopped: str | None = None
+        batcher = Batcher(policy, temperature, cache_tokens)
+        self._thread = threading.Thread(target=self._serve, args=(batcher,), name="sampler", daemon=True)
+        self._thread.start()
+
+    async def sample(
+        self, episode: str, prompt: Sequence[int], *, max_tokens: int, stop_ids: Collection[int], seed: int
+    ) -> Completion:
+        """Sample a turn of up to `max_tokens`, or as many as the model's context has room for."""
+        if not 0 < len(prompt) < self._context:
+            raise ValueError(f"A prompt has 1 to {self._context - 1} tokens, and this one has {len(prompt)}.")
+        if min(prompt) < 0 or max(prompt) >= self._vocab_size:
+            raise ValueError(f"The prompt has ids outside the model's vocabulary of {self._vocab_size}.")
+        if max_tokens < 1:
+            raise ValueError(f"max_tokens must be at least 1, and is {max_tokens}.")
+        max_length = min(len(prompt) + max_tokens, self._context)
+        if max_length > self._cache_tokens:
+            raise SamplerError(
+                f"The prompt and its turn need {max_length} tokens of cache, and the sampler has "
+                f"{self._cache_tokens}. Raise cache_tokens."
+            )
+        turn = Turn(episode, list(prompt), max_length, frozenset(stop_ids), Random(seed))
+        return await self._request(lambda batcher: batcher.add(turn), turn.result)
+
+    async def release(self, episode: str) -> None:
+        """Never fails, so that it is safe in clean-up. An abandoned turn raises SamplerError."""
+        self._commands.put(lambda batcher: batcher.release(episode))
+
+    async def load(self, adapter: Path, version: int) -> None:
+        loaded: Future[None] = Future()
+
+        def load(batcher: Batcher) -> None:
+            try:
+                batcher.load(adapter, version)
+            except SamplerError as refusal:
+                settle(loaded, refusal)
+            else:
+                settle(loaded, None)
+
+        await self._request(load, loaded)
+
+    def close(self) -> None:
+        """Stop after the current step. Unanswered requests raise SamplerError."""
+        self._commands.put(None)
+        self._thread.join()
+
+    async def _request(self, command: _Command, answer: Future[_T]) -> _T:
+        with self._lock:
+            if self._why_stopped is not None:
+                raise SamplerError(self._why_stopped)
+            self._unanswered.add(answer)
+        self._commands.put(command)
+        try:
+            return await asyncio.wrap_future(answer)
+        finally:
+            with self._lock:
+                self._unanswered.remove(answer)
+
+    def _serve(self, batcher: Batcher) -> None:
+        why = "The sampler is closed."
+        try:
+            with torch.inference_mode():
+                self._run(batcher)
+        except Exception:
+            # As text, because an exception's cause is lost on its way to another process.
+            why = f"The sampler has stopped, after this error:\n{traceback.format_exc()}"
+        finally:
+            with self._lock:
+                self._why_stopped = why
+                unanswered = list(self._unanswered)
+            for answer in unanswered:
+                settle(answer, SamplerError(why))
+
+    def _run(self, batcher: Batcher) -> None:
+        while True:
+            if batcher.busy and self._commands.empty():
+                batcher.step()
+            elif command := self._commands.get():
+                command(batcher)
+            else:
+                return
+
+
+def _has_bf16(device: str) -> bool:
+    """In hardware: emulated bf16 is slower than fp32."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
