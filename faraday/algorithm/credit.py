@@ -1,0 +1,37 @@
+"""How a rollout's advantage is shared among its turns."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from fractions import Fraction
+
+
+def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Sequence[int]) -> list[float]:
+    """The factor on the advantage of each turn's tokens.
+
+        û_k = u_k · Σ_j n_j / Σ_j u_j n_j    for each judge sample, then the mean over samples
+
+    u_k is a sample's weight for turn k, and n_k counts the policy's own tokens in it. Σ û_k n_k = Σ n_k, so
+    credit moves between turns and its total stays. A sample with Σ u_j n_j = 0 counts as uniform. The result
+    has no upper limit: capping it is left to the caller.
+    """
+    if len(weights_per_sample) == 0:
+        raise ValueError("turn credit needs the weights of at least one judge sample")
+    if not all(n >= 0 and float(n).is_integer() for n in token_counts):
+        raise ValueError(f"token counts must be whole numbers of at least 0, not {list(token_counts)}")
+    for sample, weights in enumerate(weights_per_sample):
+        if len(weights) != len(token_counts):
+            raise ValueError(f"sample {sample} has {len(weights)} weights for {len(token_counts)} turns")
+        if not all(0 <= u < math.inf for u in weights):
+            raise ValueError(f"sample {sample}'s weights must be finite and at least 0, not {list(weights)}")
+
+    # In fractions, equal weights give exactly 1, and no scale of weights overflows or underflows.
+    counts = [int(n) for n in token_counts]
+    samples = [_normalise([Fraction(float(u)) for u in weights], counts) for weights in weights_per_sample]
+    return [float(statistics.mean(turn)) for turn in zip(*samples, strict=True)]
+
+
+def _normalise(weights: list[Fraction], token_counts: list[int]) -> list[Fraction]:
+    tokens = sum(token_counts)
+    weighted_tokens = sum(u * n for u, n in zip(weights, token_counts, strict=True))
+    return [u * tokens / weighted_tokens if weighted_tokens else Fraction(1) for u in weights]

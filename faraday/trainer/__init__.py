@@ -1,0 +1,1 @@
+"""LoRA training on Megatron-Core. `spec` and `architecture` import without torch."""

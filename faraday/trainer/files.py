@@ -1,0 +1,40 @@
+"""Reads the files of models and adapters, and says which one is at fault when it can't."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from faraday.errors import FaradayError
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from error
+    if not isinstance(content, dict):
+        raise _unreadable(path, "it is not a JSON object")
+    return content
+
+
+@contextmanager
+def open_tensors(path: Path) -> Iterator[Any]:
+    try:
+        file = safe_open(path, framework="pt")
+    except (OSError, SafetensorError) as error:
+        raise _unreadable(path, error) from error
+    with file:
+        yield file
+
+
+def require_empty(folder: Path) -> None:
+    if not folder.is_dir() or any(folder.iterdir()):
+        raise FaradayError(f"{folder} must be an existing, empty folder, so that nothing is overwritten.")
+
+
+def _unreadable(path: Path, cause: object) -> FaradayError:
+    return FaradayError(f"Can't read {path} ({cause}). Check the path, or copy or download the folder again.")

@@ -1,0 +1,59 @@
+"""The LM head: log-probabilities and entropies of chosen tokens, without ever holding all their logits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+# A chunk's logits hold at most this many numbers, whatever the vocabulary: 32 MB and 1 GB in fp32.
+_CHUNK_LOGITS = {"cpu": 8_000_000, "cuda": 256_000_000}
+
+
+def token_logprobs(
+    hidden: Tensor, weight: Tensor, targets: Tensor, temperature: float
+) -> tuple[Tensor, Tensor]:
+    """Each target's log-probability and each distribution's entropy, as fp32 tensors of shape [tokens].
+
+    `hidden` is [tokens, hidden size] and `weight`, which is frozen, is [vocabulary, hidden size]. Entropies
+    have no gradient.
+    """
+    logprobs, entropies = _FrozenHead.apply(hidden, weight, targets, temperature)
+    return logprobs, entropies
+
+
+class _FrozenHead(torch.autograd.Function):
+    """With W frozen, the only gradient is ∂ log p(target) / ∂ hidden = (onehot(target) − p) W / temperature.
+
+    That is one hidden-sized vector a token. The forward pass works it out while a chunk's probabilities are
+    at hand, so logits are neither kept nor computed twice.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, hidden: Tensor, weight: Tensor, targets: Tensor, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        logprobs = hidden.new_empty(len(hidden), dtype=torch.float32)
+        entropies = torch.empty_like(logprobs)
+        slopes = torch.empty_like(hidden) if ctx.needs_input_grad[0] else None
+        chunk_tokens = max(1, _CHUNK_LOGITS[hidden.device.type] // len(weight))
+        for start in range(0, len(hidden), chunk_tokens):
+            chunk = slice(start, start + chunk_tokens)
+            target = targets[chunk, None]
+            log_p = (hidden[chunk] @ weight.T).float().div_(temperature).log_softmax(-1)
+            p = log_p.exp()
+            chosen = log_p.gather(-1, target)
+            logprobs[chunk] = chosen[:, 0]
+            entropies[chunk] = -log_p.mul_(p).sum(-1)
+            if slopes is not None:
+                p_minus_onehot = p.scatter_(-1, target, chosen.expm1())
+                slopes[chunk] = p_minus_onehot.to(weight.dtype) @ weight / -temperature
+        ctx.save_for_backward(slopes)
+        ctx.mark_non_differentiable(entropies)
+        return logprobs, entropies
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, logprob_grads: Tensor, _: Tensor) -> tuple[Tensor, None, None, None]:
+        (slopes,) = ctx.saved_tensors
+        return (logprob_grads[:, None] * slopes).to(slopes.dtype), None, None, None

@@ -1,0 +1,62 @@
+"""What the trainer is given, as plain data."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class TrainerSpec:
+    model: Path  # A Hugging Face checkpoint folder, with safetensors weights.
+    lora_rank: int
+    lora_alpha: float
+    lr: float  # For Adam, with no weight decay.
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    max_grad_norm: float = 1.0
+    temperature: float = 1.0  # The sampler's. It applies to the policy and to the base model.
+    clip_low: float = 0.15
+    clip_high: float = 0.35
+    icepop: tuple[float, float] = (0.3, 4.0)
+    kl_coef: float = 3e-3
+    device: Literal["cpu", "cuda"] = "cpu"
+    dtype: Literal["auto", "bf16", "fp32"] = "auto"  # Of base weights and activations. The adapter is fp32.
+    micro_batch_tokens: int = 1024  # A longer sequence gets a micro-batch to itself.
+    recompute: bool = False  # Keep only each layer's input, and run the layer again in the backward pass.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("lora_rank", "lora_alpha", "temperature", "micro_batch_tokens"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be finite and above 0, not {getattr(self, name)}")
+        if not self.max_grad_norm > 0:
+            raise ValueError(f"max_grad_norm must be above 0, not {self.max_grad_norm}")
+
+
+@dataclass(frozen=True)
+class TokenSequence:
+    ids: list[int]
+    policy_positions: list[int]  # Indices into `ids` of the policy's own tokens, in rising order.
+
+    def __post_init__(self) -> None:
+        if not all(a < b for a, b in pairwise([0, *self.policy_positions, len(self.ids) or 1])):
+            raise ValueError(
+                f"policy_positions must rise strictly and lie between 1 and {len(self.ids) - 1}, "
+                "the last index of ids; nothing predicts the token at 0"
+            )
+
+
+@dataclass(frozen=True)
+class ScoredSequence(TokenSequence):
+    sampler_logprobs: list[float]  # One for each policy position.
+    advantages: list[float]  # One for each policy position.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not len(self.policy_positions) == len(self.sampler_logprobs) == len(self.advantages):
+            raise ValueError(
+                f"{len(self.policy_positions)} policy positions need as many sampler_logprobs and "
+                f"advantages, not {len(self.sampler_logprobs)} and {len(self.advantages)}"
+            )
