@@ -1,0 +1,127 @@
+"""`faraday tasks`: cut tasks from papers, and list a task set."""
+
+import argparse
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+from faraday import shipped
+from faraday.errors import FaradayError
+from faraday.records.task import Split
+from faraday.tasks.task_set import content_hash, load_tasks
+
+
+def main(argv: list[str]) -> None:
+    arguments = _parser().parse_args(argv)
+    arguments.run(arguments)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="faraday tasks", description="Make and inspect task sets.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    add = commands.add_parser("add", help="cut one figure from a paper, as a task")
+    add.set_defaults(run=_add)
+    add.add_argument("pdf", type=Path, metavar="PDF")
+    add.add_argument("--page", type=int, required=True, metavar="N", help="the PDF's page, from 1")
+    add.add_argument(
+        "--bbox",
+        nargs="+",
+        required=True,
+        metavar="X",
+        help="X0 Y0 X1 Y1: the figure without its caption, in points from the page's top left",
+    )
+    add.add_argument("--caption", required=True, metavar="TEXT", help="the figure's caption")
+    add.add_argument("--out", type=Path, default=Path("tasks"), metavar="DIR", help="default: ./tasks")
+    add.add_argument("--label", help='default: the caption\'s "Figure N"')
+    add.add_argument("--id", help="default: the paper's id and the label")
+    add.add_argument("--paper-id", help="default: the PDF's name without .pdf")
+    add.add_argument("--year", type=int, help="batches are spread over the years")
+    add.add_argument("--domain", default="ml", help="default: ml")
+    add.add_argument("--topic", default="")
+    add.add_argument("--split", type=str.lower, choices=get_args(Split), default="train")
+    add.add_argument("--experiment", metavar="NAME_OR_FILE", help="a practice experiment for the figure")
+    add.add_argument("--replace", action="store_true", help="overwrite a task with the same id")
+
+    listing = commands.add_parser("list", help="check a task set and list its tasks")
+    listing.set_defaults(run=_list)
+    listing.add_argument("folder", type=Path, metavar="DIR")
+    return parser
+
+
+def _add(arguments: argparse.Namespace) -> None:
+    from faraday.tasks.add import add_task  # the PDF libraries would slow `list` and `--help`
+
+    out = arguments.out.expanduser()
+    task = add_task(
+        arguments.pdf.expanduser(),
+        out,
+        page=arguments.page,
+        bbox=_box(arguments.bbox),
+        caption=arguments.caption,
+        label=arguments.label,
+        task_id=arguments.id,
+        paper_id=arguments.paper_id,
+        year=arguments.year,
+        domain=arguments.domain,
+        topic=arguments.topic,
+        split=arguments.split,
+        experiment=_experiment(arguments.experiment) if arguments.experiment else None,
+        replace=arguments.replace,
+    )
+    print(f"Added {task.id} to the {task.split} split. Look at both files:")
+    print(f"  gold plot       {task.gold_plot}")
+    print(f"  redacted paper  {task.paper} (page {task.page})")
+    profile = " profile=laptop" if arguments.experiment else ""
+    print("To train on the set:")
+    print(f"  faraday train recipe=stage_iv{profile} {shlex.quote(f'tasks.path={out}')}")
+    if not arguments.experiment:
+        print("profile=laptop needs a practice experiment for each task, which --experiment adds.")
+
+
+def _box(words: list[str]) -> tuple[float, float, float, float]:
+    text = " ".join(words)
+    try:
+        x0, y0, x1, y1 = map(float, text.strip("()[] ").replace(",", " ").split())
+    except ValueError:
+        raise FaradayError(
+            f"--bbox takes four numbers, as in `72 90 300 250.5` or `72,90,300,250.5`, not `{text}`."
+        ) from None
+    return x0, y0, x1, y1
+
+
+def _experiment(name_or_file: str) -> Path:
+    if (path := Path(name_or_file).expanduser()).is_file():
+        return path
+    experiments = {file.stem: file for file in sorted(shipped.EXPERIMENTS.glob("*.py"))}
+    if name_or_file not in experiments:
+        raise FaradayError(
+            f"--experiment {name_or_file} is neither a file nor one of Faraday's: {', '.join(experiments)}."
+        )
+    return experiments[name_or_file]
+
+
+def _list(arguments: argparse.Namespace) -> None:
+    tasks = load_tasks(arguments.folder.expanduser())
+    rows = [("id", "split", "year", "domain", "topic", "label", "page", "experiment")]
+    for task in tasks:
+        year, experiment = str(task.year or "-"), "yes" if task.experiment.is_file() else "no"
+        rows.append(
+            (
+                task.id,
+                task.split,
+                year,
+                task.domain,
+                task.topic or "-",
+                task.label,
+                str(task.page),
+                experiment,
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    counts = Counter(task.split for task in tasks)
+    splits = ", ".join(f"{counts[split]} {split}" for split in get_args(Split))
+    print(f"\n{splits}. Content hash {content_hash(tasks)[:12]}.")

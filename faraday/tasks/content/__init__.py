@@ -1,0 +1,1 @@
+"""A page's drawing instructions: where each one paints, and how to take some out."""

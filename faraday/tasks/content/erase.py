@@ -1,0 +1,177 @@
+"""Rewrites a page's instructions without some of its marks. All else stays where it was."""
+
+from collections import defaultdict
+from collections.abc import Set
+from typing import Any
+
+import pikepdf
+from pikepdf import Array, Dictionary, Matrix, Name, Object
+
+from faraday.tasks.content.marks import CLIP_PART, Drawing, Mark
+from faraday.tasks.content.program import (
+    CLIPS,
+    INLINE_IMAGE,
+    PATH_ENDS,
+    PATH_SEGMENTS,
+    TEXT_MOVES,
+    Instruction,
+    instruction,
+)
+
+_PAINTS = (PATH_ENDS - {"n"}) | {"TJ", "Do", "sh", INLINE_IMAGE}
+_COLOURS = ({"g", "rg", "k", "cs", "sc", "scn"}, {"G", "RG", "K", "CS", "SC", "SCN"})
+
+# A rewritten program keeps its length, with None where an instruction has gone.
+_Steps = list[Instruction | None]
+
+
+def erase(page: Drawing, marks: Set[Mark]) -> None:
+    if not marks.isdisjoint(page.all_marks()):
+        content, resources = _rewrite(page, marks)
+        page.program.owner.Contents = page.program.pdf.make_stream(content)
+        page.program.owner.Resources = resources
+
+
+def _rewrite(drawing: Drawing, marks: Set[Mark]) -> tuple[bytes, Object]:
+    program = drawing.program
+    steps: _Steps = list(program.instructions)
+    gone: dict[int, set[int]] = defaultdict(set)
+    kept: dict[int, set[int]] = defaultdict(set)
+    for mark in drawing.marks:
+        (gone if mark in marks else kept)[mark.index].add(mark.part)
+
+    for index, parts in gone.items():
+        if program.operators[index] in PATH_ENDS:
+            _erase_subpaths(steps, program.operators, index, parts, kept[index])
+        elif program.operators[index] != "TJ":
+            steps[index] = None
+    _erase_strings(steps, drawing, gone)
+
+    xobjects = Dictionary(dict(program.resources.get("/XObject", Dictionary()).items()))
+    for index, call in drawing.calls.items():
+        if marks.isdisjoint(call.all_marks()):
+            continue
+        if all(mark in marks or mark.kind == "clip" for mark in call.all_marks()):
+            steps[index] = None
+            continue
+        name = f"/Redacted{index}"
+        while name in xobjects:
+            name += "x"
+        xobjects[name] = _private_form(call, marks)
+        steps[index] = instruction("Do", Name(name))
+
+    _drop_idle_blocks(steps, program.operators)
+    _drop_idle_state(steps, program.operators)
+    resources = Dictionary({**dict(program.resources.items()), "/XObject": xobjects})
+    return pikepdf.unparse_content_stream([step for step in steps if step is not None]), resources
+
+
+def _private_form(call: Drawing, marks: Set[Mark]) -> Object:
+    """A rewritten copy, since other pages may call the form too."""
+    content, resources = _rewrite(call, marks)
+    form = call.program.pdf.make_stream(content)
+    for key, value in call.program.owner.items():
+        if key not in ("/Length", "/Filter", "/DecodeParms"):
+            form[key] = value
+    form.Resources = resources
+    return form
+
+
+def _erase_subpaths(steps: _Steps, operators: list[str], end: int, gone: set[int], kept: set[int]) -> None:
+    if CLIP_PART in kept:  # what follows needs the whole outline
+        if kept == {CLIP_PART}:
+            steps[end] = instruction("n")
+        return
+    start = end
+    while start and operators[start - 1] not in PATH_ENDS:
+        start -= 1
+    erasing = not kept
+    for index in range(start, end):
+        if index in gone or index in kept:
+            erasing = index in gone
+        if operators[index] in CLIPS or (erasing and operators[index] in PATH_SEGMENTS):
+            steps[index] = None
+    if not kept:
+        steps[end] = None
+
+
+def _erase_strings(steps: _Steps, drawing: Drawing, gone: dict[int, set[int]]) -> None:
+    """Where a kept string follows on from an erased one, a gap of the same width takes its place."""
+    operators = drawing.program.operators
+    needed = False  # whether a kept string follows on this line
+    gaps: dict[tuple[int, int], float] = {}
+    for index in reversed(drawing.strings):
+        for part, string in reversed(drawing.strings[index].items()):
+            needed = part not in gone.get(index, ()) or (needed and string.advance is not None)
+            gaps[index, part] = (string.advance or 0) if needed else 0
+
+    erasing = False  # a gap includes the kerning up to the next string
+    for index, operator in enumerate(operators):
+        if operator in TEXT_MOVES or operator == "BT":
+            erasing = False
+        elif operator == "TJ" and (erasing or index in gone):
+            items: list[Any] = []
+            for part, item in enumerate(drawing.program.operands(index)[0]):
+                if (index, part) in gaps:
+                    erasing = part in gone.get(index, ())
+                if not erasing:
+                    items.append(item)
+                elif gap := gaps.get((index, part)):
+                    items.append(round(-gap, 3))
+            steps[index] = instruction("TJ", Array(items)) if items else None
+
+
+def _drop_idle_blocks(steps: _Steps, operators: list[str]) -> None:
+    """Empty the blocks that no longer paint. Their moves and colours would still give a plot's points."""
+    for opening, closing in (({"q"}, "Q"), ({"BT"}, "ET"), ({"BDC", "BMC"}, "EMC")):
+        blocks: list[tuple[int, int, int]] = []
+        painted = erased = 0
+        for index, operator in enumerate(operators):
+            if operator in _PAINTS:
+                painted += steps[index] is not None
+                erased += steps[index] is None
+            elif operator in opening:
+                blocks.append((index, painted, erased))
+            elif operator == closing and blocks:
+                start, painted_before, erased_before = blocks.pop()
+                if painted == painted_before and erased > erased_before:
+                    _empty_block(steps, operators, start, index)
+
+
+def _empty_block(steps: _Steps, operators: list[str], start: int, end: int) -> None:
+    if operators[end] == "EMC":
+        steps[start] = instruction("BMC", Name.Span)  # its properties may spell out the erased text
+        return
+    for index in range(start, end + 1):
+        step = steps[index]
+        if operators[end] == "Q":
+            # These may pair with an instruction outside the block.
+            if operators[index] not in ("BT", "ET", "BDC", "BMC", "EMC"):
+                steps[index] = None
+        elif step is not None and operators[index] in TEXT_MOVES:
+            # TD also sets the leading, which outlives the block.
+            steps[index] = instruction("TL", -step.operands[1]) if operators[index] == "TD" else None
+
+
+def _drop_idle_state(steps: _Steps, operators: list[str]) -> None:
+    """Between two kept marks, fold the moves and forget the colours that only erased marks used."""
+    move: int | None = None
+    colours: list[list[int]] = [[], []]
+    erased = False
+    for index, (step, operator) in enumerate(zip(steps, operators, strict=True)):
+        if step is None:
+            erased |= operator in _PAINTS
+        elif operator in _PAINTS or operator in ("q", "Q", "n", "gs"):
+            move, colours, erased = None, [[], []], False
+        elif operator == "cm":
+            if erased and move is not None and (earlier := steps[move]) is not None:
+                product = Matrix(*map(float, step.operands)) @ Matrix(*map(float, earlier.operands))
+                steps[move], steps[index] = None, instruction("cm", *product.shorthand)
+            move = index
+        for pending, setters in zip(colours, _COLOURS, strict=True):
+            if step is None or operator not in setters:
+                continue
+            for setter in pending if erased else []:
+                if operator.lower() not in ("sc", "scn") or operators[setter].lower() in ("sc", "scn"):
+                    steps[setter] = None
+            pending[:] = [setter for setter in pending if steps[setter] is not None] + [index]

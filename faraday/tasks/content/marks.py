@@ -1,0 +1,203 @@
+"""Follows a page's instructions, into its forms, and lists each mark that they make."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import pikepdf
+from pikepdf import Matrix, Name, Object
+
+from faraday.errors import FaradayError
+from faraday.tasks.box import UNIT, Box, display_matrix
+from faraday.tasks.content.program import (
+    CLIPS,
+    INLINE_IMAGE,
+    PATH_ENDS,
+    PATH_SEGMENTS,
+    STROKES,
+    Program,
+    fingerprint,
+)
+from faraday.tasks.content.strings import String, measure_strings
+
+MAX_DEPTH = 30  # of forms inside forms, which also ends a form that calls itself
+CLIP_PART = -1
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Mark:
+    """A subpath, a string, an image, a shading or a clipping path. Boxes are on the page as displayed."""
+
+    kind: Literal["path", "text", "image", "shading", "clip"]
+    index: int  # of the instruction that paints it
+    part: int  # a subpath's first instruction, or a string's place in its array
+    extent: Box
+    clip: Box
+    matrix: Matrix
+    source: str  # the fingerprint of the image, or of the form that holds the instruction
+    reach: float = 0  # how far a stroke's ink goes beyond the extent
+    image: Object | None = None
+
+    @property
+    def hidden(self) -> bool:
+        return self.clip.empty or not self.extent.grown(self.reach + 0.5).touches(self.clip)
+
+    @property
+    def shown(self) -> Box:
+        return self.extent & self.clip
+
+    @property
+    def identity(self) -> tuple[str, int, int]:
+        """The same wherever a shared form or image is drawn."""
+        return (self.source, 0, 0) if self.image is not None else (self.source, self.index, self.part)
+
+
+@dataclass(eq=False)
+class Drawing:
+    """One run of a program: a page, or one call of a form."""
+
+    program: Program
+    strings: dict[int, dict[int, String]]
+    marks: list[Mark] = field(default_factory=list)
+    calls: dict[int, "Drawing"] = field(default_factory=dict)  # by the index of the Do instruction
+
+    def with_calls(self) -> Iterator["Drawing"]:
+        yield self
+        for call in self.calls.values():
+            yield from call.with_calls()
+
+    def all_marks(self) -> Iterator[Mark]:
+        return (mark for drawing in self.with_calls() for mark in drawing.marks)
+
+
+@dataclass(frozen=True)
+class _State:
+    matrix: Matrix
+    clip: Box
+    line_width: float = 1
+
+
+def page_matrix(page: pikepdf.Page) -> tuple[Matrix, Box]:
+    """The way to display coordinates, and the page's edges in them."""
+    crop = Box.from_corners(page.cropbox) & Box.from_corners(page.mediabox)
+    matrix = display_matrix(crop, int(page.obj.get("/Rotate", 0)))
+    return matrix, crop.through(matrix)
+
+
+def trace(pdf: pikepdf.Pdf, page: pikepdf.Page) -> Drawing:
+    program = Program.parse(pdf, page.obj)
+    drawing = Drawing(program, measure_strings(program))
+    _Tracer().run(drawing, _State(*page_matrix(page)), depth=0)
+    return drawing
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        # A scatter plot calls one marker's form thousands of times.
+        self._forms: dict[tuple[int, int], tuple[Program, dict[int, dict[int, String]]]] = {}
+
+    def run(self, drawing: Drawing, state: _State, depth: int) -> None:
+        program, base = drawing.program, state.matrix
+        saved: list[_State] = []
+        path: dict[int, list[tuple[float, float]]] = {}
+        clips = False
+
+        for index, operator in enumerate(program.operators):
+            if operator in PATH_SEGMENTS:
+                _extend(path, index, operator, [float(x) for x in program.operands(index)], state.matrix)
+            elif operator in CLIPS:
+                clips = True
+            elif operator in PATH_ENDS:
+                state = _end_path(drawing, index, path, clips, state)
+                path, clips = {}, False
+            elif operator == "q":
+                saved.append(state)
+            elif operator == "Q" and saved:
+                state = saved.pop()
+            elif operator == "cm":
+                state = replace(state, matrix=Matrix(*map(float, program.operands(index))) @ state.matrix)
+            elif operator == "w":
+                state = replace(state, line_width=float(program.operands(index)[0]))
+            elif operator == "gs":
+                settings = program.resource("/ExtGState", program.operands(index)[0])
+                if settings is not None and "/LW" in settings:
+                    state = replace(state, line_width=float(settings.LW))
+            elif operator == "TJ":
+                for part, string in drawing.strings.get(index, {}).items():
+                    ink = string.ink.through(base)
+                    drawing.marks.append(Mark("text", index, part, ink, state.clip, base, program.source))
+            elif operator == "sh":
+                drawing.marks.append(Mark("shading", index, 0, state.clip, state.clip, base, program.source))
+            elif operator == INLINE_IMAGE:
+                drawing.marks.append(_image(index, state, program.source, None))
+            elif operator == "Do":
+                self._call(drawing, index, state, depth)
+
+    def _call(self, drawing: Drawing, index: int, state: _State, depth: int) -> None:
+        caller = drawing.program
+        target = caller.resource("/XObject", caller.operands(index)[0])
+        if target is None:
+            return
+        if target.get("/Subtype") == Name.Image:
+            drawing.marks.append(_image(index, state, fingerprint(target), target))
+            return
+        if depth >= MAX_DEPTH:
+            raise FaradayError(f"its forms nest more than {MAX_DEPTH} deep")
+        if target.objgen not in self._forms or "/Resources" not in target:
+            program = Program.parse(caller.pdf, target, caller.resources)
+            self._forms[target.objgen] = program, measure_strings(program)
+        matrix = (Matrix(target.Matrix) if "/Matrix" in target else Matrix()) @ state.matrix
+        clip = state.clip & Box.from_corners(target.BBox).through(matrix) if "/BBox" in target else state.clip
+        call = drawing.calls[index] = Drawing(*self._forms[target.objgen])
+        self.run(call, _State(matrix, clip, state.line_width), depth + 1)
+
+
+def _image(index: int, state: _State, source: str, image: Object | None) -> Mark:
+    return Mark("image", index, 0, UNIT.through(state.matrix), state.clip, state.matrix, source, image=image)
+
+
+def _extend(
+    path: dict[int, list[tuple[float, float]]], index: int, operator: str, xy: list[float], matrix: Matrix
+) -> None:
+    if operator == "re":
+        x, y, width, height = xy
+        xy = [x + width, y, x + width, y + height, x, y + height, x, y]
+    points = [matrix.transform(point) for point in zip(xy[::2], xy[1::2], strict=True)]
+    if operator in ("m", "re") or not path:
+        if points:
+            path[index] = points
+        return
+    subpath = path[next(reversed(path))]
+    if operator in ("c", "v", "y"):
+        # Control points can lie far from the curve, so take points on it.
+        start, end = subpath[-1], points[-1]
+        controls = {"c": points[:2], "v": [start, points[0]], "y": [points[0], end]}[operator]
+        (ax, ay), (bx, by), (cx, cy), (dx, dy) = start, *controls, end
+        points = [
+            (a * ax + b * bx + c * cx + d * dx, a * ay + b * by + c * cy + d * dy) for a, b, c, d in _BEZIER
+        ]
+    subpath += points
+
+
+_BEZIER = [
+    ((1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3) for t in (i / 8 for i in range(1, 9))
+]
+
+
+def _end_path(
+    drawing: Drawing, index: int, path: dict[int, list[tuple[float, float]]], clips: bool, state: _State
+) -> _State:
+    if not path:
+        return state
+    operator, source, m = drawing.program.operators[index], drawing.program.source, state.matrix
+    reach = state.line_width * max(math.hypot(m.a, m.b), math.hypot(m.c, m.d)) if operator in STROKES else 0
+    if clips:
+        outline = Box.around(point for points in path.values() for point in points)
+        drawing.marks.append(Mark("clip", index, CLIP_PART, outline, state.clip, m, source))
+    if operator != "n" or not clips:
+        drawing.marks += [
+            Mark("path", index, first, Box.around(points), state.clip, m, source, reach)
+            for first, points in path.items()
+        ]
+    return replace(state, clip=state.clip & outline) if clips else state

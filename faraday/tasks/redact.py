@@ -1,0 +1,164 @@
+"""Takes one figure out of a PDF. Nothing is covered up: the objects that drew it are not in the new file."""
+
+import io
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+
+import pikepdf
+from pikepdf import Dictionary, Name, Object
+
+from faraday.errors import FaradayError
+from faraday.tasks.box import UNIT, Box
+from faraday.tasks.content.erase import erase
+from faraday.tasks.content.leftovers import drop_hiding_places, drop_unused_resources
+from faraday.tasks.content.marks import Drawing, Mark, page_matrix, trace
+from faraday.tasks.content.pixels import blank_pixels
+from faraday.tasks.content.program import fingerprint
+
+MARGIN = 2.0  # points by which a mark may stick out of the box and still be the figure's
+_SMALL = 0.02  # of the box's area: a marker, a legend's swatch or a logo, which figures may share
+_LARGE = 0.25  # of the box's area: an image that is a panel, or more
+
+
+@dataclass(frozen=True)
+class Redaction:
+    pdf: bytes
+    banned: frozenset[str]  # fingerprints of the figure's images and forms, for the check to look for
+    crossing: tuple[Box, ...]  # marks that stayed because they cross the box's edge
+
+
+def redact(paper: bytes, page: int, box: Box) -> Redaction:
+    """Remove what lies in `box` on `page` (from 1). Don't trust the result before `check_redaction` has."""
+    with pikepdf.open(io.BytesIO(paper)) as pdf:
+        drop_hiding_places(pdf)
+        drop_unused_resources(pdf)
+        _drop_annotations(pdf, page, box)
+
+        drawings = {page: trace(pdf, pdf.pages[page - 1])}
+        marks = list(drawings[page].all_marks())
+        figure = {mark for mark in marks if _belongs(mark, box)}
+        crossing = [
+            m for m in marks if m not in figure and _paints(m) and m.shown.touches(box.grown(-MARGIN))
+        ]
+        cut_images = [m for m in crossing if m.image is not None]
+
+        # One graphic may hold several figures, each shown through its own clip.
+        sources = _sizeable_sources(drawings[page], figure | set(cut_images), box)
+        for number, other in enumerate(pdf.pages, 1):
+            if number != page and not sources.isdisjoint(_sources_in(other.obj, set())):
+                drawings[number] = trace(pdf, other)
+        identities = {mark.identity for mark in figure if _paints(mark) and mark.source in sources}
+        copies = {
+            mark: number
+            for number, drawing in drawings.items()
+            for mark in drawing.all_marks()
+            if mark.identity in identities and mark not in figure and mark not in cut_images
+        }
+        shown_copies = {mark: number for mark, number in copies.items() if not mark.hidden}
+        _refuse_repeats(figure, shown_copies, box)
+
+        for mark in [*cut_images, *figure]:
+            _blank_remains(mark, mark in cut_images, shown_copies.keys(), box)
+        for drawing in drawings.values():
+            erase(drawing, figure | (copies.keys() - shown_copies.keys()))
+        drop_unused_resources(pdf)
+
+        # A full save writes only what the catalogue still reaches, and no earlier revision.
+        if "/ID" in pdf.trailer:
+            del pdf.trailer.ID
+        pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
+    images = {mark.source for mark in [*figure, *cut_images] if mark.image is not None and not mark.hidden}
+    banned = (images & sources) - {mark.source for mark in shown_copies}
+    return Redaction(file.getvalue(), frozenset(banned), tuple(mark.shown for mark in crossing))
+
+
+def _belongs(mark: Mark, box: Box) -> bool:
+    roomy = box.grown(MARGIN)
+    if mark.clip.within(roomy):
+        return True
+    if mark.kind == "clip":  # it goes only if all that it clips goes, by the rule above
+        return mark.extent.within(roomy)
+    if mark.hidden:  # what the author cropped off the figure
+        return mark.clip.touches(box) or mark.extent.touches(box)
+    return mark.shown.within(roomy) and mark.shown.centre.within(box)
+
+
+def _paints(mark: Mark) -> bool:
+    return mark.kind != "clip" and not mark.hidden
+
+
+def _sizeable_sources(page: Drawing, figure: Set[Mark], box: Box) -> set[str]:
+    """The images and forms that make up the figure, leaving out markers."""
+    sources = set()
+    for drawing in page.with_calls():
+        extents: dict[str, Box] = {}
+        for mark in drawing.marks:
+            if mark.source and mark in figure and _paints(mark):
+                extents[mark.source] = extents.get(mark.source, mark.shown) | mark.shown
+        sources |= {source for source, extent in extents.items() if extent.area >= _SMALL * box.area}
+    return sources
+
+
+def _sources_in(owner: Object, seen: set[tuple[int, int]]) -> Iterator[str]:
+    for _, xobject in owner.get("/Resources", Dictionary()).get("/XObject", Dictionary()).items():
+        if isinstance(xobject, pikepdf.Stream) and xobject.objgen not in seen:
+            seen.add(xobject.objgen)
+            yield fingerprint(xobject)
+            yield from _sources_in(xobject, seen)
+
+
+def _region(image: Mark, box: Box) -> Box:
+    """The part of an image that shows in the box, in its unit square."""
+    return (image.shown & box).through(image.matrix.inverse()) & UNIT
+
+
+def _repeats(mark: Mark, copy: Mark, box: Box) -> bool:
+    """Whether two uses of an image show the same pixels."""
+    if mark.image is None or mark.source != copy.source or not mark.shown.area or not copy.shown.area:
+        return False
+    return (_region(mark, box) & _region(copy, copy.clip)).area > _region(mark, box).area / 2
+
+
+def _refuse_repeats(figure: Set[Mark], copies: dict[Mark, int], box: Box) -> None:
+    """Figures may share axes or a legend, but the task is void if the paper shows the plot again."""
+    panels = [mark for mark in figure if mark.image is not None and mark.shown.area >= _LARGE * box.area]
+    pages = {page for copy, page in copies.items() if any(_repeats(mark, copy, box) for mark in panels)}
+    drawn = {copy.identity: page for copy, page in copies.items() if copy.image is None}
+    shapes = {mark.identity for mark in figure if _paints(mark) and mark.kind == "path"}
+    if shapes and shapes <= drawn.keys():
+        pages |= {drawn[shape] for shape in shapes}
+    if pages:
+        raise FaradayError(f"the paper shows the same graphic again on page {min(pages)}")
+
+
+def _blank_remains(mark: Mark, cut: bool, copies: Set[Mark], box: Box) -> None:
+    """Blank the figure's part of an image that stays in the file for the sake of its other parts."""
+    if mark.image is None or not mark.shown.area:
+        return
+    others = [c for c in copies if c.source == mark.source and not _repeats(mark, c, box)]
+    if any(_repeats(mark, copy, box) for copy in copies) and not cut:
+        return
+    images = {use.image.objgen: use.image for use in [mark] * cut + others if use.image is not None}
+    for image in images.values():
+        blank_pixels(image, _region(mark, box))
+
+
+def _drop_annotations(pdf: pikepdf.Pdf, page: int, box: Box) -> None:
+    """Attached files anywhere, and stamps, notes and links on the figure."""
+    for number, each in enumerate(pdf.pages, 1):
+        if "/Annots" not in each.obj:
+            continue
+        matrix, _ = page_matrix(each)
+        kept = []
+        for annotation in each.obj.Annots:
+            if not isinstance(annotation, Dictionary) or "/Rect" not in annotation:
+                continue
+            place = Box.from_corners(annotation.Rect).through(matrix)
+            if annotation.get("/Subtype") == Name.FileAttachment or (
+                number == page and place.centre.within(box)
+            ):
+                for key in list(annotation.keys()):  # a pop-up or a form field may still point to it
+                    del annotation[key]
+            else:
+                kept.append(annotation)
+        each.obj.Annots = pikepdf.Array(kept)
