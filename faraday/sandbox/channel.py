@@ -1,0 +1,175 @@
+"""The host's end of the line to a guest. Whatever comes back is untrusted, and bounded before it is read."""
+
+import asyncio
+import itertools
+import json
+import math
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from faraday.sandbox.guest.wire import LENGTHS, frame
+from faraday.sandbox.types import Launch, SandboxError, SandboxLost, ToolError
+
+PATIENCE_SECONDS = 30
+"""How long a guest may stay silent, or overrun a request's time, before it is given up."""
+
+_EXIT_SECONDS = 2
+_STDERR_BYTES = 4000
+_PING = frame({"id": -1, "tool": "ping", "arguments": {}})
+
+
+@dataclass
+class _Request:
+    reply: asyncio.Future[tuple[dict[str, Any], bytes] | None]
+    data_limit: int
+    seconds_left: float
+
+
+class Channel:
+    def __init__(self, process: asyncio.subprocess.Process, text_limit: int) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._text_limit = text_limit
+        self._ids = itertools.count()
+        self._pending: dict[int, _Request] = {}
+        self._lost: str | None = None
+        self._silent_seconds = 0
+        self._last_words = asyncio.create_task(self._read_stderr())
+        self._listener = asyncio.create_task(self._listen())
+        self._watcher = asyncio.create_task(self._watch())
+
+    async def call(
+        self, tool: str, arguments: dict[str, Any], *, seconds: float, data: bytes = b"", data_limit: int = 0
+    ) -> tuple[object, bytes]:
+        if self._lost:
+            raise SandboxLost(self._lost)
+        number = next(self._ids)
+        message = frame({"id": number, "tool": tool, "arguments": arguments}, data)
+        request = _Request(asyncio.get_running_loop().create_future(), data_limit, seconds + PATIENCE_SECONDS)
+        self._pending[number] = request
+        self._stdin.write(message)
+        try:
+            answer = await request.reply
+        except asyncio.CancelledError:
+            if not self._lost:
+                self._stdin.write(frame({"id": -1, "tool": "cancel", "arguments": {"request": number}}))
+            raise
+        if answer is None:
+            raise SandboxLost(self._lost)
+        reply, data = answer
+        if "error" in reply:
+            raise ToolError(printable(str(reply["error"])))
+        return reply.get("value"), data
+
+    def give_up(self, reason: str) -> SandboxLost:
+        """Fails every request, now and later, and tells the guest to end."""
+        self._lost = self._lost or reason
+        for request in self._pending.values():
+            if not request.reply.done():
+                request.reply.set_result(None)
+        self._pending.clear()
+        self._stdin.close()
+        return SandboxLost(self._lost)
+
+    async def close(self) -> None:
+        self.give_up("The sandbox has been closed.")
+        self._watcher.cancel()
+        self._listener.cancel()
+        await asyncio.wait([self._watcher, self._listener])
+        # A guest that ends by itself is reaped only after all its processes, so that is worth a short wait.
+        ended = asyncio.create_task(self._wait_for_exit())
+        await asyncio.wait([ended], timeout=_EXIT_SECONDS)
+        if not ended.done():
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            await asyncio.wait([ended], timeout=PATIENCE_SECONDS)
+
+    async def _wait_for_exit(self) -> None:
+        while await self._stdout.read(1 << 16):
+            pass
+        await self._last_words
+        await self._process.wait()
+
+    async def _listen(self) -> None:
+        try:
+            while True:
+                text_bytes, data_bytes = LENGTHS.unpack(await self._stdout.readexactly(LENGTHS.size))
+                data_limit = max((request.data_limit for request in self._pending.values()), default=0)
+                if text_bytes > self._text_limit or data_bytes > data_limit:
+                    raise ValueError("it is too large")
+                reply = json.loads(await self._stdout.readexactly(text_bytes))
+                data = await self._stdout.readexactly(data_bytes)
+                self._silent_seconds = 0
+                request = self._pending.pop(reply["id"], None)
+                if request and not request.reply.done():
+                    request.reply.set_result((reply, data))
+        except (asyncio.IncompleteReadError, OSError):
+            await asyncio.wait([self._last_words], timeout=_EXIT_SECONDS)
+            words = self._last_words.result() if self._last_words.done() else ""
+            self.give_up(f"The sandbox's guest ended. {words}".strip())
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            self.give_up(f"The sandbox's guest sent a malformed reply: {error}.")
+
+    async def _watch(self) -> None:
+        # Counting ticks instead of reading a clock keeps a busy or suspended host from blaming the guest.
+        while not self._lost:
+            await asyncio.sleep(1)
+            if not self._pending:
+                continue
+            self._silent_seconds += 1
+            for request in self._pending.values():
+                request.seconds_left -= 1
+            seconds_left = min((request.seconds_left for request in self._pending.values()), default=math.inf)
+            if self._silent_seconds > PATIENCE_SECONDS or seconds_left < 0:
+                self.give_up("The sandbox's guest stopped answering.")
+            else:
+                self._stdin.write(_PING)
+
+    async def _read_stderr(self) -> str:
+        tail = b""
+        while chunk := await self._stderr.read(1 << 16):
+            tail = (tail + chunk)[-_STDERR_BYTES:]
+        return tail.decode(errors="replace")
+
+
+@asynccontextmanager
+async def open_channel(launch: Launch, text_limit: int) -> AsyncIterator[Channel]:
+    pipe = asyncio.subprocess.PIPE
+    try:
+        # In a session of its own, the sandbox gets no Ctrl-C from our terminal and can't type into it.
+        process = await asyncio.create_subprocess_exec(
+            *launch.argv,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            env={},
+            pass_fds=launch.fds,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise SandboxError(f"Could not run {launch.argv[0]}: {error}") from error
+    channel = Channel(process, text_limit)
+    try:
+        yield channel
+    finally:
+        # Our caller may delete the workspace next, so even a cancellation waits for the processes to end.
+        closing = asyncio.create_task(channel.close())
+        cancellation = None
+        while not closing.done():
+            try:
+                await asyncio.wait([closing])
+            except asyncio.CancelledError as error:
+                cancellation = error
+        if cancellation:
+            raise cancellation
+        closing.result()
+
+
+def printable(text: str) -> str:
+    """File names that aren't UTF-8 arrive as lone surrogates, which tokenizers and log files refuse."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,177 @@
+"""A sandbox as the host sees it. Paths in these calls are the sandbox's, and only the guest resolves them."""
+
+import math
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+from faraday.sandbox.channel import Channel, open_channel, printable
+from faraday.sandbox.folders import mount_points
+from faraday.sandbox.types import (
+    Archive,
+    CommandResult,
+    Limits,
+    Runtime,
+    SandboxError,
+    SandboxLost,
+    ToolError,
+)
+
+T = TypeVar("T")
+
+_TOOL_SECONDS = 300
+# JSON spells a byte in at most 6, and a reply may also list 1,000 paths of up to 4,096 bytes.
+_JSON_GROWTH, _PATH_LIST_BYTES = 6, 5_000_000
+_EMPTY_ARCHIVE_BYTES = 1024
+
+
+class Sandbox:
+    """Any number of calls may be in flight. Each may raise ToolError or SandboxLost."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    async def run(self, command: str, *, timeout: float) -> CommandResult:
+        """Runs `bash -c`. A timeout, or cancelling the call, kills everything that the command started."""
+        if not timeout >= 0:
+            raise ToolError("The timeout must be zero or more.")
+        return await self._command("run", timeout, command=command, timeout=timeout)
+
+    async def start_job(self, command: str) -> int:
+        """Jobs are numbered from 1."""
+        return await self._ask(int, "start_job", command=command)
+
+    async def job_output(self, job: int) -> CommandResult:
+        return await self._command("job_output", _TOOL_SECONDS, job=job)
+
+    async def wait_job(self, job: int) -> CommandResult:
+        """Cancelling the wait leaves the job running."""
+        return await self._command("wait_job", math.inf, job=job)
+
+    async def kill_job(self, job: int) -> CommandResult:
+        return await self._command("kill_job", _TOOL_SECONDS, job=job)
+
+    async def read_file(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
+        """Lines of a text file, each after its number and a tab, with a note if more remain."""
+        return printable(await self._ask(str, "read_file", path=path, offset=offset, limit=limit))
+
+    async def list_dir(self, path: str, *, depth: int = 2) -> str:
+        """An indented tree, with / after folders and @ after links."""
+        return printable(await self._ask(str, "list_dir", path=path, depth=depth))
+
+    async def grep_files(
+        self, pattern: str, path: str = ".", *, include: str | None = None, limit: int = 100
+    ) -> str:
+        """Lines that match a Python regular expression, as path:line:text. `include` is a glob."""
+        found = await self._ask(str, "grep_files", pattern=pattern, path=path, include=include, limit=limit)
+        return printable(found)
+
+    async def apply_patch(self, patch: str) -> str:
+        """Applies all of a patch in the Codex format, or none of it."""
+        return printable(await self._ask(str, "apply_patch", patch=patch))
+
+    async def write_files(self, files: Mapping[str, bytes], *, executable: Collection[str] = ()) -> None:
+        """Makes folders as needed, and replaces a link instead of following it."""
+        sizes = {path: len(content) for path, content in files.items()}
+        arguments = {"sizes": sizes, "executable": list(executable)}
+        await self._channel.call(
+            "write_files", arguments, seconds=_TOOL_SECONDS, data=b"".join(files.values())
+        )
+
+    async def read_bytes(self, path: str, *, limit: int) -> bytes | None:
+        """None unless this is a regular file within the limit, reached through no link."""
+        arguments = {"path": path, "limit": limit}
+        found, data = await self._channel.call(
+            "read_bytes", arguments, seconds=_TOOL_SECONDS, data_limit=limit
+        )
+        return data if found else None
+
+    async def changed_files(self) -> list[str]:
+        """Up to 1,000 paths created, changed or deleted since the last call, or since the sandbox opened.
+
+        Read-only mounts and __pycache__ are skipped. Of .git, only .git/logs/HEAD is watched.
+        """
+        return self._paths(await self._ask(list, "changed_files"))
+
+    async def stop_processes(self) -> None:
+        """Ends everything but the guest, so that the workspace is still."""
+        await self._channel.call("stop_processes", {}, seconds=_TOOL_SECONDS)
+
+    async def archive(self, *, limit: int, exclude: Collection[str] = ()) -> Archive:
+        """The workspace, less its read-only mounts and the files and folders in `exclude`.
+
+        The largest files are left out until the rest fit in `limit` bytes before compression.
+        """
+        arguments = {"limit": limit, "exclude": list(exclude)}
+        omitted, data = await self._channel.call(
+            "archive", arguments, seconds=_TOOL_SECONDS, data_limit=max(limit, _EMPTY_ARCHIVE_BYTES)
+        )
+        return Archive(data, self._paths(omitted))
+
+    async def unpack(self, data: bytes) -> None:
+        """Unpacks a tar.gz into the workspace. What would land on a read-only mount is skipped."""
+        await self._channel.call("unpack", {}, seconds=_TOOL_SECONDS, data=data)
+
+    async def _ask(self, kind: type[T], tool: str, **arguments: Any) -> T:
+        value, _ = await self._channel.call(tool, arguments, seconds=_TOOL_SECONDS)
+        if not isinstance(value, kind):
+            raise self._malformed()
+        return value
+
+    async def _command(self, tool: str, seconds: float, **arguments: Any) -> CommandResult:
+        value, _ = await self._channel.call(tool, arguments, seconds=seconds)
+        match value:
+            case {
+                "output": str(output),
+                "exit_code": int() | None as exit_code,
+                "timed_out": bool(timed_out),
+                "seconds": float(took),
+            }:
+                return CommandResult(printable(output), exit_code, timed_out, took)
+        raise self._malformed()
+
+    def _paths(self, value: object) -> list[str]:
+        if not isinstance(value, list) or not all(isinstance(path, str) for path in value):
+            raise self._malformed()
+        return [printable(path) for path in value]
+
+    def _malformed(self) -> SandboxLost:
+        return self._channel.give_up("The sandbox's guest sent a malformed reply.")
+
+
+@asynccontextmanager
+async def open_sandbox(
+    runtime: Runtime,
+    workspace: Path,
+    *,
+    limits: Limits = Limits(),  # noqa: B008 (it is frozen)
+    read_only: Mapping[str, Path] = {},
+    env: Mapping[str, str] = {},
+) -> AsyncIterator[Sandbox]:
+    """Starts a sandbox, and ends every process in it when the block ends.
+
+    `workspace` appears at /workspace. It is an empty folder, or one whose earlier sandbox has closed.
+    `read_only` maps absolute paths inside to files, folders or Unix sockets of the host.
+    """
+    async with AsyncExitStack() as stack:
+        try:
+            stack.enter_context(mount_points(workspace, read_only))
+            launch = stack.enter_context(runtime.launch(workspace, read_only, limits))
+        except OSError as error:
+            raise SandboxError(f"Could not prepare a sandbox: {error}") from error
+        text_limit = _JSON_GROWTH * (limits.output_bytes + _PATH_LIST_BYTES)
+        channel = await stack.enter_async_context(open_channel(launch, text_limit))
+        threads = {f"{library}_NUM_THREADS": str(limits.threads) for library in ("OMP", "OPENBLAS", "MKL")}
+        settings = asdict(limits) | {
+            "env": {**launch.env, **threads, **env},
+            "mounts": list(read_only),
+            "user": launch.user,
+            "task_ceiling": launch.task_ceiling,
+        }
+        try:
+            await channel.call("configure", settings, seconds=0)
+        except SandboxLost as error:
+            raise SandboxError(f"The sandbox did not start. {error}") from None
+        yield Sandbox(channel)

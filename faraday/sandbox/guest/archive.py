@@ -1,0 +1,98 @@
+"""Packs the workspace into a bounded tar.gz, and unpacks one into it."""
+
+import io
+import os
+import shutil
+import stat
+import tarfile
+import zlib
+from itertools import islice
+
+from .files import create, make_way, open_regular
+from .wire import Refusal
+from .workspace import MAX_NAMES, Workspace, walk
+
+_MAX_ENTRIES = 100_000
+
+
+def pack(workspace: Workspace, limit: int, exclude: list[str]) -> tuple[list[str], bytes]:
+    """The limit counts bytes before compression, so that it also bounds what the archive unpacks to."""
+    excluded = {os.path.relpath(path) for path in exclude}
+    omitted: list[str] = []
+    found = walk(".", lambda path: path in excluded or workspace.is_mounted(path), omitted.append)
+    members = []
+    for path, status in islice(found, _MAX_ENTRIES):
+        if member := _describe(path, status):
+            members.append(member)
+        else:
+            omitted.append(path)
+    if next(found, None):
+        omitted.append(f"[everything after the first {_MAX_ENTRIES} entries]")
+
+    kept, too_large = [], []
+    for member in sorted(members, key=lambda member: member.size):
+        limit -= len(member.tobuf(tarfile.GNU_FORMAT)) + member.size + -member.size % tarfile.BLOCKSIZE
+        if limit >= 0:
+            kept.append(member)
+        else:
+            too_large.append(member.name)
+    omitted += reversed(too_large)
+
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3, format=tarfile.GNU_FORMAT) as tar:
+        for member in sorted(kept, key=lambda member: member.name):
+            if not member.isreg():
+                tar.addfile(member)
+                continue
+            # Read first: a file that a running job shrinks or removes would leave the tar half written.
+            try:
+                with open_regular(member.name) as file:
+                    content = file.read(member.size)
+            except (OSError, Refusal):
+                omitted.append(member.name)
+                continue
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    if len(omitted) > MAX_NAMES:
+        omitted[MAX_NAMES:] = [f"[and {len(omitted) - MAX_NAMES} more]"]
+    return omitted, packed.getvalue()
+
+
+def _describe(path: str, status: os.stat_result) -> tarfile.TarInfo | None:
+    member = tarfile.TarInfo(path)
+    member.mode = status.st_mode & 0o777
+    member.mtime = min(max(int(status.st_mtime), 0), 2**32)
+    if stat.S_ISREG(status.st_mode):
+        member.size = status.st_size
+    elif stat.S_ISDIR(status.st_mode):
+        member.type = tarfile.DIRTYPE
+    elif stat.S_ISLNK(status.st_mode):
+        member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+    else:
+        return None
+    return member
+
+
+def unpack(workspace: Workspace, data: bytes) -> None:
+    try:
+        with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as tar:
+            for member in tar:
+                path = os.path.normpath(member.name)
+                if path.split("/")[0] in ("", ".."):
+                    raise Refusal(f"The archive's entry {member.name} lies outside the workspace.")
+                if not workspace.is_mounted(path):
+                    _extract(tar, member, path)
+    except (tarfile.TarError, EOFError, KeyError, zlib.error) as error:
+        raise Refusal(f"The archive is not a readable tar.gz: {error}.") from None
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
+    if member.isdir():
+        os.makedirs(path, exist_ok=True)
+    elif member.issym():
+        make_way(path)
+        os.symlink(member.linkname, path)
+    elif content := tar.extractfile(member):
+        with create(path, member.mode & 0o777) as file:
+            shutil.copyfileobj(content, file)
+        os.utime(path, (member.mtime, member.mtime))

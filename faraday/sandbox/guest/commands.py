@@ -1,0 +1,191 @@
+"""Starts commands, collects their output, and holds them to the limits on time, memory and processes."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from . import processes
+from .privileges import confine_command
+from .wire import Refusal, explain
+
+_PATROL_SECONDS = 0.05
+_PIPE_BYTES = 1 << 20  # The most that an unprivileged process can make a pipe hold.
+
+
+class Output:
+    """The start and the end of a stream, in bounded memory."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        if (excess := len(self._kept) - self._limit) > 0:
+            del self._kept[self._limit // 2 : self._limit // 2 + excess]
+            self._dropped += excess
+
+    def text(self) -> str:
+        note = b"\n[... %d bytes of output dropped ...]\n" % self._dropped if self._dropped else b""
+        middle = self._limit // 2
+        return (self._kept[:middle] + note + self._kept[middle:]).decode(errors="replace")
+
+
+class Command:
+    def __init__(self, pid: int, pipe: int, timeout: float, output_bytes: int) -> None:
+        self.pid = pid
+        self.pipe: int | None = pipe
+        self.output = Output(output_bytes)
+        self.started = time.monotonic()
+        self.deadline = self.started + timeout
+        self.ended: float | None = None
+        self.exit_code: int | None = None
+        self.timed_out = False
+        self.note = ""
+        self.waiters: list[Callable[[], None]] = []
+
+    def when_ended(self, waiter: Callable[[], None]) -> None:
+        if self.ended is None:
+            self.waiters.append(waiter)
+        else:
+            waiter()
+
+    def result(self) -> dict[str, object]:
+        return {
+            "output": self.output.text() + self.note,
+            "exit_code": self.exit_code,
+            "timed_out": self.timed_out,
+            "seconds": (self.ended or time.monotonic()) - self.started,
+        }
+
+
+class Supervisor:
+    def __init__(
+        self, poll: "select.poll", memory_mb: int, max_tasks: int, output_bytes: int, task_ceiling: int | None
+    ) -> None:
+        self._poll = poll
+        self._memory_mb = memory_mb
+        self._max_tasks = max_tasks
+        self._output_bytes = output_bytes
+        self._task_ceiling = task_ceiling
+        self._running: dict[int, Command] = {}
+        # A pipe outlives its command while a daemon holds it. We keep reading, so that the daemon can write.
+        self._pipes: dict[int, Command] = {}
+        self._has_children = False
+        self._next_patrol = 0.0
+
+    def start(self, program: Callable[[], object], timeout: float) -> Command:
+        """Calls `program` in a new process, with its output captured."""
+        if sum(process.threads for process in processes.census().values()) >= self._max_tasks:
+            raise Refusal(f"Too many processes: the limit is {self._max_tasks}. End a job or wait for one.")
+        reader, writer = os.pipe()
+        try:
+            pid = os.fork()
+            if pid == 0:
+                self._be_command(program, writer)
+        except OSError:
+            os.close(reader)
+            raise
+        finally:
+            os.close(writer)
+        os.set_blocking(reader, False)
+        self._poll.register(reader, select.POLLIN)
+        self._has_children = True
+        self._running[pid] = self._pipes[reader] = Command(pid, reader, timeout, self._output_bytes)
+        return self._running[pid]
+
+    def _be_command(self, program: Callable[[], object], output: int) -> None:
+        status = 126
+        try:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            signal.set_wakeup_fd(-1)
+            confine_command(self._task_ceiling)
+            program()
+            status = 0
+        except Exception as error:
+            os.write(2, explain(error).encode(errors="replace"))
+        finally:
+            os._exit(status)
+
+    def kill(self, command: Command) -> None:
+        commands = self._commands()
+        if commands.get(command.pid) is command:
+            processes.kill_owned(command.pid, commands)
+
+    def kill_everything(self) -> None:
+        processes.send(-1, signal.SIGKILL)
+        self.reap(wait=True)
+
+    def read(self, pipe: int) -> None:
+        if (command := self._pipes.get(pipe)) is None:
+            return
+        with suppress(BlockingIOError):
+            chunk = os.read(pipe, _PIPE_BYTES)
+            if not chunk:
+                self._poll.unregister(pipe)
+                os.close(pipe)
+                self._pipes.pop(pipe).pipe = None
+            elif command.ended is None:
+                command.output.add(chunk)
+
+    def reap(self, wait: bool = False) -> None:
+        """Collects ended processes. We inherit every orphan, so no children means no processes."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, 0 if wait else os.WNOHANG)
+            except ChildProcessError:
+                self._has_children = False
+                return
+            if pid == 0:
+                return
+            if command := self._running.pop(pid, None):
+                if command.pipe is not None:
+                    self.read(command.pipe)
+                code = os.waitstatus_to_exitcode(status)
+                command.exit_code = code if code >= 0 else 128 - code
+                command.ended = time.monotonic()
+                while command.waiters:
+                    command.waiters.pop()()
+
+    def seconds_to_patrol(self) -> float | None:
+        return max(0, self._next_patrol - time.monotonic()) if self._has_children else None
+
+    def patrol(self) -> None:
+        if self.seconds_to_patrol() != 0:
+            return
+        for command in self._running.values():
+            if time.monotonic() >= command.deadline:
+                command.timed_out = True
+                self.kill(command)
+        groups = processes.by_owner(self._commands())
+
+        def usage(measure: Callable[[processes.Process], int]) -> dict[int, int]:
+            return {owner: sum(map(measure, members)) for owner, members in groups.items()}
+
+        tasks = usage(lambda process: process.threads)
+        self._enforce(tasks, self._max_tasks, f"{self._max_tasks} processes and threads")
+        room = (self._memory_mb << 20) - processes.bytes_in_memory_folders()
+        if sum(usage(lambda process: process.resident_bytes).values()) > room:
+            self._enforce(
+                usage(processes.Process.proportional_bytes), room, f"{self._memory_mb} MB of memory"
+            )
+        self._next_patrol = time.monotonic() + _PATROL_SECONDS
+
+    def _enforce(self, usage: dict[int, int], limit: int, words: str) -> None:
+        """Ends the greediest commands until the rest fit."""
+        commands = self._commands()
+        while usage and sum(usage.values()) > limit:
+            owner = max(usage, key=usage.__getitem__)
+            del usage[owner]
+            processes.kill_owned(owner, commands)
+            if owner in commands:
+                commands[owner].note = f"\n[Killed: the sandbox went over its limit of {words}.]\n"
+
+    def _commands(self) -> dict[int, Command]:
+        return {command.pid: command for command in self._pipes.values()} | self._running

@@ -1,0 +1,86 @@
+"""The sandbox's processes as /proc shows them: whose they are, what they use, and how to end them."""
+
+import os
+import signal
+from collections.abc import Collection
+from contextlib import suppress
+
+STRAYS = 0
+"""The owner of processes that have outlived their command."""
+
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_MEMORY_FOLDERS = ("/tmp", "/dev/shm")
+
+
+class Process:
+    def __init__(self, pid: int) -> None:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            # The name comes first, in brackets, and may hold anything.
+            fields = stat.read().rpartition(b")")[2].split()
+        self.pid = pid
+        self.parent = int(fields[1])
+        self.session = int(fields[3])
+        self.threads = int(fields[17])
+        self.resident_bytes = int(fields[21]) * _PAGE_BYTES
+
+    def proportional_bytes(self) -> int:
+        """Slow to read, but a page that forked workers share counts once among them."""
+        with suppress(OSError), open(f"/proc/{self.pid}/smaps_rollup", "rb") as rollup:
+            for line in rollup:
+                if line.startswith(b"Pss:"):
+                    return int(line.split()[1]) * 1024
+        return self.resident_bytes
+
+
+def census() -> dict[int, Process]:
+    """Every process but the guest."""
+    found = {}
+    for name in os.listdir("/proc"):
+        if name.isdigit() and name != "1":
+            with suppress(OSError, IndexError):  # It has just ended.
+                found[int(name)] = Process(int(name))
+    return found
+
+
+def by_owner(commands: Collection[int]) -> dict[int, list[Process]]:
+    """Processes under the pid of the command that they descend from, or under STRAYS."""
+    everyone = census()
+    groups: dict[int, list[Process]] = {}
+    for process in everyone.values():
+        top = process
+        for _ in everyone:  # A census takes time, so a reused pid could close a circle.
+            if top.parent not in everyone:
+                break
+            top = everyone[top.parent]
+        owner = next((pid for pid in (top.pid, top.session) if pid in commands), STRAYS)
+        groups.setdefault(owner, []).append(process)
+    return groups
+
+
+def kill_owned(owner: int, commands: Collection[int]) -> None:
+    # Stop them all first: one that runs could fork, and one that dies would hand its children to the guest.
+    stopped: set[int] = set()
+    if owner != STRAYS:
+        send(-owner, signal.SIGSTOP)
+    for _ in range(20):
+        running = {process.pid for process in by_owner(commands).get(owner, [])} - stopped
+        if not running:
+            break
+        for pid in running:
+            send(pid, signal.SIGSTOP)
+        stopped |= running
+    for pid in stopped:
+        send(pid, signal.SIGKILL)
+    if owner != STRAYS:
+        send(-owner, signal.SIGKILL)
+
+
+def send(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        os.kill(pid, number)
+
+
+def bytes_in_memory_folders() -> int:
+    return sum(
+        (usage.f_blocks - usage.f_bfree) * usage.f_frsize for usage in map(os.statvfs, _MEMORY_FOLDERS)
+    )

@@ -1,0 +1,230 @@
+"""The guest's loop. It never blocks: one thread sends replies, and another does the work on files."""
+
+from __future__ import annotations
+
+import _thread
+import json
+import os
+import select
+import signal
+import sys
+from _queue import SimpleQueue
+from collections.abc import Callable
+
+from . import files
+from .commands import Command, Supervisor
+from .privileges import confine_guest
+from .wire import LENGTHS, WORKSPACE, Refusal, explain, frame
+from .workspace import Workspace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_REQUESTS, _REPLIES = 0, 1
+_MAX_COMMAND_BYTES = 128 * 1024 - 1  # Linux's limit on one argument.
+_MAX_JOBS = 256
+_GREP_SECONDS = 10
+
+
+class Guest:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        confine_guest(settings["user"], settings["file_mb"] << 20)
+        os.chdir(WORKSPACE)
+        self._env: dict[str, str] = settings["env"]
+        self._output_bytes: int = settings["output_bytes"]
+        self._workspace = Workspace(settings["mounts"])
+        self._poll = select.poll()
+        self._supervisor = Supervisor(
+            self._poll,
+            settings["memory_mb"],
+            settings["processes"],
+            self._output_bytes,
+            settings["task_ceiling"],
+        )
+        self._runs: dict[int, Command] = {}
+        self._jobs: list[Command] = []
+        self._replies: SimpleQueue[bytes] = SimpleQueue()
+        self._file_requests: SimpleQueue[tuple[int, str, dict[str, Any], bytes]] = SimpleQueue()
+
+    def serve(self) -> None:
+        _in_background(self._send_replies)
+        _in_background(self._serve_files)
+        child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._poll.register(child_ended, select.POLLIN)
+        self._poll.register(_REQUESTS, select.POLLIN)
+        self._reply(0, None)
+        received = bytearray()
+        while True:
+            seconds = self._supervisor.seconds_to_patrol()
+            for fd, _ in self._poll.poll(None if seconds is None else seconds * 1000):
+                if fd == _REQUESTS:
+                    received += _receive()
+                elif fd == child_ended:
+                    os.read(fd, 4096)
+                else:
+                    self._supervisor.read(fd)
+            self._supervisor.reap()
+            while request := _take_frame(received):
+                message, data = request
+                try:
+                    self._handle(message["id"], message["tool"], message["arguments"], data)
+                except (Refusal, OSError, ValueError) as error:
+                    self._refuse(message["id"], explain(error))
+            self._supervisor.patrol()
+
+    def _handle(self, request: int, tool: str, arguments: dict[str, Any], data: bytes) -> None:
+        match tool:
+            case "ping":
+                self._reply(request, None)
+            case "run":
+                run = self._runs[request] = self._bash(**arguments)
+                run.when_ended(lambda: self._reply(request, self._runs.pop(request).result()))
+            case "cancel":
+                if abandoned := self._runs.get(arguments["request"]):
+                    self._supervisor.kill(abandoned)
+            case "start_job":
+                if len(self._jobs) >= _MAX_JOBS:
+                    raise Refusal(f"Too many jobs: a sandbox starts at most {_MAX_JOBS}.")
+                self._jobs.append(self._bash(arguments["command"], float("inf")))
+                self._reply(request, len(self._jobs))
+            case "job_output":
+                self._reply(request, self._job(arguments["job"]).result())
+            case "wait_job" | "kill_job":
+                job = self._job(arguments["job"])
+                if tool == "kill_job":
+                    self._supervisor.kill(job)
+                job.when_ended(lambda: self._reply(request, job.result()))
+            case "stop_processes":
+                self._supervisor.kill_everything()
+                self._reply(request, None)
+            case "grep_files":
+                self._grep(request, arguments)
+            case _:
+                self._file_requests.put((request, tool, arguments, data))
+
+    def _bash(self, command: str, timeout: float) -> Command:
+        script = command.encode()
+        if len(script) > _MAX_COMMAND_BYTES:
+            raise Refusal(
+                f"The command is over {_MAX_COMMAND_BYTES} bytes long. Put it in a file and run that."
+            )
+        if b"\0" in script:
+            raise Refusal("The command holds a NUL character.")
+        arguments = [b"bash", b"-c", b"--", script]
+        return self._supervisor.start(lambda: os.execve("/bin/bash", arguments, self._env), timeout)
+
+    def _job(self, number: int) -> Command:
+        if not 1 <= number <= len(self._jobs):
+            raise Refusal(f"There is no job {number}.")
+        return self._jobs[number - 1]
+
+    def _grep(self, request: int, arguments: dict[str, Any]) -> None:
+        from .search import print_matches
+
+        def answer() -> None:
+            if search.timed_out:
+                self._refuse(request, f"The search took over {_GREP_SECONDS} s. Simplify or narrow it.")
+            elif search.exit_code != 0:
+                self._refuse(request, search.output.text() + search.note or "The search was killed.")
+            else:
+                self._reply(request, search.output.text())
+
+        # A regular expression can't be interrupted, so it gets a process that can be killed.
+        search = self._supervisor.start(lambda: print_matches(**arguments), _GREP_SECONDS)
+        search.when_ended(answer)
+
+    def _serve_files(self) -> None:
+        """Takes one request at a time, so that concurrent patches see each other's work."""
+        while True:
+            request, tool, arguments, data = self._file_requests.get()
+            try:
+                self._reply(request, *self._file_tool(tool, arguments, data))
+            except (Refusal, OSError, ValueError, OverflowError, RecursionError) as error:
+                self._refuse(request, explain(error))
+
+    def _file_tool(self, tool: str, arguments: dict[str, Any], data: bytes) -> tuple[object, bytes]:
+        match tool:
+            case "read_file":
+                return files.read_file(**arguments, max_bytes=self._output_bytes), b""
+            case "list_dir":
+                return files.list_dir(**arguments, max_bytes=self._output_bytes), b""
+            case "read_bytes":
+                content = files.read_bytes(**arguments)
+                return content is not None, content or b""
+            case "write_files":
+                files.write_files(**arguments, data=data)
+                return None, b""
+            case "changed_files":
+                return self._workspace.changed_files(), b""
+            case "apply_patch":
+                from .patch import apply_patch
+
+                return apply_patch(**arguments), b""
+            case "archive":
+                from .archive import pack
+
+                return pack(self._workspace, **arguments)
+            case "unpack":
+                from .archive import unpack
+
+                unpack(self._workspace, data)
+                return None, b""
+        raise NotImplementedError(tool)
+
+    def _reply(self, request: int, value: object, data: bytes = b"") -> None:
+        self._replies.put(frame({"id": request, "value": value}, data))
+
+    def _refuse(self, request: int, reason: str) -> None:
+        self._replies.put(frame({"id": request, "error": reason}))
+
+    def _send_replies(self) -> None:
+        while True:
+            unsent = memoryview(self._replies.get())
+            while unsent:
+                unsent = unsent[os.write(_REPLIES, unsent) :]
+
+
+def _receive() -> bytes:
+    chunk = os.read(_REQUESTS, 1 << 16)
+    if not chunk:
+        # The host has gone. When process 1 ends, the kernel ends every other process in the sandbox.
+        os._exit(0)
+    return chunk
+
+
+def _take_frame(received: bytearray) -> tuple[dict[str, Any], bytes] | None:
+    if len(received) < LENGTHS.size:
+        return None
+    text_bytes, data_bytes = LENGTHS.unpack_from(received)
+    middle = LENGTHS.size + text_bytes
+    if len(received) < middle + data_bytes:
+        return None
+    request = json.loads(received[LENGTHS.size : middle]), bytes(received[middle : middle + data_bytes])
+    del received[: middle + data_bytes]
+    return request
+
+
+def _or_die(work: Callable[[], None]) -> None:
+    """A guest with a dead thread would neither answer nor hold the limits, so the sandbox ends with it."""
+    try:
+        work()
+    except BaseException:
+        sys.__excepthook__(*sys.exc_info())
+    finally:
+        os._exit(1)
+
+
+def _in_background(work: Callable[[], None]) -> None:
+    _thread.start_new_thread(_or_die, (work,))
+
+
+def main() -> None:
+    if os.getpid() != 1:
+        sys.exit("The guest signals every process that it can see, so it runs only as a sandbox's process 1.")
+    received = bytearray()
+    while not (configure := _take_frame(received)):
+        received += _receive()
+    _or_die(Guest(configure[0]["arguments"]).serve)

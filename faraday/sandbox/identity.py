@@ -1,0 +1,42 @@
+"""Who sandboxed code runs as when Faraday runs as root.
+
+Root's uid is unsafe even without capabilities: it owns the host's device files, and RLIMIT_NPROC doesn't bind
+it. So each workspace gets a uid of its own, from a range that no account is likely to use.
+"""
+
+import os
+import secrets
+import stat
+from pathlib import Path, PurePosixPath
+
+from faraday.sandbox.guest.wire import WORKSPACE
+
+
+def spare_ids() -> range:
+    """Empty for an ordinary user, and for one who is only called root in a namespace with no other uid."""
+    if os.geteuid() != 0:
+        return range(0)
+    mappings = [line.split() for line in Path("/proc/self/uid_map").read_text().splitlines()]
+    count, first = max((int(count), int(first)) for first, _, count in mappings)
+    end = min(first + count - 2, 2**31)  # The last two are reserved, and some tools take a uid as signed.
+    return range(max(end - min(count // 2, 2**24), 1), end)
+
+
+def hand_over(workspace: Path, read_only: dict[str, Path], ids: range) -> tuple[int, int]:
+    """Gives the workspace to a spare uid, lets the sandboxes' group use the mounts, and returns both ids."""
+    uid, gid = workspace.stat().st_uid, ids[-1]
+    if uid not in ids:
+        uid = secrets.choice(ids)
+        os.chown(workspace, uid, gid)
+    for inside, source in read_only.items():
+        # These folders lead to a mount point, and have just been checked to be real.
+        for folder in PurePosixPath(inside).parents:
+            if folder.is_relative_to(WORKSPACE):
+                os.chown(workspace / folder.relative_to(WORKSPACE), uid, gid, follow_symlinks=False)
+        mode = source.stat().st_mode
+        rights = 0o6 if stat.S_ISSOCK(mode) else 0o5 if stat.S_ISDIR(mode) else 0o4
+        if mode & rights != rights:
+            # Through the group, which no account has, so that the host's other users gain nothing.
+            os.chown(source, -1, gid)
+            source.chmod(stat.S_IMODE(mode) | rights << 3)
+    return uid, gid
