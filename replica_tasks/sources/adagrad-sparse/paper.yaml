@@ -25,7 +25,7 @@ sections:
     weight is 1 or −1 with equal chance, and a label is the true linear function plus Gaussian noise with
     standard deviation 0.1. The excess test error is the expected squared difference between the learned and
     true functions, which we compute exactly from the frequencies. We record it at 24 times from 1 to 120
-    minibatches, and average over 20 seeds.
+    minibatches, and average over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows both errors falling on a logarithmic axis, with AdaGrad ahead and the ratio between them
     widening. At the end AdaGrad has an excess error near 0.007 and SGD one near 0.07. Neither has stopped

@@ -26,7 +26,7 @@ sections:
     reward. There it picks one of 8 gambles, each paying a Gaussian reward with mean −0.1 and standard
     deviation 1, and the episode ends. The value of entering is updated before that of the gamble. Each run
     has 100 independent agents. We record the share that stop at 24 episodes from 1 to 60, and average over
-    20 seeds.
+    20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Stopping is the better choice, and exploration limits its share to 0.95. Figure 1 shows both methods
     starting near one half. Double Q-learning passes 0.8 within about ten episodes and stays near 0.89.

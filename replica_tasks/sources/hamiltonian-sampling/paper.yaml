@@ -26,7 +26,8 @@ sections:
     The target has mean zero and independent coordinates, whose standard deviations are evenly spaced from 1
     to 2. Each run has 8 chains, started from exact draws. A chain estimates the mean by averaging all its
     states, including the first. We record the squared error, averaged over coordinates and chains, at 24
-    budgets from 10 to 240 evaluations, and average over 20 seeds.
+    budgets from 10 to 240 evaluations, and average over 20 seeds. The shaded bands span the middle 80% of
+    the seeds.
   Results: >-
     Figure 1 shows that the Hamiltonian error is lower at every budget. It falls roughly in inverse
     proportion to the work, and ends near 0.06. The error of the random walk only halves over the whole

@@ -25,7 +25,8 @@ sections:
   Experiment: >-
     The clusters lie on a 4 by 4 grid in the plane, with unit spacing. Each has 10 points, scattered by
     Gaussian noise with standard deviation 0.05 in each coordinate. A run draws one data set and seeds it 24
-    times. We record the lowest cost so far after each restart, and average over 20 seeds.
+    times. We record the lowest cost so far after each restart, and average over 20 seeds. The shaded bands
+    span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows the cost on a logarithmic axis. One k-means++ seeding costs about 0.04 on average.
     Restarts bring this down to about 0.007, which is of the order of the scatter within a cluster. Forgy

@@ -26,7 +26,7 @@ sections:
     Each run has 16 molecules of 16 independent bonds, with q and v drawn at first from standard normal
     distributions. For each molecule we average q² over its bonds and over all steps so far. The exact value
     is 1. We record the absolute error, averaged over molecules, at 24 times from 1 to 250 steps. Curves are
-    averages over 20 seeds.
+    averages over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows the BAOAB error falling from about 0.3 to about 0.024, roughly as the inverse square root
     of the run's length. That is how a purely statistical error behaves. The OBABO error settles at once

@@ -25,11 +25,11 @@ sections:
     Every path starts at N = 1 and runs for one unit of time. The exact final population is exp(r − σ² / 2 +
     σW), where W is the sum of the same increments that the scheme used. For each number of steps from 2 to
     25, a run simulates 200 fresh paths and records the mean absolute difference from the exact value.
-    Curves are averages over 20 seeds.
+    Curves are averages over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
-    Figure 1 shows that Milstein's scheme is the more accurate at every step count, and that its advantage
-    grows. Its error falls from about 0.06 to 0.01. The Euler–Maruyama error falls from about 0.26 to 0.09.
-    Two Milstein steps are thus better than 25 steps of the simpler scheme.
+    Figure 1 shows that Milstein's scheme is the more accurate at every step count, and that the ratio of
+    the errors grows. Its error falls from about 0.06 to 0.01. The Euler–Maruyama error falls from about
+    0.26 to 0.09. Two Milstein steps are thus better than 25 steps of the simpler scheme.
   Limitations: >-
     There is a single source of noise; with several, the correction can need integrals that are hard to
     sample. We measured errors of single paths, not of averages over paths.

@@ -23,7 +23,8 @@ sections:
     The loss is half the sum of c·w² over 100 coordinates, with curvatures c spaced geometrically from 0.002
     to 1. The starting weights are independent standard normal numbers. Every component of every gradient is
     disturbed by fresh Gaussian noise with standard deviation 0.001. We record the exact loss at 24 evenly
-    spaced steps from 1 to 300, and average over 20 seeds.
+    spaced steps from 1 to 300, and average over 20 seeds. The shaded bands span the middle 80% of the
+    seeds.
   Results: >-
     Figure 1 shows the loss on a logarithmic axis. Momentum is behind at first, because it overshoots along
     the steep directions. It has passed plain descent by step 40, and levels off a little above 0.0001,

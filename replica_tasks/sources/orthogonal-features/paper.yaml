@@ -27,11 +27,11 @@ sections:
     A run draws 200 difference vectors in 16 dimensions. Their coordinates are independent and Gaussian with
     standard deviation 0.25, so a typical difference has length 1. We add blocks one at a time, from 1 to
     24. After each we record the squared difference between estimate and kernel, averaged over the 200
-    vectors. Curves are averages over 20 seeds.
+    vectors. Curves are averages over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     In Figure 1 both errors fall roughly in inverse proportion to the number of blocks. The orthogonal error
-    is the lower throughout, by a factor of about five or more, and ends just below 0.0001. Orthogonality
-    thus improves the constant and leaves the rate unchanged.
+    is the lower throughout, by a factor of roughly five, and ends just below 0.0001. Orthogonality thus
+    improves the constant and leaves the rate unchanged.
   Limitations: >-
     We tested one dimension and one typical distance, and the gain may be smaller for points that are far
     apart. We measured the kernel's error, not the accuracy of a model trained on the features.

@@ -26,7 +26,8 @@ sections:
   Experiment: >-
     The energy at position q is 7(q² − 1)², which has wells at −1 and 1. Each run has 100 independent
     systems, with every replica starting at −1. We record the share of systems whose coldest replica has a
-    positive position, at 24 times from 1 to 100 sweeps. Curves are averages over 20 seeds.
+    positive position, at 24 times from 1 to 100 sweeps. Curves are averages over 20 seeds. The shaded bands
+    span the middle 80% of the seeds.
   Results: >-
     By symmetry, the share at equilibrium is one half. Figure 1 shows parallel tempering passing 0.3 within
     30 sweeps and reaching about 0.5 by the end. At a single temperature the share creeps up to about 0.04.

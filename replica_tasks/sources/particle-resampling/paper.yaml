@@ -26,7 +26,8 @@ sections:
     The hidden state starts as a standard normal number. At each step it is multiplied by 0.9 and receives
     standard normal noise. A reading is the state plus Gaussian noise with standard deviation 0.5. Each run
     follows 4 independent tracks. We record the root mean square difference between estimate and state, over
-    all tracks and all steps so far, at 24 times from 1 to 60. Curves are averages over 20 seeds.
+    all tracks and all steps so far, at 24 times from 1 to 60. Curves are averages over 20 seeds. The shaded
+    bands span the middle 80% of the seeds.
   Results: >-
     The two filters agree at the first reading, as they must. Figure 1 shows that the bootstrap filter then
     holds an error near 0.47. The error of importance sampling passes the sensor's own noise within ten

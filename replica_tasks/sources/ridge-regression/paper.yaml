@@ -25,7 +25,7 @@ sections:
     The true coefficients are independent and Gaussian with standard deviation 0.5. An output is the true
     linear function plus standard normal noise. Each run draws 10 such problems and adds examples to each.
     We record the squared error, averaged over coefficients and problems, at 24 sample sizes from 20 to 200,
-    and average over 20 seeds.
+    and average over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows the error on a logarithmic axis. Least squares starts near 10 and falls to about 0.5.
     That is still worse than guessing zero for every coefficient, which has an expected error of 0.25. Ridge

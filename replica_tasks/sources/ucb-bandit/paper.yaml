@@ -24,7 +24,7 @@ sections:
     The five arms have true means of 0, 0.25, 0.5, 0.75 and 1. Rewards are Gaussian with standard deviation
     0.25. The regret of a pull is the best true mean less that of the arm pulled. Each run averages the
     cumulative regret over 40 independent bandits. We record it at 24 evenly spaced rounds from 1 to 200,
-    and average over 20 seeds.
+    and average over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows the three rules paying the same price for the opening pulls. The regret of UCB then
     flattens, and ends below 6. The other two curves rise almost in straight lines, to about 15 for ε-greedy

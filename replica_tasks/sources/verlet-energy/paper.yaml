@@ -9,8 +9,7 @@ caption: >-
 abstract: >-
   A frictionless system keeps its energy, but a simulation of it need not. We compare three explicit
   integrators on swinging pendulums. The energy error of velocity Verlet stays near 0.2 per cent, that of
-  the equally accurate midpoint rule grows steadily, and forward Euler multiplies the energy many times
-  over.
+  the midpoint rule grows steadily, and forward Euler multiplies the energy many times over.
 sections:
   Introduction: >-
     Simulations of molecules and planets run for very many steps, so a small error that always has the same
@@ -26,7 +25,7 @@ sections:
     Each run has 32 pendulums. Starting angles are uniform between 0.5 and 1.5 radians, and starting speeds
     are uniform between −0.8 and 0.8. The energy is v² / 2 + 1 − cos(q). We record the absolute change in
     energy, relative to its starting value and averaged over pendulums, at 24 times from 1 to 500 steps.
-    Curves are averages over 20 seeds.
+    Curves are averages over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows the error on a logarithmic axis. The Verlet error settles near 0.002 and shows no drift.
     The midpoint rule is also of second order, yet its error grows about in proportion to time and reaches

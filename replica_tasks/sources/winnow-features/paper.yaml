@@ -25,7 +25,7 @@ sections:
     An example has 400 binary features, each active independently with probability 0.16. Its label is
     positive when any of the first four is active, which happens about half the time. Examples arrive one by
     one and are never reused. We measure accuracy on 200 separate examples at 24 evenly spaced times from 1
-    to 240, and average over 20 seeds.
+    to 240, and average over 20 seeds. The shaded bands span the middle 80% of the seeds.
   Results: >-
     Figure 1 shows both learners starting at chance. They stay close for the first few dozen examples, and
     then Winnow pulls away, reaching an accuracy of about 0.98. The perceptron improves steadily but slowly,
