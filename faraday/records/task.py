@@ -16,7 +16,6 @@ class Task(BaseModel):
         frozen=True,
         extra="ignore",
         str_strip_whitespace=True,
-        coerce_numbers_to_str=True,
         allow_inf_nan=False,
     )
 

@@ -7,7 +7,7 @@ import unicodedata
 from pathlib import Path
 
 import pikepdf
-import pypdfium2 as pdfium
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
 from faraday.errors import FaradayError
 from faraday.records.task import Split, Task

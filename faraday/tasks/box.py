@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from pikepdf import Matrix
+from pikepdf import Matrix, Object
 
 
 class Box(NamedTuple):
@@ -20,8 +20,8 @@ class Box(NamedTuple):
         return cls(min(xs), min(ys), max(xs), max(ys))
 
     @classmethod
-    def from_corners(cls, corners: Iterable[float]) -> Self:
-        x0, y0, x1, y1 = map(float, corners)
+    def from_corners(cls, corners: Object) -> Self:
+        x0, y0, x1, y1 = map(float, corners.as_list())
         return cls.around([(x0, y0), (x1, y1)])
 
     @property

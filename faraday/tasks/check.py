@@ -1,15 +1,14 @@
-"""Verifies a redaction from the saved bytes. PDFium reads them, so the redactor's view isn't taken on trust."""
+"""Verifies a redaction from the saved bytes. PDFium reads them, so the redactor isn't taken on trust."""
 
 import io
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 import pikepdf
-import pypdfium2 as pdfium
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pikepdf import Matrix
 
 from faraday.errors import FaradayError
@@ -21,6 +20,7 @@ from faraday.tasks.redact import MARGIN, Redaction
 
 _SCALE = 2  # pixels a point, on the figure's page
 _OTHER_SCALE = 0.5
+_DRIFT = 0.05  # points
 _NOISE = 24  # of 255: anti-aliasing and JPEG decoders differ by less
 
 
@@ -33,7 +33,7 @@ def check_redaction(paper: bytes, redaction: Redaction, page: int, box: Box, cap
         _check_caption(old, new, caption)
         _check_picture(old, new, box, redaction.crossing)
         _check_objects(new, box)
-        _check_characters(old, new, box)
+        _check_characters(old, new, box, redaction.cropped)
         for index in range(len(before)):
             if index != page - 1 and not _same_page(before[index], after[index]):
                 raise FaradayError(f"removing the figure would change page {index + 1}")
@@ -53,7 +53,7 @@ def _check_caption(old: pdfium.PdfPage, new: pdfium.PdfPage, caption: str) -> No
 def _check_picture(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, crossing: tuple[Box, ...]) -> None:
     before, after = (np.asarray(render(page, _SCALE), dtype=np.int16) for page in (old, new))
     inside = _pixels(box.grown(-MARGIN))
-    if _ink(before[inside]) is None:
+    if _ink(before[_pixels(box)]) is None:
         raise FaradayError("the box holds nothing. Its origin is the top left of the page, and y runs down")
     if (ink := _ink(after[inside])) is not None:
         left = ink.through(Matrix().translated(box.x0 + MARGIN, box.y0 + MARGIN))
@@ -98,19 +98,26 @@ def _check_objects(page: pdfium.PdfPage, box: Box) -> None:
             raise FaradayError(f"an object of the figure stays in the file, at {place}")
 
 
-def _characters(page: pdfium.PdfPage) -> Iterator[tuple[int, Box]]:
+def _characters(page: pdfium.PdfPage) -> Iterator[tuple[str, Box]]:
     text, matrix = page.get_textpage(), _to_display(page)
     for index in range(text.count_chars()):
-        code = pdfium.raw.FPDFText_GetUnicode(text, index)
+        character = chr(pdfium.raw.FPDFText_GetUnicode(text, index))
         # PDFium guesses at spaces and at hyphens from the neighbours, which may have gone.
-        if code > 32 and code != ord("-") and not pdfium.raw.FPDFText_IsGenerated(text, index):
-            yield code, Box(*text.get_charbox(index)).through(matrix)
+        if character > " " and character != "-" and not pdfium.raw.FPDFText_IsGenerated(text, index):
+            yield character, Box(*text.get_charbox(index)).through(matrix)
 
 
-def _check_characters(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box) -> None:
-    for code, place in _characters(new):
+def _check_characters(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, cropped: tuple[Box, ...]) -> None:
+    """Catches what a picture can't: shifts of under a pixel, and the unseen text layer of a scan."""
+    after = set(_characters(new))
+    for character, place in after:
         if place.within(box.grown(-MARGIN)):
-            raise FaradayError(f"text stays in the box ({chr(code)!r} at {place})")
+            raise FaradayError(f"text stays in the box ({character!r} at {place})")
+    for character, place in set(_characters(old)) - after:
+        if any(place.touches(area.grown(MARGIN)) for area in (box, *cropped)):
+            continue
+        if not any(other == character and math.dist(place, there) < _DRIFT for other, there in after):
+            raise FaradayError(f"text outside the box would move or go ({character!r} at {place})")
 
 
 def _same_page(old: pdfium.PdfPage, new: pdfium.PdfPage) -> bool:

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-import pypdfium2 as pdfium
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from PIL import Image
 
 from faraday.errors import FaradayError
@@ -49,8 +49,8 @@ def page_text(page: pdfium.PdfPage) -> str:
 def render(page: pdfium.PdfPage, scale: float, box: Box | None = None) -> Image.Image:
     """The page as displayed, or a box of it, at `scale` pixels a point."""
     width, height = page.get_size()
-    crop = (box.x0, height - box.y1, width - box.x1, box.y0) if box else (0, 0, 0, 0)
+    sides = (box.x0, height - box.y1, width - box.x1, box.y0) if box else (0, 0, 0, 0)
     # PDFium rounds a crop inwards, which would shave the figure's edge.
-    crop = tuple(max(0, math.floor(side * scale) - 0.5) / scale for side in crop)
+    crop = tuple(max(0, math.floor(side * scale) - 0.5) / scale for side in sides)
     image: Image.Image = page.render(scale, crop=crop).to_pil().convert("RGB")
     return image

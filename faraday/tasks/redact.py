@@ -25,6 +25,7 @@ class Redaction:
     pdf: bytes
     banned: frozenset[str]  # fingerprints of the figure's images and forms, for the check to look for
     crossing: tuple[Box, ...]  # marks that stayed because they cross the box's edge
+    cropped: tuple[Box, ...]  # text that went although outside the box, since a clip hid it
 
 
 def redact(paper: bytes, page: int, box: Box) -> Redaction:
@@ -69,7 +70,8 @@ def redact(paper: bytes, page: int, box: Box) -> Redaction:
         pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
     images = {mark.source for mark in [*figure, *cut_images] if mark.image is not None and not mark.hidden}
     banned = (images & sources) - {mark.source for mark in shown_copies}
-    return Redaction(file.getvalue(), frozenset(banned), tuple(mark.shown for mark in crossing))
+    cropped = [m.extent for m in [*figure, *copies] if m.kind == "text" and not m.extent.within(m.clip)]
+    return Redaction(file.getvalue(), frozenset(banned), tuple(m.shown for m in crossing), tuple(cropped))
 
 
 def _belongs(mark: Mark, box: Box) -> bool:

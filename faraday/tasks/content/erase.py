@@ -157,14 +157,16 @@ def _drop_idle_state(steps: _Steps, operators: list[str]) -> None:
     """Between two kept marks, fold the moves and forget the colours that only erased marks used."""
     move: int | None = None
     colours: list[list[int]] = [[], []]
-    erased = False
+    erased, depth = False, 0
     for index, (step, operator) in enumerate(zip(steps, operators, strict=True)):
+        depth += (operator == "q") - (operator == "Q")
         if step is None:
             erased |= operator in _PAINTS
         elif operator in _PAINTS or operator in ("q", "Q", "n", "gs"):
             move, colours, erased = None, [[], []], False
         elif operator == "cm":
-            if erased and move is not None and (earlier := steps[move]) is not None:
+            # Outside any block, moves lay out the page, and rounding them could shift a glyph by a pixel.
+            if erased and depth and move is not None and (earlier := steps[move]) is not None:
                 product = Matrix(*map(float, step.operands)) @ Matrix(*map(float, earlier.operands))
                 steps[move], steps[index] = None, instruction("cm", *product.shorthand)
             move = index

@@ -1,46 +1,63 @@
 """Overwrites part of an image that holds more than the figure, such as a scanned page."""
 
 import math
+from typing import cast
 
+import numpy as np
 import pikepdf
 from pikepdf import Name, Object
-from PIL import Image
 
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 
-_SPACES = {"1": Name.DeviceGray, "L": Name.DeviceGray, "RGB": Name.DeviceRGB, "CMYK": Name.DeviceCMYK}
+MAX_PIXELS = 100_000_000
+_SPACES = {"L": Name.DeviceGray, "RGB": Name.DeviceRGB, "CMYK": Name.DeviceCMYK}
 
 
 def blank_pixels(image: Object, region: Box) -> None:
-    """Overwrite a region, given in the image's unit square, in the image and in its masks."""
+    """Overwrite a region, given in the image's unit square, in the image and in its masks.
+
+    Samples stay as they were stored, so the image's colour space and decoding still apply to them.
+    """
     for key in ("/SMask", "/Mask"):
         if isinstance(mask := image.get(key), pikepdf.Stream):
             blank_pixels(mask, region)
-    pixels = _samples(image)
-    width, height = pixels.size
-    rectangle = (
-        math.floor(region.x0 * width),
-        math.floor((1 - region.y1) * height),
-        math.ceil(region.x1 * width),
-        math.ceil((1 - region.y0) * height),
-    )
-    # The commonest value is the background, whatever the colour space makes of it.
-    part = pixels.crop(rectangle)
-    _, background = max(part.getcolors(part.width * part.height) or [(0, 0)])
-    pixels.paste(background, rectangle)
-    image.write(pixels.tobytes())
-    if pixels.mode != "1":
-        image.BitsPerComponent = 8
-    if "/ColorSpace" not in image and not image.get("/ImageMask"):
-        image.ColorSpace = _SPACES[pixels.mode]
-
-
-def _samples(image: Object) -> Image.Image:
-    """The samples as stored, so that the image's colour space and decoding still apply to them."""
-    try:
-        return pikepdf.PdfImage(image).as_pil_image(apply_decode_array=False, apply_mask=False)
-    except (pikepdf.PikepdfError, NotImplementedError, OSError, Image.DecompressionBombError) as error:
+    width, height = int(image.Width), int(image.Height)
+    if width * height > MAX_PIXELS:
         raise FaradayError(
-            f"the box covers part of an image that can't be edited ({error}). Take in the whole image"
+            f"the box covers part of an image of over {MAX_PIXELS:,} pixels. Take in all of it"
+        )
+    data = np.frombuffer(_decode(image), np.uint8)
+    rows = data[: len(data) // height * height].reshape(height, -1)
+    packed = int(image.get("/BitsPerComponent", 1)) < 8
+    rows = np.unpackbits(rows, axis=1) if packed else rows.copy()
+    pixels = rows[:, : rows.shape[1] // width * width].reshape(height, width, -1)  # a view, without padding
+
+    part = pixels[
+        math.floor((1 - region.y1) * height) : math.ceil((1 - region.y0) * height),
+        math.floor(region.x0 * width) : math.ceil(region.x1 * width),
+    ]
+    # The commonest value is the background, whatever the colour space makes of it.
+    sample = part[:: len(part) // 100 + 1].reshape(-1, part.shape[2])
+    values, counts = np.unique(sample, axis=0, return_counts=True)
+    part[:] = values[counts.argmax()]
+    image.write((np.packbits(rows, axis=1) if packed else rows).tobytes())
+
+
+def _decode(image: Object) -> bytes:
+    try:
+        return image.read_bytes(pikepdf.StreamDecodeLevel.all)
+    except pikepdf.PdfError:  # qpdf leaves fax, JBIG2 and JPEG 2000 to Pillow
+        pass
+    try:
+        picture = pikepdf.PdfImage(cast(pikepdf.Stream, image)).as_pil_image(
+            apply_decode_array=False, apply_mask=False
+        )
+    except (pikepdf.PikepdfError, NotImplementedError, OSError) as error:
+        raise FaradayError(
+            f"the box covers part of an image that can't be edited ({error}). Take in all of it"
         ) from None
+    if picture.mode in _SPACES:  # JPEG 2000 may leave these to its own header
+        image.BitsPerComponent = 8
+        image.ColorSpace = image.get("/ColorSpace", _SPACES[picture.mode])
+    return picture.tobytes()

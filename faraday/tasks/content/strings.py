@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 import pikepdf
-import pypdfium2 as pdfium
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pikepdf import Array, Dictionary, Matrix, Name
 
 from faraday.tasks.box import Box
