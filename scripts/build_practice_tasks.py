@@ -9,6 +9,7 @@ import runpy
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 from xml.sax.saxutils import escape
 
 import matplotlib as mpl
@@ -30,7 +31,7 @@ TASKS = Path(__file__).resolve().parents[1] / "replica_tasks"
 SEEDS = range(20)
 PLOT_WIDTH, PLOT_HEIGHT = 310, 190  # PDF points
 LINES = [("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", "-.")]  # distinct without colour, too
-PLOT_STYLE = {
+PLOT_STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -99,7 +100,7 @@ def plot(experiment: Path) -> bytes:
 
 def typeset(paper: Paper, plot_pdf: bytes, out: Path) -> PlotSlot:
     slot = PlotSlot()
-    story = [
+    story: list[Flowable] = [
         Paragraph(escape(paper.title), TITLE),
         Paragraph("Faraday practice paper", BYLINE),
         Paragraph(f"<b>Abstract.</b> {escape(paper.abstract)}", INSET),
