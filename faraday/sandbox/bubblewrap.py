@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from faraday.sandbox import host_files, identity
+from faraday.sandbox import host_files, identity, seccomp
 from faraday.sandbox.folders import scratch_folder
 from faraday.sandbox.guest.wire import WORKSPACE
 from faraday.sandbox.host_files import INTERPRETER
@@ -47,7 +47,7 @@ _INSTALLERS = {"apt-get": "apt-get install -y", "dnf": "dnf install -y", "pacman
 class Bubblewrap:
     """Sandboxes that have `packages` and their dependencies, and can't see `hidden`.
 
-    It looks at the host once, on first use, so keep one for the whole run.
+    It finds the packages once, on first use, so keep one for the whole run.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Bubblewrap:
         bwrap, version = self._program
         workspace = workspace.resolve()
         ids = identity.spare_ids()
-        user = identity.hand_over(workspace, dict(read_only), ids) if ids else None
+        user = identity.hand_over(workspace, read_only, ids) if ids else None
 
         argv = [bwrap, "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--cap-drop", "ALL"]
         argv += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
@@ -98,24 +98,41 @@ class Bubblewrap:
             argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
         else:
             argv += ["--unshare-user", "--uid", str(_ORDINARY_USER[0]), "--gid", str(_ORDINARY_USER[1])]
-            argv += ["--disable-userns"] if version >= (0, 8) else []
 
         argv += ["--proc", "/proc", "--dev", "/dev"]
         size = ["--size", str((limits.memory_mb << 20) // 4)] if version >= (0, 7) else []
         for folder in ("/tmp", "/dev/shm"):
             argv += [*size, "--perms", "1777", "--tmpfs", folder]
         argv += ["--perms", "0777", "--dir", _ENV["HOME"], *self._system]
+        # Each time, since a hidden folder may have been made since the last.
+        for private in host_files.masked_paths(self._hidden):
+            empty_folder = ["--tmpfs", str(private), "--remount-ro", str(private)]
+            argv += empty_folder if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
         argv += ["--bind", str(workspace), WORKSPACE]
         for inside, source in sorted(read_only.items()):
             argv += _bind(source.resolve(), inside)
 
         with ExitStack() as stack:
-            fds = []
-            for path, text in _own_files(*user or _ORDINARY_USER).items():
+            fds: list[int] = []
+
+            def passed(content: bytes) -> str:
                 fds.append(os.memfd_create("sandbox-file"))
                 stack.callback(os.close, fds[-1])
-                os.pwrite(fds[-1], text.encode(), 0)
-                argv += ["--perms", "0644", "--file", str(fds[-1]), path]
+                os.pwrite(fds[-1], content, 0)
+                return str(fds[-1])
+
+            for path, text in _own_files(*user or _ORDINARY_USER).items():
+                argv += [
+                    "--dir",
+                    str(Path(path).parent),
+                    "--perms",
+                    "0644",
+                    "--file",
+                    passed(text.encode()),
+                    path,
+                ]
+            if rules := seccomp.program():
+                argv += ["--seccomp", passed(rules)]
             argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
             argv += ["--", str(INTERPRETER), "-I", "-S", "-X", "utf8", "-c", _START_GUEST]
             # Before Linux 5.14, the count would take in all that this user runs on the host. It is set above
@@ -143,11 +160,8 @@ class Bubblewrap:
             argv += ["--symlink", str(link.resolve()), str(link)]
         # Where a prefix is reached through a link, programs may have either name built in.
         prefix = Path(sys.base_prefix)
-        if not any(prefix.is_relative_to(folder) for folder in (*shared, *host_files.SYSTEM)):
+        if prefix != prefix.resolve() and not any(map(prefix.is_relative_to, (*shared, *host_files.SYSTEM))):
             argv += ["--dir", str(prefix.parent), "--symlink", str(prefix.resolve()), str(prefix)]
-        for path in host_files.masked_paths(shared, self._hidden):
-            empty_folder = ["--tmpfs", str(path), "--remount-ro", str(path)]
-            argv += empty_folder if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
         for path in filter(Path.exists, (Path("/etc/alternatives"), Path("/etc/ld.so.cache"))):
             argv += _bind(path, str(path))
 
@@ -172,6 +186,8 @@ def _own_files(uid: int, gid: int) -> dict[str, str]:
         "/etc/passwd": f"faraday:x:{uid}:{gid}:Faraday:{_ENV['HOME']}:/bin/bash\n",
         "/etc/group": f"faraday:x:{gid}:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
+        # Without this, importing matplotlib prints an error.
+        "/etc/fonts/fonts.conf": '<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n',
         "/etc/gitconfig": _GITCONFIG,
         f"{_VENV}/pyvenv.cfg": f"home = {INTERPRETER.parent}\ninclude-system-site-packages = false\n",
     }

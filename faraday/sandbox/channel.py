@@ -139,26 +139,20 @@ class Channel:
 
 @asynccontextmanager
 async def open_channel(launch: Launch, text_limit: int) -> AsyncIterator[Channel]:
-    pipe = asyncio.subprocess.PIPE
+    """Cancellation interrupts neither the start nor the end.
+
+    A runtime killed halfway through starting can leave a child behind, and our caller may delete the
+    workspace as soon as we return.
+    """
+    starting = asyncio.create_task(_start(launch, text_limit))
+
+    async def close() -> None:
+        await (await starting).close()
+
     try:
-        # In a session of its own, the sandbox gets no Ctrl-C from our terminal and can't type into it.
-        process = await asyncio.create_subprocess_exec(
-            *launch.argv,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            env={},
-            pass_fds=launch.fds,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise SandboxError(f"Could not run {launch.argv[0]}: {error}") from error
-    channel = Channel(process, text_limit)
-    try:
-        yield channel
+        yield await asyncio.shield(starting)
     finally:
-        # Our caller may delete the workspace next, so even a cancellation waits for the processes to end.
-        closing = asyncio.create_task(channel.close())
+        closing = asyncio.create_task(close())
         cancellation = None
         while not closing.done():
             try:
@@ -168,6 +162,22 @@ async def open_channel(launch: Launch, text_limit: int) -> AsyncIterator[Channel
         if cancellation:
             raise cancellation
         closing.result()
+
+
+async def _start(launch: Launch, text_limit: int) -> Channel:
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *launch.argv,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env={},
+            pass_fds=launch.fds,
+            start_new_session=True,  # So it gets no Ctrl-C from our terminal, and can't type into it.
+        )
+    except OSError as error:
+        raise SandboxError(f"Could not run {launch.argv[0]}: {error}") from error
+    return Channel(process, text_limit)
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """A sandbox as the host sees it. Paths in these calls are the sandbox's, and only the guest resolves them."""
 
 import math
+import sys
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict
@@ -37,6 +38,7 @@ class Sandbox:
         """Runs `bash -c`. A timeout, or cancelling the call, kills everything that the command started."""
         if not timeout >= 0:
             raise ToolError("The timeout must be zero or more.")
+        timeout = min(timeout, sys.float_info.max)
         return await self._command("run", timeout, command=command, timeout=timeout)
 
     async def start_job(self, command: str) -> int:

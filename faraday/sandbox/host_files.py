@@ -4,42 +4,54 @@ import importlib.metadata
 import site
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from faraday import shipped
+from faraday.sandbox.guest.wire import WORKSPACE
 from faraday.sandbox.types import SandboxError
 
 INTERPRETER = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info)).resolve()
 SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")]
 
-_PACKAGE_FOLDERS = ["lib*/python*/*-packages", "local/lib*/python*/*-packages", "python*/*-packages"]
-# Source trees, and the other environments and unpacked packages of a conda installation.
-_OTHER_PROJECTS = ["src", "local/src", "envs", "pkgs"]
+_PREFIXES = {Path(sys.base_prefix).resolve(), INTERPRETER.parent.parent}
+_PACKAGE_FOLDERS = ["lib*/*/site-packages", "lib*/*/dist-packages"]
+_SOURCE_TREES = [Path("/usr/src"), Path("/usr/local/src")]
 
 
+@cache
 def shared_folders() -> list[Path]:
     """Real folders that appear inside at their own paths."""
-    candidates = {path.resolve() for path in (*SYSTEM, Path(sys.base_prefix), INTERPRETER.parent.parent)}
-    return _outermost(path for path in candidates if path.is_dir() and path != Path("/"))
+    if INTERPRETER.is_relative_to(WORKSPACE):
+        raise SandboxError(
+            f"Python is under {WORKSPACE}, where a sandbox has its own files. Install it elsewhere."
+        )
+    # Not a whole prefix, which may be a home folder, or hold conda's tokens and other environments.
+    python = [prefix / name for prefix in _PREFIXES for name in ("bin", "include", "lib", "lib64")]
+    return _outermost(path.resolve() for path in (*SYSTEM, *python) if path.is_dir())
 
 
-def masked_paths(shared: Sequence[Path], hidden: Sequence[Path]) -> list[Path]:
+def masked_paths(hidden: Sequence[Path]) -> list[Path]:
     """What lies under the shared folders and must not be seen."""
-    prefixes = [*shared, Path(sys.base_prefix)]
-    private = [*hidden, Path(shipped.__file__).parent, shipped.ROOT, *map(Path, site.getsitepackages())]
-    if sys.prefix != sys.base_prefix:
-        private.append(Path(sys.prefix))
-    for pattern in _PACKAGE_FOLDERS + _OTHER_PROJECTS:
-        private += [path for prefix in prefixes for path in prefix.glob(pattern)]
-    real = {path.resolve() for path in private if path.exists()}
-    masked = _outermost(path for path in real if any(path.is_relative_to(folder) for folder in shared))
+    real = [path.resolve() for path in (*hidden, *_always_private()) if path.exists()]
+    masked = _outermost(path for path in real if any(map(path.is_relative_to, shared_folders())))
     for path in masked:
         if INTERPRETER.is_relative_to(path):
             raise SandboxError(f"{path} must be hidden from sandboxes but holds Python. Move one of the two.")
     return masked
+
+
+@cache
+def _always_private() -> list[Path]:
+    private = [Path(shipped.__file__).parent, shipped.ROOT, *map(Path, site.getsitepackages())]
+    if sys.prefix != sys.base_prefix:
+        private.append(Path(sys.prefix))
+    for prefix in {Path("/usr"), Path("/usr/local"), *_PREFIXES}:
+        private += [path for pattern in _PACKAGE_FOLDERS for path in prefix.glob(pattern)]
+    return private + [tree for tree in _SOURCE_TREES if not INTERPRETER.is_relative_to(tree)]
 
 
 def package_files(names: Sequence[str]) -> dict[str, Path]:

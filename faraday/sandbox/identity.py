@@ -7,6 +7,7 @@ it. So each workspace gets a uid of its own, from a range that no account is lik
 import os
 import secrets
 import stat
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from faraday.sandbox.guest.wire import WORKSPACE
@@ -22,7 +23,7 @@ def spare_ids() -> range:
     return range(max(end - min(count // 2, 2**24), 1), end)
 
 
-def hand_over(workspace: Path, read_only: dict[str, Path], ids: range) -> tuple[int, int]:
+def hand_over(workspace: Path, read_only: Mapping[str, Path], ids: range) -> tuple[int, int]:
     """Gives the workspace to a spare uid, lets the sandboxes' group use the mounts, and returns both ids."""
     uid, gid = workspace.stat().st_uid, ids[-1]
     if uid not in ids:

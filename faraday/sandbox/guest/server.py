@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _REQUESTS, _REPLIES = 0, 1
 _MAX_COMMAND_BYTES = 128 * 1024 - 1  # Linux's limit on one argument.
 _MAX_JOBS = 256
-_GREP_SECONDS = 10
+_GREP_SECONDS = 5
 
 
 class Guest:

@@ -1,0 +1,80 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from faraday.sandbox import Bubblewrap, SandboxError, host_files, open_sandbox
+from tests.sandbox.shell import output_of, python
+
+STANDARD_LIBRARY = Path(os.__file__).parent
+
+
+def fake_program(folder, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+    (folder / name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("installer", "command"),
+    [("apt-get", "apt-get install -y"), ("dnf", "dnf install -y"), ("pacman", "pacman -S --needed")],
+)
+def test_a_missing_bwrap_comes_with_its_install_command(tmp_path, monkeypatch, installer, command):
+    fake_program(tmp_path, installer, "")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (problem,) = Bubblewrap().problems()
+    assert problem.endswith(f"{command} bubblewrap")
+
+
+@pytest.mark.parametrize(
+    ("version", "words"), [("0.9.0", "uid map: Permission denied"), ("0.4.0", "0.5 or later")]
+)
+def test_a_bwrap_that_cannot_work_is_explained(tmp_path, monkeypatch, version, words):
+    refusal = "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1"
+    fake_program(tmp_path, "bwrap", f'[ "$1" = --version ] && echo bubblewrap {version} && exit; {refusal}')
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (problem,) = Bubblewrap().problems()
+    assert words in problem
+
+
+def test_a_missing_package_is_named():
+    (problem,) = Bubblewrap(packages=["not-installed"]).problems()
+    assert "pip install not-installed" in problem
+
+
+def test_another_system_is_named(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    (problem,) = Bubblewrap().problems()
+    assert "need Linux" in problem
+
+
+async def test_only_named_packages_are_inside(workspace):
+    async with open_sandbox(Bubblewrap(packages=["pillow"]), workspace) as sandbox:
+        listing = "import importlib.metadata as m; print(*(d.name.lower() for d in m.distributions()))"
+        assert await output_of(sandbox, python(listing)) == "pillow"
+        folders = " ".join(map(str, host_files.shared_folders()))
+        anywhere = f"find {folders} -maxdepth 5 -path '*/lib*/python*/*-packages/*' 2>/dev/null; true"
+        assert await output_of(sandbox, anywhere) == ""
+
+
+async def test_hidden_paths_under_shared_folders_are_masked_even_when_given_by_a_link(workspace, tmp_path):
+    folder, file = STANDARD_LIBRARY / "wsgiref", STANDARD_LIBRARY / "this.py"
+    (tmp_path / "tasks").symlink_to(folder)
+    runtime = Bubblewrap(
+        packages=[], hidden=[tmp_path / "tasks", folder / "util.py", file, tmp_path / "absent"]
+    )
+    async with open_sandbox(runtime, workspace) as sandbox:
+        assert await output_of(sandbox, f"ls -A {folder}; cat {file} 2>/dev/null; true") == ""
+        assert await output_of(sandbox, f"ls {STANDARD_LIBRARY}/json") != ""
+
+
+def test_faradays_own_data_is_masked_wherever_it_lies(monkeypatch):
+    monkeypatch.setattr(host_files.shipped, "ROOT", STANDARD_LIBRARY / "wsgiref")
+    monkeypatch.setattr(host_files, "_always_private", host_files._always_private.__wrapped__)
+    assert (STANDARD_LIBRARY / "wsgiref").resolve() in host_files.masked_paths([])
+
+
+async def test_hiding_python_itself_is_an_error(workspace):
+    with pytest.raises(SandboxError, match="holds Python"):
+        async with open_sandbox(Bubblewrap(hidden=[host_files.INTERPRETER.parent]), workspace):
+            pass
