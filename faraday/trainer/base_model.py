@@ -40,7 +40,7 @@ class BaseModel:
 
     @torch.no_grad()
     def load_into(self, model: nn.Module) -> None:
-        """Fill every weight of `model`, holding one of its layers' tensors at a time."""
+        """Fill every weight of `model`, reading one tensor at a time."""
         unused = set(self._shard_of)
 
         def read(module: str, *shape: int) -> Tensor:
@@ -52,10 +52,10 @@ class BaseModel:
             weight.copy_(read(theirs, *weight.shape))
         for linear in layout.linears(self.shape):
             weight = model.get_parameter(f"{linear.path}.weight")
-            blocks = weight.view(linear.groups, -1, linear.inputs)
-            slots = blocks.split([outputs // linear.groups for outputs in linear.outputs.values()], dim=1)
-            for slot, (name, outputs) in zip(slots, linear.outputs.items(), strict=True):
-                slot.copy_(read(name, outputs, linear.inputs).view(slot.shape))
+            for name, outputs in linear.outputs.items():
+                pieces = read(name, outputs, linear.inputs).chunk(linear.groups)
+                for span, piece in zip(linear.spans(name), pieces, strict=True):
+                    weight[span] = piece
 
         if "lm_head.weight" in unused:  # Some tied checkpoints store the embeddings twice.
             size = (self.shape.vocab_size, self.shape.hidden_size)

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-# A chunk's logits hold at most this many numbers, whatever the vocabulary: 32 MB and 1 GB in fp32.
-_CHUNK_LOGITS = {"cpu": 8_000_000, "cuda": 256_000_000}
+# A chunk's logits hold at most this many numbers, whatever the vocabulary: 16 MB and 1 GB in fp32.
+_CHUNK_LOGITS = {"cpu": 4_000_000, "cuda": 256_000_000}
 
 
 def token_logprobs(
@@ -40,8 +40,12 @@ class _FrozenHead(torch.autograd.Function):
         for start in range(0, len(hidden), chunk_tokens):
             chunk = slice(start, start + chunk_tokens)
             target = targets[chunk, None]
-            log_p = (hidden[chunk] @ weight.T).float().div_(temperature).log_softmax(-1)
+            log_p = (hidden[chunk] @ weight.T).float().div_(temperature)
+            log_p -= log_p.amax(-1, keepdim=True)
             p = log_p.exp()
+            mass = p.sum(-1, keepdim=True)
+            p /= mass
+            log_p -= mass.log()
             chosen = log_p.gather(-1, target)
             logprobs[chunk] = chosen[:, 0]
             entropies[chunk] = -log_p.mul_(p).sum(-1)

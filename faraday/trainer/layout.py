@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
-
 from faraday.trainer.architecture import Architecture
 
 
@@ -22,11 +19,12 @@ class FusedLinear:
     outputs: dict[str, int]  # By the projection's Hugging Face name.
     groups: int = 1
 
-    def fuse(self, projections: list[Tensor]) -> Tensor:
-        """Join tensors of shape [..., one projection's outputs] in Megatron's order."""
-        if len(projections) == 1:
-            return projections[0]
-        return torch.cat([x.unflatten(-1, (self.groups, -1)) for x in projections], -1).flatten(-2)
+    def spans(self, projection: str) -> list[slice]:
+        """Where the projection's outputs lie among the layer's: one equal span for each group."""
+        widths = [outputs // self.groups for outputs in self.outputs.values()]
+        place = list(self.outputs).index(projection)
+        starts = [group * sum(widths) + sum(widths[:place]) for group in range(self.groups)]
+        return [slice(start, start + widths[place]) for start in starts]
 
 
 def linears(shape: Architecture) -> Iterator[FusedLinear]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from faraday.trainer.layout import FusedLinear
 
@@ -20,27 +22,55 @@ class Projection(nn.Module):
         self.B = nn.Parameter(torch.zeros(outputs, rank))
         self.scale = scale
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(F.linear(x, self.A.to(x.dtype)) * self.scale, self.B.to(x.dtype))
-
     def merged_into(self, weight: Tensor) -> Tensor:
         a, b = self.A.detach().to(weight.device), self.B.detach().to(weight.device)
         return weight.float().addmm(b, a, alpha=self.scale).to(weight.dtype)
 
 
 class _AdaptedLinear(nn.Module):
-    def __init__(self, base: nn.Module, layout: FusedLinear, projections: list[Projection]) -> None:
+    def __init__(self, base: nn.Module, layout: FusedLinear, projections: dict[str, Projection]) -> None:
         super().__init__()
         self.base = base
-        self.layout = layout
-        self.projections = nn.ModuleList(projections)
+        self.projections = nn.ModuleList(projections.values())
         self.enabled = True
+        self._updates = [(projection, layout.spans(name)) for name, projection in projections.items()]
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """`x` is [tokens, 1, inputs]."""
         output, bias = self.base(x)
-        if self.enabled:
-            output = output + self.layout.fuse([projection(x) for projection in self.projections])
+        if not self.enabled:
+            return output, bias
+        if output._is_view():  # As a row-parallel layer's is. Autograd forbids changing it in place.
+            output = output.clone()
+        all_a = torch.cat([projection.A * projection.scale for projection, _ in self._updates])
+        codes = F.linear(x[:, 0], all_a.to(x.dtype)).chunk(len(self._updates), dim=-1)
+        for code, (projection, spans) in zip(codes, self._updates, strict=True):
+            output = _AddToSpans.apply(output, code, projection.B.to(x.dtype), spans)
         return output, bias
+
+
+class _AddToSpans(torch.autograd.Function):
+    """Adds code · Bᵀ to one projection's spans of a fused output, in place.
+
+    Plain autograd would copy the whole output for each projection, which costs more than LoRA's arithmetic.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, code: Tensor, b: Tensor, spans: list[slice]) -> Tensor:
+        for span, rows in zip(spans, b.chunk(len(spans)), strict=True):
+            output[:, 0, span].addmm_(code, rows.T)
+        ctx.mark_dirty(output)
+        ctx.save_for_backward(code, b)
+        ctx.spans = spans
+        return output
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        code, b = ctx.saved_tensors
+        pieces = [grad[:, 0, span] for span in ctx.spans]
+        own = pieces[0] if len(pieces) == 1 else torch.cat(pieces, dim=-1)
+        return grad, own @ b, own.T @ code, None
 
 
 class Adapter:
@@ -57,7 +87,7 @@ class Adapter:
                 name: Projection(linear.inputs, outputs, rank, alpha / rank, random)
                 for name, outputs in linear.outputs.items()
             }
-            layer = _AdaptedLinear(model.get_submodule(linear.path), linear, [*projections.values()])
+            layer = _AdaptedLinear(model.get_submodule(linear.path), linear, projections)
             model.set_submodule(linear.path, layer.to(model.get_parameter(f"{linear.path}.weight").device))
             self.projections |= projections
             self._layers.append(layer)

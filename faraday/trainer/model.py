@@ -26,7 +26,6 @@ class Decoder(mcore.GPTModel):  # type: ignore[misc]
     ) -> None:
         layer = mcore.get_gpt_layer_local_spec(qk_layernorm=shape.qk_norm, normalization="RMSNorm")
         layer.submodules.self_attention.submodules.core_attention = _PackedAttention
-        layer.submodules.mlp.module = _LeanMLP
         if recompute:
             layer.module = _RecomputedLayer
         super().__init__(
@@ -38,6 +37,8 @@ class Decoder(mcore.GPTModel):  # type: ignore[misc]
             position_embedding_type="rope",
         )
         self.rotary_pos_emb = _Rotary(shape, device)
+        for block in self.decoder.layers:
+            block.mlp = _LeanMLP(block.mlp)
         self.to(device, dtype).requires_grad_(False)
 
     @property
@@ -113,8 +114,12 @@ class _PackedAttention(nn.Module):
         return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)[0].transpose(0, 1)
 
 
-class _LeanMLP(mcore.MLP):  # type: ignore[misc]
+class _LeanMLP(nn.Module):
     """SwiGLU that keeps only its input for the backward pass. Megatron's fused one needs a C++ compiler."""
+
+    def __init__(self, mlp: Any) -> None:
+        super().__init__()
+        self.linear_fc1, self.linear_fc2 = mlp.linear_fc1, mlp.linear_fc2
 
     def forward(self, x: Tensor, **_: Any) -> Any:
         gate_up, _bias = self.linear_fc1(x)

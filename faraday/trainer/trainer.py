@@ -1,5 +1,6 @@
 """The trainer: takes tokens with their advantages, and moves the adapter one optimiser step."""
 
+import atexit
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -40,6 +41,8 @@ class Trainer:
             self._parameters = list(self._adapter.parameters().values())
             self._optimizer = torch.optim.Adam(self._parameters, spec.lr, spec.betas, spec.eps, fused=True)
             self._resources = resources.pop_all()
+        self._closed = False
+        atexit.register(self._resources.close)
 
     def step(self, sequences: Sequence[ScoredSequence]) -> dict[str, float]:
         """One step of the learning rule. Returns its metrics, all finite, as they were before the update.
@@ -130,25 +133,35 @@ class Trainer:
 
     def save(self, folder: Path) -> None:
         """Write a PEFT adapter and Adam's state into an empty folder."""
+        self._require_open()
         require_empty(folder)
         checkpoint.save(folder, self._adapter, self._optimizer, self.spec.model)
 
     def load(self, folder: Path) -> None:
         """Take the adapter and Adam's state from `folder`. Adam starts afresh if it holds only an adapter."""
+        self._require_open()
         checkpoint.load(folder, self._adapter, self._optimizer)
 
     def export_merged(self, folder: Path) -> None:
         """Write a standalone Hugging Face model into an empty folder, in the base's stored dtype."""
+        self._require_open()
         require_empty(folder)
         self._base.export_merged(self._adapter, folder)
 
     def close(self) -> None:
         """Free the weights and leave the process groups. Closing twice does no harm."""
+        self._closed = True
         self._optimizer.state.clear()
         self._model.to_empty(device="meta")
         self._resources.close()
+        atexit.unregister(self._resources.close)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise RuntimeError("the trainer is closed")
 
     def _micro_batches(self, sequences: Sequence[TokenSequence]) -> Iterator[MicroBatch]:
+        self._require_open()
         vocab_size = self._base.shape.vocab_size
         for i, sequence in enumerate(sequences):
             if sequence.ids and not 0 <= min(sequence.ids) <= max(sequence.ids) < vocab_size:

@@ -1,0 +1,155 @@
+"""The trainer computes what transformers and PEFT compute."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import snapshot_download
+from transformers import AutoTokenizer
+
+from faraday.algorithm import policy_loss
+from faraday.trainer.spec import TokenSequence
+from tests.support.tiny_models import save_tiny_model
+from tests.trainer import oracle
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 6.0,
+    "low_freq_factor": 1.5,
+    "high_freq_factor": 5.0,
+    "original_max_position_embeddings": 128,
+}
+MODELS = {
+    "llama": ("llama", {}),
+    "llama3": ("llama", {"tie_word_embeddings": True, "rope_parameters": LLAMA3_ROPE, "rms_norm_eps": 1e-2}),
+    "llama-mha": ("llama", {"num_key_value_heads": 4}),
+    "qwen3": ("qwen3", {"rms_norm_eps": 1e-2}),
+    "qwen3-tied": ("qwen3", {"tie_word_embeddings": True, "num_key_value_heads": 1}),
+}
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@pytest.fixture
+def pair(start, tmp_path):
+    """Makes a trainer and a PEFT model with the same random base and adapter."""
+
+    def pair(name, **settings):
+        architecture, overrides = MODELS[name]
+        folder = save_tiny_model(tmp_path / "model", architecture, **overrides)
+        model = oracle.with_random_adapter(folder)
+        model.save_pretrained(tmp_path / "adapter")
+        trainer = start(folder, **{"max_grad_norm": math.inf, "device": DEVICE} | settings)
+        trainer.load(tmp_path / "adapter")
+        return trainer, model
+
+    return pair
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *[(name, {}) for name in MODELS],
+        ("llama", {"temperature": 0.6}),
+        ("llama", {"micro_batch_tokens": 1}),
+        ("qwen3", {"micro_batch_tokens": 64, "recompute": True}),
+        ("qwen3", {"clip_low": 0.4, "clip_high": 0.1, "icepop": (0.5, 2.0), "kl_coef": 0.5}),
+    ],
+)
+def test_a_step_matches_in_fp32(pair, saved, name, settings):
+    trainer, model = pair(name, **settings)
+    sequences = oracle.random_sequences()
+    temperature = settings.get("temperature", 1.0)
+    logprobs, entropies = oracle.reference(model, sequences, temperature)
+    with torch.no_grad(), model.disable_adapter():
+        base, _ = oracle.reference(model, sequences, temperature)
+    assert (logprobs - base).abs().mean() > 0.05
+    assert (oracle.flat(trainer.logprobs(sequences, adapter=False)) - base).abs().max() < 2e-5
+    assert (oracle.flat(trainer.logprobs(sequences)) - logprobs).abs().max() < 2e-5
+
+    batch = oracle.scored(sequences, trainer.logprobs(sequences))
+    sampler, advantages = (
+        oracle.flat(s.sampler_logprobs for s in batch),
+        oracle.flat(s.advantages for s in batch),
+    )
+    rule = {key: settings[key] for key in settings.keys() & {"clip_low", "clip_high", "icepop", "kl_coef"}}
+    expected = policy_loss(logprobs, sampler, base, advantages, total_tokens=len(logprobs), **rule)
+    expected.loss.backward()
+    gradients = oracle.peft_gradients(model)
+    assert expected.clip_fraction > 0
+    assert expected.masked_fraction > 0
+
+    assert trainer.step(batch) == pytest.approx(
+        {
+            "loss/total": expected.loss.item(),
+            "loss/clip_fraction": expected.clip_fraction.item(),
+            "loss/non_finite_tokens": 0,
+            "icepop/masked_fraction": expected.masked_fraction.item(),
+            "policy/entropy": entropies.mean().item(),
+            "policy/kl": expected.kl.item(),
+            "sampler/js_divergence": expected.js_divergence.item(),
+            "sampler/logprob_gap": expected.logprob_gap.item(),
+            "optim/grad_norm": torch.nn.utils.get_total_norm(gradients.values()).item(),
+            "optim/skipped": 0,
+            "tokens/policy": 82,
+            "tokens/total": 166,
+        },
+        rel=1e-4,
+    )
+    assert oracle.worst_relative_error(oracle.first_gradients(saved(trainer)), gradients) < 2e-5
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_bf16_stays_close(pair, saved, name):
+    trainer, model = pair(name, dtype="bf16")
+    sequences = oracle.random_sequences()
+    logprobs, _ = oracle.reference(model, sequences)
+    (-logprobs.mean()).backward()
+    assert 1e-4 < (oracle.flat(trainer.logprobs(sequences)) - logprobs).abs().max() < 0.05
+    trainer.imitate(sequences, lr=1e-3)
+    gradients = oracle.first_gradients(saved(trainer))
+    assert {x.dtype for x in gradients.values()} == {torch.float32}
+    assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 0.05
+
+
+def test_imitation_follows_clipped_adam_on_cross_entropy(pair):
+    trainer, model = pair("qwen3", temperature=0.6, betas=(0.8, 0.9), eps=1e-4, max_grad_norm=0.3)
+    sequences = oracle.random_sequences()
+    adam = torch.optim.Adam(model.parameters(), lr=3e-3, betas=(0.8, 0.9), eps=1e-4)
+    for _ in range(4):
+        adam.zero_grad()
+        loss = -oracle.reference(model, sequences)[0].mean()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 0.3)
+        adam.step()
+        assert norm > 0.3
+        expected = {"loss/total": loss.item(), "optim/grad_norm": norm.item()}
+        assert trainer.imitate(sequences, lr=3e-3) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_config_from_transformers_4_means_the_same(start, tmp_path):
+    save_tiny_model(tmp_path, rope_parameters=LLAMA3_ROPE, head_dim=12)
+    sequences = oracle.random_sequences()
+    expected, _ = oracle.reference(oracle.load_model(tmp_path), sequences)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["rope_scaling"] = config.pop("rope_parameters")
+    config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
+    del config["head_dim"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert (oracle.flat(start(tmp_path).logprobs(sequences)) - expected).abs().max() < 2e-5
+
+
+def test_the_real_smollm2(start):
+    folder = Path(
+        snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "*.safetensors"]
+        )
+    )
+    texts = ["Momentum speeds up descent along a narrow valley.", "Run five seeds, then plot the mean."]
+    tokens = AutoTokenizer.from_pretrained(folder)(texts).input_ids
+    sequences = [TokenSequence(ids, list(range(1, len(ids)))) for ids in tokens]
+    with torch.no_grad():
+        expected, _ = oracle.reference(oracle.load_model(folder), sequences)
+    assert (oracle.flat(start(folder).logprobs(sequences)) - expected).abs().max() < 2e-4
