@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pikepdf
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
-from pikepdf import Matrix
+from pikepdf import Matrix, Name
 
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box, display_matrix
@@ -44,9 +44,9 @@ def _check_caption(old: pdfium.PdfPage, new: pdfium.PdfPage, caption: str) -> No
     def letters(text: str) -> str:
         return re.sub(r"\W", "", unicodedata.normalize("NFKC", text)).casefold()
 
-    opening = letters(caption)[:40]
+    whole, before, after = letters(caption), letters(page_text(old)), letters(page_text(new))
     # A few words may as well be the plot's title.
-    if len(opening) >= 20 and opening in letters(page_text(old)) and opening not in letters(page_text(new)):
+    if len(whole) >= 20 and any(end in before and end not in after for end in (whole[:40], whole[-40:])):
         raise FaradayError("the box takes in the caption, which must stay in the paper. Make the box smaller")
 
 
@@ -133,5 +133,5 @@ def _check_file(redaction: Redaction) -> None:
         for item in dictionaries(pdf):
             if "/Thumb" in item or item.get("/Type") == "/EmbeddedFile":
                 raise FaradayError("a thumbnail or an attachment stays in the file")
-            if isinstance(item, pikepdf.Stream) and fingerprint(item) in redaction.banned:
-                raise FaradayError("an image of the figure stays in the file, since something else uses it")
+            if item.get("/Subtype") in (Name.Image, Name.Form) and fingerprint(item) in redaction.banned:
+                raise FaradayError("a graphic of the figure stays in the file, since something else uses it")

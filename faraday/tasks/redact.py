@@ -12,7 +12,7 @@ from faraday.tasks.box import UNIT, Box
 from faraday.tasks.content.erase import erase
 from faraday.tasks.content.leftovers import drop_hiding_places, drop_unused_resources
 from faraday.tasks.content.marks import Drawing, Mark, page_matrix, trace
-from faraday.tasks.content.pixels import blank_pixels
+from faraday.tasks.content.pixels import blank_pixels, white_outside
 from faraday.tasks.content.program import fingerprint
 
 MARGIN = 2.0  # points by which a mark may stick out of the box and still be the figure's
@@ -68,8 +68,7 @@ def redact(paper: bytes, page: int, box: Box) -> Redaction:
         if "/ID" in pdf.trailer:
             del pdf.trailer.ID
         pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
-    images = {mark.source for mark in [*figure, *cut_images] if mark.image is not None and not mark.hidden}
-    banned = (images & sources) - {mark.source for mark in shown_copies}
+    banned = sources - {mark.source for mark in shown_copies}
     cropped = [m.extent for m in [*figure, *copies] if m.kind == "text" and not m.extent.within(m.clip)]
     return Redaction(file.getvalue(), frozenset(banned), tuple(m.shown for m in crossing), tuple(cropped))
 
@@ -82,7 +81,11 @@ def _belongs(mark: Mark, box: Box) -> bool:
         return mark.extent.within(roomy)
     if mark.hidden:  # what the author cropped off the figure
         return mark.clip.touches(box) or mark.extent.touches(box)
-    return mark.shown.within(roomy) and mark.shown.centre.within(box)
+    if not mark.shown.centre.within(box):
+        return False
+    if mark.shown.within(roomy):
+        return True
+    return mark.image is not None and mark.shown.area > 0 and white_outside(mark.image, _region(mark, roomy))
 
 
 def _paints(mark: Mark) -> bool:

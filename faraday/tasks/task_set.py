@@ -60,13 +60,16 @@ def content_hash(tasks: Iterable[Task]) -> str:
 
 def make_task(root: Path, fields: Mapping[str, Any], where: str) -> Task:
     """The task that these fields describe in the set at `root`. An error starts with `where`."""
-    version = fields.get("format")
+    version = fields.get("format") or 1
+    if isinstance(version, str) and version.isdecimal():
+        version = int(version)
     if isinstance(version, int | float) and version > FORMAT:
         raise FaradayError(
             f"{where}: the task has format {version}, and this Faraday reads format {FORMAT}. Upgrade it."
         )
     try:
-        return Task.model_validate({**fields, "folder": root.absolute() / str(fields.get("id")).strip()})
+        folder = root.absolute() / str(fields.get("id")).strip()
+        return Task.model_validate({**fields, "format": version, "folder": folder})
     except ValidationError as error:
         faults = "; ".join(
             f"{e['loc'][0]} is missing"

@@ -123,6 +123,13 @@ def test_a_bad_pdf_writes_nothing(paper, fault, message):
     assert not paper.out.exists()
 
 
+def test_a_box_that_takes_the_last_line_of_a_caption_above_is_refused(paper):
+    lines = ["Figure 2: A caption that stands above its figure, and", "ends in a second line."]
+    paper.page(text(100, 305, lines[0]) + text(100, 290, lines[1]) + CURVE)
+    with pytest.raises(FaradayError, match="takes in the caption"):
+        paper.add(page=3, caption=" ".join(lines))
+
+
 def test_a_pdf_that_opens_without_a_password_is_accepted(paper):
     paper.save(encryption=pikepdf.Encryption(user="", owner="b"))
     assert "Legend" not in paper_text(paper.add().paper)

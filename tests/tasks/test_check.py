@@ -21,7 +21,7 @@ def check(tmp_path, first, second=CURVE, banned=False, thumbnail=False):
     image = redacted.image("Im")
     redacted.page(first, **{"Thumb": image} if thumbnail else {})
     redacted.page(second)
-    after = redacted.save(compress_streams=False).read_bytes()
+    after = redacted.save().read_bytes()
     redaction = Redaction(after, frozenset([fingerprint(image)] if banned else []), (), ())
     return check_redaction(before, redaction, 1, Box(*BOX), CAPTION)
 
@@ -41,7 +41,7 @@ def test_a_true_redaction_passes(tmp_path):
         ({"first": PROSE + UNSEEN.format(20.2)}, "would move or go"),
         ({"first": REST.replace(CAPTION, "")}, "caption"),
         ({"first": REST, "second": ""}, "page 2"),
-        ({"first": REST, "banned": True}, "an image of the figure stays"),
+        ({"first": REST, "banned": True}, "a graphic of the figure stays"),
         ({"first": REST, "thumbnail": True}, "thumbnail"),
     ],
 )

@@ -103,6 +103,17 @@ def test_a_figure_that_the_paper_shows_twice_is_refused(paper, figure):
     assert not paper.out.exists()
 
 
+@pytest.mark.parametrize(("name", "figure"), [("/Plot", "/Plot Do"), ("/Im", FILL_BOX)])
+def test_a_figure_that_something_else_holds_on_to_is_refused(paper, name, figure):
+    paper.form("Plot", CURVE)
+    paper.image("Im")
+    paper.page(PROSE + figure)
+    paper.pdf.Root.PrivateCopy = paper.resources.XObject[name]
+    paper.save(compress_streams=False)
+    with pytest.raises(FaradayError, match="stays in the file"):
+        paper.add()
+
+
 def test_a_clipped_image_goes_with_its_mask(paper):
     mask = paper.image("Mask")
     image = paper.image("Im", SMask=mask)
@@ -117,6 +128,14 @@ def test_an_image_of_two_figures_loses_this_ones_pixels(paper):
     paper.page("100 100 200 180 re W n 200 0 0 400 100 100 cm /Im Do")
     task = assert_removed(paper, *(pixels[row * 40 : row * 40 + 40] for row in range(20)))
     assert np.array_equal(picture(task.paper, 2), picture(paper.path, 2))
+
+
+def test_an_image_goes_whole_if_the_box_leaves_out_only_its_margin(paper):
+    pixels = np.full((40, 40), 255, np.uint8)
+    pixels[10:30, 10:30] = 0
+    paper.image("Im", pixels.tobytes())
+    paper.page("q 300 0 0 300 50 50 cm /Im Do Q " + PROSE)
+    assert_removed(paper, b"/Subtype /Image")
 
 
 def scan(kind):

@@ -32,7 +32,7 @@ def folder(tmp_path):
 def test_files_as_people_save_them_give_the_same_set(folder):
     tasks = load_tasks(folder)
     digest = content_hash(tasks)
-    first = line("a", split=" Train", year="2020", page="1", format=1, note="a\u2028b")
+    first = line("a", split=" Train", year="2020", page="1", format="1", note="a\u2028b")
     write(folder, f"\ufeff{first}\r", " \r", line("b", year=2020.0) + "\r", "")
     (folder / "a" / "caption.md").write_bytes("\ufeffLoss\r\nby step\r\n\r\n".encode())
     assert load_tasks(folder) == tasks

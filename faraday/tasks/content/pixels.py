@@ -6,12 +6,26 @@ from typing import cast
 import numpy as np
 import pikepdf
 from pikepdf import Name, Object
+from PIL import Image
 
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 
 MAX_PIXELS = 100_000_000
+_WHITE = 240  # of 255, to allow for JPEG's ringing
+_UNREADABLE = (pikepdf.PikepdfError, NotImplementedError, OSError)
 _SPACES = {"L": Name.DeviceGray, "RGB": Name.DeviceRGB, "CMYK": Name.DeviceCMYK}
+
+
+def white_outside(image: Object, region: Box) -> bool:
+    """Whether all but a region of the image's unit square is an empty margin."""
+    try:
+        picture = pikepdf.PdfImage(cast(pikepdf.Stream, image)).as_pil_image().convert("RGBA")
+    except _UNREADABLE:
+        return False
+    grey = np.array(Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("L"))
+    grey[_slices(region, *picture.size)] = 255
+    return bool(grey.min() >= _WHITE)
 
 
 def blank_pixels(image: Object, region: Box) -> None:
@@ -33,15 +47,17 @@ def blank_pixels(image: Object, region: Box) -> None:
     rows = np.unpackbits(rows, axis=1) if packed else rows.copy()
     pixels = rows[:, : rows.shape[1] // width * width].reshape(height, width, -1)  # a view, without padding
 
-    part = pixels[
-        math.floor((1 - region.y1) * height) : math.ceil((1 - region.y0) * height),
-        math.floor(region.x0 * width) : math.ceil(region.x1 * width),
-    ]
+    part = pixels[_slices(region, width, height)]
     # The commonest value is the background, whatever the colour space makes of it.
     sample = part[:: len(part) // 100 + 1].reshape(-1, part.shape[2])
     values, counts = np.unique(sample, axis=0, return_counts=True)
     part[:] = values[counts.argmax()]
     image.write((np.packbits(rows, axis=1) if packed else rows).tobytes())
+
+
+def _slices(region: Box, width: int, height: int) -> tuple[slice, slice]:
+    rows = slice(math.floor((1 - region.y1) * height), math.ceil((1 - region.y0) * height))
+    return rows, slice(math.floor(region.x0 * width), math.ceil(region.x1 * width))
 
 
 def _decode(image: Object) -> bytes:
@@ -53,7 +69,7 @@ def _decode(image: Object) -> bytes:
         picture = pikepdf.PdfImage(cast(pikepdf.Stream, image)).as_pil_image(
             apply_decode_array=False, apply_mask=False
         )
-    except (pikepdf.PikepdfError, NotImplementedError, OSError) as error:
+    except _UNREADABLE as error:
         raise FaradayError(
             f"the box covers part of an image that can't be edited ({error}). Take in all of it"
         ) from None

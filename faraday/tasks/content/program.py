@@ -23,8 +23,12 @@ def instruction(operator: str, *operands: Any) -> ContentStreamInstruction:
 
 
 def fingerprint(stream: Object) -> str:
-    """Names a stream by its content, since a paper may embed one graphic twice."""
-    return hashlib.sha256(stream.read_raw_bytes()).hexdigest()
+    """Names a stream by its content, since a paper may embed one graphic twice and saving may compress it."""
+    try:
+        content = stream.read_bytes()
+    except pikepdf.PdfError:  # an image format, such as JPEG, that saving leaves as it is
+        content = stream.read_raw_bytes()
+    return hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
