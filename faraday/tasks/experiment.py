@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from faraday.errors import FaradayError
 
 POINTS = 24  # along the x axis, at any scale
+CPU_SECONDS = 2  # what one run of an experiment may use, all methods and seeds together
 
 
 class Figure(BaseModel):

@@ -1,0 +1,44 @@
+"""The `faraday` command. Each subcommand is a module here with a `main(argv)`."""
+
+import sys
+from importlib import import_module
+from importlib.metadata import version
+
+from faraday.errors import FaradayError
+
+_COMMANDS = {
+    "train": "train a policy by reinforcement learning, or resume a run",
+    "warm-start": "teach a model the tool format from recorded episodes",
+    "tasks": "cut tasks from papers, and list a task set",
+}
+_USAGE = "\n".join(
+    [
+        "usage: faraday COMMAND [ARGUMENTS]\n",
+        *(f"  {name:12}{purpose}" for name, purpose in _COMMANDS.items()),
+        "\nStart with: faraday train recipe=stage_iv profile=laptop",
+    ]
+)
+
+
+def main(argv: list[str] | None = None) -> int:
+    match sys.argv[1:] if argv is None else argv:
+        case [] | ["-h" | "--help"]:
+            print(_USAGE)
+        case ["--version"]:
+            print(version("faraday"))
+        case [command, *arguments] if command in _COMMANDS:
+            try:
+                import_module(f"faraday.cli.{command.replace('-', '_')}").main(arguments)
+            except FaradayError as error:
+                print(f"faraday: {error}", file=sys.stderr)
+                return 1
+            except KeyboardInterrupt:
+                print(
+                    "\nfaraday: interrupted. The same command goes on from what was finished.",
+                    file=sys.stderr,
+                )
+                return 130
+        case [unknown, *_]:
+            print(f"faraday: there is no command {unknown!r}.\n\n{_USAGE}", file=sys.stderr)
+            return 2
+    return 0

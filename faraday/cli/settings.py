@@ -1,0 +1,19 @@
+"""The arguments that every command with settings shares."""
+
+import argparse
+
+
+def settings_parser(command: str, description: str, example: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=f"faraday {command}", description=description, epilog=f"Example: faraday {command} {example}"
+    )
+    parser.add_argument(
+        "settings",
+        nargs="*",
+        metavar="key=value",
+        help="recipe=NAME, profile=NAME, and any setting to override",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="print the resolved settings and start nothing"
+    )
+    return parser

@@ -1,0 +1,32 @@
+"""`faraday warm-start`."""
+
+from pathlib import Path
+
+from faraday.cli.settings import settings_parser
+from faraday.config.resolve import resolve, to_yaml
+from faraday.errors import FaradayError
+from faraday.orchestrator.launch import launch_warm_start
+from faraday.orchestrator.models import copy_model
+from faraday.orchestrator.progress import Progress
+
+
+def main(argv: list[str]) -> None:
+    parser = settings_parser(
+        "warm-start",
+        "Train a model to imitate recorded episodes, and write it with the adapter merged.",
+        "profile=laptop warm_start.episodes=RUN warm_start.min_reward=0.8 --out MODEL",
+    )
+    parser.add_argument("--out", type=Path, help="a new folder for the model, besides the cache")
+    args = parser.parse_intermixed_args(argv)
+    settings = resolve(["recipe=stage_i", *args.settings])  # the stages share their model and adapter shape
+    if args.dry_run:
+        print(to_yaml(settings), end="")
+        return
+    if args.out and args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
+        raise FaradayError(f"{args.out} already exists. Give --out a new folder.")
+    progress = Progress()
+    model = launch_warm_start(settings, progress)
+    if args.out:
+        copy_model(model, args.out.absolute())
+        model = args.out
+    progress.say(f"Model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")

@@ -1,0 +1,72 @@
+"""A Ray cluster of our own on this machine, which talks to nothing but loopback."""
+
+import logging
+import os
+import secrets
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+from faraday.config.places import cache_folder
+
+_OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; weights go by file
+
+
+@contextmanager
+def embedded_ray(gpus: int) -> Iterator[None]:
+    """Start Ray, and end all its processes on the way out. Ray ends them too if this process is killed."""
+    # Ray reads these when it's imported, and its processes inherit them.
+    os.environ.setdefault(
+        "RAY_AUTH_TOKEN", secrets.token_hex(32)
+    )  # other users of the machine share loopback
+    os.environ.update(
+        RAY_AUTH_MODE="token",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray finds its address by way of a public one, and binds that
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+        RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",
+    )
+    import ray
+
+    others = set(psutil.Process().children(recursive=True))
+    # A short path of its own, since Ray makes Unix sockets in it.
+    with tempfile.TemporaryDirectory(prefix="faraday-ray-", dir="/tmp", ignore_cleanup_errors=True) as home:
+        # Without this file in its home, Ray asks the cloud metadata address where it runs, even with
+        # usage statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        inherited = {"HOME": home, "XDG_CACHE_HOME": str(cache_folder().parent), "HF_HUB_OFFLINE": "1"}
+        try:
+            with mock.patch.dict(os.environ, inherited):
+                ray.init(
+                    address="local",
+                    num_cpus=0,  # actors set their own threads, and Ray would start an idle worker for each CPU
+                    num_gpus=gpus,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=home,
+                )
+            yield
+        finally:
+            # Ray leaves its workers, and so their sandboxes, to notice that it's gone.
+            ours = set(psutil.Process().children(recursive=True)) - others
+            ray.shutdown()
+            for process in ours:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            _await_exit(ours)
+
+
+def _await_exit(processes: set[psutil.Process]) -> None:
+    """A zombie has ended, and in a container there may be no init to reap it."""
+    deadline = time.monotonic() + 10
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.02)

@@ -1,0 +1,1 @@
+"""The coding agents that a policy directs through `coding_agent.py`."""

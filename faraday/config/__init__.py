@@ -1,0 +1,1 @@
+"""Typed settings, and how a recipe, profiles and overrides become them."""

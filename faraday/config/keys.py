@@ -1,0 +1,60 @@
+"""Settings as dotted keys: which exist, and what each may be changed by."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+from faraday.config.settings import Section, Settings
+
+
+def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+KEYS = tuple(_keys(Settings))
+PRESETS = ("coder", "judge", "sampler", "sandbox")  # `coder=NAME` is short for `coder.name=NAME`
+
+_LEARNING_RULE = ("advantage.", "loss.", "train.staleness", "optim.max_grad_norm", "sampler.temperature")
+_LOGISTICS = (
+    "run.",
+    "train.steps",
+    "train.batch_minutes",
+    "rollout.slots",
+    "sampler.cache_tokens",
+    "trainer.micro_batch_tokens",
+    "trainer.recompute",
+    "sandbox.",
+)
+
+
+def is_learning_rule(key: str) -> bool:
+    """Whether only a recipe or an override may set this key, and no profile."""
+    return key.startswith(_LEARNING_RULE)
+
+
+def is_logistics(key: str) -> bool:
+    """Whether a run that resumes with this key changed is still the same run."""
+    return key.startswith(_LOGISTICS)
+
+
+def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def nearest(key: str) -> str:
+    """The real key that was most likely meant."""
+    key = key.lower()
+    known = [*KEYS, *PRESETS, "recipe", "profile"]
+    if "." not in key:
+        known = [k for k in known if k.endswith(f".{key}")] or known  # `lr` for `optim.lr`
+    return get_close_matches(key, known, n=1, cutoff=0)[0]

@@ -1,0 +1,149 @@
+"""From a command line to settings: the recipe, then each profile, then the overrides."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from faraday import shipped
+from faraday.config.keys import KEYS, PRESETS, flatten, is_learning_rule, is_logistics, nearest
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+
+_SHIPPED = {"recipe": shipped.RECIPES, "profile": shipped.RECIPES / "profiles"}
+
+
+@dataclass(frozen=True)
+class _Layer:
+    source: str
+    values: dict[str, Any]  # by dotted key
+
+
+def resolve(words: Sequence[str]) -> Settings:
+    """The settings that these `key=value` words ask for, with `run.dir` filled in."""
+    overrides = dict(map(_split, words))
+    recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
+    command_line = _checked("the command line", flatten(overrides))
+    if not isinstance(recipe, str):
+        raise FaradayError(f"Say what to learn with recipe=NAME or recipe=FILE. Names: {_names('recipe')}.")
+    recipe_layers = _read("recipe", recipe)
+    if profile is None:
+        # Resolved settings, such as a run's config.yaml, carry a format and already include their profile.
+        profile = [] if any("format" in layer.values for layer in recipe_layers) else "paper"
+    profiles = [str(name) for name in (profile if isinstance(profile, list) else [profile])]
+    profile_layers = [layer for name in profiles for layer in _read("profile", name)]
+    for layer in profile_layers:
+        if key := next(filter(is_learning_rule, layer.values), None):
+            raise FaradayError(
+                f"{layer.source} sets {key}, but a profile never changes the learning rule. "
+                "Set it in a recipe or on the command line."
+            )
+    settings = _validate([*recipe_layers, *profile_layers, command_line])
+    if settings.run.dir is not None:
+        return settings
+    name = "-".join([*(Path(name).stem for name in [recipe, *profiles]), _fingerprint(settings)])
+    run = settings.run.model_copy(update={"dir": Path("runs", name).absolute()})
+    return settings.model_copy(update={"run": run})
+
+
+def to_yaml(settings: Settings) -> str:
+    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def read_settings(path: Path) -> Settings:
+    """Settings that `to_yaml` wrote."""
+    return _validate([_checked(str(path), _load(path))], interpolate=False)
+
+
+def _split(word: str) -> tuple[str, Any]:
+    key, equals, text = word.partition("=")
+    if not equals or not key:
+        raise FaradayError(f"Settings are given as key=value, with no spaces around the =. Got {word!r}.")
+    key = key.lstrip("+")  # Hydra's mark for a key that the recipe doesn't mention
+    # Plain values stay text until Pydantic knows their type: YAML would read a folder named 010 as 8.
+    if text not in ("null", "~") and not text.startswith(("[", "{", "'", '"')):
+        return key, text
+    try:
+        return key, yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise FaradayError(f"The value of {key} has an unclosed bracket or quote: {text}") from None
+
+
+def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]:
+    """The layers of a recipe or profile, beginning with the one that it `extends`."""
+    beside = children[-1].parent if children else Path()
+    is_path = "/" in name or name.lower().endswith((".yaml", ".yml"))
+    path = (beside / Path(name).expanduser() if is_path else _SHIPPED[kind] / f"{name}.yaml").resolve()
+    if not path.is_file() and is_path:
+        raise FaradayError(f"The {kind} file {path} doesn't exist.")
+    if not path.is_file():
+        close = get_close_matches(name.lower(), _names(kind).split(", "), n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise FaradayError(f"There is no {kind} named {name!r}.{hint} Names: {_names(kind)}; or give a file.")
+    if path in children:
+        raise FaradayError(f"{path} extends itself.")
+    values = _load(path)
+    parent = values.pop("extends", None)
+    parents = _read(kind, str(parent), (*children, path)) if parent else []
+    return [*parents, _checked(str(path), values)]
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        tree = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig")))
+    except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise FaradayError(f"{path} can't be read as YAML in UTF-8: {error}") from None
+    if not isinstance(tree, dict):
+        raise FaradayError(f"{path} must hold `key: value` lines.")
+    return flatten(tree)
+
+
+def _checked(source: str, values: dict[str, Any]) -> _Layer:
+    values = {f"{key}.name" if key in PRESETS else key: value for key, value in values.items()}
+    for key in values:
+        if inner := [k for k in KEYS if k.startswith(f"{key}.")]:
+            raise FaradayError(f"{key} in {source} is a section. Its settings are {', '.join(inner)}.")
+        if key not in KEYS:
+            raise FaradayError(f"Unknown setting {key} in {source}. Did you mean {nearest(key)}?")
+    return _Layer(source, values)
+
+
+def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:
+    merged = OmegaConf.create({key.partition(".")[0]: {} for key in KEYS if "." in key})
+    sources = {key: layer.source for layer in layers for key in layer.values}
+    try:
+        for layer in layers:
+            for key, value in layer.values.items():
+                OmegaConf.update(merged, key, value)
+        return Settings.model_validate(OmegaConf.to_container(merged, resolve=interpolate))
+    except OmegaConfBaseException as error:
+        raise FaradayError(f"The settings can't be resolved: {str(error).splitlines()[0]}") from None
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+            message = fault["msg"].removeprefix("Value error, ")
+            if key in sources:
+                faults.append(f"{key}={fault['input']!r} in {sources[key]}: {message}.")
+            else:
+                faults.append(f"{key} must be set." if fault["type"] == "missing" else f"{message}.")
+        raise FaradayError("\n".join(faults)) from None
+
+
+def _fingerprint(settings: Settings) -> str:
+    """The same command finds its run again, and a different experiment gets a folder of its own."""
+    values = flatten(settings.model_dump(mode="json", exclude_defaults=True))
+    identity = {key: value for key, value in values.items() if not is_logistics(key)}
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _names(kind: str) -> str:
+    return ", ".join(sorted(path.stem for path in _SHIPPED[kind].glob("*.yaml")))

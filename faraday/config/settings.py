@@ -1,0 +1,185 @@
+"""Every setting, with its type and default. The published values are in the recipes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from faraday import shipped
+
+PRACTICE_SET = "builtin:practice"
+MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
+
+
+def _not_blank(value: Any) -> Any:
+    if value == "":
+        raise ValueError("a path can't be empty")
+    return value
+
+
+UserPath = Annotated[
+    Path, BeforeValidator(_not_blank), AfterValidator(lambda path: path.expanduser().absolute())
+]
+Text = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class RunSettings(Section):
+    dir: UserPath | None = None
+    scratch: UserPath | None = None
+    max_failure_rate: Share = 0.5
+
+    @property
+    def folder(self) -> Path:
+        assert self.dir is not None, "resolving the settings fills it in"
+        return self.dir
+
+
+class ModelSettings(Section):
+    name: Text
+    device: Literal["cpu", "cuda"] = "cuda"
+
+
+class LoraSettings(Section):
+    rank: PositiveInt = 128
+    alpha: PositiveFloat = 128
+
+
+class OptimSettings(Section):
+    lr: PositiveFloat
+    max_grad_norm: PositiveFloat = 1.0
+
+
+class AdvantageSettings(Section):
+    scale: Literal["loo_std", "group_std", "none"] = "loo_std"
+    std_floor: PositiveFloat = 0.05
+    max_abs: PositiveFloat = 5.0
+    credit: Literal["turn", "uniform"] = "turn"
+    max_credit: float = Field(10.0, ge=1)
+
+
+class LossSettings(Section):
+    clip_low: Share = 0.15
+    clip_high: float = Field(0.35, ge=0, allow_inf_nan=True)
+    icepop: tuple[Share, Annotated[float, Field(ge=1, allow_inf_nan=True)]] = (0.3, 4.0)
+    kl_coef: NonNegativeFloat = 3e-3
+
+
+class TrainSettings(Section):
+    steps: PositiveInt
+    tasks_per_step: PositiveInt = 10
+    group_size: int = Field(8, ge=MIN_GROUP)
+    staleness: NonNegativeInt = 3
+    batch_minutes: PositiveFloat = 240
+
+
+class TaskSettings(Section):
+    path: Text
+
+    @property
+    def folder(self) -> Path:
+        return (
+            shipped.PRACTICE_TASKS if self.path == PRACTICE_SET else Path(self.path).expanduser().absolute()
+        )
+
+
+class RolloutSettings(Section):
+    prompt: Literal["full", "short"] = "full"
+    minutes: PositiveFloat = 60
+    context_tokens: PositiveInt = 131_072
+    turn_tokens: PositiveInt = 16_384
+    output_chars: int = Field(20_000, ge=100)
+    slots: PositiveInt = 32
+
+
+class SamplerSettings(Section):
+    name: Literal["vllm", "in_process"] = "in_process"
+    precision: Literal["auto", "fp8", "bf16", "fp32"] = "auto"
+    temperature: PositiveFloat = 1.0
+    cache_tokens: PositiveInt = 262_144
+
+
+class TrainerSettings(Section):
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    micro_batch_tokens: PositiveInt = 16_384
+    recompute: bool = False
+
+
+class CoderSettings(Section):
+    name: Literal["codex", "practice"] = "codex"
+    model: Text | None = None
+
+
+class JudgeSettings(Section):
+    name: Literal["rubric", "evidence"] = "rubric"
+    model: Text | None = None
+    samples: PositiveInt = 3
+    minutes: PositiveFloat = 10
+
+
+class SandboxSettings(Section):
+    name: Literal["bubblewrap"] = "bubblewrap"
+    memory_mb: int = Field(16_384, ge=256)
+    processes: int = Field(512, ge=16)
+    file_mb: PositiveInt = 4096
+    archive_mb: PositiveInt = 64
+
+
+class EvalSettings(Section):
+    rollouts: NonNegativeInt = 8
+
+
+class WarmStartSettings(Section):
+    steps: NonNegativeInt = 0
+    batch_size: PositiveInt = 4
+    lr: PositiveFloat = 2e-3
+    episodes: UserPath | None = None
+    min_reward: Share | None = None
+    demonstrations: PositiveInt = 96
+
+
+class Settings(Section):
+    format: Literal[1] = 1
+    seed: int = Field(0, ge=0, lt=2**32)
+    init_from: UserPath | None = None
+    run: RunSettings = RunSettings()
+    model: ModelSettings
+    lora: LoraSettings = LoraSettings()
+    optim: OptimSettings
+    advantage: AdvantageSettings = AdvantageSettings()
+    loss: LossSettings = LossSettings()
+    train: TrainSettings
+    tasks: TaskSettings
+    rollout: RolloutSettings = RolloutSettings()
+    sampler: SamplerSettings = SamplerSettings()
+    trainer: TrainerSettings = TrainerSettings()
+    coder: CoderSettings = CoderSettings()
+    judge: JudgeSettings = JudgeSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    eval: EvalSettings = EvalSettings()
+    warm_start: WarmStartSettings = WarmStartSettings()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.sampler.cache_tokens < self.rollout.context_tokens:
+            raise ValueError("sampler.cache_tokens must hold at least one episode of rollout.context_tokens")
+        if self.train.batch_minutes < self.rollout.minutes + self.judge.minutes:
+            raise ValueError("train.batch_minutes must leave time for rollout.minutes and judge.minutes")
+        if self.warm_start.min_reward is not None and self.warm_start.episodes is None:
+            raise ValueError("warm_start.min_reward selects among warm_start.episodes, which is not set")
+        return self

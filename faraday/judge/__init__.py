@@ -1,0 +1,1 @@
+"""Judges, and the panel of samples that turns their verdicts into a reward."""

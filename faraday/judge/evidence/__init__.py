@@ -1,0 +1,1 @@
+"""The evidence judge: measurements, not a model. It scores practice tasks."""

@@ -1,0 +1,1 @@
+"""The training loop and the warm start. `loop.py` is the method; the rest serves it."""

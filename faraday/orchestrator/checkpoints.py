@@ -1,0 +1,36 @@
+"""Checkpoints, each stamped with the base model that it belongs to."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from faraday.cluster.roles import RemoteTrainer
+from faraday.errors import FaradayError
+from faraday.records.atomic import atomic_folder
+from faraday.records.run_folder import RunFolder
+
+_STAMP = "faraday.json"
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    run: RunFolder
+    model_hash: str
+
+    async def save(self, trainer: RemoteTrainer, step: int) -> Path:
+        with atomic_folder(self.run.checkpoint(step)) as draft:
+            await trainer.save(draft)
+            (draft / _STAMP).write_text(
+                json.dumps({"format": 1, "step": step, "model_hash": self.model_hash})
+            )
+        return self.run.checkpoint(step)
+
+    def check(self, checkpoint: Path) -> None:
+        """An adapter loads onto any base of its shape without complaint, and is then meaningless."""
+        stamp = checkpoint / _STAMP
+        if stamp.exists() and json.loads(stamp.read_bytes())["model_hash"] != self.model_hash:
+            base = json.loads((checkpoint / "adapter_config.json").read_bytes())["base_model_name_or_path"]
+            raise FaradayError(
+                f"{checkpoint} was trained on another base model. "
+                f"To use its own, add model.name={base} warm_start.steps=0."
+            )

@@ -1,0 +1,67 @@
+"""Getting a batch's groups from the worker, within one deadline."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from faraday.cluster.assignment import Assignment
+from faraday.cluster.roles import RemoteWorker
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.orchestrator.progress import Progress
+from faraday.records.rollout import Group, Rollout
+from faraday.records.run_folder import RunFolder
+from faraday.records.task import Task
+from faraday.sampler.protocol import Sampler
+
+
+@dataclass(frozen=True)
+class Collector:
+    settings: Settings
+    run: RunFolder
+    worker: RemoteWorker
+    sampler: Sampler
+    progress: Progress
+
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int) -> list[Group]:
+        """A group for each task. Rollouts that failed or missed the deadline are in it, with no reward."""
+        deadline = asyncio.get_running_loop().time() + 60 * self.settings.train.batch_minutes
+        pending = [
+            asyncio.create_task(self._rollout(task, step, index, deadline))
+            for task in tasks
+            for index in range(group_size)
+        ]
+        try:
+            rollouts = await asyncio.gather(*pending)
+        finally:
+            for rollout in pending:
+                rollout.cancel()
+        self._stop_if_failing(rollouts, step)
+        return [Group(task, rollouts[i * group_size : (i + 1) * group_size]) for i, task in enumerate(tasks)]
+
+    async def _rollout(self, task: Task, step: int, index: int, deadline: float) -> Rollout:
+        folder = self.run.rollout(task.split, step, task.id, index)
+        rollout = folder.read()
+        if not rollout.verdicts:  # otherwise it was finished before the run was interrupted
+            job = Assignment(
+                task, folder, seed=f"{self.settings.seed}/{step}/{task.id}/{index}", priority=step
+            )
+            try:
+                async with asyncio.timeout_at(deadline):
+                    rollout = await self.worker.roll_out(job, self.sampler)
+            except TimeoutError:
+                rollout = Rollout(failure="it was unfinished after train.batch_minutes")
+        self.progress.advance()
+        return rollout
+
+    def _stop_if_failing(self, rollouts: list[Rollout], step: int) -> None:
+        causes = Counter(rollout.failure for rollout in rollouts if rollout.failure)
+        if causes.total() > self.settings.run.max_failure_rate * len(rollouts) or causes.total() == len(
+            rollouts
+        ):
+            cause, count = causes.most_common(1)[0]
+            raise FaradayError(
+                f"{causes.total()} of {len(rollouts)} rollouts for step {step} got no verdict, which is past "
+                f"run.max_failure_rate. For {count} of them, {cause}\nMend that, and the same command resumes."
+            )

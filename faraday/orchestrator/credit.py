@@ -1,0 +1,55 @@
+"""From judged groups to an advantage for every token that the policy wrote."""
+
+from statistics import fmean
+
+from faraday.algorithm import leave_one_out, turn_credit
+from faraday.config.settings import MIN_GROUP, AdvantageSettings
+from faraday.records.episode import TurnTokens
+from faraday.records.rollout import Group, Rollout
+from faraday.records.run_folder import Metrics
+from faraday.trainer.spec import ScoredSequence
+
+
+def assign_credit(groups: list[Group], rule: AdvantageSettings) -> tuple[list[ScoredSequence], Metrics]:
+    usable = [group for group in groups if len(group.rewards) >= MIN_GROUP]
+    sequences, advantages, capped = [], [], []
+    for group in usable:
+        rewards = [rollout.reward for rollout in group.rollouts]
+        leads = leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
+        for rollout, advantage in zip(group.rollouts, leads, strict=True):
+            # A rollout whose time ran out before its first token still counts in its siblings' baseline.
+            if advantage is None or not (turns := rollout.turn_tokens):
+                continue
+            credit = _credit(rollout, turns, rule)
+            sequences.append(_sequence(turns, [advantage * min(share, rule.max_credit) for share in credit]))
+            advantages.append(advantage)
+            capped += [share > rule.max_credit for share in credit]
+    return sequences, {
+        "advantage/mean": fmean(advantages or [0]),
+        "advantage/mean_abs": fmean(map(abs, advantages or [0])),
+        "credit/capped_fraction": fmean(capped or [0]),
+        "groups/skipped": len(groups) - len(usable),
+        "groups/tied": sum(len(set(group.rewards)) == 1 for group in usable),
+    }
+
+
+def _credit(rollout: Rollout, turns: list[TurnTokens], rule: AdvantageSettings) -> list[float]:
+    if rule.credit == "uniform":
+        return [1.0] * len(turns)
+    return turn_credit(
+        [verdict.turn_weights for verdict in rollout.verdicts], [len(turn.ids) for turn in turns]
+    )
+
+
+def _sequence(turns: list[TurnTokens], turn_advantages: list[float]) -> ScoredSequence:
+    ids: list[int] = []
+    positions: list[int] = []
+    logprobs: list[float] = []
+    advantages: list[float] = []
+    for turn, advantage in zip(turns, turn_advantages, strict=True):
+        ids += turn.prompt_ids
+        positions += range(len(ids), len(ids) + len(turn.ids))
+        ids += turn.ids
+        logprobs += turn.logprobs
+        advantages += [advantage] * len(turn.ids)
+    return ScoredSequence(ids, positions, logprobs, advantages)

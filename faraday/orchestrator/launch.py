@@ -1,0 +1,39 @@
+"""Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
+
+import asyncio
+from pathlib import Path
+
+from faraday.cluster.embedded import embedded_ray
+from faraday.config.settings import Settings
+from faraday.orchestrator.models import fetch_model
+from faraday.orchestrator.preflight import check_training, check_warm_start, count_gpus
+from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.provenance import record_settings
+from faraday.records.run_folder import RunFolder
+from faraday.sandbox import scratch_folder
+
+# The modules that use actors import Ray, so they are imported once `embedded_ray` has set its environment.
+
+
+def launch_training(settings: Settings, progress: Progress) -> RunFolder:
+    check_training(settings)
+    run, gpus = RunFolder(settings.run.folder), count_gpus(settings)
+    model = run.base_model if run.base_model.exists() else fetch_model(settings)
+    with run.claimed():
+        record_settings(run, settings)
+        done = len(run.metrics())
+        progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
+        with scratch_folder(settings.run.scratch) as scratch, embedded_ray(gpus):
+            from faraday.orchestrator.training import train
+
+            asyncio.run(train(settings, model, scratch, gpus, progress))
+    return run
+
+
+def launch_warm_start(settings: Settings, progress: Progress) -> Path:
+    check_warm_start(settings)
+    model, gpus = fetch_model(settings), count_gpus(settings)
+    with scratch_folder(settings.run.scratch) as scratch, embedded_ray(gpus):
+        from faraday.orchestrator.warm_start import warm_start
+
+        return asyncio.run(warm_start(settings, model, scratch, gpus, progress))

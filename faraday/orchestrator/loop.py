@@ -1,0 +1,64 @@
+"""The training loop. Version v is the adapter after v steps, and batch n trains version n into n + 1."""
+
+import asyncio
+import time
+
+from faraday.cluster.roles import RemoteTrainer
+from faraday.config.settings import Settings
+from faraday.orchestrator.checkpoints import Checkpoints
+from faraday.orchestrator.collector import Collector
+from faraday.orchestrator.credit import assign_credit
+from faraday.orchestrator.metrics import rollout_metrics
+from faraday.orchestrator.progress import Progress
+from faraday.records.rollout import Group
+from faraday.records.run_folder import RunFolder
+from faraday.sampler.protocol import Sampler
+from faraday.tasks.schedule import Schedule
+
+
+async def train_loop(
+    settings: Settings,
+    run: RunFolder,
+    schedule: Schedule,
+    collector: Collector,
+    sampler: Sampler,
+    trainer: RemoteTrainer,
+    checkpoints: Checkpoints,
+    progress: Progress,
+) -> None:
+    history, steps = run.metrics(), settings.train.steps
+    batches: dict[int, asyncio.Task[list[Group]]] = {}
+    try:
+        for n in range(len(history), steps):
+            # The sampler has version n, which admits every batch up to n + staleness. Nothing admitted is
+            # ever dropped for being slow, so there's no bias against long rollouts.
+            for ahead in range(n, min(n + settings.train.staleness + 1, steps)):
+                if ahead not in batches:
+                    batch = collector.collect(schedule.batch(ahead), ahead + 1, settings.train.group_size)
+                    batches[ahead] = asyncio.create_task(batch)
+
+            started = time.monotonic()
+            groups = await batches[n]
+            collected = time.monotonic()
+            sequences, credit_metrics = assign_credit(groups, settings.advantage)
+            trainer_metrics = await trainer.step(sequences)
+            trained = time.monotonic()
+            adapter = await checkpoints.save(trainer, n + 1)
+
+            metrics = {"step": n + 1} | rollout_metrics(groups, n, history) | credit_metrics | trainer_metrics
+            metrics |= {
+                "time/wait": collected - started,
+                "time/train": trained - collected,
+                "time/step": time.monotonic() - started,
+            }
+            run.finish_step(metrics)
+            history.append(metrics)
+            del batches[n]
+            progress.step(metrics, steps)
+
+            # Only a finished step's weights are sampled from, so every stored rollout stays valid on resume.
+            await sampler.load(adapter, n + 1)
+    finally:
+        for unfinished in batches.values():
+            unfinished.cancel()
+        await asyncio.gather(*batches.values(), return_exceptions=True)

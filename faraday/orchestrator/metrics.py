@@ -1,0 +1,48 @@
+"""What a step's rollouts say about the run."""
+
+from statistics import fmean, pstdev
+
+from faraday.records.episode import Ending
+from faraday.records.rollout import Group
+from faraday.records.run_folder import Metrics
+from faraday.records.verdict import DIMENSIONS
+
+_TASK = "task_reward/"
+
+
+def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -> Metrics:
+    """`version` is the adapter that these rollouts will train, and `history` holds the earlier steps."""
+    rollouts = [rollout for group in groups for rollout in group.rollouts]
+    judged = [rollout for rollout in rollouts if rollout.verdicts]
+    episodes = [rollout.episode for rollout in judged if rollout.episode]
+    turns = [turn for episode in episodes for turn in episode.turns]
+    staleness = [version - tokens[0].first_version for rollout in judged if (tokens := rollout.turn_tokens)]
+
+    by_task = {_TASK + group.task.id: fmean(group.rewards) for group in groups if group.rewards}
+    latest = {
+        key: value for step in [*history, by_task] for key, value in step.items() if key.startswith(_TASK)
+    }
+    return {
+        "reward/mean": fmean(reward for group in groups for reward in group.rewards),
+        "reward/carry_forward": fmean(latest.values()),
+        **{
+            f"reward/{name}": fmean(
+                fmean(getattr(v.scores, name) for v in rollout.verdicts) for rollout in judged
+            )
+            for name in DIMENSIONS
+        },
+        "judge/sample_std": fmean(
+            pstdev(verdict.score for verdict in rollout.verdicts) for rollout in judged
+        ),
+        "judge/samples": fmean(len(rollout.verdicts) for rollout in judged),
+        "rollouts/judged": len(judged),
+        "rollouts/failed": len(rollouts) - len(judged),
+        "staleness/max": max(staleness, default=0),
+        "staleness/mean": fmean(staleness or [0]),
+        "episode/turns": len(turns) / len(episodes),
+        "episode/invalid_calls": sum(turn.invalid_calls for turn in turns) / len(episodes),
+        "time/episode": fmean(episode.seconds for episode in episodes),
+        **{f"ending/{ending}": fmean(episode.ending == ending for episode in episodes) for ending in Ending},
+        "cost/usd": 0.0,  # neither the practice coder nor the evidence judge calls an API
+        **by_task,
+    }

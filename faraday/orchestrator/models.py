@@ -1,0 +1,89 @@
+"""Finding a model's files, and telling whether two models are the same."""
+
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.records.atomic import atomic_folder
+from faraday.trainer.architecture import read_architecture
+from faraday.trainer.spec import TrainerSpec
+
+_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model*.safetensors*",
+    "tokenizer*",
+    "*_map.json",
+    "*.jinja",
+]
+
+
+def fetch_model(settings: Settings) -> Path:
+    """The folder of `model.name`. A model that the trainer can't take is refused before its weights download."""
+    name = settings.model.name
+    local = Path(name).expanduser().absolute()
+    config = (local if local.is_dir() else _download(name, ["config.json"])) / "config.json"
+    try:
+        positions = read_architecture(json.loads(config.read_bytes())).max_positions
+    except (OSError, ValueError) as error:
+        raise FaradayError(f"model.name={name} has no config.json that can be read: {error}") from None
+    if settings.rollout.context_tokens > positions:
+        raise FaradayError(f"{name} takes {positions} tokens at most. Lower rollout.context_tokens to that.")
+    return local if local.is_dir() else _download(name, _FILES)
+
+
+def hash_model(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def copy_model(source: Path, target: Path) -> None:
+    """By hard links where the file system allows, so that the copy costs no space."""
+    with atomic_folder(target) as draft:
+        for file in filter(Path.is_file, source.iterdir()):
+            try:
+                os.link(file, draft / file.name)
+            except OSError:
+                shutil.copyfile(file, draft / file.name)
+
+
+def trainer_spec(settings: Settings, model: Path) -> TrainerSpec:
+    return TrainerSpec(
+        model=model,
+        lora_rank=settings.lora.rank,
+        lora_alpha=settings.lora.alpha,
+        lr=settings.optim.lr,
+        max_grad_norm=settings.optim.max_grad_norm,
+        temperature=settings.sampler.temperature,
+        device=settings.model.device,
+        dtype=settings.trainer.precision,
+        micro_batch_tokens=settings.trainer.micro_batch_tokens,
+        recompute=settings.trainer.recompute,
+        seed=settings.seed,
+        **settings.loss.model_dump(),
+    )
+
+
+def _download(name: str, files: list[str]) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
+
+    class Bar(tqdm):
+        def __init__(self, *args: object, **kwargs: object) -> None:
+            super().__init__(*args, **kwargs | {"delay": 3, "leave": False})  # nothing for a cached model
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=files, tqdm_class=Bar))
+    except Exception as error:
+        raise FaradayError(
+            f"model.name={name} is not a folder, and can't be fetched from the Hugging Face Hub: "
+            f"{str(error).strip().splitlines()[0]}"
+        ) from None

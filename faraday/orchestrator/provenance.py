@@ -1,0 +1,74 @@
+"""What a run was started with, and whether a command may resume it."""
+
+import hashlib
+import json
+import subprocess
+from importlib.metadata import distribution, version
+
+from faraday import shipped
+from faraday.config.keys import flatten, is_logistics
+from faraday.config.resolve import read_settings, to_yaml
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.records.atomic import write_atomically
+from faraday.records.run_folder import RunFolder
+from faraday.rollout.prompts import prompt_template
+
+_PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
+_CHECKED_BY_HASH = {"tasks.path", "model.name"}  # so they may move
+
+
+def record_settings(run: RunFolder, settings: Settings) -> None:
+    """Store the settings. If the run has begun, refuse those that would make it a different one."""
+    if run.provenance.exists():
+        then, now = (flatten(s.model_dump(mode="json")) for s in (read_settings(run.config), settings))
+        changed = [k for k in now if then[k] != now[k] and not is_logistics(k) and k not in _CHECKED_BY_HASH]
+        if changed:
+            _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
+    else:
+        write_atomically(run.config, to_yaml(settings))
+
+
+def record_inputs(run: RunFolder, settings: Settings, *, model: str, tasks: str) -> None:
+    """Store the hashes of the model and the tasks, or check them against the stored ones."""
+    prompts = hashlib.sha256(prompt_template(settings.rollout.prompt).encode()).hexdigest()
+    hashes = {"model": model, "tasks": tasks, "prompts": prompts}
+    if run.provenance.exists():
+        stored = json.loads(run.provenance.read_bytes())
+        if stored["format"] != 1:
+            raise FaradayError(
+                f"{run.path} has format {stored['format']}, and this Faraday reads 1. Upgrade it."
+            )
+        for name, what in [("model", "another model"), ("tasks", "other tasks")]:
+            if stored["hashes"][name] != hashes[name]:
+                _refuse(run, what)
+    else:
+        packages = {name: version(name) for name in _PACKAGES}
+        stored = {"format": 1, "commit": _commit(), "packages": packages, "hashes": hashes}
+        write_atomically(run.provenance, json.dumps(stored, indent=2) + "\n")
+    write_atomically(run.config, to_yaml(settings))
+
+
+def _refuse(run: RunFolder, difference: str) -> None:
+    raise FaradayError(
+        f"The run in {run.path} was started with {difference}. Go back to that, or give another run.dir."
+    )
+
+
+def _commit() -> str | None:
+    """Of the clone that Faraday runs from, or of the one that pip installed it from."""
+    if (shipped.ROOT / ".git").exists():
+        describe = [
+            "git",
+            "-C",
+            str(shipped.ROOT),
+            "describe",
+            "--always",
+            "--dirty",
+            "--abbrev=40",
+            "--exclude=*",
+        ]
+        return subprocess.run(describe, capture_output=True, text=True).stdout.strip() or None
+    origin = json.loads(distribution("faraday").read_text("direct_url.json") or "{}")
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+    return commit

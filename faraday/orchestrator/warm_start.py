@@ -1,0 +1,117 @@
+"""Supervised training on recorded episodes. The merged result is a run's base model and KL reference."""
+
+import asyncio
+import hashlib
+import inspect
+import json
+import random
+from dataclasses import replace
+from pathlib import Path
+
+from filelock import AsyncFileLock
+
+from faraday import shipped
+from faraday.cluster.assignment import Assignment
+from faraday.cluster.roles import RemoteTrainer, RemoteWorker, Share
+from faraday.config.places import cache_folder
+from faraday.config.settings import Settings, WarmStartSettings
+from faraday.orchestrator.imitation import examples, recorded_episodes
+from faraday.orchestrator.models import hash_model, trainer_spec
+from faraday.orchestrator.progress import Progress
+from faraday.records.atomic import atomic_folder, remove_drafts
+from faraday.records.episode import Episode
+from faraday.records.rollout import RolloutFolder
+from faraday.rollout import demonstrator
+from faraday.rollout.chat_format import ChatFormat
+from faraday.rollout.prompts import prompt_template
+from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.trainer.spec import TokenSequence
+
+_METHOD = 1  # part of the cache key: raise it when a change here or in the harness alters the result
+
+
+async def warm_start(settings: Settings, model: Path, scratch: Path, gpus: int, progress: Progress) -> Path:
+    """The warm-started model's folder in the cache. It doesn't depend on the run's seed or tasks."""
+    plan = settings.warm_start
+    recorded = recorded_episodes(plan.episodes, plan.min_reward) if plan.episodes else None
+    entry = cache_folder() / "warm-start" / _cache_key(settings, model, recorded)
+    entry.mkdir(parents=True, exist_ok=True)
+    async with AsyncFileLock(entry / ".lock"):  # runs that start together share one warm start
+        if (entry / "model").exists():
+            progress.say(f"Using the cached warm start in {entry}")
+            return entry / "model"
+        remove_drafts(entry)
+        spec = replace(trainer_spec(settings, model), temperature=1.0, seed=0)
+        trainer, episodes = await asyncio.gather(
+            RemoteTrainer.start(spec, Share.one_of(1, gpus)),
+            _demonstrate(settings, model, scratch, entry / "demonstrations", progress)
+            if recorded is None
+            else asyncio.sleep(0, recorded),
+        )
+        sequences = examples(episodes, ChatFormat(model), settings.rollout.context_tokens)
+        with progress.phase(
+            f"Warm start: {plan.steps} supervised steps on {len(sequences)} episodes", plan.steps
+        ):
+            await _imitate(trainer, sequences, plan, progress)
+            with atomic_folder(entry / "model") as draft:
+                await trainer.export_merged(draft)
+        trainer.actor.kill()
+    return entry / "model"
+
+
+async def _demonstrate(
+    settings: Settings, model: Path, scratch: Path, folder: Path, progress: Progress
+) -> list[Episode]:
+    """The scripted researcher plays the practice set's training tasks, in the real harness and sandbox."""
+    tasks = [task for task in load_tasks(shipped.PRACTICE_TASKS) if task.split == "train"]
+    count = settings.warm_start.demonstrations
+
+    async def record(n: int) -> Episode:
+        job = Assignment(tasks[n % len(tasks)], RolloutFolder(folder / f"{n:04d}"), seed=f"demonstration/{n}")
+        episode = await worker.demonstrate(job)
+        progress.advance()
+        return episode
+
+    with progress.phase(f"Warm start: recording {count} demonstrations", count):
+        worker = await RemoteWorker.start(settings, model, scratch)
+        episodes = await asyncio.gather(*map(record, range(count)))
+    worker.actor.kill()
+    return episodes
+
+
+async def _imitate(
+    trainer: RemoteTrainer, sequences: list[TokenSequence], plan: WarmStartSettings, progress: Progress
+) -> None:
+    shuffler = random.Random(0)
+    queue: list[TokenSequence] = []
+    for step in range(plan.steps):
+        while len(queue) < plan.batch_size:
+            queue += shuffler.sample(sequences, len(sequences))
+        batch, queue = queue[: plan.batch_size], queue[plan.batch_size :]
+        # The rate falls to zero, or the last few batches would set the odds of every choice.
+        metrics = await trainer.imitate(batch, plan.lr * min(1, 2 * (1 - step / plan.steps)))
+        progress.advance()
+        if (step + 1) % max(1, plan.steps // 8) == 0:
+            progress.say(f"  step {step + 1}/{plan.steps}  loss {metrics['loss/total']:.3f}")
+
+
+def _cache_key(settings: Settings, model: Path, recorded: list[Episode] | None) -> str:
+    if recorded is None:
+        tasks = content_hash(load_tasks(shipped.PRACTICE_TASKS))
+        prompt = [
+            prompt_template(settings.rollout.prompt),
+            settings.rollout.minutes,
+            settings.sandbox.memory_mb,
+        ]
+        data = [tasks, inspect.getsource(demonstrator), *prompt, settings.rollout.output_chars]
+    else:
+        data = [hashlib.sha256(episode.model_dump_json().encode()).hexdigest() for episode in recorded]
+    method = [
+        _METHOD,
+        settings.warm_start.model_dump(exclude={"episodes"}),
+        settings.lora.model_dump(),
+        settings.optim.max_grad_norm,
+        settings.rollout.context_tokens,
+        settings.trainer.precision,
+    ]
+    return hashlib.sha256(json.dumps([hash_model(model), method, data]).encode()).hexdigest()[:16]

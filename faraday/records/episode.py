@@ -1,0 +1,145 @@
+"""An episode: what the policy was told, each turn that it took, and why it ended."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+
+from faraday.errors import FaradayError
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"  # a reply with no tool call, and no job left to hear of
+    OUT_OF_TIME = "out_of_time"
+    CONTEXT_FULL = "context_full"
+    TURN_TOO_LONG = "turn_too_long"
+    SANDBOX_LOST = "sandbox_lost"
+
+
+class _Record(BaseModel):
+    # A log-probability that isn't finite must reach the loss, which masks and counts it.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+
+class Message(_Record):
+    """Something said to the policy."""
+
+    role: Literal["system", "user", "tool"]
+    content: str
+
+
+class ToolCall(_Record):
+    name: str
+    arguments: dict[str, JsonValue]
+
+
+class MalformedCall(_Record):
+    """Text that was meant as a tool call, and what is wrong with it."""
+
+    text: str
+    error: str
+
+
+class TurnTokens(_Record):
+    prompt_ids: list[int]  # what was appended since the turn before
+    ids: list[int]  # the policy's own, as sampled
+    logprobs: list[float]
+    first_version: int
+    last_version: int
+
+
+class Reply(_Record):
+    reasoning: str = ""
+    content: str = ""
+    calls: list[ToolCall | MalformedCall] = []
+    tokens: TurnTokens | None = None  # only when our sampler made the reply
+
+
+class Turn(_Record):
+    kind: Literal["turn"] = "turn"
+    reply: Reply
+    results: list[Message] = []  # one for each call, in call order; or the news that jobs have ended
+    invalid_calls: int = 0
+    changed_files: list[str] = []  # as the sandbox saw it, whatever the policy says
+    seconds: float = 0  # on the episode's clock, when the turn was over
+
+
+class Start(_Record):
+    kind: Literal["start"] = "start"
+    format: Literal[1] = 1
+    task_id: str
+    prompt: list[Message]
+
+
+class End(_Record):
+    kind: Literal["end"] = "end"
+    ending: Ending
+    seconds: float
+
+
+_LINE: TypeAdapter[Start | Turn | End] = TypeAdapter(
+    Annotated[Start | Turn | End, Field(discriminator="kind")]
+)
+
+
+class Episode(_Record):
+    task_id: str
+    prompt: list[Message]
+    turns: list[Turn]
+    ending: Ending
+    seconds: float
+
+
+class EpisodeLog:
+    """Appends an episode to `episode.jsonl`, turn by turn."""
+
+    def __init__(self, path: Path, task_id: str, prompt: list[Message]) -> None:
+        self._path = path
+        self._start = Start(task_id=task_id, prompt=prompt)
+        self._turns: list[Turn] = []
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        self._append(self._start)
+
+    def add(self, turn: Turn) -> None:
+        self._turns.append(turn)
+        self._append(turn)
+
+    def end(self, ending: Ending, seconds: float) -> Episode:
+        end = End(ending=ending, seconds=seconds)
+        self._append(end)
+        return _assemble(self._start, self._turns, end)
+
+    def _append(self, line: Start | Turn | End) -> None:
+        with self._path.open("ab") as file:
+            file.write(line.model_dump_json().encode() + b"\n")
+
+
+def read_episode(path: Path) -> Episode | None:
+    """The episode in this file, or None if it was interrupted before its end."""
+    rows = [row for row in path.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(True) if row.strip()]
+    lines = []
+    for number, row in enumerate(rows, 1):
+        try:
+            lines.append(_LINE.validate_json(row))
+        except ValidationError as error:
+            if number == len(rows) and not row.endswith(b"\n"):
+                return None  # the writer was killed in this line
+            fault = error.errors()[0]
+            where = ".".join(map(str, fault["loc"]))
+            raise FaradayError(
+                f"{path}, record {number}, is not episode format 1: {where} {fault['msg']}"
+            ) from None
+    match lines:
+        case [Start() as start, *turns, End() as end] if all(isinstance(turn, Turn) for turn in turns):
+            return _assemble(start, [turn for turn in turns if isinstance(turn, Turn)], end)
+        case [*_, End()]:
+            raise FaradayError(f"{path} must hold one episode: a start, its turns and an end.")
+    return None
+
+
+def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
+    return Episode(
+        task_id=start.task_id, prompt=start.prompt, turns=turns, ending=end.ending, seconds=end.seconds
+    )

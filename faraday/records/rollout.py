@@ -1,0 +1,85 @@
+"""A rollout: one episode on one task, what it left behind, and its verdicts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import TypeAdapter, ValidationError
+
+from faraday.errors import FaradayError
+from faraday.records.atomic import write_atomically
+from faraday.records.episode import Episode, TurnTokens, read_episode
+from faraday.records.task import Task
+from faraday.records.verdict import Verdict
+
+_VERDICTS = TypeAdapter(list[Verdict])
+
+
+@dataclass(frozen=True)
+class Submission:
+    """An episode with the workspace as it was frozen at its end. Nothing in it can be trusted."""
+
+    task: Task
+    episode: Episode
+    workspace: bytes  # a tar.gz, opened only inside a sandbox
+    plot: bytes | None
+
+
+@dataclass(frozen=True)
+class Rollout:
+    episode: Episode | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    failure: str | None = None  # why the infrastructure gave no verdict
+
+    @property
+    def reward(self) -> float | None:
+        return fmean(verdict.score for verdict in self.verdicts) if self.verdicts else None
+
+    @property
+    def turn_tokens(self) -> list[TurnTokens]:
+        """One entry a turn if our sampler played the episode, and otherwise none."""
+        turns = self.episode.turns if self.episode else []
+        return [turn.reply.tokens for turn in turns if turn.reply.tokens is not None]
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rollouts of one task in one batch, which serve as each other's baseline."""
+
+    task: Task
+    rollouts: list[Rollout]
+
+    @property
+    def rewards(self) -> list[float]:
+        return [rollout.reward for rollout in self.rollouts if rollout.reward is not None]
+
+
+@dataclass(frozen=True)
+class RolloutFolder:
+    path: Path
+
+    @property
+    def episode(self) -> Path:
+        return self.path / "episode.jsonl"
+
+    def save_workspace(self, submission: Submission) -> None:
+        write_atomically(self.path / "workspace.tar.gz", submission.workspace)
+        if submission.plot is not None:
+            write_atomically(self.path / "plot.png", submission.plot)
+
+    def save_verdicts(self, verdicts: list[Verdict]) -> None:
+        write_atomically(self.path / "verdicts.json", _VERDICTS.dump_json(verdicts, indent=2))
+
+    def save_failure(self, cause: str) -> None:
+        write_atomically(self.path / "failure.txt", cause + "\n")
+
+    def read(self) -> Rollout:
+        """What is stored so far. Verdicts are written last, so a rollout that has them is whole."""
+        episode = read_episode(self.episode) if self.episode.exists() else None
+        verdicts = self.path / "verdicts.json"
+        if episode is None or not verdicts.exists():
+            return Rollout(episode)
+        try:
+            return Rollout(episode, _VERDICTS.validate_json(verdicts.read_bytes()))
+        except ValidationError as error:
+            raise FaradayError(f"{verdicts} is not verdict format 1: {error.errors()[0]['msg']}") from None

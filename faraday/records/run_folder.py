@@ -1,0 +1,113 @@
+"""The run folder, which is a run's only state."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from faraday.errors import FaradayError
+from faraday.records.atomic import remove_drafts, write_atomically
+from faraday.records.rollout import RolloutFolder
+
+Metrics = dict[str, float]
+
+
+class HeldOutScore(BaseModel):
+    step: int
+    mean: float  # over tasks, of each task's mean reward
+    standard_error: float | None  # over tasks, so one task has none
+    judged: int
+    failed: int
+    by_task: dict[str, float]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def provenance(self) -> Path:
+        return self.path / "provenance.json"
+
+    @property
+    def base_model(self) -> Path:
+        """The warm start that the adapters sit on. A run keeps its own, since the cache can be emptied."""
+        return self.path / "base_model"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.png"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"step_{step:06d}"
+
+    def rollout(self, split: str, step: int, task_id: str, index: int) -> RolloutFolder:
+        return RolloutFolder(self.path / "rollouts" / split / f"step_{step:06d}" / task_id / str(index))
+
+    def metrics(self) -> list[Metrics]:
+        """One entry for each finished step."""
+        return self._read("metrics.jsonl")
+
+    def finish_step(self, metrics: Metrics) -> None:
+        """The step's line is what finishes it, so its checkpoint must be saved first."""
+        self._append("metrics.jsonl", metrics)
+
+    def held_out(self) -> dict[int, HeldOutScore]:
+        return {line["step"]: HeldOutScore(**line) for line in self._read("held_out.jsonl")}
+
+    def add_held_out(self, score: HeldOutScore) -> None:
+        self._append("held_out.jsonl", score.model_dump())
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Become the folder's one writer, and clear what a killed one left half done."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            if not self.config.exists() and any(
+                not file.name.startswith(".") for file in self.path.iterdir()
+            ):
+                raise FaradayError(f"{self.path} holds files but no run. Give run.dir a new or empty folder.")
+            lock = FileLock(self.path / ".lock", blocking=False)
+            held = lock.acquire()
+        except Timeout:
+            raise FaradayError(f"Another process is training in {self.path}.") from None
+        except OSError as error:
+            raise FaradayError(f"run.dir {self.path} can't be used: {error.strerror}.") from None
+        with held:
+            remove_drafts(self.path)
+            remove_drafts(self.path / "checkpoints")
+            yield
+
+    def discard_unfinished_step(self) -> None:
+        """Remove a checkpoint that was saved just before a kill, and never got its line."""
+        step = len(self.metrics())
+        if self.checkpoint(step + 2).exists():
+            raise FaradayError(
+                f"{self.path}/metrics.jsonl ends at step {step}, but there are later checkpoints. "
+                "Restore the file, or move them away to train on from that step."
+            )
+        shutil.rmtree(self.checkpoint(step + 1), ignore_errors=True)
+
+    def _read(self, name: str) -> list[dict[str, Any]]:
+        path = self.path / name
+        try:
+            return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+        except FileNotFoundError:
+            return []
+        except ValueError as error:
+            raise FaradayError(f"{path} is damaged: {error}") from None
+
+    def _append(self, name: str, line: Mapping[str, Any]) -> None:
+        # A few hundred lines at most, so replacing the file is cheap, and no reader meets half a line.
+        lines = [*self._read(name), line]
+        write_atomically(self.path / name, "".join(json.dumps(x, allow_nan=False) + "\n" for x in lines))

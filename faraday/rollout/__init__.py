@@ -1,0 +1,1 @@
+"""The harness: it plays one episode between a policy and a sandbox."""

@@ -1,0 +1,88 @@
+"""Messages to token ids through a model's own chat template, such that their text stays text."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from faraday.errors import FaradayError
+from faraday.records.episode import Message, Reply
+from faraday.rollout.replies import THINK, parse_reply, write_reply
+from faraday.rollout.tool_schemas import tool_schemas
+
+# The template is rendered around numbered holes, so it never sees what a paper or a tool wrote.
+_HOLE = re.compile("\ue000(\\d+)\ue001")
+_REPLY = "\ue002"
+
+
+def _hole(index: int) -> str:
+    return f"\ue000{index}\ue001"
+
+
+class ChatFormat:
+    def __init__(self, model: Path) -> None:
+        from transformers import AutoTokenizer  # it imports torch, which a driver seldom needs
+
+        self._tokenizer = AutoTokenizer.from_pretrained(model)
+        if not self._tokenizer.chat_template:
+            raise FaradayError(f"{model} has no chat template. Use an instruction-tuned model.")
+        self._controls: dict[str, int] = self._tokenizer.get_added_vocab()
+        longest_first = sorted(self._controls, key=len, reverse=True)
+        self._control_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
+        # split_special_tokens isn't enough: Qwen's <tool_call> and <think> are added tokens but not special.
+        definition = json.loads(self._tokenizer.backend_tokenizer.to_str())
+        definition |= {"added_tokens": [], "truncation": None, "padding": None}
+        self._plain = Tokenizer.from_str(json.dumps(definition))
+
+        after_reply = self._after_reply([Message(role="user", content="")])
+        if not (end_of_turn := self._control_pattern.match(after_reply)):
+            raise FaradayError(f"The chat template of {model} doesn't end a turn with a control token.")
+        self._end_of_turn = self._controls[end_of_turn[0]]
+        self._thinking = after_reply.rstrip().endswith(THINK)
+        self.stop_ids = frozenset({self._end_of_turn, self._tokenizer.eos_token_id} - {None})
+
+    def opening(self, prompt: Sequence[Message]) -> list[int]:
+        return self._encode(self._render([], prompt), [message.content for message in prompt])
+
+    def continuation(self, last_id: int, news: Sequence[Message]) -> list[int]:
+        """What follows a reply that ended in `last_id`. Earlier turns never pass through the template again."""
+        ids = self._encode(self._after_reply(news), [message.content for message in news])
+        return ids[1:] if last_id == self._end_of_turn else ids
+
+    def decode_reply(self, ids: Sequence[int]) -> Reply:
+        words = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
+        text = self._tokenizer.backend_tokenizer.decode(list(words), skip_special_tokens=False)
+        return parse_reply(text, thinking=self._thinking)
+
+    def encode_reply(self, reply: Reply) -> list[int]:
+        """The ids with which this model would write a reply that someone else made."""
+        pieces = list(write_reply(reply, thinking=self._thinking))
+        frame = "".join(text if is_tag else _hole(i) for i, (text, is_tag) in enumerate(pieces))
+        return [*self._encode(frame, [text for text, _ in pieces]), self._end_of_turn]
+
+    def _after_reply(self, news: Sequence[Message]) -> str:
+        exchange = [{"role": "user", "content": "."}, {"role": "assistant", "content": _REPLY}]
+        return self._render(exchange, news).partition(_REPLY)[2]
+
+    def _render(self, earlier: list[dict[str, str]], messages: Sequence[Message]) -> str:
+        holes = [{"role": message.role, "content": _hole(i)} for i, message in enumerate(messages)]
+        frame = self._tokenizer.apply_chat_template(
+            earlier + holes, tools=list(tool_schemas()), add_generation_prompt=True, tokenize=False
+        )
+        if len(_HOLE.findall(str(frame))) != len(messages):
+            roles = ", ".join(message.role for message in messages)
+            raise FaradayError(f"The model's chat template drops or repeats a message among: {roles}.")
+        return str(frame)
+
+    def _encode(self, frame: str, texts: Sequence[str]) -> list[int]:
+        """Control tokens come from the frame alone."""
+        ids = []
+        for i, piece in enumerate(self._control_pattern.split(frame)):
+            if i % 2:
+                ids.append(self._controls[piece])
+            else:
+                filled = _HOLE.sub(lambda hole: texts[int(hole[1])], piece)
+                ids += self._plain.encode(filled, add_special_tokens=False).ids
+        return ids

@@ -1,0 +1,98 @@
+"""The tools as the policy sees them. Each docstring and description is part of its prompt."""
+
+from functools import cache
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class ApplyPatch(Arguments):
+    """Add, change, move or delete files. The patch starts with "*** Begin Patch" and ends with
+    "*** End Patch". Between them, "*** Add File: PATH" is followed by the whole content and overwrites,
+    "*** Delete File: PATH" stands alone, and "*** Update File: PATH" is followed by hunks: a line "@@", then
+    lines starting with " " (context), "-" (remove) or "+" (add)."""
+
+    patch: str
+
+
+class ReadFile(Arguments):
+    """Read a text file, with line numbers."""
+
+    path: str
+    offset: int = Field(1, ge=1, description="The first line to show.")
+    limit: int = Field(2000, ge=1, description="How many lines to show.")
+
+
+class ListDir(Arguments):
+    """List a folder."""
+
+    path: str = "."
+    depth: int = Field(2, ge=1, description="How many levels to show.")
+
+
+class GrepFiles(Arguments):
+    """Find the lines that match a regular expression."""
+
+    pattern: str
+    path: str = "."
+    include: str | None = Field(None, description="Search only the files that match this glob, such as *.py.")
+    limit: int = Field(100, ge=1, description="How many matches to show.")
+
+
+class Shell(Arguments):
+    """Run a bash command in the workspace. Give timeout_ms or background, not both."""
+
+    command: str
+    timeout_ms: int | None = Field(
+        None, ge=1, lt=2**53, description="Stop it after this long. Default: 10 minutes."
+    )
+    background: bool = Field(False, description="Return a job id at once. You are woken when the job ends.")
+
+    @model_validator(mode="after")
+    def _one_or_the_other(self) -> Self:
+        if self.background and self.timeout_ms is not None:
+            raise ValueError("give timeout_ms or background, not both")
+        return self
+
+
+class JobOutput(Arguments):
+    """Show what a background job has printed so far, and whether it has ended."""
+
+    job_id: int
+
+
+class KillJob(Arguments):
+    """Stop a background job."""
+
+    job_id: int
+
+
+AnyArguments = ApplyPatch | ReadFile | ListDir | GrepFiles | Shell | JobOutput | KillJob
+
+TOOLS: dict[str, type[AnyArguments]] = {
+    "apply_patch": ApplyPatch,
+    "read_file": ReadFile,
+    "list_dir": ListDir,
+    "grep_files": GrepFiles,
+    "shell": Shell,
+    "job_output": JobOutput,
+    "kill_job": KillJob,
+}
+
+
+@cache
+def tool_schemas() -> tuple[dict[str, Any], ...]:
+    """The tools in the form that chat templates take."""
+    schemas = []
+    for name, arguments in TOOLS.items():
+        parameters = arguments.model_json_schema()
+        description = " ".join(parameters.pop("description").split())
+        for part in (parameters, *parameters["properties"].values()):
+            del part["title"]
+        function = {"name": name, "description": description, "parameters": parameters}
+        schemas.append({"type": "function", "function": function})
+    return tuple(schemas)

@@ -1,0 +1,140 @@
+"""Carrying out a turn's tool calls in the sandbox, and wording their results."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from faraday.records.episode import MalformedCall, Message, ToolCall
+from faraday.rollout.clock import Clock
+from faraday.rollout.tool_schemas import (
+    TOOLS,
+    AnyArguments,
+    ApplyPatch,
+    GrepFiles,
+    JobOutput,
+    KillJob,
+    ListDir,
+    ReadFile,
+    Shell,
+)
+from faraday.sandbox import CommandResult, Sandbox, SandboxLost, ToolError
+
+_DEFAULT_TIMEOUT_MS = 600_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[Message]
+    invalid_calls: int
+
+
+class Tools:
+    """One episode's tools. `logs` is the host's side of the workspace's read-only logs/."""
+
+    def __init__(self, sandbox: Sandbox, clock: Clock, logs: Path, output_chars: int) -> None:
+        self._sandbox, self._clock, self._logs, self._output_chars = sandbox, clock, logs, output_chars
+        self._cuts = 0
+        self.open_jobs: set[int] = set()  # those whose end the policy hasn't heard of
+
+    async def carry_out(self, calls: Sequence[ToolCall | MalformedCall]) -> Outcome:
+        """All at once, with the results in call order."""
+        checked = [_check(call) for call in calls]
+        texts = await asyncio.gather(*map(self._answer, checked))
+        results = [Message(role="tool", content=self._shorten(text)) for text in texts]
+        return Outcome(results, invalid_calls=sum(isinstance(call, str) for call in checked))
+
+    async def wait_for_a_job(self) -> Outcome:
+        """Sleep until a job ends, or the time does."""
+        waits = {job: asyncio.ensure_future(self._sandbox.wait_job(job)) for job in sorted(self.open_jobs)}
+        try:
+            await asyncio.wait(waits.values(), timeout=self._clock.left, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            ended = [job for job, wait in waits.items() if not wait.cancel()]
+            await asyncio.gather(*waits.values(), return_exceptions=True)
+        news = "\n\n".join(self._shorten(self._job_report(job, waits[job].result())) for job in ended)
+        return Outcome([Message(role="user", content=news)] if news else [], invalid_calls=0)
+
+    async def changed_files(self) -> list[str]:
+        try:
+            return [_printable(name) for name in await self._sandbox.changed_files()]
+        except ToolError:
+            return []
+
+    async def _answer(self, call: AnyArguments | str) -> str:
+        try:
+            return f"Error: {call}" if isinstance(call, str) else await self._run(call)
+        except (ToolError, SandboxLost) as error:
+            return f"Error: {error}"
+
+    async def _run(self, call: AnyArguments) -> str:
+        sandbox = self._sandbox
+        match call:
+            case ApplyPatch():
+                return await sandbox.apply_patch(call.patch)
+            case ReadFile():
+                return await sandbox.read_file(call.path, offset=call.offset, limit=call.limit)
+            case ListDir():
+                return await sandbox.list_dir(call.path, depth=call.depth)
+            case GrepFiles():
+                return await sandbox.grep_files(
+                    call.pattern, call.path, include=call.include, limit=call.limit
+                )
+            case Shell(background=True):
+                self.open_jobs.add(job := await sandbox.start_job(call.command))
+                return f"Started job {job}."
+            case Shell():
+                timeout = min((call.timeout_ms or _DEFAULT_TIMEOUT_MS) / 1000, self._clock.left)
+                return _command_report(await sandbox.run(call.command, timeout=timeout))
+            case JobOutput():
+                return self._job_report(call.job_id, await sandbox.job_output(call.job_id))
+            case KillJob():
+                return self._job_report(call.job_id, await sandbox.kill_job(call.job_id))
+
+    def _job_report(self, job: int, result: CommandResult) -> str:
+        if result.exit_code is None:
+            return f"Job {job} is still running.\n{result.output}".rstrip()
+        self.open_jobs.discard(job)
+        return f"Job {job} ended with exit code {result.exit_code}.\n{result.output}".rstrip()
+
+    def _shorten(self, text: str) -> str:
+        """A command's first and last lines say the most, so the middle goes."""
+        text = _printable(text)
+        if len(text) <= self._output_chars:
+            return text
+        self._cuts += 1
+        name = f"output_{self._cuts}.txt"
+        (self._logs / name).write_text(text, encoding="utf-8")
+        half = self._output_chars // 2
+        return f"{text[:half]}\n[{len(text) - 2 * half} characters cut; see logs/{name}]\n{text[-half:]}"
+
+
+def _check(call: ToolCall | MalformedCall) -> AnyArguments | str:
+    """The call's arguments, or what to tell the policy about them."""
+    if isinstance(call, MalformedCall):
+        return call.error
+    if call.name not in TOOLS:
+        return f"There is no tool {call.name!r}. The tools are {', '.join(TOOLS)}."
+    try:
+        return TOOLS[call.name].model_validate(call.arguments)
+    except ValidationError as error:
+        faults = [
+            ": ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()
+        ]
+        return f"{'; '.join(faults)}. {call.name} takes {', '.join(TOOLS[call.name].model_fields)}."
+
+
+def _command_report(result: CommandResult) -> str:
+    output = result.output.rstrip()
+    if result.timed_out:
+        return f"{output}\n[timed out after {result.seconds:.1f} s]".lstrip("\n")
+    if result.exit_code:
+        return f"{output}\n[exit code {result.exit_code}]".lstrip("\n")
+    return output or "[ok]"
+
+
+def _printable(text: str) -> str:
+    """A file name that isn't UTF-8 arrives with lone surrogates, which no tokenizer or JSON file takes."""
+    return text.encode(errors="replace").decode()

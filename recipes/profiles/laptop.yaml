@@ -1,0 +1,45 @@
+# No GPU and no key. It proves the machinery, and does not produce a scientist.
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  device: cpu
+lora:
+  rank: 16
+  alpha: 16
+optim:
+  lr: 2.0e-4
+train:
+  steps: 18
+  tasks_per_step: 2
+  group_size: 4
+  batch_minutes: 30
+tasks:
+  path: builtin:practice
+rollout:
+  prompt: short
+  minutes: 10
+  context_tokens: 768
+  turn_tokens: 128
+  output_chars: 300
+  slots: 16
+sampler:
+  name: in_process
+  precision: auto
+  cache_tokens: 16384
+trainer:
+  precision: auto
+  micro_batch_tokens: 640
+  recompute: false
+coder:
+  name: practice
+  model: null
+judge:
+  name: evidence
+  model: null
+  minutes: 5
+sandbox:
+  memory_mb: 1024
+  processes: 64
+  file_mb: 64
+  archive_mb: 8
+warm_start:
+  steps: 40

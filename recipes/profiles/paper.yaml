@@ -1,0 +1,10 @@
+# The published scale: the recipe's own model, coder and judge, on a GPU cluster.
+model:
+  device: cuda
+rollout:
+  slots: 320
+sampler:
+  name: vllm
+trainer:
+  micro_batch_tokens: 131072
+  recompute: true
