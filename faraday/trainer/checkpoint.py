@@ -33,7 +33,8 @@ def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path) -> N
         "bias": "none",
         "target_modules": sorted({name.rpartition(".")[2] for name in adapter.projections}),
     }
-    weights, state = {}, {}
+    weights: dict[str, Tensor] = {}
+    state: dict[str, Tensor] = {}
     for name, parameter in adapter.parameters().items():
         weights[name] = parameter.detach().cpu()
         adam = optimizer.state.get(parameter) or _fresh_state(parameter)

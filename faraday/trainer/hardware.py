@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -61,10 +60,8 @@ def _world(device: torch.device) -> Iterator[None]:
     # Even for one rank, gloo and NCCL would listen on the machine's outside address.
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     with tempfile.TemporaryDirectory(prefix="faraday-trainer-") as folder, ExitStack() as cleanup:
-        store = dist.FileStore(str(Path(folder, "store")), 1)
-        dist.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo", store=store, rank=0, world_size=1
-        )
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        dist.init_process_group(backend, init_method=f"file://{folder}/store", rank=0, world_size=1)
         cleanup.callback(dist.destroy_process_group)
         parallel_state.initialize_model_parallel(create_gloo_process_groups=False)
         cleanup.callback(parallel_state.destroy_model_parallel)

@@ -6,7 +6,9 @@ import torch
 
 from faraday.algorithm import leave_one_out, policy_loss
 
-pytest.importorskip("verl", reason="needs: pip install --no-deps verl tensordict pyvers orjson codetiming")
+pytest.importorskip(
+    "verl", reason="needs: pip install --no-deps verl tensordict pyvers cloudpickle codetiming"
+)
 
 from verl.trainer.ppo import core_algos, rollout_corr_helper
 from verl.workers.config import ActorConfig
