@@ -9,7 +9,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from faraday.sampler.protocol import SamplerError
 
@@ -34,17 +34,19 @@ class LowRank:
     scale: float
 
 
-def read_adapter(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRank]:
-    """The change to each projection that the adapter targets, by the projection's name."""
+def read_adapter(
+    folder: Path, shapes: Mapping[str, tuple[int, int]], device: torch.device
+) -> dict[str, LowRank]:
+    """The change to each projection that the adapter targets, given the model's weight shapes by name."""
     try:
-        return _read(folder, projections)
+        return _read(folder, shapes, device)
     except KeyError as error:
         raise SamplerError(f"Cannot load the adapter {folder}: its settings lack {error}.") from error
     except (OSError, ValueError, TypeError, re.error, safetensors.SafetensorError) as error:
         raise SamplerError(f"Cannot load the adapter {folder}: {error}") from error
 
 
-def _read(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRank]:
+def _read(folder: Path, shapes: Mapping[str, tuple[int, int]], device: torch.device) -> dict[str, LowRank]:
     settings = json.loads((folder / "adapter_config.json").read_bytes())
     rank = settings["r"]
     if settings["peft_type"] != "LORA" or rank < 1:
@@ -55,7 +57,7 @@ def _read(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRa
 
     # Not mapped, so that the folder may be deleted or replaced once it is loaded.
     tensors = safetensors.torch.load((folder / "adapter_model.safetensors").read_bytes())
-    targets = _targets(settings["target_modules"], projections)
+    targets = _targets(settings["target_modules"], shapes)
     if not targets:
         raise ValueError("it targets none of the model's projections.")
     keys = {name: [f"base_model.model.{name}.lora_{half}.weight" for half in "AB"] for name in targets}
@@ -67,12 +69,12 @@ def _read(folder: Path, projections: Mapping[str, nn.Linear]) -> dict[str, LowRa
 
     changes = {}
     for name, pair in keys.items():
-        projection = projections[name]
-        a, b = (tensors[key].to(projection.weight.device, torch.float32) for key in pair)
-        shapes = tuple(a.shape), tuple(b.shape)
-        fitting = (rank, projection.in_features), (projection.out_features, rank)
-        if shapes != fitting:
-            raise ValueError(f"its shapes for {name} are {shapes}, and the model needs {fitting}.")
+        outputs, inputs = shapes[name]
+        a, b = (tensors[key].to(device, torch.float32) for key in pair)
+        found = tuple(a.shape), tuple(b.shape)
+        fitting = (rank, inputs), (outputs, rank)
+        if found != fitting:
+            raise ValueError(f"its shapes for {name} are {found}, and the model needs {fitting}.")
         # A bound on the product, since finite halves can overflow when merged.
         if not (a.abs().max() * b.abs().max() * rank * scale).isfinite():
             raise ValueError(f"its change to {name} is not finite.")

@@ -84,8 +84,8 @@ class Batcher:
 
     def _admit(self) -> None:
         for turn in list(self._waiting.values()):
-            if any(not other.logprobs and other.ids == turn.ids for other in self._running.values()):
-                continue  # A sibling is prefilling this very prompt, and copying it is cheaper.
+            if any(self._will_cache(other, turn.ids) for other in self._running.values()):
+                continue  # Copying a sibling's prefill is cheaper than repeating it.
             if (
                 sum(other.max_length for other in self._running.values()) + turn.max_length
                 > self._cache_tokens
@@ -93,6 +93,12 @@ class Batcher:
                 return  # Nothing may overtake it, or short turns would starve a long one.
             self._caches[turn.episode] = self._cache_for(turn)
             self._running[turn.episode] = self._waiting.pop(turn.episode)
+
+    def _will_cache(self, turn: Turn, prompt: list[int]) -> bool:
+        """Whether the turn has yet to prefill some of this same prompt that another could copy."""
+        return (
+            not turn.logprobs and turn.ids == prompt and len(self._caches[turn.episode].ids) < len(prompt) - 1
+        )
 
     def _cache_for(self, turn: Turn) -> KVCache:
         """Make room for the turn, and start it from the longest prefix that any episode has cached."""

@@ -136,6 +136,6 @@ class InProcessSampler:
 def _has_bf16(device: str) -> bool:
     """In hardware: emulated bf16 is slower than fp32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
