@@ -7,7 +7,7 @@ import torch
 from faraday.algorithm import leave_one_out, policy_loss
 
 pytest.importorskip(
-    "verl", reason="needs: pip install --no-deps verl tensordict pyvers cloudpickle codetiming"
+    "verl", reason="needs: pip install --no-deps verl tensordict pyvers cloudpickle orjson codetiming"
 )
 
 from verl.trainer.ppo import core_algos, rollout_corr_helper
