@@ -31,7 +31,7 @@ def check_redaction(paper: bytes, redaction: Redaction, page: int, box: Box, cap
             raise FaradayError("the number of pages changed. The PDF may be damaged")
         old, new = before[page - 1], after[page - 1]
         _check_caption(old, new, caption)
-        _check_picture(old, new, box, redaction.crossing)
+        _check_picture(old, new, box, redaction)
         _check_objects(new, box)
         _check_characters(old, new, box, redaction.cropped)
         for index in range(len(before)):
@@ -50,19 +50,29 @@ def _check_caption(old: pdfium.PdfPage, new: pdfium.PdfPage, caption: str) -> No
         raise FaradayError("the box takes in the caption, which must stay in the paper. Make the box smaller")
 
 
-def _check_picture(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, crossing: tuple[Box, ...]) -> None:
+def _check_picture(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, redaction: Redaction) -> None:
     before, after = (np.asarray(render(page, _SCALE), dtype=np.int16) for page in (old, new))
     inside = _pixels(box.grown(-MARGIN))
     if _ink(before[_pixels(box)]) is None:
         raise FaradayError("the box holds nothing. Its origin is the top left of the page, and y runs down")
     if (ink := _ink(after[inside])) is not None:
         left = ink.through(Matrix().translated(box.x0 + MARGIN, box.y0 + MARGIN))
-        culprits = [mark for mark in crossing if mark.grown(1).touches(left)] or [left]
+        culprits = [mark for mark in redaction.crossing if mark.grown(1).touches(left)] or [left]
         raise FaradayError(
             f"the box cuts through text or a drawing at {min(culprits, key=lambda mark: mark.area)}. "
             "Move its edge to take that in or leave it out"
         )
     changed = np.abs(before - after).max(axis=2) > _NOISE
+    # Overwriting pixels always empties the box, so look for ink that runs on beyond its edge.
+    on_edge = changed.copy()
+    on_edge[_pixels(box.grown(-1))] = False
+    for image in redaction.cut_images:
+        area = _pixels(image & box.grown(MARGIN))
+        remains = np.abs(after[area] - np.median(after[inside][::4, ::4], axis=(0, 1))).max(axis=2) > _NOISE
+        if remains.any() and on_edge[area].any():
+            raise FaradayError(
+                f"the box cuts through the picture at {image}. Move its edges onto blank space"
+            )
     changed[_pixels(box.grown(MARGIN + 1))] = False
     if (place := _extent(changed)) is not None:
         raise FaradayError(f"the page would change outside the box, at {place}. Make the box take that in")

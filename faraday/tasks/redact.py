@@ -25,6 +25,7 @@ class Redaction:
     pdf: bytes
     banned: frozenset[str]  # fingerprints of the figure's images and forms, for the check to look for
     crossing: tuple[Box, ...]  # marks that stayed because they cross the box's edge
+    cut_images: tuple[Box, ...]  # those of them whose pixels in the box were overwritten
     cropped: tuple[Box, ...]  # text that went although outside the box, since a clip hid it
 
 
@@ -70,7 +71,13 @@ def redact(paper: bytes, page: int, box: Box) -> Redaction:
         pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
     banned = sources - {mark.source for mark in shown_copies}
     cropped = [m.extent for m in [*figure, *copies] if m.kind == "text" and not m.extent.within(m.clip)]
-    return Redaction(file.getvalue(), frozenset(banned), tuple(m.shown for m in crossing), tuple(cropped))
+    return Redaction(
+        file.getvalue(),
+        frozenset(banned),
+        tuple(m.shown for m in crossing),
+        tuple(m.shown for m in cut_images),
+        tuple(cropped),
+    )
 
 
 def _belongs(mark: Mark, box: Box) -> bool:

@@ -22,7 +22,7 @@ def check(tmp_path, first, second=CURVE, banned=False, thumbnail=False):
     redacted.page(first, **{"Thumb": image} if thumbnail else {})
     redacted.page(second)
     after = redacted.save().read_bytes()
-    redaction = Redaction(after, frozenset([fingerprint(image)] if banned else []), (), ())
+    redaction = Redaction(after, frozenset([fingerprint(image)] if banned else []), (), (), ())
     return check_redaction(before, redaction, 1, Box(*BOX), CAPTION)
 
 

@@ -178,6 +178,13 @@ def test_a_scanned_page_loses_the_figures_pixels(paper, kind):
     assert_only_box_is_blank(paper.save(), paper.add().paper, noise=8)
 
 
+def test_a_box_that_halves_a_picture_is_refused(paper):
+    paper.image("Im")
+    paper.page(PROSE + FILL_BOX)
+    with pytest.raises(FaradayError, match="cuts through the picture at 100 100 300 300"):
+        paper.add(bbox=(100, 100, 300, 250))
+
+
 def test_patterns_shadings_and_soft_masks_go_with_their_marks(paper):
     function = Dictionary(FunctionType=2, Domain=[0, 1], C0=[0.4321], C1=[1], N=1)
     shading = Dictionary(ShadingType=2, ColorSpace=Name.DeviceGray, Coords=[0, 0, 400, 0], Function=function)
