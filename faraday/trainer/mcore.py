@@ -8,14 +8,12 @@ with warnings.catch_warnings(action="ignore"):
     from megatron.core.models.common.embeddings.rotary_pos_embedding import RotaryEmbedding
     from megatron.core.models.gpt import GPTModel
     from megatron.core.models.gpt.gpt_layer_specs import get_gpt_layer_local_spec
-    from megatron.core.packed_seq_params import PackedSeqParams
     from megatron.core.transformer import TransformerConfig, TransformerLayer
     from megatron.core.transformer.torch_norm import WrappedTorchNorm
     from megatron.core.transformer.transformer_block import TransformerBlockSubmodules
 
 __all__ = [
     "GPTModel",
-    "PackedSeqParams",
     "RotaryEmbedding",
     "TransformerBlockSubmodules",
     "TransformerConfig",

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
-from faraday.trainer.packing import MicroBatch
+from faraday.trainer.packing import MicroBatch, Strand
 
 # Runs a function again in the backward pass instead of keeping its activations. Nothing here is random.
 _recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
@@ -47,25 +46,14 @@ class Decoder(mcore.GPTModel):  # type: ignore[misc]
         weight: Tensor = (self.embedding.word_embeddings if tied else self.output_layer).weight
         return weight
 
-    def policy_states(self, batch: MicroBatch) -> Tensor:
-        """The final hidden states that predict the policy's tokens: [policy tokens, hidden size]."""
-        boundaries = torch.tensor(batch.boundaries, dtype=torch.int32)  # On the CPU, where they are read.
-        longest = int(boundaries.diff().max())
-        packing = mcore.PackedSeqParams(
-            qkv_format="thd",  # Megatron then restarts the rotary positions at each boundary.
-            cu_seqlens_q=boundaries,
-            cu_seqlens_kv=boundaries,
-            max_seqlen_q=longest,
-            max_seqlen_kv=longest,
+    def states(self, batch: MicroBatch) -> Tensor:
+        """The final hidden states: [tokens, hidden size]. Megatron's forward would go on to all their logits."""
+        states: Tensor = self.decoder(
+            self.embedding(batch.ids[None], position_ids=None),
+            attention_mask=batch.strands,  # Megatron hands it to the attention unread.
+            rotary_pos_emb=self.rotary_pos_emb(batch.positions),
         )
-        states: Tensor = self(
-            batch.ids[None], position_ids=None, attention_mask=None, packed_seq_params=packing
-        )
-        return states[batch.predictors, 0]
-
-    def _postprocess(self, hidden_states: Tensor, **_: Any) -> Tensor:
-        """Megatron would make logits for every token here."""
-        return hidden_states
+        return states[:, 0]
 
 
 def _transformer_config(shape: Architecture, device: torch.device, dtype: torch.dtype) -> Any:
@@ -99,19 +87,16 @@ class _PackedAttention(nn.Module):
     def __init__(self, **_: Any) -> None:
         super().__init__()
 
-    def forward(
-        self, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, packed_seq_params: Any, **_: Any
-    ) -> Tensor:
-        """Inputs and output are [tokens, heads, head size]."""
-        lengths = [end - start for start, end in pairwise(packed_seq_params.cu_seqlens_q.tolist())]
-        # `value` is a view, which would keep the whole QKV projection alive until the backward pass.
-        pieces = (x.contiguous().split(lengths) for x in (query, key, value))
-        return torch.cat([self._attend(*sequence) for sequence in zip(*pieces, strict=True)])
-
-    @staticmethod
-    def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        q, k, v = (x.transpose(0, 1)[None] for x in (query, key, value))
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)[0].transpose(0, 1)
+    def forward(self, query: Tensor, key: Tensor, value: Tensor, strands: list[Strand], **_: Any) -> Tensor:
+        """From [tokens, 1, heads, head size] each to [tokens, 1, heads × head size]."""
+        outputs = []
+        for strand in strands:
+            if strand.shared < len(strand.path):
+                # Shared queries go in too and are then dropped, since fused kernels want a square mask.
+                q, k, v = (x.index_select(0, strand.path).permute(1, 2, 0, 3) for x in (query, key, value))
+                output = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+                outputs.append(output.permute(2, 0, 1, 3)[strand.shared :])
+        return torch.cat(outputs).flatten(2)
 
 
 class _LeanMLP(nn.Module):
@@ -149,7 +134,6 @@ class _Rotary(mcore.RotaryEmbedding):  # type: ignore[misc]
             self.inv_freq = self._apply_scaling(self.inv_freq, **asdict(shape.rope_scaling))
         self.inv_freq = self.inv_freq.to(device)
 
-    def forward(self, length: int, **_: Any) -> Tensor:
-        """The angles of positions 0 to `length`: [length, 1, 1, head size]."""
-        angles: Tensor = self.get_freqs_non_repeated(length)
-        return angles.repeat(1, 2)[:, None, None]
+    def forward(self, positions: Tensor) -> Tensor:
+        """The angles of these positions: [tokens, 1, 1, head size]."""
+        return torch.outer(positions.float(), self.inv_freq).repeat(1, 2)[:, None, None]

@@ -172,9 +172,12 @@ class Trainer:
 
     def _forward(self, batch: MicroBatch, temperature: float) -> tuple[Tensor, Tensor]:
         """The log-probability and the entropy at each policy token."""
-        return token_logprobs(
-            self._model.policy_states(batch), self._model.head_weight, batch.targets, temperature
-        )
+        # Siblings that write the same token after the same beginning need the head only once.
+        pairs = torch.stack([batch.predictors, batch.targets])
+        (predictors, targets), copies = pairs.unique(dim=1, return_inverse=True)
+        states = self._model.states(batch)[predictors]
+        logprobs, entropies = token_logprobs(states, self._model.head_weight, targets, temperature)
+        return logprobs[copies], entropies[copies]
 
     def _update(self, lr: float) -> float | None:
         """Apply the accumulated gradient and return its norm before clipping, or None if not finite."""

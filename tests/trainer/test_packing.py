@@ -12,17 +12,26 @@ CPU = torch.device("cpu")
 def test_sequences_lie_end_to_end_without_their_tails():
     sequences = [TokenSequence([10, 11, 12, 13, 14], [2]), TokenSequence([20, 21, 22, 23], [1, 3])]
     [batch] = pack(sequences, 5, CPU)
-    assert (batch.members, batch.boundaries) == ([1, 0], [0, 3, 5])
-    assert batch.ids.tolist() == [20, 21, 22, 10, 11]
-    assert batch.predictors.tolist() == [0, 2, 4]
-    assert batch.targets.tolist() == [21, 23, 12]
+    assert (batch.members, batch.ids.tolist()) == ([0, 1], [10, 11, 20, 21, 22])
+    assert batch.predictors.tolist() == [1, 2, 4]
+    assert batch.targets.tolist() == [12, 21, 23]
+
+
+def test_a_shared_beginning_is_laid_out_once():
+    sequences = [TokenSequence(ids, [3]) for ids in ([1, 2, 4, 9], [1, 2, 3, 9], [1, 2, 4, 8], [1, 5, 4, 9])]
+    [batch] = pack(sequences, 6, CPU)
+    assert (batch.ids.tolist(), batch.positions.tolist()) == ([1, 2, 3, 4, 5, 4], [0, 1, 2, 2, 1, 2])
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.integers(2, 40), max_size=12), st.integers(1, 60))
-def test_each_sequence_is_packed_once_within_the_limit(lengths, limit):
-    batches = list(pack([TokenSequence([0] * n, [n - 1]) for n in lengths], limit, CPU))
-    assert sorted(i for batch in batches for i in batch.members) == list(range(len(lengths)))
+@given(st.lists(st.lists(st.integers(0, 1), min_size=2, max_size=12), max_size=12), st.integers(1, 40))
+def test_each_sequence_is_packed_once_within_the_limit(texts, limit):
+    batches = list(pack([TokenSequence(ids, [len(ids) - 1]) for ids in texts], limit, CPU))
+    assert sorted(i for batch in batches for i in batch.members) == list(range(len(texts)))
+    for batch in batches:
+        for i, strand in zip(batch.members, batch.strands, strict=True):
+            assert batch.ids[strand.path].tolist() == texts[i][:-1]
+            assert batch.positions[strand.path].tolist() == list(range(len(strand.path)))
     assert all(len(batch.ids) <= limit or len(batch.members) == 1 for batch in batches)
 
 

@@ -101,6 +101,27 @@ def test_a_step_matches_in_fp32(pair, saved, name, settings):
     assert oracle.worst_relative_error(oracle.first_gradients(saved(trainer)), gradients) < 2e-5
 
 
+@pytest.mark.parametrize("settings", [{}, {"micro_batch_tokens": 30, "recompute": True}])
+def test_siblings_that_share_their_beginnings_match(pair, saved, settings):
+    trainer, model = pair("qwen3", **settings)
+    trunk = list(range(1, 21))
+    endings = [[30, 31, 32], [30, 31, 32], [30, 31], [30, 40, 32, 33], [50] * 9, []]
+    sequences = [TokenSequence(trunk + end, list(range(15, 20 + len(end)))) for end in endings]
+    logprobs, _ = oracle.reference(model, sequences)
+    assert (oracle.flat(trainer.logprobs(sequences)) - logprobs).abs().max() < 2e-5
+
+    batch = oracle.scored(sequences, trainer.logprobs(sequences))
+    with torch.no_grad(), model.disable_adapter():
+        base, _ = oracle.reference(model, sequences)
+    sampler, advantages = (
+        oracle.flat(getattr(s, x) for s in batch) for x in ("sampler_logprobs", "advantages")
+    )
+    policy_loss(logprobs, sampler, base, advantages, total_tokens=len(logprobs)).loss.backward()
+    trainer.step(batch)
+    gradients = oracle.first_gradients(saved(trainer))
+    assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 2e-5
+
+
 @pytest.mark.parametrize("name", ["llama", "qwen3"])
 def test_bf16_stays_close(pair, saved, name):
     trainer, model = pair(name, dtype="bf16")
