@@ -39,7 +39,12 @@ def embedded_ray(gpus: int) -> Iterator[None]:
         # Without this file in its home, Ray asks the cloud metadata address where it runs, even with
         # usage statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        inherited = {"HOME": home, "XDG_CACHE_HOME": str(cache_folder().parent), "HF_HUB_OFFLINE": "1"}
+        inherited = {
+            "HOME": home,
+            "TMPDIR": home,  # an actor that is killed can't clear up after itself
+            "XDG_CACHE_HOME": str(cache_folder().parent),
+            "HF_HUB_OFFLINE": "1",
+        }
         try:
             with mock.patch.dict(os.environ, inherited):
                 ray.init(

@@ -150,7 +150,7 @@ class WarmStartSettings(Section):
     lr: PositiveFloat = 2e-3
     episodes: UserPath | None = None
     min_reward: Share | None = None
-    demonstrations: PositiveInt = 96
+    demonstrations: PositiveInt = 64
 
 
 class Settings(Section):

@@ -6,9 +6,9 @@ lora:
   rank: 16
   alpha: 16
 optim:
-  lr: 2.0e-4
+  lr: 4.0e-4
 train:
-  steps: 18
+  steps: 14
   tasks_per_step: 2
   group_size: 4
   batch_minutes: 30
@@ -20,14 +20,14 @@ rollout:
   context_tokens: 768
   turn_tokens: 128
   output_chars: 300
-  slots: 16
+  slots: 32
 sampler:
   name: in_process
   precision: auto
-  cache_tokens: 16384
+  cache_tokens: 12288
 trainer:
   precision: auto
-  micro_batch_tokens: 640
+  micro_batch_tokens: 600
   recompute: false
 coder:
   name: practice
@@ -42,4 +42,4 @@ sandbox:
   file_mb: 64
   archive_mb: 8
 warm_start:
-  steps: 40
+  steps: 32

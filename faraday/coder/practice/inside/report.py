@@ -5,11 +5,12 @@ Pillow draws the plot, because importing matplotlib takes longer than a whole pr
 
 import json
 import math
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 380, 72, 536, 36, 330
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 560, 400, 72, 536, 36, 330
 COLOURS = ["#1f77b4", "#d62728", "#2ca02c", "#9467bd", "#8c564b"]
 
 
@@ -39,7 +40,7 @@ def report(
         return BOTTOM - (BOTTOM - TOP) * (height - low) / (high - low)
 
     image = Image.new("RGB", (WIDTH, HEIGHT), "white")
-    draw, font = ImageDraw.Draw(image), ImageFont.load_default(13)
+    draw, font = ImageDraw.Draw(image), ImageFont.truetype(font_file(), 12)
     for tick in ticks(x[0], x[-1]):
         draw.line([across(tick), TOP, across(tick), BOTTOM], "#e6e6e6")
         draw.text((across(tick), BOTTOM + 6), f"{tick:g}", "black", font, "ma")
@@ -49,11 +50,21 @@ def report(
     draw.rectangle([LEFT, TOP, RIGHT, BOTTOM], outline="black")
     draw.text(((LEFT + RIGHT) / 2, BOTTOM + 26), x_label, "black", font, "ma")
     draw.text((LEFT, TOP - 8), y_label, "black", font, "ld")
+    legend = 16.0
     for i, (name, curve) in enumerate(heights.items()):
         colour = COLOURS[i % len(COLOURS)]
         draw.line([(across(a), down(b)) for a, b in zip(x, curve, strict=True)], colour, 2, "curve")
-        draw.text((RIGHT - 8, TOP + 8 + 18 * i), labels[name], colour, font, "ra")
+        draw.line([legend, HEIGHT - 14, legend + 16, HEIGHT - 14], colour, 2)
+        draw.text((legend + 21, HEIGHT - 14), labels[name], "black", font, "lm")
+        legend += 38 + font.getlength(labels[name])
     image.save("plot.png", compress_level=1)
+
+
+def font_file() -> Path:
+    """Matplotlib's, found without importing it. Pillow's own has no Greek letters."""
+    package = PathFinder.find_spec("matplotlib")
+    assert package and package.origin
+    return Path(package.origin).with_name("mpl-data") / "fonts" / "ttf" / "DejaVuSans.ttf"
 
 
 def ticks(low: float, high: float) -> list[float]:

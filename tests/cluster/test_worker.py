@@ -1,0 +1,46 @@
+"""Whose fault a failure is."""
+
+import pytest
+
+from faraday.cluster.assignment import Assignment
+from faraday.cluster.worker import RolloutWorker
+from faraday.records.rollout import RolloutFolder
+from faraday.sampler.protocol import Completion, SamplerError
+from faraday.sandbox import scratch_folder
+from tests.support.chat_models import save_tokenizer
+
+
+class FlakySampler:
+    def __init__(self, failures):
+        self.failures, self.released = failures, 0
+
+    async def sample(self, episode, prompt, *, max_tokens, stop_ids, seed):
+        if self.failures:
+            self.failures -= 1
+            raise SamplerError("out of memory")
+        return Completion([min(stop_ids)], [-1.0], True, 0, 0)
+
+    async def release(self, episode):
+        self.released += 1
+
+
+@pytest.fixture
+async def roll_out(laptop, practice, tmp_path):
+    save_tokenizer(tmp_path / "model")
+    job = Assignment(practice["momentum-descent"], RolloutFolder(tmp_path / "rollout"), seed="0")
+    with scratch_folder() as scratch:
+        worker = RolloutWorker(laptop("rollout.slots=1"), tmp_path / "model", scratch)
+        await worker.start()
+        yield lambda sampler: worker.roll_out(job, sampler)
+        await worker.close()
+
+
+async def test_a_passing_fault_is_retried_and_doing_nothing_is_judged(roll_out, tmp_path):
+    rollout = await roll_out(sampler := FlakySampler(failures=2))
+    assert (rollout.reward, len(rollout.verdicts), sampler.released) == (0, 3, 3)
+    assert RolloutFolder(tmp_path / "rollout").read() == rollout
+
+
+async def test_a_lasting_fault_gives_no_reward_and_is_on_record(roll_out, tmp_path):
+    rollout = await roll_out(FlakySampler(failures=99))
+    assert rollout.reward is None and "out of memory" in (tmp_path / "rollout" / "failure.txt").read_text()

@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from faraday import shipped
+from faraday.config.resolve import resolve
+from faraday.tasks.task_set import load_tasks
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def practice():
+    return {task.id: task for task in load_tasks(shipped.PRACTICE_TASKS)}
+
+
+@pytest.fixture
+def laptop(tmp_path):
+    """The laptop profile's settings, with overrides."""
+    return lambda *words: resolve(["recipe=stage_iv", "profile=laptop", f"run.dir={tmp_path}/run", *words])
+
+
+@pytest.fixture
+async def bench(laptop, practice, tmp_path):
+    from tests.support.bench import open_bench
+
+    async with open_bench(laptop, practice["momentum-descent"], tmp_path) as opened:
+        yield opened

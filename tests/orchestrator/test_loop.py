@@ -1,0 +1,112 @@
+"""The real loop, collector and run folder, with stand-ins for the models."""
+
+import asyncio
+from collections import Counter, defaultdict
+
+import pytest
+
+from faraday.errors import FaradayError
+from faraday.orchestrator.checkpoints import Checkpoints
+from faraday.orchestrator.collector import Collector
+from faraday.orchestrator.loop import train_loop
+from faraday.orchestrator.progress import Progress
+from faraday.records.episode import EpisodeLog
+from faraday.records.rollout import Rollout
+from faraday.records.run_folder import RunFolder
+from faraday.tasks.schedule import Schedule
+from tests.support.records import rollout
+
+
+class World:
+    """The worker, the sampler and the trainer in one. A rollout's reward is a tenth of its step."""
+
+    def __init__(self, settings, practice, mishap=None, crash_at=None):
+        self.settings, self.mishap, self.crash_at = settings, mishap, crash_at
+        self.run = RunFolder(settings.run.dir)
+        self.tasks = [task for task in practice.values() if task.split == "train"]
+        self.version = len(self.run.metrics())
+        self.started, self.trained = defaultdict(list), []
+
+    async def train(self):
+        progress = Progress()
+        collector = Collector(self.settings, self.run, self, self, progress)
+        schedule, checkpoints = Schedule(self.tasks, 2, seed=0), Checkpoints(self.run, "hash")
+        await train_loop(self.settings, self.run, schedule, collector, self, self, checkpoints, progress)
+        return self.run.metrics()
+
+    async def roll_out(self, job, sampler):
+        self.started[job.priority].append(self.version)
+        result = rollout(job.priority / 10, version=self.version)
+        if self.mishap and (instead := await self.mishap(job.priority, int(job.folder.path.name))):
+            return instead
+        log = EpisodeLog(job.folder.episode, job.task.id, [])
+        log.add(result.episode.turns[0])
+        log.end(result.episode.ending, 1)
+        job.folder.save_verdicts(result.verdicts)
+        return result
+
+    async def step(self, sequences):
+        await asyncio.sleep(0.01)
+        if self.version + 1 == self.crash_at:
+            raise RuntimeError("killed")
+        self.trained.append(len(sequences))
+        return {"optim/skipped": 0, "policy/entropy": 1, "policy/kl": 0}
+
+    async def save(self, folder):
+        pass
+
+    async def load(self, adapter, version):
+        assert adapter.is_dir() and len(self.run.metrics()) == version
+        self.version = version
+
+
+@pytest.mark.parametrize("staleness", [0, 1, 3])
+async def test_a_batch_starts_exactly_when_staleness_admits_it(laptop, practice, staleness):
+    world = World(laptop("train.steps=6", f"train.staleness={staleness}"), practice)
+    metrics = await world.train()
+    assert world.started == {n + 1: [max(0, n - staleness)] * 8 for n in range(6)}
+    assert [step["staleness/max"] for step in metrics] == [min(n, staleness) for n in range(6)]
+
+
+async def test_batches_train_in_order_though_later_ones_finish_first(laptop, practice):
+    async def slow_start(step, index):
+        await asyncio.sleep(0.2 if step == 1 else 0)
+
+    metrics = await World(laptop("train.steps=3"), practice, slow_start).train()
+    assert [step["reward/mean"] for step in metrics] == pytest.approx([0.1, 0.2, 0.3])
+
+
+async def test_a_resumed_run_repeats_nothing_and_trains_each_task_once_an_epoch(laptop, practice):
+    async def long_rollout(step, index):
+        await asyncio.sleep(600 if (step, index) == (4, 0) else 0)
+
+    with pytest.raises(RuntimeError, match="killed"):
+        await World(laptop("train.steps=8"), practice, long_rollout, crash_at=3).train()
+    resumed = World(laptop("train.steps=8"), practice)
+    metrics = await resumed.train()
+    assert [step["step"] for step in metrics] == list(range(1, 9))
+    assert {step: len(starts) for step, starts in resumed.started.items()} == {4: 2, 7: 8, 8: 8}
+    for epoch in (metrics[:4], metrics[4:]):
+        visits = Counter(key for step in epoch for key in step if key.startswith("task_reward/"))
+        assert list(visits.values()) == [1] * 8
+    assert [metrics[n]["reward/carry_forward"] for n in (1, 3, 7)] == pytest.approx([0.15, 0.25, 0.65])
+
+
+async def test_a_rollout_that_never_returns_is_counted_and_the_step_goes_on(laptop, practice):
+    async def hang(step, index):
+        await asyncio.sleep(600 if index == 0 else 0)
+
+    brief = ["rollout.minutes=0.001", "judge.minutes=0.001", "train.batch_minutes=0.03"]
+    world = World(laptop("train.steps=1", *brief), practice, hang)
+    (step,) = await world.train()
+    assert (step["rollouts/failed"], world.trained) == (2, [6])
+
+
+async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice):
+    async def fail(step, index):
+        return Rollout(failure="SamplerError: no GPU") if step > 1 else None
+
+    world = World(laptop("train.steps=5"), practice, fail)
+    with pytest.raises(FaradayError, match=r"8 of 8 rollouts for step 2 .* SamplerError: no GPU"):
+        await world.train()
+    assert len(world.run.metrics()) == 1

@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from faraday.records.episode import MalformedCall, Reply, ToolCall
+from faraday.rollout.replies import parse_reply, write_reply
+
+LS = '<tool_call>\n{"name": "shell", "arguments": {"command": "ls"}}\n</tool_call>'
+PARSED = ToolCall(name="shell", arguments={"command": "ls"})
+PIECES = st.sampled_from(
+    ["<tool_call>", "</tool_call>", "<think>", "</think>", "{", "}", '"', "\\ud800", "a", LS]
+)
+
+
+def test_reasoning_prose_and_calls_are_told_apart():
+    reply = parse_reply(f"<think>\nplan\n</think>\n\nLooking.\n{LS}\n{LS}")
+    assert reply == Reply(reasoning="plan", content="Looking.", calls=[PARSED, PARSED])
+
+
+def test_a_closing_think_tag_needs_no_opening_one():
+    assert parse_reply(f"plan</think>{LS}") == Reply(reasoning="plan", calls=[PARSED])
+
+
+@pytest.mark.parametrize(
+    ("text", "thinking"), [(f"<think>maybe {LS}</think>No.", False), (f"maybe {LS}", True)]
+)
+def test_a_call_in_the_reasoning_is_not_made(text, thinking):
+    assert parse_reply(text, thinking=thinking).calls == []
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("{'name': 'shell'}</tool_call>", "not valid JSON"),
+        ('{"name": "shell"}</tool_call>', "arguments Field required"),
+        ('{"name": "shell", "arguments": "ls"}</tool_call>', "arguments"),
+        ('{"name": "shell", "arguments": {}} and more</tool_call>', "must follow"),
+        ('{"name": "shell", "arguments": {"command": "\\ud800"}}</tool_call>', "Invalid JSON"),
+        ("[" * 100_000 + "</tool_call>", "not valid JSON"),
+    ],
+    ids=range(6),
+)
+def test_a_malformed_call_says_what_is_wrong_and_spares_the_next(body, complaint):
+    bad, good = parse_reply(f"<tool_call>{body}{LS}").calls
+    assert isinstance(bad, MalformedCall) and complaint in bad.error
+    assert good == PARSED
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(PIECES, max_size=12).map("".join))
+def test_any_text_parses_to_something_that_can_be_stored(text):
+    reply = parse_reply(text)
+    assert Reply.model_validate_json(reply.model_dump_json()) == reply
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.lists(PIECES | st.text(max_size=3), max_size=5).map("".join), max_size=3), st.booleans())
+def test_arguments_may_hold_any_text_even_the_tags(commands, thinking):
+    reply = Reply(content="So.", calls=[ToolCall(name="shell", arguments={"command": c}) for c in commands])
+    text = "".join(piece for piece, _ in write_reply(reply, thinking=thinking))
+    assert parse_reply(text, thinking=thinking) == reply

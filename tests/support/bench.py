@@ -1,0 +1,70 @@
+"""The real harness, sandbox, gateway, coder and judge, played by a script."""
+
+import itertools
+from contextlib import asynccontextmanager
+
+from faraday.coder.practice.coder import PracticeCoder
+from faraday.gateway.server import Gateway
+from faraday.judge.evidence.judge import EvidenceJudge
+from faraday.records.episode import Reply, ToolCall
+from faraday.records.rollout import RolloutFolder
+from faraday.rollout.player import Player
+from faraday.rollout.sandboxes import node_sandboxes
+from faraday.sandbox import scratch_folder
+
+
+def call(name, **arguments):
+    return ToolCall(name=name, arguments=arguments)
+
+
+def shell(command, **arguments):
+    return call("shell", command=command, **arguments)
+
+
+class ScriptedPolicy:
+    """Each turn is a command, a list of calls, a reply, an exception or a coroutine function. Then it stops."""
+
+    def __init__(self, turns):
+        self._turns = iter(turns)
+
+    async def reply(self, news):
+        match turn := next(self._turns, Reply(content="Done.")):
+            case str():
+                return Reply(calls=[shell(turn)])
+            case list():
+                return Reply(calls=turn)
+            case Reply():
+                return turn
+            case Exception():
+                raise turn
+        return await turn()
+
+
+class Bench:
+    def __init__(self, settings, task, folder, scratch, gateway):
+        self._settings, self._task, self._scratch, self._gateway = settings, task, scratch, gateway
+        self._folders = (RolloutFolder(folder / "run" / str(n)) for n in itertools.count())
+        self._sandboxes = node_sandboxes(settings(), scratch)
+        self.judge = EvidenceJudge(self._sandboxes.fresh)
+
+    async def play(self, *turns, settings=(), task=None, policy=None):
+        self.folder = next(self._folders)
+        settings = self._settings("rollout.output_chars=20000", *settings)
+        player = Player(settings, self._sandboxes, self._gateway, PracticeCoder())
+        return await player.play(task or self._task, policy or ScriptedPolicy(turns), self.folder)
+
+    async def results(self, *turns, **options):
+        """What the policy was told after each turn."""
+        episode = (await self.play(*turns, **options)).episode
+        return [message.content for turn in episode.turns for message in turn.results]
+
+    async def verdict(self, *turns, **options):
+        return await self.judge.judge(await self.play(*turns, **options), 0)
+
+
+@asynccontextmanager
+async def open_bench(settings, task, folder):
+    with scratch_folder() as scratch:
+        gateway = Gateway(scratch / "gateway.sock")
+        async with gateway.serving():
+            yield Bench(settings, task, folder, scratch, gateway)

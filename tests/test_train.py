@@ -1,0 +1,200 @@
+"""Real runs, through the command line: Ray, sandboxes, the sampler and Megatron."""
+
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+from faraday.records.run_folder import RunFolder
+from tests.support.chat_models import save_chat_model
+
+pytestmark = pytest.mark.training
+
+
+class Command:
+    """`faraday …` as a terminal would run it, with a watch on every process that descends from it."""
+
+    def __init__(self, folder, *argv):
+        self.log = folder / f"{uuid.uuid4().hex}.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "faraday", *argv],
+                cwd=folder,
+                env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "HF_HOME": hub_home()},
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        self.descendants, self.addresses = set(), set()
+
+    def watch(self, until=lambda: False):
+        deadline = time.monotonic() + 900
+        while self.process.poll() is None and not until():
+            if time.monotonic() > deadline:
+                self.process.kill()
+            with suppress(psutil.Error):
+                self.descendants |= set(psutil.Process(self.process.pid).children(recursive=True))
+            time.sleep(0.25)
+        return self
+
+    def note_addresses(self):
+        ours = {self.process.pid, *(process.pid for process in self.descendants)}
+        for socket in psutil.net_connections():
+            self.addresses |= {end.ip for end in (socket.laddr, socket.raddr) if end and socket.pid in ours}
+
+    def survivors(self, patience=0):
+        deadline = time.monotonic() + patience
+        while (alive := list(filter(is_alive, self.descendants))) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        return alive
+
+    def output(self, code=0):
+        self.watch()
+        assert self.process.returncode == code, self.log.read_text()
+        return self.log.read_text()
+
+
+def hub_home():
+    from huggingface_hub.constants import HF_HOME
+
+    return HF_HOME
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    save_chat_model(folder / "tiny")
+    return folder
+
+
+TINY = [
+    "profile=laptop",
+    "sampler.precision=fp32",
+    "trainer.precision=fp32",
+    "model.name=tiny",
+    "lora.rank=32",
+    "lora.alpha=32",
+    "optim.lr=3e-4",
+]
+TINY += ["warm_start.steps=300", "warm_start.lr=1e-2", "warm_start.demonstrations=32"]
+TRAIN = ["train", "recipe=stage_iv", *TINY, "eval.rollouts=1", "train.steps=5", "run.dir=run"]
+
+
+@pytest.fixture(scope="module")
+def story(home):
+    """One run that is interrupted after a step, killed after another, and then left to finish."""
+    run = RunFolder(home / "run")
+    interrupted = Command(home, *TRAIN).watch(until=run.metrics)
+    assert interrupted.process.poll() is None, interrupted.log.read_text()
+    interrupted.note_addresses()
+    os.killpg(interrupted.process.pid, signal.SIGINT)
+    interrupted.left = interrupted.watch().survivors()
+    interrupted.finished = run.metrics()
+
+    killed = Command(home, *TRAIN).watch(until=lambda: len(run.metrics()) > len(interrupted.finished))
+    killed.process.kill()
+    killed.left = killed.watch().survivors(patience=30)
+    return run, interrupted, killed, Command(home, *TRAIN).output()
+
+
+def test_ctrl_c_leaves_no_process_and_loses_no_step(story):
+    run, interrupted, _, _ = story
+    assert "Traceback" not in interrupted.output(code=130)
+    assert len(interrupted.descendants) > 5 and interrupted.left == []
+    assert run.metrics()[: len(interrupted.finished)] == interrupted.finished
+
+
+def test_sigkill_leaves_no_process(story):
+    _, _, killed, _ = story
+    assert len(killed.descendants) > 5 and killed.left == []
+
+
+def test_every_socket_is_on_loopback(story):
+    addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in story[1].addresses}
+    assert addresses and all(address.is_loopback for address in addresses)
+
+
+def test_the_run_ends_with_its_scores_its_adapter_and_its_curves(story):
+    run, _, _, output = story
+    scores = run.held_out()
+    assert f"before: {scores[0].mean:.3f}" in output and f"after:  {scores[5].mean:.3f}" in output
+    assert str(run.checkpoint(5)) in output and str(run.curves) in output
+    assert run.curves.read_bytes().startswith(b"\x89PNG")
+    assert json.loads(run.provenance.read_text())["hashes"].keys() == {"model", "tasks", "prompts"}
+
+
+def test_every_step_trains_once_on_rewards_that_differ(story):
+    metrics = story[0].metrics()
+    assert [step["step"] for step in metrics] == [1, 2, 3, 4, 5]
+    assert all(step["rollouts/judged"] == 8 and step["judge/samples"] == 3 for step in metrics)
+    assert all(step["staleness/max"] <= 3 and step["optim/grad_norm"] > 0 for step in metrics)
+    assert sum(step["advantage/mean_abs"] > 0 for step in metrics) >= 3
+
+
+def test_the_sampler_and_the_trainer_start_alike_and_the_reference_survives_restarts(story):
+    first, *later = story[0].metrics()
+    assert first["sampler/logprob_gap"] < 0.05 and first["policy/kl"] < 1e-6
+    assert all(step["policy/kl"] > 0 for step in later)
+
+
+def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(story):
+    run = story[0]
+    model = PeftModel.from_pretrained(
+        AutoModelForCausalLM.from_pretrained(run.base_model, dtype=torch.float32), run.checkpoint(5)
+    )
+    turn = run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens[0]
+
+    def gap():
+        logits = model(torch.tensor([turn.prompt_ids + turn.ids])).logits[0, len(turn.prompt_ids) - 1 : -1]
+        logprobs = logits.log_softmax(-1)[range(len(turn.ids)), turn.ids]
+        return (logprobs - torch.tensor(turn.logprobs)).abs().max().item()
+
+    with model.disable_adapter():
+        base_gap = gap()
+    assert turn.first_version == 5 and gap() < 1e-3 < base_gap
+
+
+def test_a_change_that_would_corrupt_the_run_is_refused_by_name(story, home):
+    assert "seed=0 (now 1)" in Command(home, *TRAIN, "seed=1").output(code=1)
+
+
+def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(story, home):
+    words = ["run.dir=next", "init_from=run/checkpoints/step_000005", "train.steps=1", "eval.rollouts=0"]
+    assert "Using the cached warm start" in Command(home, *TRAIN, *words).output()
+    (step,) = RunFolder(home / "next").metrics()
+    assert step["policy/kl"] > 0 and step["sampler/logprob_gap"] < 1e-3
+    refusal = Command(home, *TRAIN, *words, "run.dir=other", "warm_start.steps=0").output(code=1)
+    assert "trained on another base model" in refusal
+
+
+def test_warm_start_learns_from_a_runs_own_episodes(story, home):
+    words = ["warm_start.episodes=run", "warm_start.steps=2", "--out", "merged"]
+    assert "on 40 episodes" in Command(home, "warm-start", *TINY, *words).output()
+    before, after = (
+        AutoModelForCausalLM.from_pretrained(home / name).model.layers[0] for name in ("tiny", "merged")
+    )
+    assert not torch.equal(before.mlp.up_proj.weight, after.mlp.up_proj.weight)
+
+
+def test_the_laptop_profile_runs_on_its_real_model(tmp_path):
+    brief = ["warm_start.steps=1", "warm_start.demonstrations=4", "rollout.turn_tokens=12", "eval.rollouts=0"]
+    Command(tmp_path, "train", "recipe=stage_iv", "profile=laptop", "train.steps=1", *brief).output()
+    (step,) = RunFolder(next((tmp_path / "runs").iterdir())).metrics()
+    assert step["rollouts/judged"] == 8 and step["icepop/masked_fraction"] == 0
