@@ -26,7 +26,7 @@ def embedded_ray(gpus: int) -> Iterator[None]:
     )  # other users of the machine share loopback
     os.environ.update(
         RAY_AUTH_MODE="token",
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray finds its address by way of a public one, and binds that
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray listens on the machine's outward address
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
         RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",
@@ -49,7 +49,7 @@ def embedded_ray(gpus: int) -> Iterator[None]:
             with mock.patch.dict(os.environ, inherited):
                 ray.init(
                     address="local",
-                    num_cpus=0,  # actors set their own threads, and Ray would start an idle worker for each CPU
+                    num_cpus=0,  # or Ray starts an idle worker for each; actors set their own threads
                     num_gpus=gpus,
                     object_store_memory=_OBJECT_STORE_BYTES,
                     include_dashboard=False,

@@ -1,4 +1,4 @@
-"""A node's rollout worker: it plays and judges episodes within its slots, and retries what isn't their fault."""
+"""A node's rollout worker: it plays and judges episodes in its slots, and retries the host's failures."""
 
 import shutil
 import uuid

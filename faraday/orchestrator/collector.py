@@ -63,5 +63,6 @@ class Collector:
             cause, count = causes.most_common(1)[0]
             raise FaradayError(
                 f"{causes.total()} of {len(rollouts)} rollouts for step {step} got no verdict, which is past "
-                f"run.max_failure_rate. For {count} of them, {cause}\nMend that, and the same command resumes."
+                f"run.max_failure_rate. For {count} of them, {cause}\n"
+                "Mend that, and the same command resumes."
             )

@@ -23,7 +23,7 @@ _FILES = [
 
 
 def fetch_model(settings: Settings) -> Path:
-    """The folder of `model.name`. A model that the trainer can't take is refused before its weights download."""
+    """The folder of `model.name`. An unsupported model is refused before its weights download."""
     name = settings.model.name
     local = Path(name).expanduser().absolute()
     config = (local if local.is_dir() else _download(name, ["config.json"])) / "config.json"

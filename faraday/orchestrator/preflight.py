@@ -103,7 +103,7 @@ def _file_problems(settings: Settings) -> Iterator[str]:
     if not scratch.is_dir():
         yield f"run.scratch={scratch} is not a folder."
     elif len(bytes(scratch)) > _SCRATCH_CHARS:
-        yield f"{scratch} is too long to hold a Unix socket. Give run.scratch a path of {_SCRATCH_CHARS} bytes at most."
+        yield f"{scratch} is too long for a Unix socket. Give run.scratch {_SCRATCH_CHARS} bytes at most."
 
 
 def _sandbox_problems(settings: Settings) -> list[str]:

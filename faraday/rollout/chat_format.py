@@ -47,7 +47,7 @@ class ChatFormat:
         return self._encode(self._render([], prompt), [message.content for message in prompt])
 
     def continuation(self, last_id: int, news: Sequence[Message]) -> list[int]:
-        """What follows a reply that ended in `last_id`. Earlier turns never pass through the template again."""
+        """What follows a reply that ended in `last_id`. Earlier turns never meet the template again."""
         ids = self._encode(self._after_reply(news), [message.content for message in news])
         return ids[1:] if last_id == self._end_of_turn else ids
 

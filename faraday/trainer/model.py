@@ -47,7 +47,7 @@ class Decoder(mcore.GPTModel):  # type: ignore[misc]
         return weight
 
     def states(self, batch: MicroBatch) -> Tensor:
-        """The final hidden states: [tokens, hidden size]. Megatron's forward would go on to all their logits."""
+        """The final hidden states: [tokens, hidden size]. Megatron's forward would go on to the logits."""
         states: Tensor = self.decoder(
             self.embedding(batch.ids[None], position_ids=None),
             attention_mask=batch.strands,  # Megatron hands it to the attention unread.

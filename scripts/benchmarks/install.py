@@ -1,7 +1,7 @@
 """Does Faraday work when installed from its wheel, and from a git URL?
 
 Each goes into a new environment, and trains briefly from an empty folder. The installed package holds the
-practice tasks with their gold plots and experiments, so a sandbox then searches its whole file system for them.
+practice tasks with their gold plots and experiments, so a sandbox then searches all its files for them.
 """
 
 import argparse
@@ -29,7 +29,8 @@ async def search():
     with scratch_folder() as scratch:
         async with node_sandboxes(resolve(["recipe=run/config.yaml"]), scratch).fresh() as sandbox:
             secret = "-name gold.png -o -name episode.jsonl -o -name replica_tasks -o -name momentum-descent"
-            found = await sandbox.run(f"find / -path /proc -prune -o '(' {secret} ')' -print 2>&-", timeout=300)
+            command = f"find / -path /proc -prune -o '(' {secret} ')' -print 2>/dev/null"
+            found = await sandbox.run(command, timeout=300)
     assert not found.timed_out and not found.output, found
 
 asyncio.run(search())

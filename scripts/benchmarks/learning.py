@@ -98,8 +98,9 @@ def main() -> int:
     print("\n| Rewards | Seed | Before | After | Gain | Minutes | Peak GB |\n|---|---|---|---|---|---|---|")
     for r in real + controls:
         print(
-            f"| {'shuffled' if r['shuffled'] else 'real'} | {r['seed']} | {r['before']:.3f} | {r['after']:.3f} "
-            f"| {r['gain']:+.3f} | {r['minutes']:.1f}{' with the warm start' * r['with_warm_start']} "
+            f"| {'shuffled' if r['shuffled'] else 'real'} | {r['seed']} "
+            f"| {r['before']:.3f} | {r['after']:.3f} | {r['gain']:+.3f} "
+            f"| {r['minutes']:.1f}{' with the warm start' * r['with_warm_start']} "
             f"| {r['peak_gb']:.1f} |"
         )
     checks = {

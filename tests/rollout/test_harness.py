@@ -173,7 +173,7 @@ async def test_nothing_secret_is_in_the_policys_sight(bench, monkeypatch):
         "-name gold.png -o -name rubric.md -o -name episode.jsonl -o -name sibling.txt -o -name tasks.jsonl"
     )
     found, source, package, environment = await bench.results(
-        f"find / -path /proc -prune -o \\( {names} -o -path '*momentum-descent*' \\) -print 2>/dev/null; true",
+        f"find / -path /proc -prune -o \\( {names} -o -path '*momentum-descent*' \\) -print 2>/dev/null; :",
         f"ls {shipped.PRACTICE_TASKS} {bench.folder.path}",
         "python -c 'import faraday'",
         "env",

@@ -22,7 +22,7 @@ def shell(command, **arguments):
 
 
 class ScriptedPolicy:
-    """Each turn is a command, a list of calls, a reply, an exception or a coroutine function. Then it stops."""
+    """Each turn is a command, a list of calls, a reply, an exception or a coroutine function."""
 
     def __init__(self, turns):
         self._turns = iter(turns)

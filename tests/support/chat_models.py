@@ -13,7 +13,8 @@ CHATML = (
 )
 QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
 _PHRASES = [
-    '\n{"name": "shell", "arguments": {"command": "python coding_agent.py \'Run all methods, 1 seed, full scale\'"}}\n',
+    '\n{"name": "shell", "arguments": {"command": "python coding_agent.py \'Run',
+    " all methods, 1 seed, full scale'\"}}\n",
     "echo 'Ran one method, 2 seeds, tiny scale' > writeup.md; git add .; git commit -qm writeup",
     "'Reproduced with 100 seeds' a mock-up, 5 huge 'It timed out' Timed",
     "Done. You are a researcher with tools. Reproduce this figure. Figure [ok] $ python run.py",
