@@ -43,7 +43,7 @@ class InProcessSampler:
             raise FaradayError(f"The sampling temperature is {temperature}. Set it to a number above zero.")
         if device == "cuda" and not torch.cuda.is_available():
             raise FaradayError("The sampler's device is cuda, and torch finds no GPU. Set it to cpu.")
-        bf16 = _has_bf16(device) if dtype == "auto" else dtype == "bf16"
+        bf16 = _prefers_bf16(device) if dtype == "auto" else dtype == "bf16"
         policy = PolicyModel(model, torch.device(device), torch.bfloat16 if bf16 else torch.float32)
         self._vocab_size, self._context, self._cache_tokens = policy.vocab_size, policy.context, cache_tokens
 
@@ -133,9 +133,6 @@ class InProcessSampler:
                 return
 
 
-def _has_bf16(device: str) -> bool:
-    """In hardware: emulated bf16 is slower than fp32."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+def _prefers_bf16(device: str) -> bool:
+    """Never on a CPU, where only fp32 gets packed weights and a merged adapter."""
+    return device == "cuda" and bool(torch.cuda.is_bf16_supported(including_emulation=False))

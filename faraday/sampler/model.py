@@ -43,7 +43,9 @@ class PolicyModel:
         head = rest["embed_tokens.weight"]
         if not config.tie_word_embeddings:
             head = self._read_base("lm_head.weight", head.shape)
-        self._model.lm_head = Projection(head, None)
+        # In fp32 whatever the rest is in, as the trainer's: rounded logits would blur the policy's ratio.
+        self._model.lm_head = Projection(head.float(), None)
+        self._model.lm_head.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
         self._model.eval()
 
     def new_cache(self, capacity: int) -> KVCache:
@@ -63,7 +65,7 @@ class PolicyModel:
         ).logits
         for segment in segments:
             segment.cache.ids += segment.ids
-        return logits[0].float()
+        return logits[0]
 
     def load_adapter(self, folder: Path) -> None:
         """Replace the adapter. A SamplerError means that it was refused, and that nothing has changed."""

@@ -36,11 +36,14 @@ class _FrozenHead(torch.autograd.Function):
         logprobs = hidden.new_empty(len(hidden), dtype=torch.float32)
         entropies = torch.empty_like(logprobs)
         slopes = torch.empty_like(hidden) if ctx.needs_input_grad[0] else None
+        # Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip.
+        weight = weight if weight.is_cuda else weight.float()
+        in_fp32: dict[str, Any] = {} if weight.dtype == torch.float32 else {"out_dtype": torch.float32}
         chunk_tokens = max(1, _CHUNK_LOGITS[hidden.device.type] // len(weight))
         for start in range(0, len(hidden), chunk_tokens):
             chunk = slice(start, start + chunk_tokens)
             target = targets[chunk, None]
-            log_p = (hidden[chunk] @ weight.T).float().div_(temperature)
+            log_p = torch.mm(hidden[chunk].to(weight.dtype), weight.T, **in_fp32).div_(temperature)
             log_p -= log_p.amax(-1, keepdim=True)
             p = log_p.exp()
             mass = p.sum(-1, keepdim=True)

@@ -26,6 +26,7 @@ def save_adapter(folder, model, *, seed, std=0.05, **settings):
 class Reference:
     def __init__(self, model, adapter=None, *, temperature=1.0, dtype=torch.float32):
         base = AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
+        base.lm_head.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
         self.model = PeftModel.from_pretrained(base, adapter) if adapter else base
         self.temperature = temperature
 
