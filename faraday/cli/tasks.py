@@ -73,9 +73,8 @@ def _add(arguments: argparse.Namespace) -> None:
     print(f"Added {task.id} to the {task.split} split. Look at both files:")
     print(f"  gold plot       {task.gold_plot}")
     print(f"  redacted paper  {task.paper} (page {task.page})")
-    profile = " profile=laptop" if arguments.experiment else ""
     print("To train on the set:")
-    print(f"  faraday train recipe=stage_iv{profile} {shlex.quote(f'tasks.path={out}')}")
+    print(f"  faraday train recipe=stage_iv profile=laptop {shlex.quote(f'tasks.path={out}')}")
     if not arguments.experiment:
         print("profile=laptop needs a practice experiment for each task, which --experiment adds.")
 

@@ -37,11 +37,12 @@ def program() -> bytes | None:
     # clone3's flags, and libc falls back on clone.
     for call in (*machine.keyring, _CLONE3):
         steps += [_step(_IF_EQUAL, call, skip_if_false=1), _fail(errno.ENOSYS)]
-    # A new user namespace brings capabilities back, and lowering process 1's limits would crash the guest.
+    # A new user namespace brings capabilities back. Lowering the guest's limits, by the id of any of its
+    # threads, would crash it, so a process may change only its own.
     for call, test, value in (
         (machine.clone, _IF_ANY_BIT, _CLONE_NEWUSER),
         (machine.unshare, _IF_ANY_BIT, _CLONE_NEWUSER),
-        (machine.prlimit, _IF_EQUAL, 1),
+        (machine.prlimit, _IF_AT_LEAST, 1),
     ):
         steps += [_step(_LOAD, _CALL), _step(_IF_EQUAL, call, skip_if_false=3)]
         steps += [_step(_LOAD, _FIRST_ARGUMENT), _step(test, value, skip_if_false=1), _fail(errno.EPERM)]

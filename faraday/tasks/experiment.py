@@ -4,7 +4,8 @@ An experiment is a Python file with a `FIGURE` literal and, for each method, a f
 """
 
 import ast
-from collections.abc import Collection
+import copy
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -69,10 +70,31 @@ class Experiment:
             raise FaradayError(f"{path} is not a practice experiment: {error}") from None
         if missing := figure.methods.keys() - {s.name for s in body if isinstance(s, ast.FunctionDef)}:
             raise FaradayError(f"{path} has no function for the method {', '.join(sorted(missing))}.")
-        return cls(figure, tuple(s for s in body if s is not literals[0]))
+        statements = tuple(s for s in body if s is not literals[0])
+        _check_self_contained(path, statements, {"FIGURE", *figure.methods})
+        return cls(figure, statements)
 
     def code_for(self, methods: Collection[str]) -> str:
         """The code that these methods need, without the claim, the comments or the other methods."""
         others = self.figure.methods.keys() - set(methods)
         kept = [s for s in self.statements if not (isinstance(s, ast.FunctionDef) and s.name in others)]
-        return ast.unparse(ast.Module(kept, type_ignores=[]))
+        module = copy.deepcopy(ast.Module(kept, type_ignores=[]))
+        for node in ast.walk(module):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+                node.body = node.body[1:] or [ast.Pass()]
+        return ast.unparse(module)
+
+
+def _check_self_contained(path: Path, statements: Iterable[ast.stmt], left_out: set[str]) -> None:
+    """The coder's script leaves these names out, and the policy would be blamed for the NameError."""
+    for statement in statements:
+        nodes = list(ast.walk(statement))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+        local |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        if used := [name for name in names if name.id in left_out - local]:
+            raise FaradayError(
+                f"{path}, line {used[0].lineno}, uses {used[0].id}, which the coder's script may leave out. "
+                "Move what it needs to a constant or a helper."
+            )

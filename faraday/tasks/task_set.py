@@ -87,6 +87,11 @@ def lines_with(task: Task, *, replace: bool) -> list[str]:
     number, fields = max(lines, default=0) + 1, task.model_dump()
     for other_number, other in _parse(index, lines).items():
         if other.id == task.id and replace:
+            if other.split != task.split:  # most likely a forgotten --split, which would leak a held-out task
+                raise FaradayError(
+                    f"{index}, line {other_number}: {other.id} is in {other.split}. Give --split "
+                    f"{other.split}, or edit that line to move it."
+                )
             number, fields = other_number, json.loads(lines[other_number]) | fields
         elif other.id.lower() == task.id.lower():
             cure = "Give another --id, or --replace it." if other.id == task.id else "Give another --id."
@@ -96,6 +101,8 @@ def lines_with(task: Task, *, replace: bool) -> list[str]:
                 f"{index}, line {other_number}: the paper {task.paper_id} is in {other.split}, and one "
                 f"task's paper shows the other's figure. Use --split {other.split}."
             )
+    if task.folder.exists() and number not in lines and not task.gold_plot.exists():
+        raise FaradayError(f"{task.folder} exists and is not a task. Move it, or give another --id.")
     if task.folder.exists() and number not in lines and not replace:
         raise FaradayError(f"{task.folder} exists, but {INDEX} doesn't list it. Move it, or --replace it.")
     return list((lines | {number: json.dumps(fields, ensure_ascii=False)}).values())

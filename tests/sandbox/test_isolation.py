@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import faraday
-from faraday.sandbox import Limits, SandboxError, SandboxLost, ToolError, open_sandbox
+from faraday.sandbox import Limits, SandboxError, SandboxLost, ToolError, open_sandbox, scratch_folder
 from tests.sandbox.shell import output_of, python, until_sleepers
 
 
@@ -216,3 +216,14 @@ async def test_ctrl_c_spares_the_sandbox_and_killing_the_host_ends_it(runtime, w
     async with asyncio.timeout(30):
         while on_host(marker):
             await asyncio.sleep(0.02)
+
+
+async def test_signals_that_the_host_blocks_still_reach_a_command(runtime):
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        with scratch_folder() as workspace:
+            async with open_sandbox(runtime, workspace) as sandbox:
+                result = await sandbox.run("timeout -s INT 0.1 sleep 600", timeout=30)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    assert result.exit_code == 124

@@ -32,6 +32,7 @@ def confine_command(task_ceiling: int | None) -> None:
     # Orphans are adopted by the command instead of by us, so even a daemon stays in the command's tree.
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray blocks SIGINT in its processes, and so in ours.
     if task_ceiling:
         _lower(resource.RLIMIT_NPROC, task_ceiling)
 
