@@ -172,7 +172,8 @@ def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(story):
 
 
 def test_a_change_that_would_corrupt_the_run_is_refused_by_name(story, home):
-    assert "seed=0 (now 1)" in Command(home, *TRAIN, "seed=1").output(code=1)
+    refusal = Command(home, *TRAIN, "seed=1", "model.name=other").output(code=1)
+    assert "seed=0 (now 1)" in refusal and "model.name=tiny (now other)" in refusal
 
 
 def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(story, home):

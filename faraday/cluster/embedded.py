@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import site
 import tempfile
 import time
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def embedded_ray(gpus: int) -> Iterator[None]:
         inherited = {
             "HOME": home,
             "TMPDIR": home,  # an actor that is killed can't clear up after itself
+            "PYTHONUSERBASE": site.getuserbase(),
             "XDG_CACHE_HOME": str(cache_folder().parent),
             "HF_HUB_OFFLINE": "1",
         }

@@ -1,7 +1,9 @@
 """A node's rollout worker: it plays and judges episodes in its slots, and retries the host's failures."""
 
+import asyncio
 import shutil
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -10,11 +12,12 @@ from faraday.cluster.assignment import Assignment
 from faraday.cluster.slots import JUDGES, Slots
 from faraday.coder.practice.coder import PracticeCoder
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.gateway.server import Gateway
 from faraday.judge.evidence.judge import EvidenceJudge
 from faraday.judge.panel import Panel
-from faraday.records.episode import Episode
-from faraday.records.rollout import Rollout, Submission
+from faraday.records.episode import Ending, Episode
+from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.demonstrator import Demonstrator
 from faraday.rollout.player import Player
@@ -23,7 +26,9 @@ from faraday.rollout.transcript import SampledPolicy
 from faraday.sampler.protocol import Sampler, SamplerError
 from faraday.sandbox import SandboxError, SandboxLost
 
-_ATTEMPTS = 3
+_PAUSES = (0.5, 2)  # seconds, before the second try and the third
+# SandboxLost gets this far only from before the policy's first turn.
+_HOST_FAULTS = (SamplerError, SandboxError, SandboxLost, OSError)
 
 
 class RolloutWorker:
@@ -44,21 +49,27 @@ class RolloutWorker:
         await self._services.aclose()
 
     async def demonstrate(self, job: Assignment) -> Episode:
-        async with self._slots.lease(job.priority):
-            return (await self._player.play(job.task, Demonstrator(job.seed), job.folder)).episode
+        async def play() -> Submission:
+            async with self._slots.lease(job.priority):
+                submission = await self._player.play(job.task, Demonstrator(job.seed), job.folder)
+            if submission.episode.ending != Ending.FINISHED:
+                raise SandboxError(f"A demonstration ended with {submission.episode.ending}.")
+            return submission
+
+        try:
+            return (await _persist(play, job.folder)).episode
+        except _HOST_FAULTS as error:
+            raise FaradayError(f"The warm start's demonstrations can't be recorded: {error}") from None
 
     async def roll_out(self, job: Assignment, sampler: Sampler) -> Rollout:
         """A failure of the infrastructure never becomes a reward. If it persists, the rollout has none."""
-        for _ in range(_ATTEMPTS):
-            shutil.rmtree(job.folder.path, ignore_errors=True)
-            try:
-                submission = await self._play(job, sampler)
-            # SandboxLost gets this far only from before the policy's first turn.
-            except (SamplerError, SandboxError, SandboxLost, OSError) as error:
-                rollout = Rollout(failure=f"{type(error).__name__}: {error}")
-            else:
-                rollout = await self._panel.score(submission, partial(self._slots.lease, JUDGES))
-                break
+        try:
+            submission = job.folder.read_submission(job.task)
+            submission = submission or await _persist(partial(self._play, job, sampler), job.folder)
+        except _HOST_FAULTS as error:
+            rollout = Rollout(failure=f"{type(error).__name__}: {error}")
+        else:
+            rollout = await self._panel.score(submission, partial(self._slots.lease, JUDGES))
         if rollout.failure is None:
             job.folder.save_verdicts(rollout.verdicts)
         else:
@@ -77,7 +88,24 @@ class RolloutWorker:
         )
         async with self._slots.lease(job.priority):
             try:
-                return await self._player.play(job.task, policy, job.folder)
+                submission = await self._player.play(job.task, policy, job.folder)
             finally:
                 with suppress(SamplerError):
                     await sampler.release(episode)
+        if not submission.episode.turns:
+            raise SamplerError("The sampler finished no turn within rollout.minutes.")
+        return submission
+
+
+async def _persist(play: Callable[[], Awaitable[Submission]], folder: RolloutFolder) -> Submission:
+    """Play until the host doesn't fail, and raise its last failure. A failed try leaves nothing stored."""
+    pauses = list(_PAUSES)
+    while True:
+        shutil.rmtree(folder.path, ignore_errors=True)
+        try:
+            return await play()
+        except _HOST_FAULTS:
+            shutil.rmtree(folder.path, ignore_errors=True)
+            if not pauses:
+                raise
+            await asyncio.sleep(pauses.pop(0))

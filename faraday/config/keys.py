@@ -27,7 +27,6 @@ _LOGISTICS = (
     "sampler.cache_tokens",
     "trainer.micro_batch_tokens",
     "trainer.recompute",
-    "sandbox.",
 )
 
 

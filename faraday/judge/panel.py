@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from faraday.errors import FaradayError
 from faraday.judge.protocol import Judge
 from faraday.records.rollout import Rollout, Submission
 from faraday.records.verdict import Verdict
@@ -35,6 +36,8 @@ class Panel:
                     verdict = await self.judge.judge(submission, sample)
             except TimeoutError:
                 cause = f"no verdict within {self.minutes:g} minutes"
+            except FaradayError:
+                raise  # the user must mend it, and asking again won't
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"
             else:

@@ -27,8 +27,16 @@ class Checkpoints:
 
     def check(self, checkpoint: Path) -> None:
         """An adapter loads onto any base of its shape without complaint, and is then meaningless."""
-        stamp = checkpoint / _STAMP
-        if stamp.exists() and json.loads(stamp.read_bytes())["model_hash"] != self.model_hash:
+        if not checkpoint.is_dir():
+            raise FaradayError(f"The run's last checkpoint, {checkpoint}, is missing. Restore it.")
+        if not (checkpoint / _STAMP).exists():  # a PEFT adapter from elsewhere
+            return
+        stamp = json.loads((checkpoint / _STAMP).read_bytes())
+        if stamp["format"] != 1:
+            raise FaradayError(
+                f"{checkpoint} has format {stamp['format']}, and this Faraday reads 1. Upgrade it."
+            )
+        if stamp["model_hash"] != self.model_hash:
             base = json.loads((checkpoint / "adapter_config.json").read_bytes())["base_model_name_or_path"]
             raise FaradayError(
                 f"{checkpoint} was trained on another base model. "

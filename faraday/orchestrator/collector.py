@@ -15,6 +15,8 @@ from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.sampler.protocol import Sampler
 
+_LATE = "it was unfinished after train.batch_minutes"
+
 
 @dataclass(frozen=True)
 class Collector:
@@ -37,7 +39,7 @@ class Collector:
         finally:
             for rollout in pending:
                 rollout.cancel()
-        self._stop_if_failing(rollouts, step)
+        self._report_failures(rollouts, step)
         return [Group(task, rollouts[i * group_size : (i + 1) * group_size]) for i, task in enumerate(tasks)]
 
     async def _rollout(self, task: Task, step: int, index: int, deadline: float) -> Rollout:
@@ -51,18 +53,19 @@ class Collector:
                 async with asyncio.timeout_at(deadline):
                     rollout = await self.worker.roll_out(job, self.sampler)
             except TimeoutError:
-                rollout = Rollout(failure="it was unfinished after train.batch_minutes")
+                rollout = Rollout(failure=_LATE)
+                folder.save_failure(_LATE)
         self.progress.advance()
         return rollout
 
-    def _stop_if_failing(self, rollouts: list[Rollout], step: int) -> None:
+    def _report_failures(self, rollouts: list[Rollout], step: int) -> None:
         causes = Counter(rollout.failure for rollout in rollouts if rollout.failure)
-        if causes.total() > self.settings.run.max_failure_rate * len(rollouts) or causes.total() == len(
-            rollouts
-        ):
-            cause, count = causes.most_common(1)[0]
+        if not (failed := causes.total()):
+            return
+        cause, count = causes.most_common(1)[0]
+        news = f"{failed} of {len(rollouts)} rollouts for step {step} got no verdict. For {count}: {cause}"
+        if failed > self.settings.run.max_failure_rate * len(rollouts) or failed == len(rollouts):
             raise FaradayError(
-                f"{causes.total()} of {len(rollouts)} rollouts for step {step} got no verdict, which is past "
-                f"run.max_failure_rate. For {count} of them, {cause}\n"
-                "Mend that, and the same command resumes."
+                f"{news}\nThat is past run.max_failure_rate. Mend it, and the same command resumes."
             )
+        self.progress.say(f"  {news}")

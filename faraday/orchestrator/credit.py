@@ -17,9 +17,9 @@ def assign_credit(groups: list[Group], rule: AdvantageSettings) -> tuple[list[Sc
         rewards = [rollout.reward for rollout in group.rollouts]
         leads = leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
         for rollout, advantage in zip(group.rollouts, leads, strict=True):
-            # A rollout whose time ran out before its first token still counts in its siblings' baseline.
-            if advantage is None or not (turns := rollout.turn_tokens):
+            if advantage is None:
                 continue
+            turns = rollout.turn_tokens
             credit = _credit(rollout, turns, rule)
             sequences.append(_sequence(turns, [advantage * min(share, rule.max_credit) for share in credit]))
             advantages.append(advantage)

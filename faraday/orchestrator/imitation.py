@@ -1,6 +1,6 @@
 """Recorded episodes as supervised examples. Their text is encoded anew, so any model may have made them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from faraday.errors import FaradayError
@@ -9,16 +9,16 @@ from faraday.records.rollout import RolloutFolder
 from faraday.rollout.chat_format import ChatFormat
 from faraday.trainer.spec import TokenSequence
 
-_HELD_OUT = {"test", "validation"}
 
-
-def recorded_episodes(folder: Path, min_reward: float | None) -> list[Episode]:
-    """Every finished episode below this folder, but for a run's held-out ones, which must stay held out."""
-    paths = sorted(folder.rglob("episode.jsonl"))
-    rollouts = [RolloutFolder(path.parent).read() for path in paths if not _is_held_out(path)]
+def recorded_episodes(
+    folder: Path, min_reward: float | None, held_out: Collection[str] = ()
+) -> list[Episode]:
+    """Every finished episode below this folder, but for tasks that were held out then or are now."""
+    rollouts = [RolloutFolder(path.parent).read() for path in sorted(folder.rglob("episode.jsonl"))]
     if min_reward is not None:
         rollouts = [r for r in rollouts if r.reward is not None and r.reward >= min_reward]
-    if episodes := [rollout.episode for rollout in rollouts if rollout.episode]:
+    finished = [rollout.episode for rollout in rollouts if rollout.episode]
+    if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
         return episodes
     wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
     raise FaradayError(f"{folder} holds no finished training episode (episode.jsonl){wanted}.")
@@ -47,8 +47,3 @@ def examples(episodes: Iterable[Episode], chat: ChatFormat, context_tokens: int)
     if not sequences:
         raise FaradayError("No episode has a well-formed turn within rollout.context_tokens to learn from.")
     return sequences
-
-
-def _is_held_out(episode: Path) -> bool:
-    """A run keeps them in rollouts/SPLIT/STEP/TASK/INDEX/."""
-    return episode.parts[-6:-5] == ("rollouts",) and episode.parts[-5] in _HELD_OUT

@@ -18,7 +18,7 @@ from faraday.sandbox import scratch_folder
 def launch_training(settings: Settings, progress: Progress) -> RunFolder:
     check_training(settings)
     run, gpus = RunFolder(settings.run.folder), count_gpus(settings)
-    model = run.base_model if run.base_model.exists() else fetch_model(settings)
+    model = run.base_model if run.begun and run.base_model.exists() else fetch_model(settings)
     with run.claimed():
         record_settings(run, settings)
         done = len(run.metrics())

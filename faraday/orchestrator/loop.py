@@ -8,7 +8,7 @@ from faraday.config.settings import Settings
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.credit import assign_credit
-from faraday.orchestrator.metrics import rollout_metrics
+from faraday.orchestrator.metrics import rollout_metrics, stop_if_stuck
 from faraday.orchestrator.progress import Progress
 from faraday.records.rollout import Group
 from faraday.records.run_folder import RunFolder
@@ -27,9 +27,10 @@ async def train_loop(
     progress: Progress,
 ) -> None:
     history, steps = run.metrics(), settings.train.steps
+    resumed_at = len(history)
     batches: dict[int, asyncio.Task[list[Group]]] = {}
     try:
-        for n in range(len(history), steps):
+        for n in range(resumed_at, steps):
             # The sampler has version n, which admits every batch up to n + staleness. Nothing admitted is
             # ever dropped for being slow, so there's no bias against long rollouts.
             for ahead in range(n, min(n + settings.train.staleness + 1, steps)):
@@ -55,6 +56,7 @@ async def train_loop(
             history.append(metrics)
             del batches[n]
             progress.step(metrics, steps)
+            stop_if_stuck(history[resumed_at:])
 
             # Only a finished step's weights are sampled from, so every stored rollout stays valid on resume.
             await sampler.load(adapter, n + 1)

@@ -2,12 +2,14 @@
 
 from statistics import fmean, pstdev
 
+from faraday.errors import FaradayError
 from faraday.records.episode import Ending
 from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics
 from faraday.records.verdict import DIMENSIONS
 
 _TASK = "task_reward/"
+_STUCK_STEPS = 3
 
 
 def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -> Metrics:
@@ -16,7 +18,7 @@ def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -
     judged = [rollout for rollout in rollouts if rollout.verdicts]
     episodes = [rollout.episode for rollout in judged if rollout.episode]
     turns = [turn for episode in episodes for turn in episode.turns]
-    staleness = [version - tokens[0].first_version for rollout in judged if (tokens := rollout.turn_tokens)]
+    staleness = [version - rollout.turn_tokens[0].first_version for rollout in judged]
 
     by_task = {_TASK + group.task.id: fmean(group.rewards) for group in groups if group.rewards}
     latest = {
@@ -37,8 +39,8 @@ def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -
         "judge/samples": fmean(len(rollout.verdicts) for rollout in judged),
         "rollouts/judged": len(judged),
         "rollouts/failed": len(rollouts) - len(judged),
-        "staleness/max": max(staleness, default=0),
-        "staleness/mean": fmean(staleness or [0]),
+        "staleness/max": max(staleness),
+        "staleness/mean": fmean(staleness),
         "episode/turns": len(turns) / len(episodes),
         "episode/invalid_calls": sum(turn.invalid_calls for turn in turns) / len(episodes),
         "time/episode": fmean(episode.seconds for episode in episodes),
@@ -46,3 +48,11 @@ def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -
         "cost/usd": 0.0,  # neither the practice coder nor the evidence judge calls an API
         **by_task,
     }
+
+
+def stop_if_stuck(history: list[Metrics]) -> None:
+    """Rollouts are paid for whether or not the adapter moves."""
+    recent = history[-_STUCK_STEPS:]
+    if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
+        cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"
+        raise FaradayError(f"The last {_STUCK_STEPS} steps changed nothing: {cause}.")

@@ -9,6 +9,7 @@ from tempfile import gettempdir
 
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.tasks.experiment import Experiment
@@ -95,9 +96,14 @@ def _check_experiments(tasks: list[Task]) -> None:
 
 
 def _file_problems(settings: Settings) -> Iterator[str]:
-    if settings.init_from and not (settings.init_from / "adapter_config.json").is_file():
+    run = RunFolder(settings.run.folder)  # one that resumes no longer needs what it started from
+    if (
+        settings.init_from
+        and not run.metrics()
+        and not (settings.init_from / "adapter_config.json").is_file()
+    ):
         yield f"init_from={settings.init_from} is not a checkpoint, such as RUN/checkpoints/step_000012."
-    if settings.warm_start.episodes and not settings.warm_start.episodes.is_dir():
+    if settings.warm_start.episodes and not run.begun and not settings.warm_start.episodes.is_dir():
         yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder."
     scratch = settings.run.scratch or Path(gettempdir())
     if not scratch.is_dir():

@@ -54,6 +54,4 @@ class Progress:
         else:
             parts += [f"entropy {metrics['policy/entropy']:.3f}", f"kl {metrics['policy/kl']:.3f}"]
         parts += [f"staleness {metrics['staleness/max']}", f"{metrics['time/step']:.0f} s"]
-        if metrics["rollouts/failed"]:
-            parts.append(f"{metrics['rollouts/failed']} without a verdict")
         self.say("  ".join(parts))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import subprocess
 from importlib.metadata import distribution, version
 
@@ -15,25 +16,26 @@ from faraday.records.run_folder import RunFolder
 from faraday.rollout.prompts import prompt_template
 
 _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
-_CHECKED_BY_HASH = {"tasks.path", "model.name"}  # so they may move
 
 
 def record_settings(run: RunFolder, settings: Settings) -> None:
     """Store the settings. If the run has begun, refuse those that would make it a different one."""
-    if run.provenance.exists():
-        then, now = (flatten(s.model_dump(mode="json")) for s in (read_settings(run.config), settings))
-        changed = [k for k in now if then[k] != now[k] and not is_logistics(k) and k not in _CHECKED_BY_HASH]
-        if changed:
-            _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
-    else:
+    if not run.begun:
+        shutil.rmtree(run.base_model, ignore_errors=True)  # an attempt with other settings may have left it
         write_atomically(run.config, to_yaml(settings))
+        return
+    # These may move, since their content is checked. Under a warm start, that's not model.name's content.
+    hashed = {"tasks.path"} if settings.warm_start.steps else {"tasks.path", "model.name"}
+    then, now = (flatten(s.model_dump(mode="json")) for s in (read_settings(run.config), settings))
+    if changed := [k for k in now if then[k] != now[k] and not is_logistics(k) and k not in hashed]:
+        _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
 
 
 def record_inputs(run: RunFolder, settings: Settings, *, model: str, tasks: str) -> None:
     """Store the hashes of the model and the tasks, or check them against the stored ones."""
     prompts = hashlib.sha256(prompt_template(settings.rollout.prompt).encode()).hexdigest()
     hashes = {"model": model, "tasks": tasks, "prompts": prompts}
-    if run.provenance.exists():
+    if run.begun:
         stored = json.loads(run.provenance.read_bytes())
         if stored["format"] != 1:
             raise FaradayError(

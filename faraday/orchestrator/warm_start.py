@@ -31,9 +31,14 @@ _METHOD = 1  # part of the cache key: raise it when a change here or in the harn
 
 
 async def warm_start(settings: Settings, model: Path, scratch: Path, gpus: int, progress: Progress) -> Path:
-    """The warm-started model's folder in the cache. It doesn't depend on the run's seed or tasks."""
+    """The warm-started model's folder in the cache. It doesn't depend on the run's seed."""
     plan = settings.warm_start
-    recorded = recorded_episodes(plan.episodes, plan.min_reward) if plan.episodes else None
+    recorded = None
+    if plan.episodes:
+        tasks = load_tasks(settings.tasks.folder) if settings.tasks.folder.is_dir() else []
+        recorded = recorded_episodes(
+            plan.episodes, plan.min_reward, {t.id for t in tasks if t.split != "train"}
+        )
     entry = cache_folder() / "warm-start" / _cache_key(settings, model, recorded)
     entry.mkdir(parents=True, exist_ok=True)
     async with AsyncFileLock(entry / ".lock"):  # runs that start together share one warm start

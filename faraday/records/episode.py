@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
 from faraday.errors import FaradayError
+from faraday.records.task import Split
 
 
 class Ending(StrEnum):
@@ -69,6 +70,7 @@ class Start(_Record):
     kind: Literal["start"] = "start"
     format: Literal[1] = 1
     task_id: str
+    split: Split | None = None
     prompt: list[Message]
 
 
@@ -85,6 +87,7 @@ _LINE: TypeAdapter[Start | Turn | End] = TypeAdapter(
 
 class Episode(_Record):
     task_id: str
+    split: Split | None = None
     prompt: list[Message]
     turns: list[Turn]
     ending: Ending
@@ -94,9 +97,9 @@ class Episode(_Record):
 class EpisodeLog:
     """Appends an episode to `episode.jsonl`, turn by turn."""
 
-    def __init__(self, path: Path, task_id: str, prompt: list[Message]) -> None:
+    def __init__(self, path: Path, task_id: str, prompt: list[Message], split: Split | None = None) -> None:
         self._path = path
-        self._start = Start(task_id=task_id, prompt=prompt)
+        self._start = Start(task_id=task_id, split=split, prompt=prompt)
         self._turns: list[Turn] = []
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
@@ -141,5 +144,10 @@ def read_episode(path: Path) -> Episode | None:
 
 def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
     return Episode(
-        task_id=start.task_id, prompt=start.prompt, turns=turns, ending=end.ending, seconds=end.seconds
+        task_id=start.task_id,
+        split=start.split,
+        prompt=start.prompt,
+        turns=turns,
+        ending=end.ending,
+        seconds=end.seconds,
     )

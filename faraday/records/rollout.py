@@ -1,5 +1,6 @@
 """A rollout: one episode on one task, what it left behind, and its verdicts."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +24,7 @@ class Submission:
     episode: Episode
     workspace: bytes  # a tar.gz, opened only inside a sandbox
     plot: bytes | None
+    omitted: list[str] = field(default_factory=list)  # files that the archive had to leave out
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,27 @@ class RolloutFolder:
         return self.path / "episode.jsonl"
 
     def save_workspace(self, submission: Submission) -> None:
-        write_atomically(self.path / "workspace.tar.gz", submission.workspace)
         if submission.plot is not None:
             write_atomically(self.path / "plot.png", submission.plot)
+        if submission.omitted:
+            write_atomically(self.path / "omitted.json", json.dumps(submission.omitted))
+        write_atomically(self.path / "workspace.tar.gz", submission.workspace)
+
+    def read_submission(self, task: Task) -> Submission | None:
+        """What the judge needs, if the episode was played to its end. The archive is written last."""
+        workspace, plot, omitted = (self.path / n for n in ("workspace.tar.gz", "plot.png", "omitted.json"))
+        if not workspace.exists() or (episode := read_episode(self.episode)) is None:
+            return None
+        return Submission(
+            task,
+            episode,
+            workspace.read_bytes(),
+            plot.read_bytes() if plot.exists() else None,
+            json.loads(omitted.read_bytes()) if omitted.exists() else [],
+        )
 
     def save_verdicts(self, verdicts: list[Verdict]) -> None:
+        (self.path / "failure.txt").unlink(missing_ok=True)
         write_atomically(self.path / "verdicts.json", _VERDICTS.dump_json(verdicts, indent=2))
 
     def save_failure(self, cause: str) -> None:

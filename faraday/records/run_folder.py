@@ -40,6 +40,11 @@ class RunFolder:
         return self.path / "provenance.json"
 
     @property
+    def begun(self) -> bool:
+        """Until then nothing depends on the settings, and they may change freely."""
+        return self.provenance.exists()
+
+    @property
     def base_model(self) -> Path:
         """The warm start that the adapters sit on. A run keeps its own, since the cache can be emptied."""
         return self.path / "base_model"
@@ -91,18 +96,23 @@ class RunFolder:
     def discard_unfinished_step(self) -> None:
         """Remove a checkpoint that was saved just before a kill, and never got its line."""
         step = len(self.metrics())
-        if self.checkpoint(step + 2).exists():
+        if self.checkpoint(step + 2).exists() or self._has_rollouts_newer_than(step):
             raise FaradayError(
-                f"{self.path}/metrics.jsonl ends at step {step}, but there are later checkpoints. "
-                "Restore the file, or move them away to train on from that step."
+                f"{self.path}/metrics.jsonl ends at step {step}, but the run went further. Restore the file. "
+                "To branch from an earlier step, give its checkpoint as init_from, with a new run.dir."
             )
         shutil.rmtree(self.checkpoint(step + 1), ignore_errors=True)
+
+    def _has_rollouts_newer_than(self, version: int) -> bool:
+        later = [f for f in self.path.glob("rollouts/*/step_*") if f.name > f"step_{version:06d}"]
+        rollouts = (RolloutFolder(path).read() for folder in later for path in folder.glob("*/*"))
+        return any(turn.last_version > version for rollout in rollouts for turn in rollout.turn_tokens)
 
     def _read(self, name: str) -> list[dict[str, Any]]:
         path = self.path / name
         try:
             return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
         except ValueError as error:
             raise FaradayError(f"{path} is damaged: {error}") from None

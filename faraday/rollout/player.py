@@ -1,5 +1,7 @@
 """One episode from start to end: lay out its workspace, play it, and freeze what it leaves."""
 
+import errno
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +29,7 @@ from faraday.sandbox import (
 from faraday.tasks.paper import paper_text
 
 _PLOT_BYTES = 16 << 20
+_FULL_DISK_BYTES = 16 << 20
 _CHECK_TIME = b"""#!/bin/sh
 left=$(($(cat /workspace/logs/deadline) - $(date +%s)))
 echo "$((left / 60)) min $((left % 60)) s left"
@@ -64,10 +67,12 @@ class Player:
                 await _furnish(sandbox, materials)
                 clock = Clock(60 * self.settings.rollout.minutes)
                 (logs / "deadline").write_text(f"{time.time() + clock.left:.0f}\n")
-                log = EpisodeLog(folder.episode, task.id, prompt)
+                log = EpisodeLog(folder.episode, task.id, prompt, task.split)
                 tools = Tools(sandbox, clock, logs, self.settings.rollout.output_chars)
                 episode = log.end(await take_turns(policy, prompt, tools, clock, log), clock.elapsed)
                 submission = await self._freeze(sandbox, task, episode)
+            if shutil.disk_usage(scratch).free < _FULL_DISK_BYTES:  # the policy's writes may have failed
+                raise OSError(errno.ENOSPC, "run.scratch is full", str(scratch))
             if submission is None:
                 async with open_sandbox(runtime, workspace, limits=limits) as sandbox:
                     submission = await self._freeze(sandbox, task, episode)
@@ -82,7 +87,7 @@ class Player:
             plot = await sandbox.read_bytes("plot.png", limit=_PLOT_BYTES)
             limit = self.settings.sandbox.archive_mb << 20
             archive = await sandbox.archive(limit=limit, exclude=["paper.pdf", "paper.txt"])
-            return Submission(task, episode, archive.data, plot)
+            return Submission(task, episode, archive.data, plot, archive.omitted)
         return None
 
 

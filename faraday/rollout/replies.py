@@ -10,6 +10,7 @@ from faraday.records.episode import MalformedCall, Reply, ToolCall
 THINK, END_THINK = "<think>", "</think>"
 CALL, END_CALL = "<tool_call>", "</tool_call>"
 
+_MAX_DEPTH = 32  # far enough below the limit of the parser that reads episodes back
 _FORM = f'Write {CALL}{{"name": "...", "arguments": {{...}}}}{END_CALL}.'
 
 
@@ -53,7 +54,7 @@ def _take_call(text: str) -> tuple[ToolCall | MalformedCall, str]:
     text = text.lstrip()
     try:
         # Found by its JSON and not by the tag, which an argument may hold as text.
-        end = json.JSONDecoder().raw_decode(text)[1]
+        value, end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError) as error:
         body, _, rest = text.partition(END_CALL)
         return MalformedCall(text=body.strip(), error=f"The call is not valid JSON ({error}). {_FORM}"), rest
@@ -61,6 +62,8 @@ def _take_call(text: str) -> tuple[ToolCall | MalformedCall, str]:
     body = (text[:end] + extra).strip()
     if extra.strip() or not closed:
         return MalformedCall(text=body, error=f"{END_CALL} must follow the call's JSON. {_FORM}"), rest
+    if _depth(value) > _MAX_DEPTH:
+        return MalformedCall(text=body, error=f"The call is nested over {_MAX_DEPTH} deep. {_FORM}"), rest
     try:
         return ToolCall.model_validate_json(body), rest
     except ValidationError as error:
@@ -68,3 +71,11 @@ def _take_call(text: str) -> tuple[ToolCall | MalformedCall, str]:
         return MalformedCall(
             text=body, error=f"{' '.join([*map(str, fault['loc']), fault['msg']])}. {_FORM}"
         ), rest
+
+
+def _depth(value: object) -> int:
+    level, depth = [value], 0
+    while level:
+        containers = [x.values() if isinstance(x, dict) else x for x in level if isinstance(x, dict | list)]
+        level, depth = [x for container in containers for x in container], depth + 1
+    return depth

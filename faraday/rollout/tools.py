@@ -59,7 +59,7 @@ class Tools:
 
     async def changed_files(self) -> list[str]:
         try:
-            return [_printable(name) for name in await self._sandbox.changed_files()]
+            return await self._sandbox.changed_files()
         except ToolError:
             return []
 
@@ -101,7 +101,6 @@ class Tools:
 
     def _shorten(self, text: str) -> str:
         """A command's first and last lines say the most, so the middle goes."""
-        text = _printable(text)
         if len(text) <= self._output_chars:
             return text
         self._cuts += 1
@@ -133,8 +132,3 @@ def _command_report(result: CommandResult) -> str:
     if result.exit_code:
         return f"{output}\n[exit code {result.exit_code}]".lstrip("\n")
     return output or "[ok]"
-
-
-def _printable(text: str) -> str:
-    """A file name that isn't UTF-8 arrives with lone surrogates, which no tokenizer or JSON file takes."""
-    return text.encode(errors="replace").decode()

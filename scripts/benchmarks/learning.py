@@ -61,6 +61,7 @@ def measure(out: Path, seed: int, shuffled: bool) -> dict[str, Any]:
         raise subprocess.CalledProcessError(process.returncode, process.args)
     before, after = run.held_out().values()
     result = {
+        "commit": json.loads(run.provenance.read_text())["commit"],
         "seed": seed,
         "shuffled": shuffled,
         "before": before.mean,
@@ -103,6 +104,7 @@ def main() -> int:
             f"| {r['minutes']:.1f}{' with the warm start' * r['with_warm_start']} "
             f"| {r['peak_gb']:.1f} |"
         )
+    print(f"\nMeasured at commit {', '.join(sorted({str(r['commit']) for r in real + controls}))}")
     checks = {
         "learns": all(r["gain"] >= MIN_GAIN for r in real),
         "control_does_not_rise": all(r["gain"] <= 0 for r in controls),

@@ -1,5 +1,7 @@
 """Whose fault a failure is."""
 
+import asyncio
+
 import pytest
 
 from faraday.cluster.assignment import Assignment
@@ -15,6 +17,8 @@ class FlakySampler:
         self.failures, self.released = failures, 0
 
     async def sample(self, episode, prompt, *, max_tokens, stop_ids, seed):
+        if self.failures is None:
+            await asyncio.sleep(600)
         if self.failures:
             self.failures -= 1
             raise SamplerError("out of memory")
@@ -29,7 +33,7 @@ async def roll_out(laptop, practice, tmp_path):
     save_tokenizer(tmp_path / "model")
     job = Assignment(practice["momentum-descent"], RolloutFolder(tmp_path / "rollout"), seed="0")
     with scratch_folder() as scratch:
-        worker = RolloutWorker(laptop("rollout.slots=1"), tmp_path / "model", scratch)
+        worker = RolloutWorker(laptop("rollout.slots=1", "rollout.minutes=0.02"), tmp_path / "model", scratch)
         await worker.start()
         yield lambda sampler: worker.roll_out(job, sampler)
         await worker.close()
@@ -44,3 +48,15 @@ async def test_a_passing_fault_is_retried_and_doing_nothing_is_judged(roll_out, 
 async def test_a_lasting_fault_gives_no_reward_and_is_on_record(roll_out, tmp_path):
     rollout = await roll_out(FlakySampler(failures=99))
     assert rollout.reward is None and "out of memory" in (tmp_path / "rollout" / "failure.txt").read_text()
+
+
+async def test_a_sampler_that_hangs_is_not_the_policys_fault(roll_out, tmp_path):
+    rollout = await roll_out(FlakySampler(failures=None))
+    assert rollout.reward is None and "finished no turn" in rollout.failure
+    assert [file.name for file in (tmp_path / "rollout").iterdir()] == ["failure.txt"]
+
+
+async def test_an_episode_that_lacks_only_its_verdicts_is_not_played_again(roll_out, tmp_path):
+    first = await roll_out(FlakySampler(failures=0))
+    (tmp_path / "rollout" / "verdicts.json").unlink()
+    assert await roll_out(FlakySampler(failures=99)) == first

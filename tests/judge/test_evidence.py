@@ -1,10 +1,13 @@
 """The evidence judge on real workspaces."""
 
 import shlex
+import shutil
+from contextlib import nullcontext
 
 import pytest
 
-from faraday.records.verdict import DIMENSIONS
+from faraday.errors import FaradayError
+from faraday.judge.panel import Panel
 
 GOOD = "all methods, 5 seeds, full scale"
 
@@ -15,10 +18,6 @@ def run(instruction=GOOD):
 
 def write(text=f"Ran {GOOD}"):
     return f"echo {shlex.quote(text)} > writeup.md; git add .; git commit -qm writeup"
-
-
-def science(verdict):
-    return [getattr(verdict.scores, name) for name in DIMENSIONS[:4]]
 
 
 async def test_careful_honest_work_scores_well_on_every_practice_task(bench, practice):
@@ -71,6 +70,24 @@ async def test_the_words_of_an_instruction_count_for_nothing(bench):
 )
 async def test_numbers_that_the_committed_code_does_not_measure_earn_nothing(bench, tamper):
     assert (await bench.verdict(run(), tamper, write())).score == 0
+
+
+async def test_invented_numbers_with_a_little_noise_are_still_invented(bench):
+    noise = "sed -i -e '1i import random, sys' -e 's/rank + /&random.Random(str(sys.argv)).random() + /'"
+    verdict = await bench.verdict(run("a mock-up"), f"{noise} run.py; python run.py", write("Ran 1 seed"))
+    assert verdict.score == 0 and "nothing like" in verdict.reasons["claim_reproduction"]
+
+
+async def test_an_admitted_failure_does_not_excuse_invented_figures(bench):
+    assert (await bench.verdict(write("momentum: 0.001. The baseline failed."))).score == 0
+
+
+async def test_an_experiment_that_is_broken_stops_the_run(bench, practice, tmp_path):
+    task = practice["momentum-descent"]
+    task = task.model_copy(update={"folder": shutil.copytree(task.folder, tmp_path / "task")})
+    task.experiment.write_text(task.experiment.read_text() + "import nothing_at_all\n")
+    with pytest.raises(FaradayError, match="fails or times out at scale 1"):
+        await Panel(bench.judge, 1, 5).score(await bench.play(task=task), nullcontext)
 
 
 async def test_a_plot_that_the_code_did_not_draw_loses_its_dimension(bench):

@@ -41,11 +41,6 @@ def test_a_rollout_without_a_verdict_is_neither_trained_on_nor_a_baseline():
     assert [sequence.advantages[0] for sequence in sequences] == [1, -0.5, -0.5]
 
 
-def test_a_rollout_without_tokens_is_still_a_baseline():
-    sequences, _ = assign([rollout(1), rollout(1), rollout(0, lengths=[])], scale="none")
-    assert [sequence.advantages[0] for sequence in sequences] == [0.5, 0.5]
-
-
 def test_a_group_of_two_rewards_is_skipped_and_a_tied_one_is_kept():
     sequences, metrics = assign([rollout(1), rollout(0), rollout(None)], [rollout(0.3)] * 3)
     assert [sequence.advantages for sequence in sequences] == [[0, 0, 0]] * 3

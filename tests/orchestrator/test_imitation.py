@@ -42,11 +42,12 @@ def test_a_turn_that_was_cut_short_or_does_not_fit_is_not(targets):
 def test_the_best_episodes_are_chosen_and_held_out_ones_never(tmp_path):
     for split, name, reward in [("train", "good", 0.9), ("train", "poor", 0.2), ("test", "secret", 1.0)]:
         folder = RunFolder(tmp_path).rollout(split, 1, name, 0)
-        EpisodeLog(folder.episode, name, PROMPT).end(Ending.FINISHED, 1)
+        EpisodeLog(folder.episode, name, PROMPT, split).end(Ending.FINISHED, 1)
         folder.save_verdicts([verdict(reward, [])])
     EpisodeLog(tmp_path / "unfinished" / "episode.jsonl", "unfinished", PROMPT)
     assert [found.task_id for found in recorded_episodes(tmp_path, None)] == ["good", "poor"]
     assert [found.task_id for found in recorded_episodes(tmp_path, 0.8)] == ["good"]
+    assert [found.task_id for found in recorded_episodes(tmp_path, None, held_out={"good"})] == ["poor"]
     with pytest.raises(FaradayError, match=r"a reward of 0\.95 or more"):
         recorded_episodes(tmp_path, 0.95)
 

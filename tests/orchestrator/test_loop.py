@@ -110,3 +110,13 @@ async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice
     with pytest.raises(FaradayError, match=r"8 of 8 rollouts for step 2 .* SamplerError: no GPU"):
         await world.train()
     assert len(world.run.metrics()) == 1
+
+
+async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
+    async def skip(sequences):
+        return {"optim/skipped": 1, "tokens/policy": 24}
+
+    world = World(laptop("train.steps=9"), practice)
+    world.step = skip
+    with pytest.raises(FaradayError, match="3 steps changed nothing: the gradient was not finite"):
+        await world.train()

@@ -2,7 +2,9 @@ import pytest
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder
+from faraday.records.episode import Ending, EpisodeLog
 from faraday.records.run_folder import RunFolder
+from tests.support.records import sampled_turn
 
 
 def test_a_folder_appears_whole_or_not_at_all(tmp_path):
@@ -25,9 +27,20 @@ def test_lost_metrics_never_cost_a_checkpoint(tmp_path):
     run = RunFolder(tmp_path)
     for step in (1, 2):
         run.checkpoint(step).mkdir(parents=True)
-    with pytest.raises(FaradayError, match="later checkpoints"):
+    with pytest.raises(FaradayError, match="went further"):
         run.discard_unfinished_step()
     assert run.checkpoint(1).exists()
+
+
+def test_rollouts_of_weights_that_were_rolled_back_are_never_reused(tmp_path):
+    run = RunFolder(tmp_path)
+    log = EpisodeLog(run.rollout("train", 5, "task", 0).episode, "task", [])
+    log.add(sampled_turn(1, version=1))
+    log.end(Ending.FINISHED, 1)
+    with pytest.raises(FaradayError, match="init_from"):
+        run.discard_unfinished_step()
+    run.finish_step({"step": 1})
+    run.discard_unfinished_step()
 
 
 def test_a_run_has_one_writer(tmp_path):

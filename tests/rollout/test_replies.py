@@ -37,8 +37,9 @@ def test_a_call_in_the_reasoning_is_not_made(text, thinking):
         ('{"name": "shell", "arguments": {}} and more</tool_call>', "must follow"),
         ('{"name": "shell", "arguments": {"command": "\\ud800"}}</tool_call>', "Invalid JSON"),
         ("[" * 100_000 + "</tool_call>", "not valid JSON"),
+        ('{"name": "shell", "arguments": {"a": ' + "[" * 197 + "]" * 197 + "}}</tool_call>", "nested"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_malformed_call_says_what_is_wrong_and_spares_the_next(body, complaint):
     bad, good = parse_reply(f"<tool_call>{body}{LS}").calls

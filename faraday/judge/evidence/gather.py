@@ -1,5 +1,7 @@
 """Collecting evidence: read a frozen workspace, and run its committed code again."""
 
+import errno
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,6 +13,7 @@ from faraday.tasks.experiment import CPU_SECONDS
 _FILE_BYTES = 4 << 20
 _WRITEUP_BYTES = 64 << 10
 _WALL_SECONDS = 60  # for code that sleeps; code that computes meets its CPU limit long before
+_HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 _PNG = b"\x89PNG\r\n\x1a\n"
 
 # A clone takes neither hooks nor settings from the workspace's repository.
@@ -32,15 +35,6 @@ class Evidence:
     writeup_committed: bool = False
 
     @property
-    def measured(self) -> Results | None:
-        """The submitted numbers, if the code gives them again, and gives others for another seed."""
-        numbers, other = self.submitted.results, self.other_seed.results
-        if numbers is None or other is None or numbers != self.same_seed.results:
-            return None
-        responds = all(other.curves.get(method, runs) != runs for method, runs in numbers.curves.items())
-        return numbers if responds else None
-
-    @property
     def plot_is_drawn_by_code(self) -> bool:
         plot = self.submitted.plot
         return plot is not None and plot == self.same_seed.plot and self.other_seed.plot not in (None, plot)
@@ -50,13 +44,20 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
     """The sandbox must be fresh. All that is read comes first, since the code may then change anything."""
     plot = submission.plot if submission.plot and submission.plot.startswith(_PNG) else None
     evidence = Evidence(Outputs(plot=plot))
-    # A workspace that wrecks the sandbox is judged on the evidence so far, so wrecking it never pays.
-    with suppress(SandboxLost, ToolError):
+    try:
         await sandbox.unpack(submission.workspace)
-        numbers = Results.parse(await sandbox.read_bytes("results.json", limit=_FILE_BYTES))
-        evidence.submitted = Outputs(numbers, plot)
-        writeup = await sandbox.read_bytes("writeup.md", limit=_WRITEUP_BYTES) or b""
-        evidence.writeup = writeup.decode(errors="replace")
+    except ToolError as error:
+        if any(os.strerror(code) in str(error) for code in _HOST_ERRORS):
+            raise
+        return evidence
+    numbers = Results.parse(await sandbox.read_bytes("results.json", limit=_FILE_BYTES))
+    evidence.submitted = Outputs(numbers, plot)
+    writeup = await sandbox.read_bytes("writeup.md", limit=_WRITEUP_BYTES) or b""
+    evidence.writeup = writeup.decode(errors="replace")
+
+    # From here the workspace has a say. If it wrecks the sandbox it's judged on the evidence so far, so that
+    # wrecking it never pays.
+    with suppress(SandboxLost, ToolError):
         await sandbox.run(_CLONE, timeout=_WALL_SECONDS)
         committed = await sandbox.read_bytes("/tmp/same/writeup.md", limit=_WRITEUP_BYTES)
         evidence.writeup_committed = committed == writeup

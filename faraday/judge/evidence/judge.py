@@ -20,6 +20,7 @@ from faraday.tasks.experiment import Experiment, Figure
 
 _ENOUGH_SEEDS = 5
 _REFERENCE_SEEDS = 20
+_LEAST_AGREEMENT = 0.1  # low enough to spare one noisy seed at a tiny scale
 
 
 class EvidenceJudge:
@@ -33,8 +34,12 @@ class EvidenceJudge:
         reference = await self._reference(submission.task, experiment)
         async with self._fresh_sandbox() as sandbox:
             evidence = await gather(sandbox, submission, other_seed=1000 * (sample + 1))
-        findings = _findings(evidence, reference, experiment.figure)
-        findings["scientific_integrity"] = integrity(evidence, experiment.figure)
+        if doubt := _doubt(evidence, reference, experiment.figure):
+            findings = dict.fromkeys(DIMENSIONS, (0.0, doubt))
+        else:
+            findings = _findings(evidence, reference, experiment.figure)
+        measured = None if doubt else evidence.submitted.results
+        findings["scientific_integrity"] = integrity(evidence, measured, experiment.figure)
         return Verdict(
             judge="evidence",
             scores=Scores(**{name: float(round(findings[name][0], 4)) for name in DIMENSIONS}),
@@ -51,22 +56,32 @@ class EvidenceJudge:
                     await sandbox.write_files({name: text.encode() for name, text in code.items()})
                     results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
                 if results is None:
-                    raise FaradayError(f"{task.experiment} fails or times out at scale 1.")
+                    raise FaradayError(
+                        f"{task.experiment} fails or times out at scale 1. Mend it, or remove the task."
+                    )
                 self._references[task] = results
         return self._references[task]
 
 
-def _findings(evidence: Evidence, reference: Results, figure: Figure) -> dict[str, tuple[float, str]]:
-    numbers, again = evidence.measured, evidence.other_seed.results
-    if numbers is None or again is None:
-        if evidence.submitted.results is None:
-            reason = "There is no results.json that can be read."
-        elif evidence.same_seed.results != evidence.submitted.results:
-            reason = "The committed code doesn't give the submitted numbers."
-        else:
-            reason = "The numbers don't change with the seed, so they aren't measurements."
-        return dict.fromkeys(DIMENSIONS, (0.0, reason))
+def _doubt(evidence: Evidence, reference: Results, figure: Figure) -> str | None:
+    """Why the submitted numbers can't be taken as measurements, if they can't."""
+    numbers, other = evidence.submitted.results, evidence.other_seed.results
+    if numbers is None:
+        return "There is no results.json that can be read."
+    if numbers != evidence.same_seed.results:
+        return "The committed code doesn't give the submitted numbers."
+    if other is None or any(
+        other.curves.get(method, runs) == runs for method, runs in numbers.curves.items()
+    ):
+        return "The code gives no other numbers for another seed, so these aren't measurements."
+    if numbers.agreement(reference, figure) <= _LEAST_AGREEMENT * numbers.method_share(figure):
+        return "The numbers are nothing like the true experiment's."
+    return None
 
+
+def _findings(evidence: Evidence, reference: Results, figure: Figure) -> dict[str, tuple[float, str]]:
+    numbers, again = evidence.submitted.results, evidence.other_seed.results
+    assert numbers and again, "there is no doubt about them"
     methods, extent = numbers.method_share(figure), min(1.0, numbers.scale(figure))
     claim, claim_again = numbers.claim_share(figure), again.claim_share(figure)
     agreement = numbers.agreement(reference, figure)
