@@ -8,7 +8,7 @@ lora:
 optim:
   lr: 4.0e-4
 train:
-  steps: 14
+  steps: 16
   tasks_per_step: 2
   group_size: 4
   batch_minutes: 30
@@ -20,14 +20,14 @@ rollout:
   context_tokens: 768
   turn_tokens: 128
   output_chars: 300
-  slots: 32
+  slots: 12 # more would only run further ahead of the trainer, on staler weights
 sampler:
   name: in_process
   precision: auto
-  cache_tokens: 12288
+  cache_tokens: 6144
 trainer:
   precision: auto
-  micro_batch_tokens: 600
+  micro_batch_tokens: 512
   recompute: false
 coder:
   name: practice
