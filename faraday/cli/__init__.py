@@ -1,5 +1,6 @@
 """The `faraday` command. Each subcommand is a module here with a `main(argv)`."""
 
+import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
@@ -21,6 +22,8 @@ _USAGE = "\n".join(
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a ± must not crash a finished run
     match sys.argv[1:] if argv is None else argv:
         case [] | ["-h" | "--help"]:
             print(_USAGE)

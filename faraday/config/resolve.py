@@ -18,6 +18,7 @@ from faraday.config.keys import KEYS, PRESETS, flatten, is_learning_rule, is_log
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 
+_COMMAND_LINE = "the command line"
 _SHIPPED = {"recipe": shipped.RECIPES, "profile": shipped.RECIPES / "profiles"}
 
 
@@ -31,7 +32,7 @@ def resolve(words: Sequence[str]) -> Settings:
     """The settings that these `key=value` words ask for, with `run.dir` filled in."""
     overrides = dict(map(_split, words))
     recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
-    command_line = _checked("the command line", flatten(overrides))
+    command_line = _checked(_COMMAND_LINE, flatten(overrides))
     if not isinstance(recipe, str):
         raise FaradayError(f"Say what to learn with recipe=NAME or recipe=FILE. Names: {_names('recipe')}.")
     recipe_layers = _read("recipe", recipe)
@@ -49,7 +50,7 @@ def resolve(words: Sequence[str]) -> Settings:
     settings = _validate([*recipe_layers, *profile_layers, command_line])
     if settings.run.dir is not None:
         return settings
-    name = "-".join([*(Path(name).stem for name in [recipe, *profiles]), _fingerprint(settings)])
+    name = "-".join([*(Path(name).stem.lower() for name in [recipe, *profiles]), _fingerprint(settings)])
     run = settings.run.model_copy(update={"dir": Path("runs", name).absolute()})
     return settings.model_copy(update={"run": run})
 
@@ -81,7 +82,9 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
     """The layers of a recipe or profile, beginning with the one that it `extends`."""
     beside = children[-1].parent if children else Path()
     is_path = "/" in name or name.lower().endswith((".yaml", ".yml"))
-    path = (beside / Path(name).expanduser() if is_path else _SHIPPED[kind] / f"{name}.yaml").resolve()
+    path = (
+        beside / Path(name).expanduser() if is_path else _SHIPPED[kind] / f"{name.lower()}.yaml"
+    ).resolve()
     if not path.is_file() and is_path:
         raise FaradayError(f"The {kind} file {path} doesn't exist.")
     if not path.is_file():
@@ -98,7 +101,8 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        tree = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig")))
+        with path.open(encoding="utf-8-sig") as file:
+            tree = OmegaConf.to_container(OmegaConf.load(file))
     except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
         raise FaradayError(f"{path} can't be read as YAML in UTF-8: {error}") from None
     if not isinstance(tree, dict):
@@ -108,10 +112,13 @@ def _load(path: Path) -> dict[str, Any]:
 
 def _checked(source: str, values: dict[str, Any]) -> _Layer:
     values = {f"{key}.name" if key in PRESETS else key: value for key, value in values.items()}
-    for key in values:
-        if inner := [k for k in KEYS if k.startswith(f"{key}.")]:
+    for key in list(values):
+        inner = [k for k in KEYS if k.startswith(f"{key}.")]
+        if inner and values[key] is None and source != _COMMAND_LINE:
+            del values[key]  # a section whose lines are all commented out
+        elif inner:
             raise FaradayError(f"{key} in {source} is a section. Its settings are {', '.join(inner)}.")
-        if key not in KEYS:
+        elif key not in KEYS:
             raise FaradayError(f"Unknown setting {key} in {source}. Did you mean {nearest(key)}?")
     return _Layer(source, values)
 

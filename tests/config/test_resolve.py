@@ -38,6 +38,17 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert resolve([f"recipe={tmp_path}/mine.yaml"]).optim.lr == 1e-5
 
 
+def test_names_and_choices_may_be_in_any_case():
+    assert resolve(["recipe=Stage_IV", "profile=Laptop", "judge=Evidence", "model.device=CPU"]) == resolve(
+        LAPTOP
+    )
+
+
+def test_a_section_may_be_commented_out(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: stage_iv\noptim:\n  # lr: 1\n")
+    assert resolve([f"recipe={tmp_path}/mine.yaml"]).optim.lr == 6e-6
+
+
 def test_hydra_habits():
     words = [
         "+seed=010",
@@ -87,7 +98,7 @@ def test_the_same_experiment_finds_its_folder_and_another_gets_its_own():
         ("run.dir=", "can't be empty"),
         ("judge=vibes", "'rubric' or 'evidence'"),
         ("recipe=stage_4", "There is no recipe named 'stage_4'"),
-        ("profile=Laptop", "Did you mean laptop?"),
+        ("profile=lapotp", "Did you mean laptop?"),
         ("profile=site.yaml", "site.yaml doesn't exist"),
         ("loss.icepop=[1", "unclosed bracket"),
         ("run.dir=${nope}", "can't be resolved"),
