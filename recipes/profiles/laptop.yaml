@@ -20,7 +20,7 @@ rollout:
   context_tokens: 768
   turn_tokens: 128
   output_chars: 300
-  slots: 12 # more would only run further ahead of the trainer, on staler weights
+  slots: 12 # the trainer sets the pace, so more would only take memory
 sampler:
   name: in_process
   precision: auto
