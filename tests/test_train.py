@@ -110,7 +110,7 @@ def story(home):
 
     killed = Command(home, *TRAIN).watch(until=lambda: len(run.metrics()) > len(interrupted.finished))
     killed.process.kill()
-    killed.left = killed.watch().survivors(patience=30)
+    killed.left = killed.watch().survivors(patience=20)
     return run, interrupted, killed, Command(home, *TRAIN).output()
 
 

@@ -4,15 +4,17 @@ import logging
 import os
 import secrets
 import site
+import subprocess
+import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
 import psutil
 
+from faraday.cluster import janitor
 from faraday.config.places import cache_folder
 
 _OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; weights go by file
@@ -20,7 +22,7 @@ _OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; 
 
 @contextmanager
 def embedded_ray(gpus: int) -> Iterator[None]:
-    """Start Ray, and end all its processes on the way out. Ray ends them too if this process is killed."""
+    """Start Ray, and end all its processes on the way out, also if this process is killed."""
     # Ray reads these when it's imported, and its processes inherit them.
     os.environ.setdefault(
         "RAY_AUTH_TOKEN", secrets.token_hex(32)
@@ -34,7 +36,7 @@ def embedded_ray(gpus: int) -> Iterator[None]:
     )
     import ray
 
-    others = set(psutil.Process().children(recursive=True))
+    others = _descendants()
     # A short path of its own, since Ray makes Unix sockets in it.
     with tempfile.TemporaryDirectory(prefix="faraday-ray-", dir="/tmp", ignore_cleanup_errors=True) as home:
         # Without this file in its home, Ray asks the cloud metadata address where it runs, even with
@@ -59,21 +61,19 @@ def embedded_ray(gpus: int) -> Iterator[None]:
                     log_to_driver=False,
                     _temp_dir=home,
                 )
-            yield
+            pids = [str(process.pid) for process in _descendants() - others]
+            watch = [sys.executable, "-P", janitor.__file__, home, *pids]
+            with subprocess.Popen(watch, stdin=subprocess.PIPE, start_new_session=True) as watcher:
+                try:
+                    yield
+                finally:
+                    watcher.kill()
         finally:
             # Ray leaves its workers, and so their sandboxes, to notice that it's gone.
-            ours = set(psutil.Process().children(recursive=True)) - others
+            ours = _descendants() - others
             ray.shutdown()
-            for process in ours:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            _await_exit(ours)
+            janitor.end(ours)
 
 
-def _await_exit(processes: set[psutil.Process]) -> None:
-    """A zombie has ended, and in a container there may be no init to reap it."""
-    deadline = time.monotonic() + 10
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-                time.sleep(0.02)
+def _descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
