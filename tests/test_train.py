@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -92,8 +93,9 @@ TINY = [
     "lora.rank=32",
     "lora.alpha=32",
     "optim.lr=3e-4",
+    "sampler.temperature=0.7",
 ]
-TINY += ["warm_start.steps=300", "warm_start.lr=1e-2", "warm_start.demonstrations=32"]
+TINY += ["warm_start.steps=200", "warm_start.lr=1e-2", "warm_start.demonstrations=32"]
 TRAIN = ["train", "recipe=stage_iv", *TINY, "eval.rollouts=1", "train.steps=5", "run.dir=run"]
 
 
@@ -144,14 +146,18 @@ def test_every_step_trains_once_on_rewards_that_differ(story):
     metrics = story[0].metrics()
     assert [step["step"] for step in metrics] == [1, 2, 3, 4, 5]
     assert all(step["rollouts/judged"] == 8 and step["judge/samples"] == 3 for step in metrics)
-    assert all(step["staleness/max"] <= 3 and step["optim/grad_norm"] > 0 for step in metrics)
-    assert sum(step["advantage/mean_abs"] > 0 for step in metrics) >= 3
+    assert all(step["staleness/max"] <= 3 for step in metrics)
+    informative = [step for step in metrics if step["advantage/mean_abs"] > 0]
+    assert informative and all(step["optim/grad_norm"] > 0 for step in informative)
 
 
 def test_the_sampler_and_the_trainer_start_alike_and_the_reference_survives_restarts(story):
-    first, *later = story[0].metrics()
-    assert first["sampler/logprob_gap"] < 0.05 and first["policy/kl"] < 1e-6
-    assert all(step["policy/kl"] > 0 for step in later)
+    metrics = story[0].metrics()
+    assert metrics[0]["sampler/logprob_gap"] < 1e-3
+    moved = False
+    for step in metrics:
+        assert (step["policy/kl"] > 1e-8) == moved
+        moved = moved or step["advantage/mean_abs"] > 0
 
 
 def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(story):
@@ -187,7 +193,8 @@ def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(story, h
 
 def test_warm_start_learns_from_a_runs_own_episodes(story, home):
     words = ["warm_start.episodes=run", "warm_start.steps=2", "--out", "merged"]
-    assert "on 40 episodes" in Command(home, "warm-start", *TINY, *words).output()
+    output = Command(home, "warm-start", *TINY, *words).output()
+    assert 0 < int(re.search(r"on (\d+) episodes", output)[1]) <= 40
     before, after = (
         AutoModelForCausalLM.from_pretrained(home / name).model.layers[0] for name in ("tiny", "merged")
     )

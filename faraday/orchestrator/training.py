@@ -48,7 +48,7 @@ async def train(settings: Settings, model: Path, scratch: Path, gpus: int, progr
     async def score(step: int) -> None:
         held_out, rollouts = held_out_tasks(tasks), settings.eval.rollouts
         if held_out and rollouts and step not in run.held_out():
-            title = f"Scoring step {step} on {len(held_out)} held-out tasks, {rollouts} rollouts each"
+            title = f"Scoring step {step} on held-out tasks ({len(held_out)} × {rollouts} rollouts)"
             with progress.phase(title, len(held_out) * rollouts):
                 run.add_held_out(result := await score_held_out(collector, held_out, step, rollouts))
             progress.say(f"  reward {result.mean:.2f}")

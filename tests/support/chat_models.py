@@ -5,6 +5,9 @@ from importlib.metadata import distribution
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
+from faraday import shipped
+from faraday.tasks.experiment import Experiment
+from faraday.tasks.task_set import load_tasks
 from tests.support.tiny_models import save_tiny_model
 
 CHATML = (
@@ -26,13 +29,15 @@ def trl_template(name):
     return distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
 
 
-def save_tokenizer(folder, template=CHATML):
+def save_tokenizer(folder, template=CHATML, texts=()):
     """Like Qwen's, it has tags that are single tokens without being special ones."""
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    core.train_from_iterator(_PHRASES, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
+    core.train_from_iterator(
+        [*_PHRASES, *texts], trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False)
+    )
     core.add_special_tokens(["<|im_start|>", "<|im_end|>", "<|endoftext|>"])
     core.add_tokens(QWEN_TAGS)
     tokenizer = PreTrainedTokenizerFast(
@@ -43,9 +48,14 @@ def save_tokenizer(folder, template=CHATML):
 
 
 def save_chat_model(folder):
+    """Its tokenizer knows the practice tasks' words, which keeps its episodes short."""
+    tasks = load_tasks(shipped.PRACTICE_TASKS)
+    texts = [task.caption for task in tasks]
+    texts += [method for task in tasks for method in Experiment.read(task.experiment).figure.methods]
     return save_tiny_model(
         folder,
-        vocab_size=len(save_tokenizer(folder)),
+        vocab_size=len(save_tokenizer(folder, texts=texts)),
+        hidden_size=96,
         num_hidden_layers=2,
         max_position_embeddings=1024,
         initializer_range=0.25,
