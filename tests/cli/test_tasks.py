@@ -70,10 +70,3 @@ def test_replacing_a_task_never_moves_it_out_of_its_split():
     with pytest.raises(FaradayError, match="Give --split test"):
         main([*ADD, *BBOX, "--replace"])
     assert [task.split for task in load_tasks(Path("tasks"))] == ["test"]
-
-
-def test_a_folder_that_is_not_a_task_is_never_replaced():
-    (notes := Path("tasks/notes")).mkdir(parents=True)
-    with pytest.raises(FaradayError, match="is not a task"):
-        main([*ADD, *BBOX, "--id", "notes", "--replace"])
-    assert notes.is_dir()

@@ -141,13 +141,16 @@ def test_a_pdf_that_opens_without_a_password_is_accepted(paper):
         ({}, "already a task"),
         ({"task_id": "PAPER-figure-1", "replace": True}, "already a task"),
         ({"task_id": "other", "split": "test"}, "--split train"),
-        ({"task_id": "notes"}, "doesn't list it"),
+        ({"task_id": "unlisted"}, "doesn't list it"),
+        ({"task_id": "notes", "replace": True}, "is not a task"),
         ({"replace": True, "bbox": (100, 100, 240, 300)}, "cuts through"),
     ],
 )
 def test_a_clash_leaves_the_set_as_it_was(paper, options, message):
     paper.add()
     (paper.out / "notes").mkdir()
+    (paper.out / "unlisted").mkdir()
+    (paper.out / "unlisted" / "gold.png").touch()
     before = files_of(paper.out)
     with pytest.raises(FaradayError, match=message):
         paper.add(**options)
