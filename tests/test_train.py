@@ -169,7 +169,7 @@ def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(story):
 
     def gap():
         logits = model(torch.tensor([turn.prompt_ids + turn.ids])).logits[0, len(turn.prompt_ids) - 1 : -1]
-        logprobs = logits.log_softmax(-1)[range(len(turn.ids)), turn.ids]
+        logprobs = (logits / 0.7).log_softmax(-1)[range(len(turn.ids)), turn.ids]
         return (logprobs - torch.tensor(turn.logprobs)).abs().max().item()
 
     with model.disable_adapter():

@@ -32,6 +32,7 @@ def embedded_ray(gpus: int) -> Iterator[None]:
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray listens on the machine's outward address
         RAY_USAGE_STATS_ENABLED="0",
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9/",
+        RAY_worker_niceness="0",  # at Ray's 15, any other program starves episodes whose clocks are running
         RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO="0",
     )
     import ray
