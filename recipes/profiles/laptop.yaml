@@ -17,14 +17,14 @@ tasks:
 rollout:
   prompt: short
   minutes: 10
-  context_tokens: 768
+  context_tokens: 352 # room for one retry; with more, a policy that repeats itself can triple the run's time
   turn_tokens: 128
   output_chars: 300
   slots: 12 # the trainer sets the pace, so more would only take memory
 sampler:
   name: in_process
   precision: auto
-  cache_tokens: 6144
+  cache_tokens: 4608
 trainer:
   precision: auto
   micro_batch_tokens: 512
