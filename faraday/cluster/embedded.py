@@ -24,9 +24,7 @@ _OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; 
 def embedded_ray(gpus: int) -> Iterator[None]:
     """Start Ray, and end all its processes on the way out, also if this process is killed."""
     # Ray reads these when it's imported, and its processes inherit them.
-    os.environ.setdefault(
-        "RAY_AUTH_TOKEN", secrets.token_hex(32)
-    )  # other users of the machine share loopback
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))  # other users share loopback
     os.environ.update(
         RAY_AUTH_MODE="token",
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray listens on the machine's outward address

@@ -82,9 +82,8 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
     """The layers of a recipe or profile, beginning with the one that it `extends`."""
     beside = children[-1].parent if children else Path()
     is_path = "/" in name or name.lower().endswith((".yaml", ".yml"))
-    path = (
-        beside / Path(name).expanduser() if is_path else _SHIPPED[kind] / f"{name.lower()}.yaml"
-    ).resolve()
+    path = beside / Path(name).expanduser() if is_path else _SHIPPED[kind] / f"{name.lower()}.yaml"
+    path = path.resolve()
     if not path.is_file() and is_path:
         raise FaradayError(f"The {kind} file {path} doesn't exist.")
     if not path.is_file():
