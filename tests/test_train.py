@@ -14,6 +14,7 @@ from contextlib import suppress
 import psutil
 import pytest
 import torch
+from huggingface_hub.constants import HF_HOME
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -32,10 +33,11 @@ class Command:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "faraday", *argv],
                 cwd=folder,
-                env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "HF_HOME": hub_home()},
+                env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "HF_HOME": HF_HOME},
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                preexec_fn=heed_ctrl_c,
             )
         self.descendants, self.addresses = set(), set()
 
@@ -66,10 +68,10 @@ class Command:
         return self.log.read_text()
 
 
-def hub_home():
-    from huggingface_hub.constants import HF_HOME
-
-    return HF_HOME
+def heed_ctrl_c():
+    """A shell starts background jobs with SIGINT ignored, and pytest may be one."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
 def is_alive(process):
