@@ -29,4 +29,4 @@ def main(argv: list[str]) -> None:
     if args.out:
         copy_model(model, args.out.absolute())
         model = args.out
-    progress.say(f"Model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")
+    progress.say(f"Warm-started model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")

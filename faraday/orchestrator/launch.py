@@ -18,7 +18,7 @@ from faraday.sandbox import scratch_folder
 def launch_training(settings: Settings, progress: Progress) -> RunFolder:
     check_training(settings)
     run, gpus = RunFolder(settings.run.folder), count_gpus(settings)
-    model = run.base_model if run.begun and run.base_model.exists() else fetch_model(settings)
+    model = run.base_model if run.begun and run.base_model.exists() else _find_model(settings, progress)
     with run.claimed():
         record_settings(run, settings)
         done = len(run.metrics())
@@ -32,8 +32,13 @@ def launch_training(settings: Settings, progress: Progress) -> RunFolder:
 
 def launch_warm_start(settings: Settings, progress: Progress) -> Path:
     check_warm_start(settings)
-    model, gpus = fetch_model(settings), count_gpus(settings)
+    model, gpus = _find_model(settings, progress), count_gpus(settings)
     with scratch_folder(settings.run.scratch) as scratch, embedded_ray(gpus):
         from faraday.orchestrator.warm_start import warm_start
 
         return asyncio.run(warm_start(settings, model, scratch, gpus, progress))
+
+
+def _find_model(settings: Settings, progress: Progress) -> Path:
+    with progress.phase(f"Model: {settings.model.name}"):
+        return fetch_model(settings)

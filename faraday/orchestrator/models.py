@@ -73,15 +73,11 @@ def trainer_spec(settings: Settings, model: Path) -> TrainerSpec:
 
 def _download(name: str, files: list[str]) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they show even for a cached model
     from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
-
-    class Bar(tqdm):
-        def __init__(self, *args: object, **kwargs: object) -> None:
-            super().__init__(*args, **kwargs | {"delay": 3, "leave": False})  # nothing for a cached model
 
     try:
-        return Path(snapshot_download(name, allow_patterns=files, tqdm_class=Bar))
+        return Path(snapshot_download(name, allow_patterns=files))
     except Exception as error:
         raise FaradayError(
             f"model.name={name} is not a folder, and can't be fetched from the Hugging Face Hub: "
