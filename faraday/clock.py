@@ -14,8 +14,8 @@ class Clock:
         self._pauses = 0
         self.restart()
 
-    def restart(self) -> None:
-        self._counted, self._since = 0.0, time.monotonic()
+    def restart(self, elapsed: float = 0.0) -> None:
+        self._counted, self._since = elapsed, time.monotonic()
 
     @property
     def elapsed(self) -> float:

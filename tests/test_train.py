@@ -46,6 +46,7 @@ TINY = [
 ]
 TINY += ["warm_start.steps=200", "warm_start.lr=1e-2", "warm_start.demonstrations=32"]
 TRAIN = ["train", "recipe=stage_iv", *TINY, "eval.rollouts=1", "train.steps=5", "run.dir=run"]
+TRAIN += ["run.keep_every=1"]
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,12 @@
 """The `faraday` command. Each subcommand is a module here with a `main(argv)`."""
 
+import errno
 import io
 import sys
 from importlib import import_module
 from importlib.metadata import version
 
-from faraday.errors import FaradayError
+from faraday.errors import FaradayError, full_disk
 
 _COMMANDS = {
     "train": "train a policy by reinforcement learning, or resume a run",
@@ -42,6 +43,11 @@ def main(argv: list[str] | None = None) -> int:
                 import_module(f"faraday.cli.{command.replace('-', '_')}").main(arguments)
             except FaradayError as error:
                 print(f"faraday: {error}", file=sys.stderr)
+                return 1
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                print(f"faraday: {full_disk(error)}", file=sys.stderr)
                 return 1
             except KeyboardInterrupt:
                 print(

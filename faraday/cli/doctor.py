@@ -71,7 +71,7 @@ def main(argv: list[str]) -> None:
     if faults:
         waiting = " The pilot starts only then." if pilot and not pilot.finished else ""
         raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.{waiting}")
-    if settings.cluster.address:
+    if settings.cluster.joined:
         print("The cluster's GPUs and sandboxes are checked only when a run or a pilot joins it.")
     print(
         "Ready to train." if training else "Ready for faraday replicate. To check training, give recipe=NAME."

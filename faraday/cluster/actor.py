@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,7 +15,9 @@ T = TypeVar("T")
 
 
 class ActorDied(FaradayError):
-    pass
+    def __init__(self, message: str, role: str = "") -> None:
+        super().__init__(message)
+        self.role = role  # it may be another than that of the actor which was called
 
 
 class _Host:
@@ -59,5 +62,5 @@ class Actor:
         except RayTaskError as error:
             raise error.cause from RuntimeError(f"in the {self._role}:\n{error.traceback_str}")
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-            cause = str(error).strip().splitlines()[-1]
-            raise ActorDied(f"The {self._role}'s process died. Ray says: {cause}") from None
+            cause = textwrap.shorten(str(error).strip().splitlines()[-1], 300)
+            raise ActorDied(f"The {self._role}'s process died (Ray says: {cause}).", self._role) from None

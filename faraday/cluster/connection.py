@@ -3,17 +3,19 @@
 import asyncio
 import logging
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from types import FrameType
 
 from faraday.cluster.embedded import embedded_ray
 from faraday.cluster.placement import Machine, uses_gpus
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.sandbox import scratch_folder
+from faraday.sandbox.scratch import process_scratch
 
 # Ray is imported only once its environment is set.
 
@@ -27,10 +29,10 @@ class Cluster:
 @contextmanager
 def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
     """`shared` are the files and folders that every machine must see."""
-    if (address := settings.cluster.address) is None:
+    if (address := settings.cluster.joined) is None:
         machine = Machine.this_one(gpus=uses_gpus(settings))
         whole_cards = [card.uuid for card in machine.cards if card.is_whole]
-        with scratch_folder(settings.run.scratch) as scratch, embedded_ray(whole_cards):
+        with process_scratch(settings.run.scratch) as scratch, embedded_ray(whole_cards), _stopping_gently():
             yield Cluster([machine], scratch)
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -46,9 +48,26 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
             "Run this on one of its machines, with the same Ray and its RAY_AUTH_TOKEN."
         ) from None
     try:
-        yield Cluster(asyncio.run(_survey(uses_gpus(settings), shared)), None)
+        with _stopping_gently():
+            yield Cluster(asyncio.run(_survey(uses_gpus(settings), shared)), None)
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _stopping_gently() -> Iterator[None]:
+    """A scheduler's warning acts as Ctrl-C does. This comes after `ray.init`, which takes SIGTERM."""
+
+    def stop(_: int, frame: FrameType | None) -> None:
+        interrupt = signal.getsignal(signal.SIGINT)  # asyncio's, which cancels and lets all clear up
+        (interrupt if callable(interrupt) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGUSR1)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler or signal.SIG_DFL)
 
 
 async def _survey(gpus: bool, shared: Sequence[Path]) -> list[Machine]:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -19,7 +20,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 
 _RESERVING_SECONDS = 120
-_CLOSING_SECONDS = 20
+_CLOSING_SECONDS = 150  # for the workers' snapshots
 # Another machine's Ray was started without them. They go in a call, since Ray would log a runtime_env.
 _PASSED_ON = [
     f"{provider}_{name}" for provider in ("OPENAI", "ANTHROPIC") for name in ("API_KEY", "BASE_URL")
@@ -45,6 +46,7 @@ class Crew:
         self, role: str, machine: Machine, *, threads: int = 1, gpus: Sequence[str] = ()
     ) -> Actor:
         """An empty one. Its environment is set before torch is imported, so that it holds in every thread."""
+        _require_alive(machine)
         strategy = PlacementGroupSchedulingStrategy(self.group, self._machines.index(machine))
         self._actors.append(actor := Actor(role, scheduling_strategy=strategy))
         own = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
@@ -71,6 +73,8 @@ async def hire(settings: Settings, placement: Placement) -> AsyncIterator[Crew]:
         "HF_HUB_OFFLINE": "1",
         "TOKENIZERS_PARALLELISM": "false",
     }
+    for machine in placement.machines:
+        _require_alive(machine)
     crew = Crew(placement, env)
     try:
         if not await asyncio.to_thread(_is_reserved, crew):
@@ -81,6 +85,15 @@ async def hire(settings: Settings, placement: Placement) -> AsyncIterator[Crew]:
         yield crew
     finally:
         await crew.dismiss()
+
+
+def _require_alive(machine: Machine) -> None:
+    """Ray would wait for it for ever."""
+    if machine.node and not any(node["Alive"] and node["NodeID"] == machine.node for node in ray.nodes()):
+        raise FaradayError(
+            f"The machine {machine.address} has left the Ray cluster. The same command resumes, "
+            "on the machines that it then finds."
+        )
 
 
 def _is_reserved(crew: Crew) -> bool:

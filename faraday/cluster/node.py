@@ -46,8 +46,11 @@ class Node:
         settings = self.settings.model_copy(update={"rollout": rollout})
         return Player(settings, self.sandboxes, self.gateway, coder or self.coder)
 
-    async def judge(self, submission: Submission, folder: RolloutFolder) -> Rollout:
+    async def judge(self, submission: Submission, folder: RolloutFolder, *, keep: bool = False) -> Rollout:
+        """`keep` stores each sample in the folder as it comes, for a caller that is interrupted."""
         if self.panel.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
         slot = partial(self.slots.lease, JUDGES)
-        return await self.panel.score(submission, slot, folder.purpose(self.run.path))
+        return await self.panel.score(
+            submission, slot, folder.purpose(self.run.path), folder if keep else None
+        )

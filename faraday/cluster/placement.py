@@ -20,7 +20,9 @@ class Machine:
 
     @classmethod
     def this_one(cls, *, gpus: bool = True) -> "Machine":
-        return cls(len(os.sched_getaffinity(0)), tuple(find_cards()) if gpus else ())
+        cores = len(os.sched_getaffinity(0))
+        granted = int(os.environ.get("SLURM_CPUS_ON_NODE", cores))  # not every site binds a job to its own
+        return cls(min(cores, granted), tuple(find_cards()) if gpus else ())
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import socket
 import tempfile
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
@@ -17,17 +17,28 @@ from faraday.cluster.crew import Crew
 from faraday.records.run_folder import Metrics
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
+_ROLL_CALL_SECONDS = 5
 
-@dataclass(frozen=True)
+
 class RemoteTrainer:
-    ranks: Sequence[Actor]
+    def __init__(self, crew: Crew, spec: TrainerSpec) -> None:
+        self._crew, self._spec = crew, spec
+        self._ranks: Sequence[Actor] = ()
 
     @classmethod
     async def start(cls, crew: Crew, spec: TrainerSpec, adapter: Path | None = None) -> Self:
-        posts = crew.placement.trainer
+        trainer = cls(crew, spec)
+        await trainer.restart(adapter)
+        return trainer
+
+    async def restart(self, adapter: Path | None) -> None:
+        """With all ranks new, since those that outlived one are stuck waiting for it."""
+        for rank in self._ranks:
+            rank.kill()
+        crew, spec, posts = self._crew, self._spec, self._crew.placement.trainer
         # A rank sees the cards of its machine's other ranks too, or NCCL couldn't reach them directly.
         neighbours = [[other for other in posts if other.machine == post.machine] for post in posts]
-        ranks = await asyncio.gather(
+        ranks = self._ranks = await asyncio.gather(
             *(
                 crew.actor(
                     "trainer", post.machine, threads=post.threads, gpus=[g for p in near for g in p.gpus]
@@ -44,10 +55,8 @@ class RemoteTrainer:
         await asyncio.gather(
             *(rank.build(partial(_trainer, spec, place)) for rank, place in zip(ranks, places, strict=True))
         )
-        trainer = cls(ranks)
         if adapter:
-            await trainer._everywhere("load", adapter)
-        return trainer
+            await self._everywhere("load", adapter)
 
     async def step(self, sequences: Sequence[ScoredSequence]) -> Metrics:
         return cast(Metrics, await self._everywhere("step", ray.put(sequences)))
@@ -63,7 +72,13 @@ class RemoteTrainer:
 
     async def _everywhere(self, method: str, *args: Any) -> Any:
         """All ranks make each call. The first failure is raised at once, since the rest may wait for ever."""
-        return (await asyncio.gather(*(rank.call(method, *args) for rank in self.ranks)))[0]
+        try:
+            return (await asyncio.gather(*(rank.call(method, *args) for rank in self._ranks)))[0]
+        except RuntimeError:  # A rank that loses another may say so before Ray does.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ROLL_CALL_SECONDS):
+                    await asyncio.gather(*(rank.run(int) for rank in self._ranks))
+            raise
 
 
 def _rendezvous(address: str | None) -> str:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from faraday.clock import Clock
 from faraday.cluster.assignment import Assignment, Commit
@@ -22,12 +23,16 @@ from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.rollout.api_policy import api_policy
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.demonstrator import Demonstrator
+from faraday.rollout.desk import clear_desks, waiting_rollouts
 from faraday.rollout.policy import Policy
+from faraday.rollout.snapshot import save_waiting
 from faraday.rollout.transcript import SampledPolicy
 from faraday.sampler.protocol import Sampler, SamplerError
-from faraday.sandbox import Gpu, SandboxError, SandboxLost, scratch_folder
+from faraday.sandbox import Gpu, SandboxError, SandboxLost
 from faraday.sandbox.gpus import require_devices
+from faraday.sandbox.scratch import process_scratch
 
+_CLEARING_SECONDS = 600
 _PAUSES = (0.5, 2)  # seconds, before the second try and the third
 # SandboxLost gets this far only from before the policy's first turn.
 _HOST_FAULTS = (BadAnswer, ProviderDown, SamplerError, SandboxError, SandboxLost, OSError)
@@ -42,19 +47,36 @@ class RolloutWorker:
         self._services = AsyncExitStack()
         self._is_remote = scratch is None  # and so its sandboxes are yet to be checked
         self._node = Node(
-            settings, scratch or self._services.enter_context(scratch_folder(settings.run.scratch)), seats
+            settings, scratch or self._services.enter_context(process_scratch(settings.run.scratch)), seats
         )
+        self._working: set[asyncio.Task[Any]] = set()
 
-    async def start(self) -> None:
-        await asyncio.to_thread(self._node.ledger.total)  # a long run's takes seconds, and no clock runs yet
+    async def start(self) -> list[RolloutFolder]:
+        """Returns the rollouts whose unfinished episodes are on this machine."""
+        await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
         require_devices(self._node.sandboxes.seats)
         if self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
             raise FaradayError(" ".join(problems))
         await asyncio.to_thread(self._node.sandboxes.runtime.software)  # the first time, it runs the image
         await self._services.enter_async_context(self._node.gateway.serving())
+        await asyncio.to_thread(clear_desks, disk := self._node.sandboxes.disk)
+        self._working.add(asyncio.create_task(self._keep_clearing()))
+        return waiting_rollouts(disk, self._node.run.path)
 
-    async def close(self) -> None:
-        await self._services.aclose()
+    async def _keep_clearing(self) -> None:
+        while True:
+            await asyncio.sleep(_CLEARING_SECONDS)
+            await asyncio.to_thread(clear_desks, self._node.sandboxes.disk)
+
+    async def close(self) -> list[str]:
+        """Stop every episode where it is, and snapshot it. Returns why any could not be."""
+        async with self._services:
+            for task in (working := list(self._working)):
+                task.cancel()
+            await asyncio.gather(*working, return_exceptions=True)
+            unsaved = await save_waiting(self._settings, self._node.sandboxes)
+            await asyncio.to_thread(clear_desks, self._node.sandboxes.disk)
+        return unsaved
 
     async def demonstrate(self, job: Assignment) -> Episode:
         player = self._node.player(PracticeCoder())  # whatever the run's coder, since this one is free
@@ -73,6 +95,14 @@ class RolloutWorker:
 
     async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
         """A failure of the infrastructure never becomes a reward. If it persists, the rollout has none."""
+        self._working.add(work := asyncio.create_task(self._roll_out(job, sampler)))
+        work.add_done_callback(self._working.discard)
+        return await work
+
+    async def _roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
+        if (stored := job.folder.read()).verdicts:  # by a worker that died before it could say so
+            job.folder.tidy()
+            return stored
         try:
             submission = (
                 await self._rewind(job, job.commit) if job.commit else job.folder.read_submission(job.task)
@@ -84,9 +114,10 @@ class RolloutWorker:
             is_local = not isinstance(error, BadAnswer | ProviderDown | SamplerError)
             rollout = Rollout(failure=f"{type(error).__name__}: {error}", machine_failed=is_local)
         else:
-            rollout = await self._node.judge(submission, job.folder)
+            rollout = await self._node.judge(submission, job.folder, keep=True)
         if rollout.failure is None:
             job.folder.save_verdicts(rollout.verdicts)
+            job.folder.tidy()
         else:
             job.folder.save_failure(rollout.failure)
         return rollout
@@ -104,6 +135,7 @@ class RolloutWorker:
         async with self._node.slots.lease(job.priority), self._policy(job, sampler, clock) as policy:
             submission = await self._node.player(prompt=job.prompt).play(job.task, policy, job.folder, clock)
         if not submission.episode.turns:
+            shutil.rmtree(job.folder.path)
             who, fault = ("sampler", SamplerError) if sampler else ("researcher's model", ProviderDown)
             raise fault(f"The {who} finished no turn within rollout.minutes.")
         return submission
@@ -136,14 +168,13 @@ class RolloutWorker:
 
 
 async def _persist(play: Callable[[], Awaitable[Submission]], folder: RolloutFolder) -> Submission:
-    """Play until the host doesn't fail, and raise its last failure. A failed try leaves nothing stored."""
+    """Play until the host doesn't fail, and raise its last failure. Each try goes on from the last."""
     pauses = list(_PAUSES)
     while True:
-        shutil.rmtree(folder.path, ignore_errors=True)
+        folder.clear_results()
         try:
             return await play()
         except _HOST_FAULTS:
-            shutil.rmtree(folder.path, ignore_errors=True)
             if not pauses:
                 raise
             await asyncio.sleep(pauses.pop(0))

@@ -1,24 +1,29 @@
 """A rollout worker on each machine that has sandboxes, behind one handle."""
 
 import asyncio
+import ctypes
+import signal
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
-from faraday.cluster.actor import Actor
+from faraday.cluster.actor import Actor, ActorDied
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.crew import Crew
 from faraday.cluster.placement import Yard
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.records.episode import Episode
-from faraday.records.rollout import Rollout
+from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.sampler.protocol import Sampler
 
+_ROLE = "rollout worker"
 _REST_SECONDS = 600
+_MOST_DEATHS = 4  # of one machine's worker, with no rollout finished between them
 
 
 @dataclass
@@ -27,6 +32,8 @@ class _Worker:
     yard: Yard
     busy: int = 0
     rests_until: float = 0
+    deaths: int = 0
+    replacing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def is_well(self) -> bool:
@@ -34,8 +41,17 @@ class _Worker:
 
 
 class RemoteWorkers:
-    def __init__(self, actors: Sequence[Actor], yards: Sequence[Yard], say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        actors: Sequence[Actor],
+        yards: Sequence[Yard],
+        say: Callable[[str], None],
+        start_one: Callable[[Yard], Awaitable[Actor]],
+        desks: dict[RolloutFolder, Yard],
+    ) -> None:
+        """`desks` says where each unfinished episode's live files are."""
         self._workers, self._say = list(map(_Worker, actors, yards)), say
+        self._start_one, self._desks = start_one, desks
 
     @classmethod
     async def start(
@@ -49,26 +65,34 @@ class RemoteWorkers:
         """Without `scratch`, each makes its own folder, and removes it when the crew is dismissed."""
         yards = crew.placement.yards
         slots = sum(yard.slots for yard in yards)
+        desks: dict[RolloutFolder, Yard] = {}
+
+        async def close(actor: Actor) -> None:
+            if unsaved := await actor.call("close"):
+                say(f"{len(unsaved)} episodes in flight got no last snapshot. One is {unsaved[0]}")
 
         async def start_one(yard: Yard) -> Actor:
-            actor = await crew.actor("rollout worker", yard.machine)
+            actor = await crew.actor(_ROLE, yard.machine)
             try:
                 await actor.build(partial(_worker, _share(settings, yard.slots, slots), model, scratch, yard))
-                crew.closers.append(partial(actor.call, "close"))
-                await actor.call("start")
+                crew.closers.append(partial(close, actor))
+                desks.update(dict.fromkeys(await actor.call("start"), yard))
+            except ActorDied:
+                raise
             except FaradayError as error:
                 raise (
                     FaradayError(f"On {yard.machine.address}: {error}") if yard.machine.node else error
                 ) from None
             return actor
 
-        return cls(await asyncio.gather(*map(start_one, yards)), yards, say)
+        return cls(await asyncio.gather(*map(start_one, yards)), yards, say, start_one, desks)
 
     async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
         """A machine that fails its rollouts looks the idlest, so it's rested, and they go elsewhere."""
         while True:
-            worker = self._idlest()
-            rollout = cast(Rollout, await _call(worker, "roll_out", job, sampler))
+            desk = self._desks.pop(job.folder, None)
+            worker = next((w for w in self._workers if w.yard is desk and w.is_well), self._idlest())
+            rollout = cast(Rollout, await self._call(worker, "roll_out", job, sampler))
             if not rollout.machine_failed or not any(w.is_well for w in self._workers if w is not worker):
                 return rollout
             if worker.is_well:
@@ -77,20 +101,43 @@ class RemoteWorkers:
             worker.rests_until = time.monotonic() + _REST_SECONDS
 
     async def demonstrate(self, job: Assignment) -> Episode:
-        return cast(Episode, await _call(self._idlest(), "demonstrate", job))
+        return cast(Episode, await self._call(self._idlest(), "demonstrate", job))
 
     def _idlest(self) -> _Worker:
         return min(
             self._workers, key=lambda worker: (not worker.is_well, (worker.busy + 1) / worker.yard.slots)
         )
 
+    async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
+        """If the worker dies, another on its machine goes on with its episodes."""
+        worker.busy += 1
+        try:
+            while True:
+                try:
+                    answer = await (actor := worker.actor).call(method, *args)
+                except ActorDied as death:
+                    if death.role != _ROLE:
+                        raise
+                    await self._replace(worker, actor, death)
+                else:
+                    worker.deaths = 0
+                    return answer
+        finally:
+            worker.busy -= 1
 
-async def _call(worker: _Worker, method: str, *args: Any) -> Any:
-    worker.busy += 1
-    try:
-        return await worker.actor.call(method, *args)
-    finally:
-        worker.busy -= 1
+    async def _replace(self, worker: _Worker, dead: Actor, death: ActorDied) -> None:
+        async with worker.replacing:
+            while worker.actor is dead:
+                worker.deaths += 1
+                if worker.deaths >= _MOST_DEATHS:
+                    raise FaradayError(
+                        f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.yard.machine.address}. "
+                        "Check its memory, or lower rollout.slots. The same command resumes."
+                    )
+                self._say(f"  {death} Another goes on with its episodes.")
+                dead.kill()
+                with suppress(ActorDied):
+                    worker.actor = await self._start_one(worker.yard)
 
 
 def _share(settings: Settings, slots: int, total: int) -> Settings:
@@ -107,4 +154,7 @@ def _share(settings: Settings, slots: int, total: int) -> Settings:
 def _worker(settings: Settings, model: Path | None, scratch: Path | None, yard: Yard) -> Any:
     from faraday.cluster.worker import RolloutWorker
 
+    # A scheduler's SIGTERM also reaches the sandboxes. A worker that lingered, as Ray's do, would record what
+    # it did to them as the policy's work. `signal.signal` is for the main thread only.
+    ctypes.CDLL(None).signal(signal.SIGTERM, None)
     return RolloutWorker(settings, model, scratch, yard.seats)

@@ -17,7 +17,7 @@ def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
 
 
 KEYS = tuple(_keys(Settings))
-PRESETS = ("coder", "judge", "sampler", "sandbox")  # `coder=NAME` is short for `coder.name=NAME`
+PRESETS = ("coder", "judge", "launcher", "sampler", "sandbox")  # `coder=NAME` is short for `coder.name=NAME`
 
 _LEARNING_RULE = ("advantage.", "loss.", "train.staleness", "optim.max_grad_norm", "sampler.temperature")
 _LOGISTICS = (
@@ -26,7 +26,11 @@ _LOGISTICS = (
     "builder.",
     "rewriter.",
     "cluster.",
+    "launcher.",
+    "sweep.",
     "alarm.",
+    "sandbox.disk_mb",
+    "sandbox.files",
     "sandbox.per_gpu",
     "sandbox.allowed_hosts",
     "eval.every",

@@ -1,5 +1,6 @@
 """Every setting, with its type and default. The published values are in the recipes."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -15,6 +16,7 @@ from pydantic import (
 
 from faraday import shipped
 from faraday.config.hub_set import HubSet, checked_name
+from faraday.config.launcher import LauncherSettings, SweepSettings
 from faraday.config.section import (
     Part,
     Section,
@@ -28,6 +30,7 @@ from faraday.config.section import (
 )
 
 PRACTICE_SET = "builtin:practice"
+JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it raised
 MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
 
 
@@ -36,6 +39,10 @@ class RunSettings(Section):
     scratch: UserPath | None = None
     max_failure_rate: Share = 0.5
     max_usd: PositiveFloat | None = None
+    snapshot_minutes: PositiveFloat = 5
+    snapshot_mb: PositiveInt = 128
+    keep_checkpoints: PositiveInt = 2
+    keep_every: PositiveInt = 25
 
     @property
     def folder(self) -> Path:
@@ -204,11 +211,18 @@ class SandboxSettings(Section):
     memory_mb: int = Field(16_384, ge=256)
     processes: int = Field(512, ge=16)
     file_mb: PositiveInt = 4096
+    disk_mb: PositiveInt = 32_768
+    files: int = Field(500_000, ge=1000)
     archive_mb: PositiveInt = 64
 
 
 class ClusterSettings(Section):
     address: Text | None = None
+
+    @property
+    def joined(self) -> str | None:
+        """The cluster to join, if any. A job's own is no setting, since its address ends with the job."""
+        return self.address or os.environ.get(JOB_CLUSTER)
 
 
 class AlarmSettings(Section):
@@ -257,6 +271,8 @@ class Settings(Section):
     api: ApiSettings = ApiSettings()
     sandbox: SandboxSettings = SandboxSettings()
     cluster: ClusterSettings = ClusterSettings()
+    launcher: LauncherSettings = LauncherSettings()
+    sweep: SweepSettings = SweepSettings()
     alarm: AlarmSettings = AlarmSettings()
     eval: EvalSettings = EvalSettings()
     warm_start: WarmStartSettings = WarmStartSettings()

@@ -1,7 +1,7 @@
 """One agent's use of one model: a rollout's coder, say, or a judge sample."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -58,6 +58,11 @@ class Account:
     @property
     def over_budget(self) -> bool:
         return 0 in (self.output_tokens_left, self.usd_left)
+
+    def resume(self, spent: Spending, steps: Sequence[AgentStep], seen: Sequence[int]) -> None:
+        """Go on from where an interrupted episode's account was."""
+        self.spent = spent
+        self.log.resume(steps, seen)
 
     def fail(self, fault: Exception) -> None:
         """The first fault stands."""

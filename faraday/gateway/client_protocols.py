@@ -41,14 +41,14 @@ class Conversation(ABC):
 
     def __init__(self, tools: Sequence[Json] = (), schema: Json | None = None) -> None:
         self._tools, self._schema = tools, schema
-        self._history: list[Any] = []
+        self.history: list[Any] = []
 
     def add(self, role: str, parts: Sequence[str | bytes]) -> None:
         """Bytes are PNG images."""
         if all(isinstance(part, str) for part in parts):  # A plain string is what every server takes.
-            self._history.append({"role": role, "content": "\n\n".join(map(str, parts))})
+            self.history.append({"role": role, "content": "\n\n".join(map(str, parts))})
         else:
-            self._history.append({"role": role, "content": [self._part(part) for part in parts if part]})
+            self.history.append({"role": role, "content": [self._part(part) for part in parts if part]})
 
     @abstractmethod
     def add_result(self, call: Call, text: str) -> None: ...
@@ -74,7 +74,7 @@ class ResponsesConversation(Conversation):
         self._extras = {"include"} if schema else {"include", "reasoning.summary"}
 
     def add_result(self, call: Call, text: str) -> None:
-        self._history.append({"type": "function_call_output", "call_id": call.id, "output": text})
+        self.history.append({"type": "function_call_output", "call_id": call.id, "output": text})
 
     async def advance(self, sdk: "AsyncOpenAI", endpoint: Endpoint, max_tokens: int | None) -> Completion:
         summary = "auto" if "reasoning.summary" in self._extras else None
@@ -87,12 +87,12 @@ class ResponsesConversation(Conversation):
             text=self._schema and {"format": {"type": "json_schema", **_named(self._schema)}},
         )
         response = await sdk.responses.create(
-            model=endpoint.model, input=self._history, store=False, **options
+            model=endpoint.model, input=self.history, store=False, **options
         )
         if getattr(response, "output", None) is None or response.status not in ("completed", "incomplete"):
             raise Unreadable(getattr(response, "error", None) or response)
         for item in response.output:
-            self._history.append(echo := item.to_dict(exclude_none=True, warnings=False))
+            self.history.append(echo := item.to_dict(exclude_none=True, warnings=False))
             if item.type == "reasoning":  # OpenAI refuses this field of its own as an unknown parameter.
                 echo.pop("status", None)
 
@@ -134,7 +134,7 @@ class ResponsesConversation(Conversation):
 
 class ChatConversation(Conversation):
     def add_result(self, call: Call, text: str) -> None:
-        self._history.append({"role": "tool", "tool_call_id": call.id, "content": text})
+        self.history.append({"role": "tool", "tool_call_id": call.id, "content": text})
 
     async def advance(self, sdk: "AsyncOpenAI", endpoint: Endpoint, max_tokens: int | None) -> Completion:
         options = _given(
@@ -143,7 +143,7 @@ class ChatConversation(Conversation):
             tools=list(self._tools),
             response_format=self._schema and {"type": "json_schema", "json_schema": _named(self._schema)},
         )
-        response = await sdk.chat.completions.create(model=endpoint.model, messages=self._history, **options)
+        response = await sdk.chat.completions.create(model=endpoint.model, messages=self.history, **options)
         if not getattr(response, "choices", None):
             raise Unreadable(getattr(response, "error", None) or response)
         message, finish = response.choices[0].message, response.choices[0].finish_reason
@@ -157,7 +157,7 @@ class ChatConversation(Conversation):
             **{name: getattr(message, name, None) for name in ("reasoning", "reasoning_content")}
         )
         text = message.content or ""
-        self._history.append(
+        self.history.append(
             {"role": "assistant", "content": text, **thoughts, **_given(tool_calls=list(map(_echo, calls)))}
         )
         return Completion(

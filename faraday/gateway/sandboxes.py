@@ -21,11 +21,14 @@ class Sandboxes:
         self, wanted: SandboxSettings, runtime: Runtime, scratch: Path, seats: Sequence[Gpu] = ()
     ) -> None:
         self.runtime, self.scratch, self.seats = runtime, scratch, tuple(seats)
+        self.disk = scratch.parent  # for what must outlast this process
         self._wanted = wanted
         self._limits = Limits(
             memory_mb=wanted.memory_mb,
             processes=wanted.processes,
             file_mb=wanted.file_mb,
+            disk_mb=wanted.disk_mb,
+            files=wanted.files,
             threads=wanted.cpus,
         )
         self._free_seats: asyncio.Queue[Gpu] = asyncio.Queue()
@@ -37,11 +40,17 @@ class Sandboxes:
         return closed_in_thread(scratch_folder(self.scratch))
 
     def open(
-        self, workspace: Path, door: Door | None = None, gpu: Gpu | None = None
+        self, workspace: Path, door: Door | None = None, gpu: Gpu | None = None, home: Path | None = None
     ) -> AbstractAsyncContextManager[Sandbox]:
         door, limits = door or Door(), replace(self._limits, gpu=gpu)
         return open_sandbox(
-            self.runtime, workspace, limits=limits, read_only=door.mounts, env=door.env, ports=door.ports
+            self.runtime,
+            workspace,
+            limits=limits,
+            read_only=door.mounts,
+            env=door.env,
+            ports=door.ports,
+            home=home,
         )
 
     @asynccontextmanager

@@ -1,7 +1,8 @@
 """The conversation between an agent and its model, each item once, though requests repeat the history."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from faraday.clock import Clock
@@ -31,6 +32,15 @@ class StepLog:
         self._seen: set[int] = set()
         self._unanswered: set[int] = set()
 
+    @property
+    def seen(self) -> list[int]:
+        return list(self._seen)
+
+    def resume(self, steps: Sequence[AgentStep], seen: Sequence[int]) -> None:
+        self.steps, self._seen = list(steps), set(seen)
+        for step in steps:
+            self._chars[step.kind] += len(step.text) + _STEP_OVERHEAD_CHARS
+
     def asked(self, body: Json) -> set[int]:
         """Note what is new in a request. Pass the result to `answered` if the model answers it."""
         history = list(_history(body))
@@ -42,7 +52,7 @@ class StepLog:
             if item is None or self._full(item.kind):
                 continue
             repeats[item] += 1
-            identity = hash((item, repeats[item]))
+            identity = _identity(item, repeats[item])
             new = identity not in self._seen
             if at > last_of_the_model and not item.id:
                 # With no id, the same words are a retry until they've been answered, and then a new request.
@@ -78,6 +88,12 @@ class StepLog:
             text = f"[This {kind} and later ones are left out, past {_MAX_CHARS_OF_A_KIND:,} characters.]"
         text = text.encode(errors="replace").decode()  # JSON can carry half a character, and a file can't
         self.steps.append(AgentStep(seconds=self._clock.elapsed if self._clock else 0, kind=kind, text=text))
+
+
+def _identity(item: _Sent, repeat: int) -> int:
+    """The same in every process, which `hash` is not."""
+    text = "\0".join([*item, str(repeat)]).encode(errors="replace")
+    return int.from_bytes(hashlib.sha256(text).digest()[:8])
 
 
 def _history(body: Json) -> Iterator[_Sent | None]:

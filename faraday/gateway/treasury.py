@@ -13,7 +13,7 @@ class Treasury:
     def __init__(self, ledger: Ledger | None, max_usd: float | None) -> None:
         self._ledger, self._max_usd = ledger, max_usd
         self._spent_here = Spending()
-        self._reading: asyncio.Task[Spending] | None = None
+        self._reading: asyncio.Task[float] | None = None
 
     def check_budget(self, account: Account) -> None:
         endpoint = account.endpoint
@@ -31,19 +31,19 @@ class Treasury:
     async def check_cap(self) -> None:
         if self._max_usd is None:
             return
-        spent = await self._total()
-        if spent.usd >= self._max_usd:
+        if (spent := await self._total()) >= self._max_usd:
+            who = self._ledger.spender if self._ledger else "run"
             raise CapReached(
-                f"The run has spent ${spent.usd:,.2f}, and run.max_usd is {self._max_usd:g}. "
+                f"The {who} has spent ${spent:,.2f}, and run.max_usd is {self._max_usd:g}. "
                 "Raise run.max_usd, and the same command resumes."
             )
 
-    async def _total(self) -> Spending:
+    async def _total(self) -> float:
         """Requests share a reading, so that a slow disk takes up one thread."""
         if self._ledger is None:
-            return self._spent_here
+            return self._spent_here.usd
         if self._reading is None or self._reading.done():
-            self._reading = asyncio.create_task(asyncio.to_thread(self._ledger.total))
+            self._reading = asyncio.create_task(asyncio.to_thread(self._ledger.capped_usd))
         return await asyncio.shield(self._reading)
 
     def charge(self, account: Account, spending: Spending) -> None:

@@ -14,7 +14,7 @@ from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.protocol import Judge
 from faraday.judge.sitting import Sitting
-from faraday.records.rollout import Rollout, Submission
+from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.verdict import Verdict
 from faraday.sandbox import SandboxError
 
@@ -36,12 +36,23 @@ class Panel:
     sandboxes: Sandboxes
     gateway: Gateway
 
-    async def score(self, submission: Submission, slot: Slot, purpose: str) -> Rollout:
-        """A sample that keeps failing is left out. With none left there is no reward, which is not zero."""
-        samples = [
-            asyncio.create_task(self._sample(submission, number, slot, purpose))
-            for number in range(self.settings.judge.samples)
-        ]
+    async def score(
+        self, submission: Submission, slot: Slot, purpose: str, store: RolloutFolder | None = None
+    ) -> Rollout:
+        """A sample that keeps failing is left out. With none left there is no reward, which is not zero.
+
+        Each finished sample is kept in `store`, and those that are there already aren't asked for again.
+        """
+        finished = store.read_samples() if store else {}
+
+        async def kept(number: int) -> Verdict | _Failure:
+            outcome = finished.get(number) or await self._sample(submission, number, slot, purpose)
+            if store and isinstance(outcome, Verdict):
+                finished[number] = outcome
+                store.save_samples(finished)
+            return outcome
+
+        samples = [asyncio.create_task(kept(number)) for number in range(self.settings.judge.samples)]
         try:
             outcomes = await asyncio.gather(*samples)
         finally:

@@ -18,38 +18,47 @@ class Alarm:
     healthy_step: int  # of the last checkpoint from before they began. 0 is what the run started from
 
 
-def collapse_alarm(history: list[Metrics], rule: AlarmSettings, staleness: int) -> Alarm | None:
-    """Whether the last `rule.steps` steps were all out of bounds.
+class _Bounds:
+    """The baseline is fixed, since a moving one would follow a slow drift.
 
-    The baseline is fixed, since a moving one would follow a slow drift. It begins once batches are as stale
-    as they will stay, because the divergence includes staleness.
+    It begins once batches are as stale as they will stay, because the divergence includes staleness.
     """
-    steps = [step for step in history if _DIVERGENCE in step and step["step"] > staleness]
-    baseline, watched = steps[:_BASELINE_STEPS], steps[_BASELINE_STEPS:]
-    if len(watched) < rule.steps:
-        return None
-    divergence = max(_LEAST_DIVERGENCE, median(step[_DIVERGENCE] for step in baseline))
-    entropy = median(step[_ENTROPY] for step in baseline)
 
-    def signs(step: Metrics, strictness: float = 1) -> list[str]:
-        found, swing = [], math.pow(rule.entropy, strictness)
-        if step[_DIVERGENCE] > math.pow(rule.divergence, strictness) * divergence:
-            found.append(
-                f"the sampler–trainer divergence is {step[_DIVERGENCE] / divergence:.0f} times its baseline"
-            )
-        if not entropy / swing <= step[_ENTROPY] <= entropy * swing:
-            found.append(f"entropy has gone from {entropy:.3g} to {step[_ENTROPY]:.3g}")
+    def __init__(self, history: list[Metrics], rule: AlarmSettings, staleness: int) -> None:
+        self.steps = [step for step in history if _DIVERGENCE in step and step["step"] > staleness]
+        self._rule, baseline = rule, self.steps[:_BASELINE_STEPS]
+        if baseline:
+            self._divergence = max(_LEAST_DIVERGENCE, median(step[_DIVERGENCE] for step in baseline))
+            self._entropy = median(step[_ENTROPY] for step in baseline)
+
+    def signs(self, step: Metrics, strictness: float = 1) -> list[str]:
+        found, swing = [], math.pow(self._rule.entropy, strictness)
+        if (times := step[_DIVERGENCE] / self._divergence) > math.pow(self._rule.divergence, strictness):
+            found.append(f"the sampler–trainer divergence is {times:.0f} times its baseline")
+        if not self._entropy / swing <= step[_ENTROPY] <= self._entropy * swing:
+            found.append(f"entropy has gone from {self._entropy:.3g} to {step[_ENTROPY]:.3g}")
         return found
 
-    if not all(map(signs, watched[-rule.steps :])):
+
+def collapse_alarm(history: list[Metrics], rule: AlarmSettings, staleness: int) -> Alarm | None:
+    """Whether the last `rule.steps` steps were all out of bounds."""
+    bounds = _Bounds(history, rule, staleness)
+    watched = bounds.steps[_BASELINE_STEPS:]
+    if len(watched) < rule.steps or not all(map(bounds.signs, watched[-rule.steps :])):
         return None
+    return Alarm(" and ".join(bounds.signs(watched[-1])), last_healthy_step(history, rule, staleness))
+
+
+def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: int) -> int:
+    """The checkpoint to go back to, if the alarm has rung or were to ring next."""
+    bounds = _Bounds(history, rule, staleness)
+    if not (steps := bounds.steps):
+        return 0
     # Entropy looks normal on its way from high to low, so nothing after the first alarm counts as healthy.
     ends = range(_BASELINE_STEPS + rule.steps, len(steps) + 1)
-    first = next(end for end in ends if all(map(signs, steps[end - rule.steps : end])))
+    first = next((end for end in ends if all(map(bounds.signs, steps[end - rule.steps : end]))), len(steps))
     # And trouble begins before it passes the bounds, so health is half of them, on a logarithmic scale.
     stretches = (steps[max(0, end - rule.steps) : end] for end in range(first, 0, -1))
-    calm = next(
-        (stretch for stretch in stretches if not any(signs(step, 0.5) for step in stretch)), steps[:1]
-    )
+    calm = next((each for each in stretches if not any(bounds.signs(step, 0.5) for step in each)), steps[:1])
     # A step's metrics are those of the weights that it started from.
-    return Alarm(" and ".join(signs(watched[-1])), int(calm[-1]["step"]) - 1)
+    return int(calm[-1]["step"]) - 1

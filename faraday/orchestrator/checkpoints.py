@@ -16,7 +16,8 @@ from faraday.records.run_folder import RunFolder
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
     from faraday.cluster.trainers import RemoteTrainer
 
-_STAMP = "faraday.json"
+STAMP = "faraday.json"
+OPTIMIZER = "optimizer.safetensors"
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Checkpoints:
             await trainer.save(draft)
             if (self.run.path / RECORD).exists():  # so that it goes wherever the checkpoint is copied
                 shutil.copyfile(self.run.path / RECORD, draft / RECORD)
-            (draft / _STAMP).write_text(
-                json.dumps({"format": 1, "step": step, "model_hash": self.model_hash})
+            (draft / STAMP).write_text(
+                json.dumps({"format": 1, "step": step, "model_hash": self.model_hash, "prunable": True})
             )
         return self.run.checkpoint(step)
 
@@ -48,9 +49,9 @@ class Checkpoints:
 
 def read_stamp(checkpoint: Path) -> dict[str, Any]:
     """Its `step` and `model_hash`. A PEFT adapter from elsewhere has neither."""
-    if not (checkpoint / _STAMP).exists():
+    if not (checkpoint / STAMP).exists():
         return {}
-    return read_stored(checkpoint / _STAMP, "step", "model_hash")
+    return read_stored(checkpoint / STAMP, "step", "model_hash")
 
 
 def adapter_hash(checkpoint: Path) -> str:

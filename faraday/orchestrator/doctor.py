@@ -54,7 +54,7 @@ async def examine(settings: Settings, roles: Collection[Role], *, training: bool
     programs = _programs(settings)
     for name in programs:
         yield _program(settings, name)
-    if training and settings.cluster.address:
+    if training and settings.cluster.joined:
         yield Finding("sandbox", "not tried here: each of the cluster's workers checks its own")
     elif sandbox := list(preflight.sandbox_problems(settings)):
         for finding in _judged("sandbox", sandbox, ""):
@@ -76,7 +76,7 @@ def _model(settings: Settings) -> list[Finding]:
         *(preflight.sampler_problems(settings) if sampling else ()),
         *preflight.file_problems(settings),
     ]
-    if not settings.cluster.address:
+    if not settings.cluster.joined:
         with suppress(FaradayError):  # it has a finding of its own
             placement = preflight.local_placement(settings, sampling=sampling)
     try:
@@ -87,7 +87,7 @@ def _model(settings: Settings) -> list[Finding]:
 
 
 def _gpus(settings: Settings, training: bool) -> list[Finding]:
-    if training and settings.cluster.address:
+    if training and settings.cluster.joined:
         return [Finding("GPUs", "not looked at here: the run counts the cluster's when it starts")]
     try:
         if training:

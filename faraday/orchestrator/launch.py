@@ -1,12 +1,14 @@
 """Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
 
 import asyncio
+from collections import Counter
 from pathlib import Path
 
-from faraday.cluster.connection import connect
+from faraday.cluster.connection import Cluster, connect
 from faraday.cluster.placement import Placement, place
 from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
 from faraday.orchestrator.models import fetch_model, model_config
 from faraday.orchestrator.plan import layout_problems
@@ -26,9 +28,12 @@ from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_settings, users_files
 from faraday.orchestrator.replay import adopt_base_model
+from faraday.orchestrator.retention import in_use
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
 from faraday.tasks.task_set import held_out_tasks, load_tasks
+
+_MOST_DEATHS = 3
 
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
 
@@ -52,15 +57,32 @@ def launch_training(settings: Settings, progress: Progress) -> RunFolder:
             progress.say(f"Warning about the held-out score. {doubt}")
         shared = [run.config, model, settings.tasks.folder, *users_files(settings)]
         with connect(settings, shared) as cluster:
-            from faraday.orchestrator.training import train
-
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model, progress)
             if sampling:
                 asyncio.run(_prepare(settings, progress))
-            with reserved(placement, run.path):
-                asyncio.run(train(settings, model, cluster, progress))
+            with reserved(placement, run.path), in_use(settings.init_from):
+                _train_on(settings, model, cluster, progress)
     return run
+
+
+def _train_on(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
+    """Resuming loses next to nothing, so it's also the cure for a death that has no gentler one."""
+    from faraday.cluster.actor import ActorDied
+    from faraday.orchestrator.training import train
+
+    deaths: Counter[int] = Counter()
+    while True:
+        try:
+            return asyncio.run(train(settings, model, cluster, progress))
+        except ActorDied as death:
+            deaths[step := len(RunFolder(settings.run.folder).metrics())] += 1
+            if deaths[step] == _MOST_DEATHS:
+                raise FaradayError(
+                    f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
+                    "memory. The same command resumes."
+                ) from None
+            progress.say(f"  {death} The run starts its parts again, after step {step}.")
 
 
 def launch_warm_start(settings: Settings, progress: Progress) -> Path:
@@ -93,7 +115,7 @@ def _find_model(settings: Settings, progress: Progress, *, sampling: bool) -> Pa
 
 def check_layout(settings: Settings, *, sampling: bool = True) -> None:
     """As far as it can be known before another cluster's machines have been seen."""
-    placement = None if settings.cluster.address else local_placement(settings, sampling=sampling)
+    placement = None if settings.cluster.joined else local_placement(settings, sampling=sampling)
     refuse(layout_problems(settings, model_config(settings), placement))
 
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from faraday.cluster.actor import ActorDied
 from faraday.cluster.trainers import RemoteTrainer
 from faraday.config.settings import Settings
 from faraday.orchestrator.checkpoints import Checkpoints
@@ -13,11 +14,13 @@ from faraday.orchestrator.metrics import rollout_metrics
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
+from faraday.orchestrator.retention import prune
 from faraday.orchestrator.watch import watch
 from faraday.records.rollout import Group
-from faraday.records.run_folder import RunFolder
+from faraday.records.run_folder import Metrics, RunFolder
 from faraday.sampler.protocol import Sampler
 from faraday.tasks.schedule import Schedule
+from faraday.trainer.spec import ScoredSequence
 
 
 async def train_loop(
@@ -36,6 +39,12 @@ async def train_loop(
     resumed_at = len(history)
     watch(settings, history, resumed_at, progress)
     batches: dict[int, asyncio.Task[list[Group]]] = {}
+
+    async def update(n: int, sequences: list[ScoredSequence]) -> tuple[Metrics, float]:
+        metrics, trained = await trainer.step(sequences), time.monotonic()
+        await checkpoints.save(trainer, n + 1)
+        return metrics, trained
+
     try:
         for n in range(resumed_at, steps):
             # The sampler has version n, which admits every batch up to n + staleness. Nothing admitted is
@@ -55,9 +64,12 @@ async def train_loop(
             groups = await batches[n]
             collected = time.monotonic()
             sequences, credit_metrics = assign_credit(groups, settings.advantage)
-            trainer_metrics = await trainer.step(sequences)
-            trained = time.monotonic()
-            adapter = await checkpoints.save(trainer, n + 1)
+            try:
+                trainer_metrics, trained = await update(n, sequences)
+            except ActorDied as death:  # the rollouts in flight needn't notice
+                progress.say(f"  {death} It starts again from step {n}.")
+                await trainer.restart(run.checkpoint(n) if n else settings.init_from)
+                trainer_metrics, trained = await update(n, sequences)
 
             metrics = {"step": n + 1} | rollout_metrics(groups, n, history) | credit_metrics | trainer_metrics
             metrics |= await purse.metrics(n + 1)
@@ -74,9 +86,11 @@ async def train_loop(
 
             # Only a finished step's weights are sampled from, so every stored rollout stays valid on resume.
             if sampler:
-                await sampler.load(adapter, n + 1)
+                await sampler.load(run.checkpoint(n + 1), n + 1)
             if evaluate_up_to:
                 evaluate_up_to(n + 1)  # in the background
+            await asyncio.to_thread(run.tidy_step, "train", n + 1)
+            await asyncio.to_thread(prune, settings, run, history)
     finally:
         for unfinished in batches.values():
             unfinished.cancel()

@@ -43,6 +43,7 @@ def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -
         "staleness/mean": fmean(staleness),
         "episode/turns": len(turns) / len(episodes),
         "episode/invalid_calls": sum(turn.invalid_calls for turn in turns) / len(episodes),
+        "episode/resumed": fmean(episode.resumed > 0 for episode in episodes),
         "time/episode": fmean(episode.seconds for episode in episodes),
         **{f"ending/{ending}": fmean(episode.ending == ending for episode in episodes) for ending in Ending},
         **by_task,

@@ -37,7 +37,7 @@ def check_training(settings: Settings) -> None:
     else:
         scale += sampler_problems(settings)
         rest = [*role_problems(settings, TRAINING_ROLES), *rest]
-        rest += [] if settings.cluster.address else sandbox_problems(settings)  # there, each worker checks
+        rest += [] if settings.cluster.joined else sandbox_problems(settings)  # there, each worker checks
     refuse([*scale, *rest], too_large=bool(scale))
 
 
@@ -46,7 +46,7 @@ def check_warm_start(settings: Settings) -> None:
     problems = [*scale, *file_problems(settings)]
     if not settings.warm_start.steps:
         problems.append("warm_start.steps is 0. Say how many supervised steps to take.")
-    if settings.warm_start.episodes is None and not settings.cluster.address:
+    if settings.warm_start.episodes is None and not settings.cluster.joined:
         problems += sandbox_problems(settings)
     refuse(problems, too_large=bool(scale))
 
@@ -66,7 +66,7 @@ def check_evaluation(
         *failures(lambda: _check_experiments(settings, list(tasks), roles)),
     ]
     problems += sampler_problems(settings) if sampling else []
-    if not settings.cluster.address:
+    if not settings.cluster.joined:
         here = [Machine.this_one(gpus=uses_gpus(settings))]
         problems += failures(lambda: place_evaluation(settings, here, sampling=sampling))
         problems += sandbox_problems(settings)
@@ -138,7 +138,7 @@ def key_problems(needed: Iterable[Endpoint]) -> Iterator[str]:
 
 def gpu_problems(settings: Settings, *, sampling: bool = True) -> Iterator[str]:
     """Another cluster's machines are looked at when the run joins it."""
-    if not settings.cluster.address:
+    if not settings.cluster.joined:
         yield from failures(
             lambda: local_placement(settings, sampling=sampling and not settings.train.replay)
         )

@@ -14,7 +14,7 @@ from faraday.orchestrator.preflight import local_seats
 from faraday.orchestrator.progress import Progress
 from faraday.records.atomic import write_atomically
 from faraday.records.task import Task
-from faraday.sandbox import scratch_folder
+from faraday.sandbox.scratch import process_scratch
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 @asynccontextmanager
 async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[Node]:
     """A node in this process, for work that needs neither Ray nor a model of ours."""
-    with scratch_folder(settings.run.scratch) as scratch:
+    with process_scratch(settings.run.scratch) as scratch:
         node = Node(settings, scratch, local_seats(settings) if gpus else ())
         async with node.gateway.serving():
             yield node

@@ -55,7 +55,7 @@ class Purse:
         if self._cap is None or step == 0:
             return
         before, paid = [await self._usd(self._run.step_purpose(split, scored)) for scored in (0, step)]
-        if self._ledger.total().usd + before - paid > self._cap:
+        if self._ledger.capped_usd() + before - paid > self._cap:
             raise CapReached(
                 f"Training is over, and scoring it (about ${before:,.2f}) would pass "
                 f"run.max_usd={self._cap:g}. Raise the cap, and the same command scores it."
@@ -63,8 +63,9 @@ class Purse:
 
     def empty(self, step: int) -> CapReached:
         return CapReached(
-            f"The run has spent ${self._ledger.total().usd:,.2f}, and another step would pass run.max_usd="
-            f"{self._cap:g}. Step {step} is saved. Raise the cap, and the same command resumes."
+            f"The {self._ledger.spender} has spent ${self._ledger.capped_usd():,.2f}, and another step would "
+            f"pass run.max_usd={self._cap:g}. Step {step} is saved. Raise the cap, and the same command "
+            "resumes."
         )
 
     async def metrics(self, step: int) -> Metrics:
@@ -85,7 +86,7 @@ class Purse:
         """What the run will have spent when all these are finished."""
         work = {self._run.step_purpose("train", step): 1.0 for step in steps} | evaluation
         owed = [max(0, batches * step_usd - await self._usd(purpose)) for purpose, batches in work.items()]
-        return self._ledger.total().usd + sum(owed)
+        return await asyncio.to_thread(self._ledger.capped_usd) + sum(owed)
 
     async def _usd(self, purpose: str) -> float:
         return sum(spent.usd for spent in (await self._by_role(purpose)).values())

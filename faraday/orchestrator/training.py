@@ -12,7 +12,7 @@ from faraday.cluster.samplers import RemoteSampler
 from faraday.cluster.trainers import RemoteTrainer
 from faraday.cluster.workers import RemoteWorkers
 from faraday.config.settings import Settings
-from faraday.orchestrator.checkpoints import Checkpoints
+from faraday.orchestrator.checkpoints import OPTIMIZER, Checkpoints, read_stamp
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.evaluating.periodic import Periodic
@@ -23,6 +23,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_inputs
 from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
+from faraday.orchestrator.retention import prune
 from faraday.orchestrator.warm_start import warm_start
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
@@ -43,6 +44,11 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
         checkpoints.check(adapter)
     record_inputs(run, settings, progress, model=checkpoints.model_hash, tasks=content_hash(tasks))
     run.discard_unfinished_step()
+    if done:  # in case of a kill just after the step
+        run.tidy_step("train", done)
+        prune(settings, run, run.metrics())
+    elif adapter and read_stamp(adapter) and not (adapter / OPTIMIZER).exists():
+        progress.say(f"Note: {adapter} has only its adapter left, so Adam starts afresh.")
     schedule = Schedule(
         [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
     )
@@ -81,6 +87,7 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
             title = f"Scoring step {step} on held-out tasks ({len(held_out)} × {rollouts} rollouts)"
             with progress.phase(title, len(held_out) * rollouts):
                 run.add_held_out(result := await score_held_out(collector, held_out, step, rollouts, waves))
+            run.tidy_step(held_out[0].split, step)
             progress.say(f"  reward {result.mean:.2f}")
 
     async with hire(settings, placement) as crew:

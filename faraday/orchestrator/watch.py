@@ -28,7 +28,9 @@ def collapse_warning(settings: Settings, history: list[Metrics]) -> str | None:
 
 
 def _way_back(settings: Settings, alarm: Alarm) -> str:
-    if not alarm.healthy_step:
+    run = RunFolder(settings.run.folder)
+    if not (kept := [step for step in run.checkpoint_steps() if step <= alarm.healthy_step]):
         return "No checkpoint of this run is from before that began."
-    checkpoint = RunFolder(settings.run.folder).checkpoint(alarm.healthy_step)
-    return f"The last healthy checkpoint is {checkpoint}, which a new run can take as init_from."
+    return (
+        f"The last healthy checkpoint is {run.checkpoint(kept[-1])}, which a new run can take as init_from."
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft_of(path)
+    draft = draft_of(path)
     try:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
         _sync(draft)
@@ -22,7 +22,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder that becomes `path` if the block succeeds. `path` must not hold anything."""
-    draft = _draft_of(path)
+    draft = draft_of(path)
     draft.mkdir(parents=True)
     try:
         yield draft
@@ -34,12 +34,15 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Delete the unfinished folders that a killed writer left. The caller must be the only writer."""
+    """Delete what a killed writer left unfinished. The caller must be the only writer."""
     for draft in folder.glob(".*.draft"):
-        shutil.rmtree(draft, ignore_errors=True)
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
 
 
-def _draft_of(path: Path) -> Path:
+def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
 
 

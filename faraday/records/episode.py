@@ -1,12 +1,14 @@
 """An episode: what the policy was told, each turn that it took, and why it ended."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
 from faraday.errors import FaradayError
+from faraday.records.atomic import write_atomically
 from faraday.records.task import Split
 
 
@@ -66,6 +68,9 @@ class Turn(_Record):
     invalid_calls: int = 0
     changed_files: list[str] = []  # as the sandbox saw it, whatever the policy says
     seconds: float = 0  # on the episode's clock, when the turn was over
+    # In the file only: what it was told of an interruption, just before this turn. An `Episode` has that
+    # among the messages that came before the turn.
+    notice: str | None = None
 
 
 class Start(_Record):
@@ -80,6 +85,7 @@ class End(_Record):
     kind: Literal["end"] = "end"
     ending: Ending
     seconds: float
+    resumed: int = 0
 
 
 _LINE: TypeAdapter[Start | Turn | End] = TypeAdapter(
@@ -94,6 +100,7 @@ class Episode(_Record):
     turns: list[Turn]
     ending: Ending
     seconds: float
+    resumed: int = 0  # how often it went on after an interruption
 
 
 class EpisodeLog:
@@ -102,23 +109,60 @@ class EpisodeLog:
     def __init__(self, path: Path, task_id: str, prompt: list[Message], split: Split | None = None) -> None:
         self._path = path
         self._start = Start(task_id=task_id, split=split, prompt=prompt)
-        self._turns: list[Turn] = []
+        self.turns: list[Turn] = []
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         self._append(self._start)
 
+    @classmethod
+    def reopen(cls, path: Path, turns: int, last: Turn | None) -> Self:
+        """Cut the file back to this many turns. It must hold all of them but the last."""
+        start, *later = _whole_lines(path)
+        assert isinstance(start, Start)
+        log = cls.__new__(cls)
+        log._path, log._start = path, start
+        log.turns = [*(line for line in later[: turns - 1] if isinstance(line, Turn)), last] if last else []
+        write_atomically(path, _row(start) + b"".join(map(_row, log.turns)))
+        return log
+
+    def news(self, notice: str | None) -> list[Message]:
+        """What has been said since the last reply."""
+        return [*(self.turns[-1].results if self.turns else self._start.prompt), *_told(notice)]
+
     def add(self, turn: Turn) -> None:
-        self._turns.append(turn)
+        self.turns.append(turn)
         self._append(turn)
 
-    def end(self, ending: Ending, seconds: float) -> Episode:
-        end = End(ending=ending, seconds=seconds)
+    def end(self, ending: Ending, seconds: float, resumed: int = 0) -> Episode:
+        end = End(ending=ending, seconds=seconds, resumed=resumed)
         self._append(end)
-        return _assemble(self._start, self._turns, end)
+        return _assemble(self._start, self.turns, end)
 
     def _append(self, line: Start | Turn | End) -> None:
         with self._path.open("ab") as file:
-            file.write(line.model_dump_json().encode() + b"\n")
+            file.write(_row(line))
+
+
+def count_turns(path: Path) -> int | None:
+    """Of an episode that was cut off anywhere. None if not even its start is there."""
+    lines = _whole_lines(path)
+    return sum(isinstance(line, Turn) for line in lines) if lines else None
+
+
+def _whole_lines(path: Path) -> list[Start | Turn | End]:
+    lines = []
+    with suppress(FileNotFoundError, ValidationError):
+        for row in path.read_bytes().splitlines():
+            lines.append(_LINE.validate_json(row))
+    return lines
+
+
+def _row(line: Start | Turn | End) -> bytes:
+    return line.model_dump_json().encode() + b"\n"
+
+
+def _told(notice: str | None) -> list[Message]:
+    return [Message(role="user", content=notice)] if notice else []
 
 
 def read_episode(path: Path) -> Episode | None:
@@ -131,6 +175,8 @@ def read_episode(path: Path) -> Episode | None:
         except ValidationError as error:
             if number == len(rows) and not row.endswith(b"\n"):
                 return None  # the writer was killed in this line
+            if b"\0" in row and not rows[-1].startswith(b'{"kind":"end"'):
+                return None  # NFS shows as zeros what a lost machine never sent
             fault = error.errors()[0]
             where = ".".join(map(str, fault["loc"]))
             raise FaradayError(
@@ -145,11 +191,16 @@ def read_episode(path: Path) -> Episode | None:
 
 
 def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
+    before, *after = [_told(turn.notice) for turn in turns] + [_told(None)]
     return Episode(
         task_id=start.task_id,
         split=start.split,
-        prompt=start.prompt,
-        turns=turns,
+        prompt=[*start.prompt, *before],
+        turns=[
+            turn.model_copy(update={"results": [*turn.results, *told], "notice": None})
+            for turn, told in zip(turns, after, strict=True)
+        ],
         ending=end.ending,
         seconds=end.seconds,
+        resumed=end.resumed,
     )

@@ -6,15 +6,18 @@ import time
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from faraday.errors import FaradayError
+from faraday.records.sweep_folder import SweepFolder
 
 _FORMAT = 1
 _BYTES_AT_ONCE = 1 << 20
+_SIBLING_SECONDS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +60,8 @@ class Ledger:
         self._read_to: dict[Path, int] = {}
         self._total = Spending()
         self._sums: defaultdict[tuple[str, str], Spending] = defaultdict(Spending)  # by purpose and role
+        self._siblings: dict[Path, Ledger] = {}
+        self._siblings_usd, self._siblings_due = 0.0, 0.0
 
     def __reduce__(self) -> tuple[type["Ledger"], tuple[Path]]:
         """A copy in another process is another writer."""
@@ -86,6 +91,25 @@ class Ledger:
         with self._lock:
             self._catch_up()
             return self._total
+
+    @cached_property
+    def sweep(self) -> SweepFolder | None:
+        return SweepFolder.around(self._folder.parent)
+
+    @property
+    def spender(self) -> str:
+        """Whose spending `run.max_usd` caps."""
+        return "sweep" if self.sweep else "run"
+
+    def capped_usd(self) -> float:
+        """What counts against `run.max_usd`. In a sweep, that includes the others', a few seconds late."""
+        with self._lock:
+            if self.sweep and time.monotonic() >= self._siblings_due:
+                for folder in set(self.sweep.ledgers()) - {self._folder, *self._siblings}:
+                    self._siblings[folder] = Ledger(folder)
+                self._siblings_usd = sum(other.total().usd for other in self._siblings.values())
+                self._siblings_due = time.monotonic() + _SIBLING_SECONDS
+        return self.total().usd + self._siblings_usd
 
     def by_role(self, purpose_prefix: str = "") -> dict[str, Spending]:
         roles: defaultdict[str, Spending] = defaultdict(Spending)

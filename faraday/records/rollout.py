@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from faraday.errors import FaradayError
 from faraday.records.activity import Activity
-from faraday.records.atomic import write_atomically
+from faraday.records.atomic import remove_drafts, write_atomically
 from faraday.records.episode import Episode, TurnTokens, read_episode
 from faraday.records.task import Task
 from faraday.records.verdict import Verdict
@@ -19,6 +20,7 @@ from faraday.records.verdict import Verdict
 PLOT_BYTES = 16 << 20
 
 _VERDICTS = TypeAdapter(list[Verdict])
+_SAMPLES = TypeAdapter(dict[int, Verdict])
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,10 @@ class RolloutFolder:
         return self.path / "episode.jsonl"
 
     @property
+    def snapshot(self) -> Path:
+        return self.path / "snapshot.zip"
+
+    @property
     def is_settled(self) -> bool:
         """Whether it has verdicts, or has been given up."""
         return self._verdicts(None).exists() or (self.path / "failure.txt").exists()
@@ -89,6 +95,29 @@ class RolloutFolder:
     def purpose(self, run: Path) -> str:
         """What the ledger of this run calls the rollout."""
         return f"{os.path.relpath(self.path, run)}/"
+
+    def save_desk(self, desk: Path) -> None:
+        """Where the live files of its unfinished episode are, on some machine's scratch disk."""
+        write_atomically(self._desk, json.dumps({"format": 1, "path": str(desk)}))
+
+    def read_desk(self) -> Path | None:
+        try:
+            return Path(json.loads(self._desk.read_bytes())["path"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def forget_desk(self) -> None:
+        self._desk.unlink(missing_ok=True)
+
+    def drop_progress(self) -> None:
+        """Forget how to go on with its episode."""
+        self.forget_desk()
+        self.snapshot.unlink(missing_ok=True)
+
+    def clear_results(self) -> None:
+        """Before playing, remove all but what an episode goes on from."""
+        for entry in set(self.path.glob("*")) - {self.episode, self._desk, self.snapshot}:
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
     def save_workspace(self, submission: Submission) -> None:
         if submission.plot is not None:
@@ -117,6 +146,20 @@ class RolloutFolder:
         activity = self.path / "activity.json"
         return Activity.model_validate_json(activity.read_bytes()) if activity.exists() else Activity()
 
+    def save_samples(self, samples: dict[int, Verdict]) -> None:
+        """The judge's finished samples by number, until all are."""
+        write_atomically(self.path / "samples.json", _SAMPLES.dump_json(samples))
+
+    def read_samples(self) -> dict[int, Verdict]:
+        path = self.path / "samples.json"
+        return _SAMPLES.validate_json(path.read_bytes()) if path.exists() else {}
+
+    def tidy(self) -> None:
+        """Once it has verdicts, or will get none, remove what served only to go on."""
+        self.drop_progress()
+        (self.path / "samples.json").unlink(missing_ok=True)
+        remove_drafts(self.path)
+
     def save_verdicts(self, verdicts: list[Verdict], scoring: str | None = None) -> None:
         """A later scoring has a name, and its verdicts go beside the first ones."""
         if scoring is None:
@@ -144,6 +187,10 @@ class RolloutFolder:
         """The names of the later scorings that it has."""
         matches = (re.fullmatch(r"verdicts\.(.+)\.json", file.name) for file in self.path.iterdir())
         return sorted(match[1] for match in matches if match)
+
+    @property
+    def _desk(self) -> Path:
+        return self.path / "desk.json"
 
     def _verdicts(self, scoring: str | None) -> Path:
         return self.path / ("verdicts.json" if scoring is None else f"verdicts.{scoring}.json")

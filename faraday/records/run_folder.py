@@ -77,6 +77,10 @@ class RunFolder:
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step_{step:06d}"
 
+    def checkpoint_steps(self) -> list[int]:
+        numbers = (path.name.removeprefix("step_") for path in self.path.glob("checkpoints/step_*"))
+        return sorted(int(number) for number in numbers if number.isdecimal() and len(number) >= 6)
+
     def evaluations(self, split: str) -> Path:
         return self.path / "evaluations" / split
 
@@ -85,6 +89,11 @@ class RunFolder:
 
     def rollout(self, split: str, step: int, task_id: str, index: int) -> RolloutFolder:
         return RolloutFolder(self.path / self.step_purpose(split, step) / task_id / str(index))
+
+    def tidy_step(self, split: str, step: int) -> None:
+        """The step is over, so none of its episodes will go on."""
+        for path in (self.path / self.step_purpose(split, step)).glob("*/*/"):
+            RolloutFolder(path).tidy()
 
     def metrics(self) -> list[Metrics]:
         """One entry for each finished step."""
@@ -129,7 +138,7 @@ class RunFolder:
     def discard_unfinished_step(self) -> None:
         """Remove a checkpoint that was saved just before a kill, and never got its line."""
         step = len(self.metrics())
-        if self.checkpoint(step + 2).exists() or self._has_rollouts_newer_than(step):
+        if max(self.checkpoint_steps(), default=0) > step + 1 or self._has_rollouts_newer_than(step):
             raise FaradayError(
                 f"{self.path}/metrics.jsonl ends at step {step}, but the run went further. Restore the file. "
                 "To branch from an earlier step, give its checkpoint as init_from, with a new run.dir."

@@ -8,7 +8,8 @@ from faraday.clock import Clock
 from faraday.coder.inside import places
 from faraday.gateway.account import Account
 from faraday.records.activity import AgentStep
-from faraday.records.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
+from faraday.records.episode import Ending, Message, Reply, ToolCall, Turn
+from faraday.rollout.journal import Journal
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
 
 _TASK_FILE = "/tmp/task.json"
@@ -16,10 +17,12 @@ _START = f'import sys; sys.path.append("{places.ROOT}"); from inside.alone impor
 
 
 async def work_alone(
-    program: str, prompt: list[Message], sandbox: Sandbox, account: Account, clock: Clock, log: EpisodeLog
-) -> Ending:
-    """Play until the agent's final message, and say why the episode ended."""
-    *system, user = (message.content for message in prompt)
+    program: str, sandbox: Sandbox, account: Account, clock: Clock, journal: Journal
+) -> None:
+    """Play until the journal has an ending, or the sandbox is lost."""
+    *system, user = (message.content for message in journal.log.news(None))
+    if journal.notice:  # With the task, in case its conversation was too large to be kept.
+        user, journal.notice = f"{journal.notice}\n\nGo on with your task, which was:\n\n{user}", None
     task = {"program": program, "system": "\n\n".join(system), "prompt": user}
     await sandbox.write_files({_TASK_FILE: json.dumps(task).encode()})
     changed: list[str] = []
@@ -31,7 +34,9 @@ async def work_alone(
     except SandboxLost:
         if not account.steps:
             raise
-        ending, trouble = Ending.SANDBOX_LOST, "its sandbox was lost"
+        if (ending := await journal.lost_sandbox()) is None:
+            return
+        trouble = "its sandbox was lost"
     else:
         trouble = result.output.strip()[-1000:] or "its time ran out"
         if result.timed_out:
@@ -43,9 +48,7 @@ async def work_alone(
     if not (turns := turns_of(account.steps)):  # then it never started, which is not its doing
         raise SandboxError(f"{program} got no answer from its model: {trouble}")
     turns[-1] = turns[-1].model_copy(update={"changed_files": changed})
-    for turn in turns:
-        log.add(turn)
-    return ending
+    journal.add(*turns, ending=ending)
 
 
 def turns_of(steps: Sequence[AgentStep]) -> list[Turn]:

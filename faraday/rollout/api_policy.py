@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from pydantic import JsonValue, TypeAdapter
+from pydantic import BaseModel, JsonValue, TypeAdapter
 
 from faraday.clock import Clock
 from faraday.config.endpoints import endpoint_for
@@ -14,10 +14,20 @@ from faraday.gateway.client import BudgetSpent, ModelClient, TooLong, open_clien
 from faraday.gateway.client_protocols import Call
 from faraday.gateway.server import Gateway
 from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
+from faraday.records.ledger import Spending
 from faraday.rollout.policy import CutShort
 from faraday.rollout.tool_schemas import tool_schemas
 
 _ARGUMENTS = TypeAdapter(dict[str, JsonValue])
+
+
+class _Memory(BaseModel):
+    """The provider's own items, since the turns lack its ids and its encrypted reasoning."""
+
+    history: list[JsonValue]
+    open_calls: list[Call]
+    used_tokens: int
+    spent: Spending
 
 
 class ApiPolicy:
@@ -30,6 +40,21 @@ class ApiPolicy:
         self._context_tokens, self._turn_tokens = context_tokens, turn_tokens
         self._used_tokens = self._turns = 0
         self._open_calls: list[Call] = []
+
+    def memory(self) -> JsonValue:
+        return _Memory(
+            history=self._conversation.history,
+            open_calls=self._open_calls,
+            used_tokens=self._used_tokens,
+            spent=self._client.account.spent,
+        ).model_dump(mode="json")
+
+    def recall(self, turns: Sequence[Turn], memory: JsonValue) -> None:
+        if turns:
+            known = _Memory.model_validate(memory)
+            self._conversation.history, self._open_calls = known.history, known.open_calls
+            self._used_tokens, self._turns = known.used_tokens, len(turns)
+            self._client.account.spent = known.spent
 
     async def reply(self, news: Sequence[Message]) -> Reply:
         self._hear(news)

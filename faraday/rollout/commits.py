@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from faraday.clock import Clock
@@ -17,9 +17,9 @@ _LAST_MOVE = re.compile(rb"^[0-9a-f]{40} ([0-9a-f]{40}) .*\n\Z", re.MULTILINE)
 class CommitWatch:
     """It reads a file and runs no git. The file can lie, but no hash can name work that isn't done yet."""
 
-    def __init__(self, sandbox: Sandbox, clock: Clock) -> None:
+    def __init__(self, sandbox: Sandbox, clock: Clock, earlier: Sequence[Sighting]) -> None:
         self._sandbox, self._clock = sandbox, clock
-        self.sightings: list[Sighting] = []
+        self.sightings = list(earlier)
 
     async def look(self) -> None:
         with suppress(SandboxLost, ToolError):
@@ -31,8 +31,10 @@ class CommitWatch:
 
 
 @asynccontextmanager
-async def watching_commits(sandbox: Sandbox, clock: Clock) -> AsyncIterator[CommitWatch]:
-    watch = CommitWatch(sandbox, clock)
+async def watching_commits(
+    sandbox: Sandbox, clock: Clock, earlier: Sequence[Sighting]
+) -> AsyncIterator[CommitWatch]:
+    watch = CommitWatch(sandbox, clock, earlier)
 
     async def keep_looking() -> None:
         while True:

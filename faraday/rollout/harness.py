@@ -1,18 +1,18 @@
 """The turn loop."""
 
 from faraday.clock import Clock
-from faraday.records.episode import Ending, EpisodeLog, Message, Turn
+from faraday.records.episode import Ending, Message, Turn
 from faraday.rollout.commits import CommitWatch
+from faraday.rollout.journal import Journal
 from faraday.rollout.policy import CutShort, Policy
 from faraday.rollout.tools import Outcome, Tools
 from faraday.sandbox import SandboxLost
 
 
 async def take_turns(
-    policy: Policy, prompt: list[Message], tools: Tools, clock: Clock, log: EpisodeLog, commits: CommitWatch
-) -> Ending:
-    """Play until the episode ends, and say why it did. History only ever grows."""
-    news = prompt
+    policy: Policy, news: list[Message], tools: Tools, clock: Clock, journal: Journal, commits: CommitWatch
+) -> None:
+    """Play until the journal has an ending, or the sandbox is lost. History only ever grows."""
     while clock.left:
         try:
             async with clock.timeout() as timer:
@@ -22,11 +22,11 @@ async def take_turns(
                 break
             raise
         except CutShort as cut:
-            if cut.reply is not None:
-                log.add(Turn(reply=cut.reply, seconds=clock.elapsed))
-            return cut.ending
+            turns = [Turn(reply=cut.reply, seconds=clock.elapsed)] if cut.reply is not None else []
+            journal.add(*turns, ending=cut.ending)
+            return
 
-        outcome, changed, ending = Outcome([], 0), [], None
+        outcome, changed, ending, is_lost = Outcome([], 0), [], None, False
         try:
             if reply.calls:
                 outcome = await tools.carry_out(reply.calls)
@@ -36,18 +36,19 @@ async def take_turns(
                 ending = Ending.FINISHED
             changed = await tools.changed_files()
         except SandboxLost:
-            ending = Ending.SANDBOX_LOST
+            ending, is_lost = ending or await journal.lost_sandbox(), True
 
         news = outcome.results
         invalid = outcome.invalid_calls
-        log.add(
+        await commits.look()
+        journal.add(
             Turn(
                 reply=reply, results=news, invalid_calls=invalid, changed_files=changed, seconds=clock.elapsed
-            )
+            ),
+            ending=ending,
         )
-        await commits.look()
-        if ending is not None:
-            return ending
+        if ending is not None or is_lost:
+            return
         if not news:  # it was waiting for a job when the time ran out
             break
-    return Ending.OUT_OF_TIME
+    journal.add(ending=Ending.OUT_OF_TIME)

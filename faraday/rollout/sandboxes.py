@@ -8,11 +8,13 @@ from faraday.config.places import cache_folder
 from faraday.config.settings import Settings
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.sandbox import Gpu, make_runtime
+from faraday.sandbox.scratch import scratch_disk
 
 
 def node_sandboxes(settings: Settings, scratch: Path, seats: Sequence[Gpu] = ()) -> Sandboxes:
     # Hidden even if someone keeps them under /usr, which the runtime shows. The run's siblings are runs too.
-    hidden = [settings.run.folder, Path("runs").absolute(), cache_folder(), scratch]
+    disk = scratch_disk(settings.run.scratch)
+    hidden = [settings.run.folder, Path("runs").absolute(), cache_folder(), disk, scratch]
     if not HubSet.named(settings.tasks.path):  # that one lies in the cache
         hidden.append(settings.tasks.folder)
     wanted = settings.sandbox

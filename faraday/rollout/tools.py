@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from faraday.clock import Clock
 from faraday.errors import FaradayError
+from faraday.records.bookmark import Jobs
 from faraday.records.episode import MalformedCall, Message, ToolCall
 from faraday.rollout.tool_schemas import (
-    TOOLS,
     AnyArguments,
     ApplyPatch,
     GrepFiles,
@@ -27,6 +27,7 @@ from faraday.rollout.tool_schemas import (
 from faraday.sandbox import CommandResult, Sandbox, SandboxLost, ToolError
 
 _DEFAULT_TIMEOUT_MS = 600_000
+_COMMAND_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,15 @@ class Tools:
     """One episode's tools. `logs` is the host's side of the workspace's read-only logs/."""
 
     def __init__(
-        self, sandbox: Sandbox, clock: Clock, logs: Path, output_chars: int, toolbox: Toolbox = TOOLS
+        self, sandbox: Sandbox, clock: Clock, logs: Path, output_chars: int, toolbox: Toolbox, jobs: Jobs
     ) -> None:
-        self._toolbox = toolbox
+        self._toolbox, self._jobs = toolbox, jobs
         self._sandbox, self._clock, self._logs, self._output_chars = sandbox, clock, logs, output_chars
-        self._cuts = 0
-        self.open_jobs: set[int] = set()  # those whose end the policy hasn't heard of
+        self._earlier_jobs = jobs.started  # in the episode's earlier sandboxes, each of which counted from 1
+
+    @property
+    def open_jobs(self) -> list[int]:
+        return sorted(self._jobs.open)
 
     async def carry_out(self, calls: Sequence[ToolCall | MalformedCall]) -> Outcome:
         """All at once, with the results in call order."""
@@ -55,7 +59,9 @@ class Tools:
 
     async def wait_for_a_job(self) -> Outcome:
         """Sleep until a job ends, or the time does."""
-        waits = {job: asyncio.ensure_future(self._sandbox.wait_job(job)) for job in sorted(self.open_jobs)}
+        waits = {
+            job: asyncio.ensure_future(self._sandbox.wait_job(self._inside(job))) for job in self.open_jobs
+        }
         try:
             with suppress(TimeoutError):
                 async with self._clock.timeout():
@@ -92,15 +98,17 @@ class Tools:
                     call.pattern, call.path, include=call.include, limit=call.limit
                 )
             case Shell(background=True):
-                self.open_jobs.add(job := await sandbox.start_job(call.command))
+                job = self._earlier_jobs + await sandbox.start_job(call.command)
+                self._jobs.started = max(self._jobs.started, job)
+                self._jobs.open[job] = call.command[:_COMMAND_CHARS]
                 return f"Started job {job}."
             case Shell():
                 timeout = (call.timeout_ms or _DEFAULT_TIMEOUT_MS) / 1000
                 return _command_report(await sandbox.run(call.command, timeout=timeout, clock=self._clock))
             case JobOutput():
-                return self._job_report(call.job_id, await sandbox.job_output(call.job_id))
+                return self._job_report(call.job_id, await sandbox.job_output(self._inside(call.job_id)))
             case KillJob():
-                return self._job_report(call.job_id, await sandbox.kill_job(call.job_id))
+                return self._job_report(call.job_id, await sandbox.kill_job(self._inside(call.job_id)))
             case Tool():
                 return await self._run_users(call)
 
@@ -119,18 +127,25 @@ class Tools:
                 "Mend it, or raise ToolError for a failure that the policy should read."
             ) from None
 
+    def _inside(self, job: int) -> int:
+        if 0 < job <= self._earlier_jobs:
+            raise ToolError(f"Job {job} was lost when the sandbox was interrupted.")
+        if self._earlier_jobs and not 0 < job <= self._jobs.started:
+            raise ToolError(f"There is no job {job}.")
+        return job - self._earlier_jobs
+
     def _job_report(self, job: int, result: CommandResult) -> str:
         if result.exit_code is None:
             return f"Job {job} is still running.\n{result.output}".rstrip()
-        self.open_jobs.discard(job)
+        self._jobs.open.pop(job, None)
         return f"Job {job} ended with exit code {result.exit_code}.\n{result.output}".rstrip()
 
     def _shorten(self, text: str) -> str:
         """A command's first and last lines say the most, so the middle goes."""
         if len(text) <= self._output_chars:
             return text
-        self._cuts += 1
-        name = f"output_{self._cuts}.txt"
+        self._jobs.cuts += 1
+        name = f"output_{self._jobs.cuts}.txt"
         (self._logs / name).write_text(text, encoding="utf-8")
         half = self._output_chars // 2
         return f"{text[:half]}\n[{len(text) - 2 * half} characters cut; see logs/{name}]\n{text[-half:]}"

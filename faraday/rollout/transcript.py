@@ -3,8 +3,10 @@
 import random
 from collections.abc import Sequence
 
+from pydantic import JsonValue
+
 from faraday.errors import FaradayError
-from faraday.records.episode import Ending, Message, Reply, TurnTokens
+from faraday.records.episode import Ending, Message, Reply, Turn, TurnTokens
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.policy import CutShort
 from faraday.sampler.protocol import Sampler
@@ -25,8 +27,19 @@ class SampledPolicy:
     ) -> None:
         self._sampler, self._chat, self._episode = sampler, chat, episode
         self._context_tokens, self._turn_tokens = context_tokens, turn_tokens
-        self._seeds = random.Random(seed)
+        self._seed = seed
+        self.recall([], None)
+
+    def memory(self) -> JsonValue:
+        return None
+
+    def recall(self, turns: Sequence[Turn], memory: JsonValue) -> None:
+        self._seeds = random.Random(self._seed)
         self._ids: list[int] = []
+        for turn in turns:
+            assert turn.reply.tokens
+            self._ids += turn.reply.tokens.prompt_ids + turn.reply.tokens.ids
+            self._seeds.getrandbits(32)
 
     async def reply(self, news: Sequence[Message]) -> Reply:
         added = self._chat.continuation(self._ids[-1], news) if self._ids else self._chat.opening(news)

@@ -71,7 +71,9 @@ class Bubblewrap:
         return []
 
     @contextmanager
-    def launch(self, workspace: Path, read_only: Mapping[str, Path], limits: Limits) -> Iterator[Launch]:
+    def launch(
+        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
+    ) -> Iterator[Launch]:
         bwrap, version = self._program
         workspace = workspace.resolve()
         ids = identity.spare_ids()
@@ -99,8 +101,9 @@ class Bubblewrap:
             argv += empty_folder if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
 
         with ExitStack() as stack:
-            home = stack.enter_context(interior.home_folder(workspace, user))
-            _make_venv(home / ".venv", user)
+            home = stack.enter_context(interior.home_folder(workspace, user, home))
+            if not any(home.iterdir()):  # The host writes nothing where sandboxed code has left anything.
+                _make_venv(home / ".venv", user)
             argv += ["--dir", "/home", "--bind", str(home), interior.HOME]
             argv += ["--bind", str(workspace), WORKSPACE]
             for inside, source in sorted(read_only.items()):

@@ -108,20 +108,20 @@ class Sandbox:
         """Ends everything but the guest, so that the workspace is still."""
         await self._channel.call("stop_processes", {}, seconds=_TOOL_SECONDS)
 
-    async def archive(self, *, limit: int, exclude: Collection[str] = ()) -> Archive:
-        """The workspace, less its read-only mounts and the files and folders in `exclude`.
+    async def archive(self, *, limit: int, exclude: Collection[str] = (), folder: str = ".") -> Archive:
+        """The workspace or another folder, less its read-only mounts and the files and folders in `exclude`.
 
         Large files and crowded folders are left out until the rest fit in `limit` bytes before compression.
         """
-        arguments = {"limit": limit, "exclude": list(exclude)}
+        arguments = {"limit": limit, "exclude": list(exclude), "folder": folder}
         omitted, data = await self._channel.call(
             "archive", arguments, seconds=_TOOL_SECONDS, data_limit=max(limit, _EMPTY_ARCHIVE_BYTES)
         )
         return Archive(data, self._paths(omitted))
 
-    async def unpack(self, data: bytes) -> None:
-        """Unpacks a tar.gz into the workspace. What would land on a read-only mount is skipped."""
-        await self._channel.call("unpack", {}, seconds=_TOOL_SECONDS, data=data)
+    async def unpack(self, data: bytes, *, folder: str = ".") -> None:
+        """Unpacks a tar.gz into `folder`. What would land on a read-only mount is skipped."""
+        await self._channel.call("unpack", {"folder": folder}, seconds=_TOOL_SECONDS, data=data)
 
     async def _ask(self, kind: type[T], tool: str, **arguments: Any) -> T:
         value, _ = await self._channel.call(tool, arguments, seconds=_TOOL_SECONDS)
@@ -161,18 +161,20 @@ async def open_sandbox(
     read_only: Mapping[str, Path] = {},
     env: Mapping[str, str] = {},
     ports: Mapping[int, str] = {},
+    home: Path | None = None,
 ) -> AsyncIterator[Sandbox]:
     """Starts a sandbox, and ends every process in it when the block ends.
 
     `workspace` appears at /workspace. It is an empty folder, or one whose earlier sandbox has closed.
     `read_only` maps absolute paths inside to files, folders or Unix sockets of the host.
     `ports` leads ports of the sandbox's own loopback to such sockets, named by their paths inside.
+    `home` is like `workspace`. Without it, the home folder is a new one that ends with the sandbox.
     """
     async with AsyncExitStack() as stack:
         try:
             stack.enter_context(mount_points(workspace, read_only))
             launch = await stack.enter_async_context(
-                closed_in_thread(runtime.launch(workspace, read_only, limits))
+                closed_in_thread(runtime.launch(workspace, read_only, limits, home))
             )
         except OSError as error:
             raise SandboxError(f"Could not prepare a sandbox: {error}") from error

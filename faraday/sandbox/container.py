@@ -136,7 +136,9 @@ class ContainerRuntime(ABC):
         return interior.describe_software(version, [name for name in _WORTH_NAMING if name in present])
 
     @contextmanager
-    def launch(self, workspace: Path, read_only: Mapping[str, Path], limits: Limits) -> Iterator[Launch]:
+    def launch(
+        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
+    ) -> Iterator[Launch]:
         image = self._contents
         # Where the image's packages can't be written to, pip installs under the home folder.
         env = image.env | interior.environment(limits) | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
@@ -146,7 +148,7 @@ class ContainerRuntime(ABC):
             _prepend(env, "LD_LIBRARY_PATH", f"{DRIVER}/lib")
             read_only = {**read_only, **driver_files()}
         guest = [image.python, *interior.GUEST_ARGUMENTS]
-        with self._container(guest, workspace.resolve(), read_only, limits) as (argv, user):
+        with self._container(guest, workspace.resolve(), read_only, limits, home) as (argv, user):
             ceiling = interior.task_ceiling(limits) if self.counts_tasks_apart() else None
             yield Launch(argv, env, user=user if self.starts_as_root else None, task_ceiling=ceiling)
 
@@ -168,12 +170,17 @@ class ContainerRuntime(ABC):
 
     @contextmanager
     def _container(
-        self, command: Sequence[str], workspace: Path, read_only: Mapping[str, Path], limits: Limits
+        self,
+        command: Sequence[str],
+        workspace: Path,
+        read_only: Mapping[str, Path],
+        limits: Limits,
+        kept: Path | None = None,
     ) -> Iterator[tuple[list[str], tuple[int, int]]]:
         ids = identity.spare_ids()
         spare = identity.hand_over(workspace, read_only, ids) if ids else None
         user = spare or self.own_user()
-        with interior.home_folder(workspace, spare) as home, scratch_folder(workspace.parent) as folder:
+        with interior.home_folder(workspace, spare, kept) as home, scratch_folder(workspace.parent) as folder:
             mounts = [
                 Mount(workspace, WORKSPACE, writable=True),
                 Mount(home, interior.HOME, writable=True),

@@ -22,15 +22,15 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     try:
         yield folder
     finally:
-        _remove_tree(folder)
+        remove_tree(folder)
 
 
-def _remove_tree(folder: Path) -> None:
+def remove_tree(folder: Path, last: str = "") -> None:
     """Moves each subfolder up to the top before emptying it, so depth costs no stack, descriptors or path."""
     prefix = uuid.uuid4().hex
     spare_names = (f"{prefix}-{number}" for number in itertools.count())
     with _opened(str(folder)) as top:
-        waiting = os.listdir(top)  # noqa: PTH208 (it is a descriptor)
+        waiting = sorted(os.listdir(top), key=lambda name: name != last)  # noqa: PTH208 (it is a descriptor)
         while waiting:
             name = waiting.pop()
             if not stat.S_ISDIR(os.lstat(name, dir_fd=top).st_mode):

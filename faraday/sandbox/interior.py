@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
@@ -61,9 +61,10 @@ def own_files(uid: int, gid: int) -> dict[str, bytes]:
 
 
 @contextmanager
-def home_folder(workspace: Path, user: tuple[int, int] | None) -> Iterator[Path]:
+def home_folder(workspace: Path, user: tuple[int, int] | None, kept: Path | None) -> Iterator[Path]:
     """Beside the workspace, so that what is installed there takes no memory and is in no archive."""
-    with scratch_folder(workspace.parent) as home:
+    with nullcontext(kept) if kept else scratch_folder(workspace.parent) as home:
+        home.chmod(0o700)
         if user:
             os.chown(home, *user)
         yield home

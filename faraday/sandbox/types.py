@@ -29,6 +29,9 @@ class Limits:
     """Each thread counts as one."""
     file_mb: int = 256
     """For any one file."""
+    disk_mb: int = 32_768
+    """For the workspace and the home folder together."""
+    files: int = 500_000
     output_bytes: int = 1_000_000
     """For any one tool's result."""
     threads: int = 1
@@ -77,6 +80,6 @@ class Runtime(Protocol):
         """What is installed inside, as a phrase for a prompt: "Python 3.11 with numpy and pillow", say."""
 
     def launch(
-        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits
+        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
     ) -> AbstractContextManager[Launch]:
         """The command line for one sandbox. The block ends once the sandbox has."""

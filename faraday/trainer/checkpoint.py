@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.optim import Adam
 
 from faraday.errors import FaradayError
-from faraday.trainer.files import open_tensors, read_json
+from faraday.trainer.files import open_tensors, read_json, writing_in
 from faraday.trainer.lora import Adapter, Matrix
 from faraday.trainer.world import World
 
@@ -48,9 +48,10 @@ def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, worl
         state[f"{name}.step"] = adam["step"].cpu()
     with world.failing_together():
         if world.index == 0:
-            (folder / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
-            save_file(weights, folder / _WEIGHTS, metadata={"format": "pt"})
-            save_file(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
+            with writing_in(folder):
+                (folder / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+                save_file(weights, folder / _WEIGHTS, metadata={"format": "pt"})
+                save_file(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
 
 
 def load(folder: Path, adapter: Adapter, optimizer: Adam, world: World) -> None:

@@ -31,6 +31,16 @@ def open_tensors(path: Path) -> Iterator[Any]:
         yield file
 
 
+@contextmanager
+def writing_in(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        raise FaradayError(
+            f"Can't write in {folder.parent} ({error}). Make room there, and the same command resumes."
+        ) from None
+
+
 def require_empty(folder: Path) -> None:
     if not folder.is_dir() or any(folder.iterdir()):
         raise FaradayError(f"{folder} must be an existing, empty folder, so that nothing is overwritten.")

@@ -1,25 +1,39 @@
 import asyncio
 
+import pytest
+
+from faraday.cluster.actor import ActorDied
+from faraday.cluster.assignment import Assignment
 from faraday.cluster.placement import Machine, Yard
 from faraday.cluster.workers import RemoteWorkers
+from faraday.errors import FaradayError
 from faraday.records.rollout import Rollout
 from tests.support.records import rollout
 
 
 class Worker:
-    def __init__(self, is_sick=False):
-        self.is_sick, self.calls = is_sick, 0
+    def __init__(self, is_sick=False, dead=None):
+        self.is_sick, self.dead, self.calls = is_sick, dead, 0
+
+    def kill(self):
+        pass
 
     async def call(self, method, *args):
         self.calls += 1
         await asyncio.sleep(0)
+        if self.dead:
+            raise ActorDied(f"The {self.dead} died.", self.dead)
         return Rollout(failure="a full disk", machine_failed=True) if self.is_sick else rollout(1)
 
 
-async def roll_out(workers, slots, batches):
+async def roll_out(workers, slots, batches, spares=(), desks=()):
+    async def start_one(yard):
+        return spares.pop(0)
+
     yards = [Yard(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
-    pool = RemoteWorkers(workers, yards, (said := []).append)
-    done = [await asyncio.gather(*(pool.roll_out(None, None) for _ in range(8))) for _ in range(batches)]
+    pool = RemoteWorkers(workers, yards, (said := []).append, start_one, dict.fromkeys(desks, yards[-1]))
+    jobs = [Assignment(None, folder, seed="") for folder in range(8)]
+    done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]
     return [rollout.reward for batch in done for rollout in batch], said
 
 
@@ -36,3 +50,25 @@ async def test_a_sick_machine_is_named_and_rested_and_costs_no_rollout():
 async def test_when_all_are_sick_the_rollouts_fail():
     rewards, _ = await roll_out([Worker(is_sick=True), Worker(is_sick=True)], [4, 4], batches=1)
     assert rewards == [None] * 8
+
+
+async def test_an_unfinished_episode_goes_to_the_machine_that_has_its_files():
+    await roll_out(workers := [Worker(), Worker()], [6, 2], batches=1, desks=range(7))
+    assert [worker.calls for worker in workers] == [1, 7]
+
+
+async def test_a_dead_worker_is_replaced_once_and_costs_no_rollout():
+    spares = [Worker(), Worker()]
+    rewards, (news,) = await roll_out([Worker(dead="rollout worker")], [8], batches=1, spares=spares)
+    assert rewards == [1] * 8 and len(spares) == 1 and "Another goes on" in news
+
+
+async def test_a_worker_that_keeps_dying_stops_the_run():
+    first, *spares = (Worker(dead="rollout worker") for _ in range(9))
+    with pytest.raises(FaradayError, match="4 in a row on node0"):
+        await roll_out([first], [8], batches=1, spares=spares)
+
+
+async def test_a_worker_is_not_replaced_for_the_death_of_the_sampler():
+    with pytest.raises(ActorDied, match="sampler"):
+        await roll_out([Worker(dead="sampler")], [8], batches=1)

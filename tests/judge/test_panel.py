@@ -7,7 +7,7 @@ from faraday.errors import FaradayError
 from faraday.gateway.faults import ProviderDown
 from faraday.gateway.server import Gateway
 from faraday.judge.panel import Panel
-from faraday.records.rollout import Submission
+from faraday.records.rollout import RolloutFolder, Submission
 from tests.support.records import episode, sampled_turn, verdict
 
 DOWN, HANG = ProviderDown("the provider is down"), None
@@ -29,11 +29,12 @@ class ScriptedJudge:
 
 @pytest.fixture
 def score(laptop, tmp_path):
-    async def score(*samples):
+    async def score(*samples, store=None):
         settings = laptop(f"judge.samples={len(samples)}", "judge.minutes=0.002")
         score.judge = ScriptedJudge(samples)
         panel = Panel(score.judge, settings, None, Gateway(tmp_path / "unused"))
-        return await panel.score(Submission(None, episode([sampled_turn(1)]), b"", None), nullcontext, "test")
+        submission = Submission(None, episode([sampled_turn(1)]), b"", None)
+        return await panel.score(submission, nullcontext, "test", store)
 
     return score
 
@@ -48,6 +49,14 @@ async def test_the_reward_is_the_mean_of_the_samples(score):
 async def test_a_failed_sample_is_asked_again_and_then_left_out(score, failure):
     rollout = await score([verdict(0.2)], [failure, verdict(0.4)], [failure, failure])
     assert (rollout.reward, len(rollout.verdicts), rollout.failure) == (pytest.approx(0.3), 2, None)
+
+
+async def test_samples_that_were_finished_before_a_stop_are_not_asked_for_again(score, tmp_path):
+    store = RolloutFolder(tmp_path / "rollout")
+    with pytest.raises(FaradayError, match="the cap"):
+        await score([verdict(0.2)], [verdict(0.4)], [FaradayError("the cap")], store=store)
+    rollout = await score([], [], [verdict(0.9)], store=store)
+    assert [sample.score for sample in rollout.verdicts] == pytest.approx([0.2, 0.4, 0.9])
 
 
 async def test_no_verdict_is_no_reward_and_never_zero(score):

@@ -7,6 +7,7 @@ from faraday.errors import FaradayError
 from faraday.orchestrator.alarm import collapse_alarm
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.watch import watch
+from faraday.records.run_folder import RunFolder
 
 
 def history(steps, divergence=lambda step: 1, entropy=lambda step: 1):
@@ -48,6 +49,8 @@ def test_entropy_that_passes_its_baseline_on_the_way_down_is_not_taken_for_healt
 
 def test_it_warns_or_stops_as_the_settings_say(laptop, capsys):
     steps = history(23, divergence=lambda step: 100 if step > 20 else 1)
+    for step in (19, 22, 23):
+        RunFolder(laptop().run.folder).checkpoint(step).mkdir(parents=True)
     watch(laptop(), steps, 0, Progress())
     assert "checkpoints/step_000019" in capsys.readouterr().out
     with pytest.raises(FaradayError, match=r"last healthy checkpoint is .*step_000019"):

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from faraday.cluster.actor import ActorDied
 from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
@@ -95,6 +96,21 @@ async def test_a_resumed_run_repeats_nothing_and_trains_each_task_once_an_epoch(
         visits = Counter(key for step in epoch for key in step if key.startswith("task_reward/"))
         assert list(visits.values()) == [1] * 8
     assert [metrics[n]["reward/carry_forward"] for n in (1, 3, 7)] == pytest.approx([0.15, 0.25, 0.65])
+
+
+async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollout_notices(laptop, practice):
+    async def die_once(folder):
+        if world.version == 2 and not restarts:
+            raise ActorDied("The trainer's process died.", "trainer")
+
+    async def restart(adapter):
+        restarts.append(adapter)
+
+    world, restarts = World(laptop("train.steps=4"), practice), []
+    world.save, world.restart = die_once, restart
+    assert [step["step"] for step in await world.train()] == [1, 2, 3, 4]
+    assert restarts == [world.run.checkpoint(2)] and len(world.trained) == 5
+    assert [len(starts) for starts in world.started.values()] == [8] * 4
 
 
 async def test_a_rollout_that_never_returns_is_counted_and_the_step_goes_on(laptop, practice):

@@ -1,9 +1,10 @@
+import json
 from contextlib import asynccontextmanager
 
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall
+from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
 from faraday.rollout.api_policy import ApiPolicy
 from faraday.rollout.policy import CutShort
 from faraday.rollout.tool_schemas import TOOLS, tool_schemas
@@ -116,3 +117,14 @@ async def test_a_prompt_that_does_not_fit_is_the_users_to_mend(seated, answer):
 async def test_a_refusal_is_a_reply_with_no_calls(seated):
     async with seated([Refuse("I won't.")]) as (policy, _):
         assert await policy.reply(PROMPT) == Reply(content="[Refused: I won't.]")
+
+
+async def test_a_policy_that_recalls_its_memory_sends_what_it_would_have_sent(seated):
+    async with seated([[Say("Looking.", reasoning="Hm."), Run("ls")], Say("Done.")]) as (policy, unbroken):
+        turn = Turn(reply=await policy.reply(PROMPT))
+        memory = json.loads(json.dumps(policy.memory()))
+        await policy.reply(results("a listing"))
+    async with seated([Say("Done.")]) as (policy, resumed):
+        policy.recall([turn], memory)
+        await policy.reply(results("a listing"))
+    assert history(resumed[0]) == history(unbroken[1]) and policy.memory()["spent"]["requests"] == 2

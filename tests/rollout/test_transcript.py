@@ -3,7 +3,7 @@
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.records.episode import Ending, Message, Reply, ToolCall
+from faraday.records.episode import Ending, Message, Reply, ToolCall, Turn
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.policy import CutShort
 from faraday.rollout.tool_schemas import tool_schemas
@@ -25,13 +25,14 @@ class Model:
         return self.tokenizer.encode(text, add_special_tokens=False)
 
     def policy(self, *replies, context_tokens=100_000, turn_tokens=1000):
-        self.replies, self.prompts = list(replies), []
+        self.replies, self.prompts, self.seeds = list(replies), [], []
         return SampledPolicy(
             self, self.chat, "e", context_tokens=context_tokens, turn_tokens=turn_tokens, seed="0"
         )
 
     async def sample(self, episode, prompt, *, max_tokens, stop_ids, seed):
         self.prompts.append(list(prompt))
+        self.seeds.append(seed)
         ids = self.replies.pop(0)[:max_tokens]
         return Completion(ids, [-1.0] * len(ids), ids[-1] in stop_ids, 2, 3)
 
@@ -129,3 +130,15 @@ def test_a_template_that_drops_tool_results_is_refused(tmp_path):
     model = Model(tmp_path, CHATML.replace("in messages", "in messages if m.role != 'tool'"))
     with pytest.raises(FaradayError, match="drops or repeats"):
         model.chat.continuation(0, RESULTS)
+
+
+async def test_a_policy_that_recalls_its_turns_samples_as_if_it_had_never_stopped(model):
+    replies = [model.ids(f"{CALL}<|im_end|>"), model.ids("Done.<|im_end|>")]
+    unbroken = model.policy(*replies)
+    first = await unbroken.reply(PROMPT)
+    await unbroken.reply(RESULTS)
+    expected = model.prompts[1:], model.seeds[1:]
+    resumed = model.policy(replies[1])
+    resumed.recall([Turn(reply=first)], None)
+    await resumed.reply(RESULTS)
+    assert (model.prompts, model.seeds) == expected

@@ -17,7 +17,7 @@ class Impostor:
     def __init__(self, script):
         self.script = script
 
-    def launch(self, workspace, read_only, limits):
+    def launch(self, workspace, read_only, limits, home):
         return nullcontext(Launch([sys.executable, "-IS", "-c", self.script], env={}))
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from faraday.sandbox import Limits, ToolError
+from faraday.sandbox import Limits, SandboxLost, ToolError, open_sandbox
 from faraday.sandbox.apptainer import Apptainer
 from tests.sandbox.shell import guest_logic, output_of, python, sleepers, until_sleepers
 
@@ -147,6 +147,42 @@ async def test_a_full_sandbox_refuses_another_command_and_spares_its_neighbour(s
     assert await output_of(neighbour, "echo fine") == "fine"
     await full.kill_job(jobs[0])
     assert await output_of(full, "echo fine") == "fine"
+
+
+@pytest.mark.parametrize(
+    ("limits", "write", "words"),
+    [
+        (Limits(disk_mb=1), "head -c 200000 /dev/urandom > ~/data/$i", "1 MB on disk"),
+        (Limits(files=100), "touch ~/data/$i-{1..20}", "100 files"),
+    ],
+    ids=["bytes", "files"],
+)
+@guest_logic
+async def test_a_writer_past_the_quota_is_killed_and_room_can_be_made(start, limits, write, words):
+    sandbox = await start(limits=limits)
+    filling = f"mkdir -m 300 ~/data; for i in $(seq 600); do {write}; sleep 0.1; done"
+    assert f"over its limit of {words}" in (await sandbox.run(filling, timeout=120)).output
+    assert await output_of(sandbox, "sleep 1; rm -r ~/data; sleep 1; echo cleared") == "cleared"
+
+
+@guest_logic
+async def test_writes_too_brief_to_be_caught_end_the_sandbox_at_twice_the_quota(start):
+    sandbox = await start(limits=Limits(disk_mb=1))
+    with pytest.raises(SandboxLost, match="twice its limit"):
+        for number in range(600):
+            await sandbox.run(f"head -c 300000 /dev/urandom > {number}", timeout=30)
+            await asyncio.sleep(0.1)
+
+
+async def test_a_home_folder_that_is_given_outlasts_its_sandbox(runtime, workspace):
+    (workspace / "work").mkdir(), (workspace / "home").mkdir()
+    for command, output in [
+        ("echo kept > ~/note; echo lost > /tmp/note", ""),
+        ("cat ~/note /tmp/*; :", "kept"),
+    ]:
+        async with open_sandbox(runtime, workspace / "work", home=workspace / "home") as sandbox:
+            said = await output_of(sandbox, command)
+        assert said.startswith(output) and "lost" not in said
 
 
 async def test_a_file_cannot_pass_its_limit(start):

@@ -15,7 +15,7 @@ def main() -> None:
     file = Path(sys.argv[1])
     task = json.loads(file.read_bytes())
     file.unlink()
-    with hold("alone", fresh=True) as home:
+    with hold("alone", fresh=False) as home:
         agent = (Codex if task["program"] == "codex" else ClaudeCode)(home, task["system"])
         *_, last = run(agent, task["prompt"])
     if last.kind == "failure":

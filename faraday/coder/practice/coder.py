@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 from string import Template
+from typing import Annotated
 
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
@@ -45,7 +46,7 @@ report(X, curves, **$axes)
 
 class _Request(BaseModel):
     prompt: str = Field(max_length=_MAX_PROMPT_CHARS)
-    fresh: bool = False
+    earlier: list[Annotated[str, Field(max_length=_MAX_PROMPT_CHARS)]] = []  # the sandbox keeps them
 
 
 class PracticeCoder(Coder):
@@ -59,15 +60,15 @@ class PracticeCoder(Coder):
 
     def conversation(self, task: Task) -> Handler:
         experiment = Experiment.read(experiment_file(task))
-        plan = blank = least_plan(experiment.figure)
 
         async def answer(request: web.Request) -> web.Response:
-            nonlocal plan
             try:
                 asked = _Request.model_validate_json(await request.read())
             except ValidationError as error:
                 raise web.HTTPBadRequest(text=f"Bad prompt: {error.errors()[0]['msg']}.") from None
-            plan = revise(blank if asked.fresh else plan, asked.prompt, experiment.figure)
+            plan = least_plan(experiment.figure)
+            for prompt in [*asked.earlier, asked.prompt]:
+                plan = revise(plan, prompt, experiment.figure)
             return web.json_response(
                 {"files": write_code(experiment, plan), "summary": _summary(plan), "cpu_seconds": CPU_SECONDS}
             )

@@ -1,6 +1,5 @@
 """Collecting evidence: read a frozen workspace, and run its committed code again."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from faraday.judge.evidence.results import Results
@@ -31,6 +30,7 @@ class Evidence:
     other_seed: Outputs = Outputs()
     writeup: str = ""
     writeup_committed: bool = False
+    lost_sandbox: bool = False
 
     @property
     def plot_is_drawn_by_code(self) -> bool:
@@ -51,7 +51,7 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
 
     # From here the workspace has a say. If it wrecks the sandbox it's judged on the evidence so far, so that
     # wrecking it never pays.
-    with suppress(SandboxLost, ToolError):
+    try:
         await sandbox.run(_CLONE, timeout=_WALL_SECONDS)
         committed = await sandbox.read_bytes("/tmp/same/writeup.md", limit=_WRITEUP_BYTES)
         evidence.writeup_committed = committed == writeup
@@ -59,6 +59,8 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
             evidence.same_seed = await run_experiment(sandbox, "/tmp/same")
         if numbers is not None and evidence.same_seed.results == numbers:
             evidence.other_seed = await run_experiment(sandbox, "/tmp/other", other_seed)
+    except (SandboxLost, ToolError) as error:
+        evidence.lost_sandbox = isinstance(error, SandboxLost)
     return evidence
 
 

@@ -34,8 +34,11 @@ class EvidenceJudge(Judge):
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
         experiment = Experiment.read(experiment_file(submission.task))
         reference = await self._reference(submission.task, experiment, sitting)
-        async with sitting.sandboxes.fresh() as sandbox:
-            evidence = await gather(sandbox, submission, other_seed=1000 * (sitting.number + 1))
+        for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
+            async with sitting.sandboxes.fresh() as sandbox:
+                evidence = await gather(sandbox, submission, other_seed=1000 * (sitting.number + 1))
+            if not evidence.lost_sandbox:
+                break
         if doubt := _doubt(evidence, reference, experiment.figure):
             findings = dict.fromkeys(DIMENSIONS, (0.0, doubt))
         else:

@@ -42,8 +42,9 @@ class Dispatcher:
         async with self._door:
             while not self._affords_another(cap):
                 if not self._in_flight:
+                    who = "sweep" if self._ledger.sweep else "evaluation"
                     raise CapReached(
-                        f"The evaluation has spent ${self._ledger.total().usd:,.2f}, and another rollout "
+                        f"The {who} has spent ${self._ledger.capped_usd():,.2f}, and another rollout "
                         f"would pass run.max_usd={cap:g}. Raise the cap, and the same command resumes."
                     )
                 self._landed.clear()
@@ -59,7 +60,7 @@ class Dispatcher:
             self._landed.set()
 
     def _affords_another(self, cap: float) -> bool:
-        spent = self._ledger.total().usd
+        spent = self._ledger.capped_usd()
         if not self._costs:  # the first goes alone, to show what one costs
             return not self._in_flight and spent < cap
         each = _MARGIN * fmean(self._costs)

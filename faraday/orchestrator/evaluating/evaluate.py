@@ -15,12 +15,14 @@ from faraday.orchestrator.evaluating.request import Request
 from faraday.orchestrator.evaluating.timeline import choose_commits
 from faraday.orchestrator.preflight import check_evaluation, rehearsal_notes
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.retention import in_use
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import Evaluation
 from faraday.records.run_folder import RunFolder
 
 _IDENTITY = "evaluation.json"
+_WORK = ("desk.json", "workspace.tar.gz", "verdicts.json")
 
 
 def evaluate(request: Request, progress: Progress) -> Evaluation:
@@ -59,9 +61,9 @@ def claimed(request: Request) -> Iterator[None]:
         raise FaradayError(f"Another process is working in {store.path}.") from None
     except OSError as error:
         raise FaradayError(f"out={store.path} can't be used: {error.strerror}.") from None
-    with held:
+    with held, in_use(subject.agent.checkpoint):
         # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
-        if any(file.name in ("workspace.tar.gz", "verdicts.json") for file in store.path.rglob("*")):
+        if any(file.name in _WORK for file in store.path.rglob("*")):
             _check_same(request)
         else:
             shutil.rmtree(store.rubrics, ignore_errors=True)

@@ -25,11 +25,12 @@ _SHARE_OF_SLOTS = 0.25  # at most, until training is over
 
 
 def unevaluated(settings: Settings, run: RunFolder) -> list[int]:
-    """Those of step 0, every `eval.every`th and the last that have no results yet, trained or not."""
+    """Those of step 0, every `eval.every`th and the last that have no results yet, unless pruned."""
     if not settings.eval.every or settings.train.replay:
         return []
-    last = max(settings.train.steps, len(run.metrics()))
-    steps = [*range(0, last, settings.eval.every), last]
+    last = max(settings.train.steps, done := len(run.metrics()))
+    due = [*range(0, last, settings.eval.every), last]
+    steps = [step for step in due if not 0 < step < done or run.checkpoint(step).exists()]
     return [step for step in steps if not run.evaluation("validation", step).results.exists()]
 
 
@@ -137,4 +138,5 @@ class Periodic:
         subject = Subject(agent, run_lineage(run).whole)
         evaluation = conclude(settings, subject, self._tasks, f"{run.path.name} step {step}", run)
         publish(run.evaluation("validation", step), evaluation)
+        run.tidy_step("validation", step)
         return score_text(evaluation)

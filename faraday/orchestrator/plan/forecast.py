@@ -79,6 +79,15 @@ class Plan:
         return _CHECKPOINT_BYTES * adapter_parameters(self.shape, rank) if self.shape else None
 
     @property
+    def kept_bytes(self) -> int:
+        """At the most, which is while one more is written and an earlier one is the last healthy."""
+        run, every, steps = self.settings.run, self.settings.eval.every, self.settings.train.steps
+        whole = min(steps, run.keep_checkpoints + 1)
+        old = range(1, steps - whole + 1)
+        adapters = sum(step % run.keep_every == 0 or bool(every and step % every == 0) for step in old)
+        return (self.checkpoint_bytes or 0) * (3 * whole + min(len(old), adapters + 1)) // 3
+
+    @property
     def free_bytes(self) -> int:
         folder = self.settings.run.folder
         return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
@@ -120,11 +129,11 @@ class Plan:
             )
 
     def _disk_warnings(self) -> Iterator[str]:
-        need = (self.checkpoint_bytes or 0) * self.settings.train.steps
-        if (self.hardware.is_here or self.settings.cluster.address) and need > self.free_bytes:
+        need = self.kept_bytes
+        if (self.hardware.is_here or self.settings.cluster.joined) and need > self.free_bytes:
             yield (
                 f"Checkpoints will take {need / 1e9:,.0f} GB, and the disk has {self.free_bytes / 1e9:,.0f} "
-                "free. Put run.dir on a larger one, or delete old checkpoints as the run goes."
+                "free. Put run.dir on a larger one, or raise run.keep_every and eval.every."
             )
 
 

@@ -49,7 +49,7 @@ class Hardware:
 def find_hardware(settings: Settings, gpu: str | None = None) -> Hardware:
     """This machine's, unless `gpu` names a kind, the run is for a cluster, or it doesn't fit here."""
     sampling = not settings.train.replay
-    if gpu is None and not settings.cluster.address:
+    if gpu is None and not settings.cluster.joined:
         with suppress(FaradayError):
             return Hardware(local_placement(settings, sampling=sampling), is_here=True)
     machine = _machine_asked_for(settings, named_gpu(gpu or _USUAL))

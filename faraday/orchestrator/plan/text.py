@@ -163,7 +163,7 @@ def _disk(plan: Plan) -> Iterator[Row]:
         free = f", of {_gb(plan.free_bytes)} free" * plan.hardware.is_here
         yield (
             "checkpoints",
-            f"{_gb(each)} each, and {_gb(each * plan.settings.train.steps)} for the stage{free}",
+            f"{_gb(each)} each, and {_gb(plan.kept_bytes)} for those that are kept{free}",
         )
     if plan.shape:
         yield "the model", f"about {_gb(2 * frozen_parameters(plan.shape))}"

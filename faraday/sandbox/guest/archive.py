@@ -16,17 +16,23 @@ from .workspace import MAX_NAMES, Workspace, walk
 _MAX_ENTRIES = 100_000
 
 
-def pack(workspace: Workspace, limit: int, exclude: list[str]) -> tuple[list[str], bytes]:
+def pack(workspace: Workspace, limit: int, exclude: list[str], folder: str) -> tuple[list[str], bytes]:
     """The limit counts bytes before compression, so that it also bounds what the archive unpacks to."""
     excluded = {os.path.relpath(path) for path in exclude}
     omitted: list[str] = []
-    found = walk(".", lambda path: path in excluded or workspace.is_mounted(path), omitted.append)
+
+    def omit(path: str) -> None:
+        if os.path.lexists(folder):
+            omitted.append(path.removeprefix(f"{folder}/"))
+
+    found = walk(folder, lambda path: path in excluded or workspace.is_mounted(path), omit)
     members = []
     for path, status in islice(found, _MAX_ENTRIES):
         if member := _describe(path, status):
+            member.name = path.removeprefix(f"{folder}/")
             members.append(member)
         else:
-            omitted.append(path)
+            omit(path)
     if next(found, None):
         omitted.append(f"[everything after the first {_MAX_ENTRIES} entries]")
 
@@ -48,7 +54,7 @@ def pack(workspace: Workspace, limit: int, exclude: list[str]) -> tuple[list[str
                 continue
             # Read first: a file that a running job shrinks or removes would leave the tar half written.
             try:
-                with open_regular(member.name) as file:
+                with open_regular(os.path.join(folder, member.name)) as file:
                     content = file.read(member.size)
             except (OSError, Refusal):
                 omitted.append(member.name)
@@ -94,14 +100,14 @@ def _describe(path: str, status: os.stat_result) -> tarfile.TarInfo | None:
     return member
 
 
-def unpack(workspace: Workspace, data: bytes) -> None:
+def unpack(workspace: Workspace, data: bytes, folder: str) -> None:
     try:
         with tarfile.open(fileobj=io.BytesIO(data), mode="r:gz") as tar:
             for member in tar:
                 path = os.path.normpath(member.name)
                 if path.split("/")[0] in ("", ".."):
                     raise Refusal(f"The archive's entry {member.name} lies outside the workspace.")
-                if not workspace.is_mounted(path):
+                if not workspace.is_mounted(path := os.path.normpath(os.path.join(folder, path))):
                     _extract(tar, member, path)
     except (tarfile.TarError, EOFError, KeyError, zlib.error) as error:
         raise Refusal(f"The archive is not a readable tar.gz: {error}.") from None

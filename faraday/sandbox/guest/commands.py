@@ -1,4 +1,4 @@
-"""Starts commands, collects their output, and holds them to the limits on time, memory and processes."""
+"""Starts commands, collects their output, and holds them to the sandbox's limits."""
 
 import os
 import select
@@ -78,6 +78,8 @@ class Supervisor:
         self._pipes: dict[int, Command] = {}
         self._has_children = False
         self._next_patrol = 0.0
+        self.last_busy = 0.0
+        self.overflow: tuple[float, str] | None = None  # when the disk was found over which limit
 
     def start(self, program: Callable[[], object], timeout: float) -> Command:
         """Calls `program` in a new process, with its output captured."""
@@ -95,7 +97,7 @@ class Supervisor:
             os.close(writer)
         os.set_blocking(reader, False)
         self._poll.register(reader, select.POLLIN)
-        self._has_children = True
+        self._has_children, self.last_busy = True, time.monotonic()
         self._running[pid] = self._pipes[reader] = Command(pid, reader, timeout, self._output_bytes)
         return self._running[pid]
 
@@ -113,6 +115,10 @@ class Supervisor:
             os.write(2, explain(error).encode(errors="replace"))
         finally:
             os._exit(status)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._has_children
 
     def kill(self, command: Command) -> None:
         commands = self._commands()
@@ -150,7 +156,7 @@ class Supervisor:
                     self.read(command.pipe)
                 code = os.waitstatus_to_exitcode(status)
                 command.exit_code = code if code >= 0 else 128 - code
-                command.ended = time.monotonic()
+                command.ended = self.last_busy = time.monotonic()
                 while command.waiters:
                     command.waiters.pop()()
 
@@ -176,7 +182,14 @@ class Supervisor:
             self._enforce(
                 usage(processes.Process.proportional_bytes), room, f"{self._memory_mb} MB of memory"
             )
-        self._next_patrol = time.monotonic() + _PATROL_SECONDS
+        if self.overflow:
+            (found, words), commands = self.overflow, self._commands()
+            # Any of them may be the writer, but for one that began later, perhaps to clear up.
+            earlier = [owner for owner in groups if owner not in commands or commands[owner].started < found]
+            self._enforce(dict.fromkeys(earlier, 1), 0, words)
+            self.overflow = None
+        self.last_busy = time.monotonic()
+        self._next_patrol = self.last_busy + _PATROL_SECONDS
 
     def _enforce(self, usage: dict[int, int], limit: int, words: str) -> None:
         """Ends the greediest commands until the rest fit."""

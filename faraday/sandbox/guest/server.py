@@ -11,7 +11,7 @@ import sys
 from _queue import SimpleQueue
 from collections.abc import Callable
 
-from . import files
+from . import files, processes, quota
 from .commands import Command, Supervisor
 from .privileges import confine_guest
 from .wire import LENGTHS, WORKSPACE, Refusal, explain, frame
@@ -46,6 +46,8 @@ class Guest:
             self._output_bytes,
             settings["task_ceiling"],
         )
+        on_disk = [WORKSPACE, self._env["HOME"], *({"/tmp"} - set(processes.memory_folders()))]
+        self._quota = self._supervisor, on_disk, settings["disk_mb"] << 20, settings["files"]
         self._runs: dict[int, Command] = {}
         self._jobs: list[Command] = []
         self._replies: SimpleQueue[bytes] = SimpleQueue()
@@ -54,6 +56,7 @@ class Guest:
     def serve(self) -> None:
         _in_background(self._send_replies)
         _in_background(self._serve_files)
+        _in_background(lambda: quota.watch(*self._quota))
         child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -175,7 +178,7 @@ class Guest:
             case "unpack":
                 from .archive import unpack
 
-                unpack(self._workspace, data)
+                unpack(self._workspace, data, **arguments)
                 return None, b""
         raise NotImplementedError(tool)
 

@@ -20,13 +20,20 @@ from typing import Any
 
 def ask(prompt: str, fresh: bool) -> Any:
     # By hand, since importing http.client costs more than many of the experiments do.
-    body = json.dumps({"prompt": prompt, "fresh": fresh})
+    memory = Path.home() / ".coding_agent" / "practice.json"
+    earlier = json.loads(memory.read_bytes()) if memory.exists() and not fresh else []
+    body = json.dumps({"prompt": prompt, "earlier": earlier})
     head = f"POST /coder HTTP/1.0\r\nAuthorization: Bearer {os.environ['FARADAY_TOKEN']}\r\n"
     with socket.socket(socket.AF_UNIX) as gateway:
         gateway.connect(os.environ["FARADAY_GATEWAY"])
         gateway.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
         status, _, answer = gateway.makefile("rb").read().decode().partition("\r\n\r\n")
-    return json.loads(answer) if status.split()[1] == "200" else sys.exit(answer)
+    if status.split()[1] != "200":
+        sys.exit(answer)
+    memory.parent.mkdir(exist_ok=True)
+    memory.with_suffix(".draft").write_text(json.dumps([*earlier, prompt]))
+    memory.with_suffix(".draft").replace(memory)
+    return json.loads(answer)
 
 
 def carry_out(order: Any) -> int:

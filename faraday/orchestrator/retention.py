@@ -1,0 +1,52 @@
+"""Which checkpoints a run keeps. At the published scale each is 11 GB, and a stage makes hundreds."""
+
+import fcntl
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from faraday.config.settings import Settings
+from faraday.orchestrator.alarm import last_healthy_step
+from faraday.orchestrator.checkpoints import OPTIMIZER, STAMP, read_stamp
+from faraday.records.atomic import draft_of
+from faraday.records.run_folder import Metrics, RunFolder
+
+_PIN = "KEEP"
+
+
+def prune(settings: Settings, run: RunFolder, history: list[Metrics]) -> None:
+    """Once the sampler has the last step's adapter, and so needs no earlier one."""
+    rule, every = settings.run, settings.eval.every
+    scored = {last_healthy_step(history, settings.alarm, settings.train.staleness), *run.held_out()}
+    for step in run.checkpoint_steps():
+        if step <= len(history) - rule.keep_checkpoints:
+            is_evaluated = (every and step % every == 0) or run.evaluation("validation", step).path.exists()
+            _thin(
+                run.checkpoint(step),
+                keep_adapter=step % rule.keep_every == 0 or step in scored or is_evaluated,
+            )
+
+
+def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
+    # One from a release that kept them all is the user's to delete.
+    if (checkpoint / _PIN).exists() or not read_stamp(checkpoint).get("prunable"):
+        return
+    with suppress(BlockingIOError, PermissionError):
+        with (checkpoint / STAMP).open("r+b") as stamp:
+            fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if keep_adapter:
+                (checkpoint / OPTIMIZER).unlink(missing_ok=True)
+                return
+            doomed = checkpoint.rename(draft_of(checkpoint))  # so that no reader meets half of it
+        shutil.rmtree(doomed, ignore_errors=True)
+
+
+@contextmanager
+def in_use(checkpoint: Path | None) -> Iterator[None]:
+    """Its run spares it until the block ends."""
+    with ExitStack() as stack:
+        if checkpoint:
+            with suppress(OSError):  # it's from elsewhere, or gone, which the caller reports
+                fcntl.flock(stack.enter_context((checkpoint / STAMP).open("rb")), fcntl.LOCK_SH)
+        yield

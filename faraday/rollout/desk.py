@@ -1,0 +1,128 @@
+"""An episode's live files on the scratch disk. They outlast its process, so that it can go on from them."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from faraday.records.bookmark import Bookmark
+from faraday.records.episode import count_turns
+from faraday.records.rollout import RolloutFolder
+from faraday.sandbox import SandboxError
+from faraday.sandbox.closing import finish
+from faraday.sandbox.scratch import clear_abandoned, held, idle_folders, new_tagged, remove_tagged
+
+_RELEASE_SECONDS = 30  # for a killed run's worker to notice, and end
+
+
+@dataclass(frozen=True)
+class Desk:
+    path: Path
+
+    @property
+    def workspace(self) -> Path:
+        return self.path / "workspace"
+
+    @property
+    def home(self) -> Path:
+        return self.path / "home"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    @property
+    def saved(self) -> Path:
+        """It exists while the rollout's snapshot holds all that is here."""
+        return self.path / "saved"
+
+    def bookmark(self) -> Bookmark | None:
+        try:
+            return Bookmark.model_validate_json((self.path / "bookmark.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def mark(self, bookmark: Bookmark) -> None:
+        """With no fsync, since a desk is not believed after a reboot."""
+        (self.path / "bookmark.draft").write_text(bookmark.model_dump_json(), encoding="utf-8")
+        (self.path / "bookmark.draft").replace(self.path / "bookmark.json")
+
+
+@asynccontextmanager
+async def open_desk(disk: Path, folder: RolloutFolder, *, lasting: bool) -> AsyncIterator[Desk]:
+    """The rollout's own if it's on this machine, or else an empty one.
+
+    A `lasting` desk stays if the block fails or the process is killed.
+    """
+    async with AsyncExitStack() as stack:
+        desk = await _earlier_desk(folder, stack) if lasting else None
+        if desk is None:
+            desk = Desk(stack.enter_context(new_tagged(disk, _tag(folder) if lasting else b"")))
+            for part in (desk.workspace, desk.home, desk.logs):
+                part.mkdir(mode=0o700)
+            if lasting:
+                folder.save_desk(desk.path)
+        desk.saved.unlink(missing_ok=True)
+        try:
+            yield desk
+            folder.drop_progress()
+        finally:
+            if not (lasting and can_go_on(desk.bookmark(), folder) and folder.read_desk()):
+                folder.forget_desk()
+                await finish(asyncio.to_thread(remove_tagged, desk.path))
+
+
+async def _earlier_desk(folder: RolloutFolder, stack: AsyncExitStack) -> Desk | None:
+    if (path := folder.read_desk()) is None:
+        return None
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        try:
+            tag = stack.enter_context(held(path))
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise SandboxError(f"Another process still holds the workspace in {path}.") from None
+            await asyncio.sleep(0.1)
+        except OSError:
+            return None
+        else:
+            return Desk(path) if tag == _tag(folder) and can_go_on(Desk(path).bookmark(), folder) else None
+
+
+def can_go_on(bookmark: Bookmark | None, folder: RolloutFolder) -> bool:
+    if bookmark is None or not bookmark.holds_work:
+        return False
+    logged = count_turns(folder.episode)
+    return logged is not None and logged >= bookmark.turns - 1
+
+
+def waiting_rollouts(disk: Path, run: Path) -> list[RolloutFolder]:
+    """Those of this run whose desks are on this disk and not in use."""
+    found = [_owner(desk, tag) for desk, tag in idle_folders(disk)]
+    return [folder for folder in found if folder and folder.path.is_relative_to(run)]
+
+
+def clear_desks(disk: Path) -> None:
+    """Remove what killed processes left, but for the desks that a rollout can still go on from."""
+    clear_abandoned(disk, lambda desk, tag: _owner(desk, tag) is not None)
+
+
+def _owner(desk: Path, tag: bytes) -> RolloutFolder | None:
+    folder = RolloutFolder(Path(os.fsdecode(tag.partition(b"\n")[2])))
+    return folder if tag == _tag(folder) and folder.read_desk() == desk else None
+
+
+def _tag(folder: RolloutFolder) -> bytes:
+    return _boot() + b"\n" + bytes(folder.path)
+
+
+@cache
+def _boot() -> bytes:
+    """Files that were never synced may have holes after a crash. It also tells machines apart."""
+    return Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()

@@ -1,0 +1,142 @@
+"""Keeps an episode's file and its bookmark up to date, and tells the policy what an interruption cost."""
+
+import asyncio
+import errno
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from faraday.clock import Clock
+from faraday.gateway.account import Account
+from faraday.records.activity import Activity, Sighting, Visit
+from faraday.records.bookmark import Bookmark, Jobs
+from faraday.records.episode import Ending, Episode, EpisodeLog, Turn
+from faraday.rollout.desk import Desk
+from faraday.rollout.policy import Policy, Resumable
+
+_FULL_DISK_BYTES = 16 << 20
+_EVERY_SECONDS = 2
+_MOST_LOST_SANDBOXES = 2  # at the next, it's taken to be the policy's doing
+_MOST_NAMES = 10
+_SHUTDOWN_SECONDS = 2
+
+
+@dataclass
+class Journal:
+    """For one sandbox's stretch of an episode. The lists are those that the host's watchers add to."""
+
+    desk: Desk
+    log: EpisodeLog
+    bookmark: Bookmark
+    clock: Clock
+    policy: Policy | None
+    account: Account | None
+    jobs: Jobs
+    visits: Sequence[Visit]
+    commits: Sequence[Sighting]
+    notice: str | None = None  # what the policy is told before its next turn
+
+    def __post_init__(self) -> None:
+        self._earlier_visits = self.bookmark.activity.visits
+
+    @property
+    def activity(self) -> Activity:
+        steps = self.account.steps if self.account else []
+        return Activity(steps=steps, visits=[*self._earlier_visits, *self.visits], commits=list(self.commits))
+
+    def add(self, *turns: Turn, ending: Ending | None = None) -> None:
+        """Make these turns whole: all of them or, after a kill, none. The host's faults are raised first."""
+        self.check_host()
+        if turns and self.notice:
+            turns, self.notice = (turns[0].model_copy(update={"notice": self.notice}), *turns[1:]), None
+        for turn in turns[:-1]:
+            self.log.add(turn)
+        bookmark = self.bookmark
+        bookmark.turns, bookmark.ending = bookmark.turns + len(turns), ending
+        bookmark.last = turns[-1] if turns else bookmark.last
+        bookmark.jobs, bookmark.lost_files = self.jobs.model_copy(deep=True), None
+        bookmark.policy = self.policy.memory() if isinstance(self.policy, Resumable) else None
+        self._mark(charging=True)
+        for turn in turns[-1:]:
+            self.log.add(turn)
+
+    async def lost_sandbox(self) -> Ending | None:
+        """None if the episode may go on in another."""
+        # A scheduler ends a job by signalling all its processes. Then this one ends now, and logs no turn.
+        with self.clock.paused():
+            await asyncio.sleep(_SHUTDOWN_SECONDS)
+        self.bookmark.lost_sandboxes += 1
+        return Ending.SANDBOX_LOST if self.bookmark.lost_sandboxes > _MOST_LOST_SANDBOXES else None
+
+    def end(self) -> Episode:
+        assert self.bookmark.ending
+        return self.log.end(self.bookmark.ending, self.bookmark.seconds, self.bookmark.resumed)
+
+    def check_host(self) -> None:
+        if self.account and self.account.fault:
+            raise self.account.fault
+        if shutil.disk_usage(self.desk.path).free < _FULL_DISK_BYTES:  # the policy's writes may have failed
+            raise OSError(errno.ENOSPC, "run.scratch is full", str(self.desk.path.parent))
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        """The files keep what the coder did in a turn that is cut off, so the judge must see that too."""
+
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(_EVERY_SECONDS)
+                if self.policy is None or self.activity != self.bookmark.activity:
+                    with suppress(OSError):
+                        # A turn that is lost costs the policy nothing. An agent alone loses none.
+                        self._mark(charging=self.policy is None)
+
+        self._mark(charging=False)
+        follower = asyncio.create_task(follow())
+        try:
+            yield
+        finally:
+            follower.cancel()
+            if self.bookmark.ending is None:
+                with suppress(OSError):
+                    self._mark(charging=self.policy is None)
+
+    def _mark(self, *, charging: bool) -> None:
+        bookmark = self.bookmark
+        bookmark.activity = self.activity
+        if charging:
+            bookmark.seconds = self.clock.elapsed
+        if self.account:
+            bookmark.coder_seen = self.account.log.seen
+            bookmark.coder_spent = self.account.spent if charging else bookmark.coder_spent
+        self.desk.mark(bookmark)
+
+
+def rewound(activity: Activity, seconds: float) -> Activity:
+    """The clock goes back to the last whole turn, so nothing may be dated later."""
+    return Activity(
+        steps=[step.model_copy(update={"seconds": min(step.seconds, seconds)}) for step in activity.steps],
+        visits=[seen.model_copy(update={"seconds": min(seen.seconds, seconds)}) for seen in activity.visits],
+        commits=[c.model_copy(update={"seconds": min(c.seconds, seconds)}) for c in activity.commits or ()],
+    )
+
+
+def interruption_notice(bookmark: Bookmark, *, briefly: bool) -> str | None:
+    """`briefly` is for a model that understands only what its warm start has shown it."""
+    jobs = [
+        f"Job {job} was lost, and did not finish: {command}" for job, command in bookmark.jobs.open.items()
+    ]
+    if briefly:
+        return "\n".join(jobs) or None
+    lines = [
+        "Your sandbox was interrupted, and has been started again. Running programs and /tmp are gone. "
+        "/workspace and the coding agent's conversations are kept, and may hold work that was begun after "
+        "the last result you saw.",
+        *jobs,
+    ]
+    if (lost := bookmark.lost_files) is not None:
+        lines.append("This is another machine, so packages that you installed are gone too.")
+        if lost:
+            more = f", and {len(lost) - _MOST_NAMES} more" if len(lost) > _MOST_NAMES else ""
+            lines.append(f"These files could not be brought along: {', '.join(lost[:_MOST_NAMES])}{more}")
+    return "\n".join(lines)

@@ -1,0 +1,118 @@
+"""A copy of a desk in the run folder, from which an episode goes on after losing its machine."""
+
+import asyncio
+import io
+import zipfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from faraday.config.settings import RunSettings, Settings
+from faraday.errors import FaradayError
+from faraday.gateway.sandboxes import Sandboxes
+from faraday.records.atomic import write_atomically
+from faraday.records.bookmark import Bookmark
+from faraday.records.rollout import RolloutFolder
+from faraday.rollout.desk import Desk, can_go_on, waiting_rollouts
+from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox.closing import finish
+from faraday.sandbox.interior import HOME
+from faraday.sandbox.scratch import held
+
+PAPER = ("paper.pdf", "paper.txt")
+
+_CONVERSATIONS = f"{HOME}/.coding_agent"
+_RESCUES_AT_ONCE = 8
+_FAILURES = (SandboxError, SandboxLost, ToolError, OSError)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    bookmark: Bookmark
+    parts: dict[str, bytes]
+
+    @classmethod
+    def read(cls, folder: RolloutFolder) -> "Snapshot | None":
+        """None unless the episode can go on from it."""
+        try:
+            with zipfile.ZipFile(folder.snapshot) as archive:
+                parts = {name: archive.read(name) for name in archive.namelist()}
+            bookmark = Bookmark.model_validate_json(parts["bookmark.json"])
+        except FileNotFoundError:
+            return None
+        except (zipfile.BadZipFile, KeyError, ValueError):
+            raise FaradayError(
+                f"{folder.snapshot} is damaged, or from a newer Faraday. Delete it to play that episode anew."
+            ) from None
+        return cls(bookmark, parts) if can_go_on(bookmark, folder) else None
+
+    async def restore(self, sandbox: Sandbox, desk: Desk) -> None:
+        try:
+            await sandbox.unpack(self.parts["workspace.tar.gz"])
+            await sandbox.unpack(self.parts["conversations.tar.gz"], folder=_CONVERSATIONS)
+        except ToolError as error:
+            raise SandboxError(f"A snapshot can't be unpacked: {error}") from None
+        for name, content in self.parts.items():
+            if name.startswith("logs/"):
+                (desk.logs / Path(name).name).write_bytes(content)
+
+
+async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, limit_mb: int) -> None:
+    """The bookmark is read first, so the files hold at least the work of its turns."""
+    if (bookmark := desk.bookmark()) is None or not bookmark.holds_work:
+        return
+    workspace = await sandbox.archive(limit=limit_mb << 20, exclude=PAPER)
+    conversations = await sandbox.archive(limit=limit_mb << 20, folder=_CONVERSATIONS)
+    lost = [*workspace.omitted, *(f"~/.coding_agent/{path}" for path in conversations.omitted)]
+    bookmark.lost_files = list(dict.fromkeys([*(bookmark.lost_files or ()), *lost]))
+
+    def write() -> None:
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            archive.writestr("bookmark.json", bookmark.model_dump_json(), zipfile.ZIP_DEFLATED)
+            archive.writestr("workspace.tar.gz", workspace.data)
+            archive.writestr("conversations.tar.gz", conversations.data)
+            for output in desk.logs.glob("output_*"):
+                archive.write(output, f"logs/{output.name}", zipfile.ZIP_DEFLATED)
+        write_atomically(folder.snapshot, packed.getvalue())
+
+    await finish(asyncio.to_thread(write))
+
+
+@asynccontextmanager
+async def taking_snapshots(
+    sandbox: Sandbox, desk: Desk, folder: RolloutFolder, run: RunSettings
+) -> AsyncIterator[None]:
+    async def keep_taking() -> None:
+        while True:
+            await asyncio.sleep(60 * run.snapshot_minutes)
+            with suppress(*_FAILURES):  # the last one stands, and the episode will meet the fault itself
+                await take_snapshot(sandbox, desk, folder, run.snapshot_mb)
+
+    taking = asyncio.create_task(keep_taking())
+    try:
+        yield
+    finally:
+        taking.cancel()
+        await finish(asyncio.wait([taking]))
+
+
+async def save_waiting(settings: Settings, sandboxes: Sandboxes) -> list[str]:
+    """Snapshot the run's interrupted episodes on this machine. Returns why any could not be."""
+    room = asyncio.Semaphore(_RESCUES_AT_ONCE)
+
+    async def save(folder: RolloutFolder) -> str | None:
+        async with room:
+            try:
+                if (path := folder.read_desk()) is None or (desk := Desk(path)).saved.exists():
+                    return None
+                with held(path):
+                    async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
+                        await take_snapshot(sandbox, desk, folder, settings.run.snapshot_mb)
+                    desk.saved.touch()
+            except _FAILURES as error:
+                return f"{folder.path}: {error}"
+        return None
+
+    waiting = waiting_rollouts(sandboxes.disk, settings.run.folder)
+    return list(filter(None, await asyncio.gather(*map(save, waiting))))

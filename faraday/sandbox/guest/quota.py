@@ -1,0 +1,59 @@
+"""Holds a sandbox to its share of the disk. File systems' own quotas need root, so this one counts."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from .commands import Supervisor
+
+_LEAST_PAUSE_SECONDS = 0.5
+_PAUSE_FACTOR = 20  # so that counting takes a twentieth of a core at most
+
+
+def watch(supervisor: Supervisor, folders: list[str], max_bytes: int, max_files: int) -> None:
+    """Past a limit, commands are killed whenever the count grows, so one that deletes still runs."""
+    limits = (max_bytes, max_files)
+    names = (f"{max_bytes >> 20} MB on disk", f"{max_files} files")
+    started, before = time.monotonic(), _count(folders)
+    while True:
+        time.sleep(max(_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - started)))
+        counted, started = started, time.monotonic()
+        if supervisor.last_busy < counted:
+            continue
+        now = _count(folders)
+        for limit, name, earlier, later in zip(limits, names, before, now, strict=True):
+            if later > earlier > 2 * limit:  # by commands too brief to be caught
+                os.write(2, f"It kept writing, at twice its limit of {name}.\n".encode())
+                os._exit(1)
+            if later > max(earlier, limit):
+                supervisor.overflow = started, name
+                while supervisor.overflow and supervisor.is_busy:
+                    time.sleep(_LEAST_PAUSE_SECONDS / 10)
+                now = _count(folders)  # What they wrote until they died is no new growth.
+                break
+        before = now
+
+
+def _count(folders: list[str]) -> tuple[int, int]:
+    size = files = 0
+    for status in _statuses(folders):
+        size += status.st_blocks * 512 // max(1, 1 if stat.S_ISDIR(status.st_mode) else status.st_nlink)
+        files += 1
+    return size, files
+
+
+def _statuses(tops: list[str]) -> Iterator[os.stat_result]:
+    folders = list(tops)
+    while folders:
+        folder = folders.pop()
+        with suppress(OSError):
+            if (mode := os.lstat(folder).st_mode) & 0o700 == 0o300:  # It could be filled, and not listed.
+                os.chmod(folder, stat.S_IMODE(mode) | 0o400)
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        yield entry.stat(follow_symlinks=False)
+                        if entry.is_dir(follow_symlinks=False):
+                            folders.append(entry.path)
