@@ -12,6 +12,7 @@ from faraday.evaluation.comparison import comparison_json, comparison_text
 from faraday.evaluation.sources import find, read_candidates
 from faraday.records.evaluation import EvaluationFolder
 from faraday.records.run_folder import RunFolder
+from faraday.records.sweep_folder import SweepFolder
 
 MAX_CANDIDATES = 200
 MAX_SLICES = 1000
@@ -21,6 +22,7 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     if not 0 <= args.margin < math.inf:
         raise FaradayError(f"--margin is the largest drop that does no harm: 0 or more, not {args.margin}.")
+    args.sources = [folder for source in args.sources for folder in _unfolded(source)]
     run = _run(args.sources)
     candidates = _checkpoints(run) if run else read_candidates(args.sources)
     _check(candidates, run)
@@ -53,7 +55,8 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         metavar="SOURCE",
         help="evaluation folders, each as DIR or NAME=DIR,DIR (one folder a training seed); or CSV files "
-        "with the columns candidate,task,slice,score; or one run's folder, to choose its best checkpoint",
+        "with the columns candidate,task,slice,score; or a sweep's folder; or one run's folder, to "
+        "choose its best checkpoint",
     )
     parser.add_argument(
         "--margin",
@@ -65,6 +68,22 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--json", action="store_true", help="print only a JSON object")
     parser.add_argument("--out", type=Path, metavar="DIR", help="also write a report here")
     return parser
+
+
+def _unfolded(source: str) -> list[str]:
+    """A sweep stands for its points' evaluations."""
+    if not ((path := find(source)) and (sweep := SweepFolder(path)).exists):
+        return [source]
+    from faraday.launch.standing import standings
+
+    evaluations = [standing.evaluation for standing in standings(sweep, ask_slurm=False)]
+    done = [str(folder.path) for folder in evaluations if folder and folder.results.exists()]
+    if len(done) < len(evaluations):
+        raise FaradayError(
+            f"{len(done)} of the {len(evaluations)} runs in {source} are evaluated. Resume the sweep with "
+            f"sweep.evaluate=validation or test, or name the folders in {path / 'evaluations'} to compare."
+        )
+    return done
 
 
 def _run(sources: list[str]) -> RunFolder | None:

@@ -11,8 +11,10 @@ from faraday.cli.settings import is_given, settings_parser
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.launch import checkup
+from faraday.launch.checks import problems
 from faraday.orchestrator import preflight, replicate
-from faraday.orchestrator.doctor import examine
+from faraday.orchestrator.doctor import Finding, examine
 from faraday.orchestrator.plan.figures import GIVABLE, Tokens
 from faraday.orchestrator.plan.forecast import Plan, make_plan
 from faraday.orchestrator.plan.hardware import GPUS, named_gpu
@@ -56,8 +58,14 @@ def main(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     training = is_given("recipe", args.settings)
     given = {name: value for name in GIVABLE if (value := getattr(args, name)) is not None}
-    if not training and (args.pilot or args.budget or args.gpu or given):
-        raise FaradayError("A plan and a pilot are for training. Give recipe=NAME.")
+    wants_plan = args.pilot or args.budget or args.gpu or given
+    if not training and (wants_plan or args.submit):
+        raise FaradayError("A plan, a pilot and --submit are for training. Give recipe=NAME.")
+    if args.submit and wants_plan:
+        raise FaradayError("--submit makes no plan. Ask for that in a command of its own.")
+    if args.submit:
+        _submit(resolve(args.settings), dry_run=args.dry_run)
+        return
     settings = resolve(args.settings) if training else replication_settings(args.settings)
     _check_options(settings, args.gpu, given)
     if args.dry_run:
@@ -87,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     kinds = ", ".join(kind.name for kind in GPUS)
     parser.add_argument("--gpu", metavar="NAME", help=f"plan for this kind, and not this machine's: {kinds}")
+    parser.add_argument("--submit", action="store_true", help="check from compute nodes, in a SLURM job")
     parser.add_argument("--pilot", action="store_true", help="pay for one real group, and plan from that")
     parser.add_argument(
         "--budget",
@@ -115,10 +124,28 @@ async def _report(settings: Settings, training: bool) -> int:
     faults = 0
     roles = preflight.TRAINING_ROLES if training else replicate.ROLES
     async for finding in examine(settings, roles, training=training):
-        text = " ".join(finding.text.split())
-        print(f"{'ok' if finding.ok else 'FAIL':6}{finding.subject:12}{text}", flush=True)
+        _show(finding, 12)
         faults += not finding.ok
     return faults
+
+
+def _show(finding: Finding, width: int) -> None:
+    text = " ".join(finding.text.split())
+    print(f"{'ok' if finding.ok else 'FAIL':6}{finding.subject:{width}}{text}", flush=True)
+
+
+def _submit(settings: Settings, *, dry_run: bool) -> None:
+    if dry_run:
+        print(checkup.script(settings, settings.run.folder.parent / "doctor"), end="")
+        return
+    launcher = settings.launcher.model_copy(update={"name": "slurm"})
+    preflight.refuse(list(problems(settings.model_copy(update={"launcher": launcher}))))
+    findings = checkup.examine_job(settings, Progress())
+    for finding in findings:
+        _show(finding, 2 + max(len(other.subject) for other in findings))
+    if faults := sum(not finding.ok for finding in findings):
+        raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.")
+    print("Ready to sweep.")
 
 
 def _show_plan(

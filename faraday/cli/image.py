@@ -17,7 +17,7 @@ _PREFERRED: tuple[RuntimeName, ...] = ("podman", "docker", "apptainer")
 def main(argv: list[str]) -> None:
     arguments = _parser().parse_args(argv)
     runtime = _runtime(arguments.sandbox, arguments.name) if arguments.sandbox else _working(arguments.name)
-    build_image(runtime, ImageDefinition(arguments.base, arguments.requirements, arguments.system_packages))
+    build_image(runtime, definition(arguments))
     if problems := runtime.problems():
         raise FaradayError(f"The image was built, but a sandbox can't start from it. {' '.join(problems)}")
     settings = [f"sandbox.name={runtime.name}"] + [f"sandbox.image={runtime.image}"] * bool(arguments.name)
@@ -49,7 +49,6 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="faraday image", description="Make the sandboxes' image.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     build = commands.add_parser("build", help="build the research image, where a runtime will find it")
-    usual = ImageDefinition()
     build.add_argument(
         "--sandbox",
         choices=get_args(RuntimeName),
@@ -60,7 +59,17 @@ def _parser() -> argparse.ArgumentParser:
         help="the image's name, or for Apptainer its folder or .sif file. Default: the one that the runtime "
         "uses when sandbox.image is unset",
     )
-    build.add_argument(
+    add_definition_options(build)
+    return parser
+
+
+def definition(arguments: argparse.Namespace) -> ImageDefinition:
+    return ImageDefinition(arguments.base, arguments.requirements, arguments.system_packages)
+
+
+def add_definition_options(parser: argparse.ArgumentParser) -> None:
+    usual = ImageDefinition()
+    parser.add_argument(
         "--base",
         default=usual.base,
         help="a Debian or Ubuntu image to start from, or for Apptainer also a path. Default: %(default)s",
@@ -69,7 +78,6 @@ def _parser() -> argparse.ArgumentParser:
         ("--requirements", usual.requirements, "what pip installs"),
         ("--system-packages", usual.system_packages, "what apt installs, one a line"),
     ):
-        build.add_argument(
+        parser.add_argument(
             option, type=Path, default=default, metavar="FILE", help=f"{what}. Default: %(default)s"
         )
-    return parser

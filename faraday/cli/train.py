@@ -2,7 +2,7 @@
 
 import shlex
 
-from faraday.cli.settings import settings_parser
+from faraday.cli.settings import is_given, settings_parser
 from faraday.config.resolve import read_settings, resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.best import (
@@ -24,6 +24,12 @@ def main(argv: list[str]) -> None:
     parser = settings_parser("train", "Train a policy, or resume its run.", "recipe=stage_iv profile=laptop")
     args = parser.parse_intermixed_args(argv)
     settings = resolve(args.settings)
+    if settings.launcher.name == "slurm" and (
+        is_given("launcher", args.settings) or is_given("launcher.name", args.settings)
+    ):
+        raise FaradayError(
+            "`faraday train` runs where it's typed. To submit a job, give the same to `faraday sweep`."
+        )
     if args.dry_run:
         print(to_yaml(settings), end="")
         return

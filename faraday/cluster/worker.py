@@ -33,6 +33,7 @@ from faraday.sandbox.gpus import require_devices
 from faraday.sandbox.scratch import process_scratch
 
 _CLEARING_SECONDS = 600
+_SOCKET_BYTES = 107
 _PAUSES = (0.5, 2)  # seconds, before the second try and the third
 # SandboxLost gets this far only from before the policy's first turn.
 _HOST_FAULTS = (BadAnswer, ProviderDown, SamplerError, SandboxError, SandboxLost, OSError)
@@ -57,6 +58,8 @@ class RolloutWorker:
         require_devices(self._node.sandboxes.seats)
         if self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
             raise FaradayError(" ".join(problems))
+        if len(bytes(socket := self._node.gateway.socket)) > _SOCKET_BYTES:
+            raise FaradayError(f"{socket} is too long for a Unix socket. Give a shorter run.scratch.")
         await asyncio.to_thread(self._node.sandboxes.runtime.software)  # the first time, it runs the image
         await self._services.enter_async_context(self._node.gateway.serving())
         await asyncio.to_thread(clear_desks, disk := self._node.sandboxes.disk)
@@ -74,7 +77,9 @@ class RolloutWorker:
             for task in (working := list(self._working)):
                 task.cancel()
             await asyncio.gather(*working, return_exceptions=True)
-            unsaved = await save_waiting(self._settings, self._node.sandboxes)
+            unsaved = await save_waiting(
+                self._node.sandboxes, self._node.run.path, self._settings.run.snapshot_mb
+            )
             await asyncio.to_thread(clear_desks, self._node.sandboxes.disk)
         return unsaved
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +70,22 @@ def resolve(words: Sequence[str]) -> Settings:
 
 
 def to_yaml(settings: Settings) -> str:
-    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+    """As a recipe, it gives the same settings, so a `${` in a text is escaped."""
+    tree = _each_text(settings.model_dump(mode="json"), partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
 def read_settings(path: Path) -> Settings:
     """Settings that `to_yaml` wrote."""
     return _validate([_checked(str(path), _load(path))], interpolate=False)
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(inner, change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_each_text(inner, change) for inner in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _split(word: str) -> tuple[str, Any]:
@@ -159,7 +171,9 @@ def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:
         for layer in layers:
             for key, value in layer.values.items():
                 OmegaConf.update(merged, key, value)
-        return Settings.model_validate(OmegaConf.to_container(merged, resolve=interpolate))
+        tree = OmegaConf.to_container(merged, resolve=interpolate)
+        unescape = partial(re.sub, r"(?<!\\)(\\*)\1\\\$\{", r"\1${")
+        return Settings.model_validate(tree if interpolate else _each_text(tree, unescape))
     except OmegaConfBaseException as error:
         raise FaradayError(f"The settings can't be resolved: {str(error).splitlines()[0]}") from None
     except ValidationError as error:

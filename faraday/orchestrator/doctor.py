@@ -47,6 +47,15 @@ async def examine(settings: Settings, roles: Collection[Role], *, training: bool
         for finding in _judged("replay", replay_problems(settings), str(settings.train.replay)):
             yield finding
         return
+    is_here = not (training and settings.cluster.joined)
+    async for finding in examine_machine(settings, roles, sandbox=is_here, gpus=all(f.ok for f in gpus)):
+        yield finding
+
+
+async def examine_machine(
+    settings: Settings, roles: Collection[Role], *, sandbox: bool, gpus: bool
+) -> AsyncIterator[Finding]:
+    """What a machine that plays rollouts needs."""
     parts = preflight.role_problems(settings, roles)
     for finding in _judged("agents", parts, f"coder={settings.coder.name}, judge={settings.judge.name}"):
         yield finding
@@ -54,13 +63,13 @@ async def examine(settings: Settings, roles: Collection[Role], *, training: bool
     programs = _programs(settings)
     for name in programs:
         yield _program(settings, name)
-    if training and settings.cluster.joined:
+    if not sandbox:
         yield Finding("sandbox", "not tried here: each of the cluster's workers checks its own")
-    elif sandbox := list(preflight.sandbox_problems(settings)):
-        for finding in _judged("sandbox", sandbox, ""):
+    elif problems := list(preflight.sandbox_problems(settings)):
+        for finding in _judged("sandbox", problems, ""):
             yield finding
     else:
-        async with local_node(settings, gpus=all(finding.ok for finding in gpus)) as node:
+        async with local_node(settings, gpus=gpus) as node:
             yield await _try_sandbox(node, programs)
     for finding in await asyncio.gather(*(_try_endpoint(settings, e) for e in _reachable(settings, roles))):
         yield finding

@@ -1,8 +1,6 @@
 """Everything that would stop a run, found in seconds and said at once. Nothing is swapped silently."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from pathlib import Path
-from tempfile import gettempdir
 
 from faraday.cluster.placement import Machine, Placement, place, place_evaluation, uses_gpus
 from faraday.coder.choose import choose_coder
@@ -21,6 +19,7 @@ from faraday.rollout.sandboxes import node_sandboxes
 from faraday.rollout.tool_schemas import toolbox
 from faraday.sampler.vllm import spec_problems, vllm_problems
 from faraday.sandbox import Gpu, divide_gpus
+from faraday.sandbox.scratch import scratch_disk
 from faraday.tasks.experiment import Experiment, experiment_file
 from faraday.tasks.leaks import check_splits
 from faraday.tasks.task_set import INDEX, load_tasks
@@ -224,16 +223,20 @@ def file_problems(settings: Settings) -> Iterator[str]:
         yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder."
 
 
-def sandbox_problems(settings: Settings) -> Iterator[str]:
-    scratch = settings.run.scratch or Path(gettempdir())
+def scratch_problems(settings: Settings) -> Iterator[str]:
+    scratch = scratch_disk(settings.run.scratch)
     if not scratch.is_dir():
         yield f"run.scratch={scratch} is not a folder."
     elif len(bytes(scratch)) > _SCRATCH_CHARS:
         yield f"{scratch} is too long for a Unix socket. Give run.scratch {_SCRATCH_CHARS} bytes at most."
+
+
+def sandbox_problems(settings: Settings) -> Iterator[str]:
+    yield from scratch_problems(settings)
     if settings.sandbox.internet:
         hosts = settings.sandbox.blocked_hosts, settings.sandbox.allowed_hosts
         yield from failures(lambda: Rules.of(*hosts), SiteProxies)
     try:
-        yield from node_sandboxes(settings, scratch).runtime.problems()
+        yield from node_sandboxes(settings, scratch_disk(settings.run.scratch)).runtime.problems()
     except FaradayError as error:
         yield str(error)

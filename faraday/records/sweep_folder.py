@@ -40,6 +40,7 @@ class Sweep(BaseModel):
     format: Literal[1] = 1
     cwd: Path  # where it was launched, from which its relative paths start
     points: list[Point]
+    used_slurm: bool = False
     jobs: list[Job] = []
 
 
@@ -68,7 +69,10 @@ class SweepFolder:
         return self.path / "runs" / point.name
 
     def evaluation(self, point: Point, split: str, step: int) -> Path:
-        return self.path / "evaluations" / f"{point.name}-{split}-{step}"
+        return self.path / "evaluations" / f"{point.name}@{split}-{step}"
+
+    def evaluations(self, point: Point) -> list[Path]:
+        return sorted(self.path.glob(f"evaluations/{point.name}@*"))
 
     def log(self, stage: Stage, index: int | str) -> Path:
         return self.logs / f"{stage}-{index}.log"

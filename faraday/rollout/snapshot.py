@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from faraday.config.settings import RunSettings, Settings
+from faraday.config.settings import RunSettings
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.records.atomic import write_atomically
@@ -97,7 +97,7 @@ async def taking_snapshots(
         await finish(asyncio.wait([taking]))
 
 
-async def save_waiting(settings: Settings, sandboxes: Sandboxes) -> list[str]:
+async def save_waiting(sandboxes: Sandboxes, run: Path, limit_mb: int) -> list[str]:
     """Snapshot the run's interrupted episodes on this machine. Returns why any could not be."""
     room = asyncio.Semaphore(_RESCUES_AT_ONCE)
 
@@ -108,11 +108,11 @@ async def save_waiting(settings: Settings, sandboxes: Sandboxes) -> list[str]:
                     return None
                 with held(path):
                     async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
-                        await take_snapshot(sandbox, desk, folder, settings.run.snapshot_mb)
+                        await take_snapshot(sandbox, desk, folder, limit_mb)
                     desk.saved.touch()
             except _FAILURES as error:
                 return f"{folder.path}: {error}"
         return None
 
-    waiting = waiting_rollouts(sandboxes.disk, settings.run.folder)
+    waiting = waiting_rollouts(sandboxes.disk, run)
     return list(filter(None, await asyncio.gather(*map(save, waiting))))

@@ -40,6 +40,14 @@ sandbox:
   memory_mb: 1024
   processes: 64
   file_mb: 64
+  disk_mb: 256
+  files: 20000
   archive_mb: 8
+launcher:
+  time: "1:00:00"
+  cpus: 2
+  memory: 7G
+sweep:
+  parallel: 2
 warm_start:
   steps: 32

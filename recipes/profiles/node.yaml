@@ -22,3 +22,5 @@ sandbox:
   per_gpu: 8
   cpus: 2
   internet: true
+launcher:
+  gpus: 8

@@ -9,6 +9,9 @@ sampler:
 trainer:
   micro_batch_tokens: 131072
   recompute: true
+launcher:
+  nodes: 10
+  gpus: 8
 with_vllm:
   trainer:
     tensor_parallel: 4

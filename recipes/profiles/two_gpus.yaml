@@ -34,3 +34,7 @@ sandbox:
   name: bubblewrap
   gpu: none
   memory_mb: 4096
+launcher:
+  gpus: 2
+  cpus: 16
+  memory: 128G

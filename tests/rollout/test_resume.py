@@ -74,7 +74,7 @@ class Rig:
     async def move(self):
         """As a job does when it's told to stop, and is then given another machine."""
         async with self.node() as node:
-            assert await save_waiting(node.settings, node.sandboxes) == []
+            assert await save_waiting(node.sandboxes, node.run.path, node.settings.run.snapshot_mb) == []
         self.lose_machine()
 
     def lose_machine(self):

@@ -1,0 +1,130 @@
+"""`faraday sweep`."""
+
+import argparse
+import json
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from faraday.cli.columns import in_columns
+from faraday.errors import FaradayError
+from faraday.evaluation.terminal import printable
+from faraday.launch import slurm, table
+from faraday.launch.grid import Grid, read_grid
+from faraday.launch.local import interrupt_runner
+from faraday.launch.standing import standings
+from faraday.launch.sweep import follow, launch, ordered, script, stored_grid
+from faraday.orchestrator.progress import Progress
+from faraday.records.sweep_folder import SweepFolder
+
+_USAGE = """faraday sweep key=a,b … [--dry-run] [--no-wait]
+       faraday sweep status [DIR] [--json]
+       faraday sweep cancel DIR
+       faraday sweep resume DIR [key=value …] [--dry-run] [--no-wait]"""
+_DESCRIPTION = """Train one run for each combination of the comma lists, on SLURM or here in turn, and compare
+them. run.dir is the sweep's folder, and run.max_usd covers all its runs. The same command resumes."""
+
+
+def main(argv: list[str]) -> None:
+    args = _parser().parse_intermixed_args(argv)
+    match args.words:
+        case ["status", *rest]:
+            folder = _only_folder(rest)
+            _show_json(folder) if args.json else _show(folder)
+        case ["cancel", *rest]:
+            _cancel(_only_folder(rest))
+        case ["resume", *rest]:
+            named = rest[:1] if rest and ("=" not in rest[0] or Path(rest[0]).is_dir()) else []
+            _start(stored_grid(_only_folder(named), rest[len(named) :]), args)
+        case []:
+            raise FaradayError(f"Say what to sweep, or what to do.\nusage: {_USAGE}")
+        case words:
+            _start(read_grid(words), args)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="faraday sweep",
+        usage=_USAGE,
+        description=_DESCRIPTION,
+        epilog="Example: faraday sweep recipe=stage_iii,stage_iv seed=0,1 profile=laptop launcher=slurm",
+    )
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument("--dry-run", action="store_true", help="print the batch script, and start nothing")
+    parser.add_argument("--no-wait", action="store_true", help="return once the jobs are submitted")
+    parser.add_argument("--json", action="store_true", help="for status: print only a JSON object")
+    return parser
+
+
+def _only_folder(words: list[str]) -> SweepFolder:
+    """With none named, the one sweep in ./runs."""
+    found = words or [str(path) for path in sorted(Path("runs").glob("*")) if SweepFolder(path).exists]
+    if len(found) != 1:
+        raise FaradayError(f"Name one sweep's folder{': ' + ', '.join(found) if found else ''}.")
+    return SweepFolder(Path(found[0]).expanduser().absolute())
+
+
+def _start(grid: Grid, args: argparse.Namespace) -> None:
+    is_slurm, progress = grid.shared.launcher.name == "slurm", Progress()
+    if args.dry_run:
+        print(_scripts(grid) if is_slurm else _commands(grid), end="")
+        return
+    if args.no_wait and not is_slurm:
+        raise FaradayError(
+            "--no-wait is for launcher=slurm. With launcher=local, this process does the work."
+        )
+    launch(grid, progress)
+    if is_slurm:
+        later = f"faraday sweep status {shlex.quote(str(grid.folder.path))}"
+        progress.say(f"Logs are in {grid.folder.logs}. The jobs go on without this command. See: {later}")
+        if args.no_wait:
+            return
+        try:
+            follow(grid.folder, progress)
+        except KeyboardInterrupt:
+            print(f"\nThe jobs go on. To end them: {later.replace('status', 'cancel', 1)}", file=sys.stderr)
+            raise SystemExit(130) from None
+    print()
+    if unfinished := _show(grid.folder):
+        raise FaradayError(f"{unfinished} of {len(grid.points)} runs are unfinished.")
+
+
+def _scripts(grid: Grid) -> str:
+    indexes = range(len(ordered(grid)))
+    scripts = [script(grid, "train", indexes)]
+    if grid.shared.sweep.evaluate != "none":
+        scripts.append(script(grid, "evaluate", indexes, after="THE_JOB_ABOVE"))
+    return "\n".join(scripts)
+
+
+def _commands(grid: Grid) -> str:
+    lines = ["# With launcher=local there is no script. These would run here in turn:"]
+    for point, settings in grid.points:
+        values = shlex.join(f"{key}={value}" for key, value in point.values.items())
+        lines.append(f"{settings.run.folder}  {values}".rstrip())
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _show(folder: SweepFolder) -> int:
+    """Returns how many runs are unfinished."""
+    if not (now := standings(folder, ask_slurm=bool(shutil.which("squeue")))):
+        raise FaradayError(f"{folder.path} has no points yet. Run its command again.")
+    if notes := table.notes(now):
+        print("\n".join(map(printable, notes)), end="\n\n")
+    print(in_columns(table.rows(list(map(table.describe, now)), now[0].settings.sweep.evaluate)), flush=True)
+    return sum(bool(standing.left) for standing in now)
+
+
+def _show_json(folder: SweepFolder) -> None:
+    now = standings(folder, ask_slurm=bool(shutil.which("squeue")))
+    print(json.dumps({"folder": str(folder.path), "runs": list(map(table.describe, now))}, indent=2))
+
+
+def _cancel(folder: SweepFolder) -> None:
+    jobs = [job for standing in standings(folder) for job in standing.queued.values()]
+    slurm.cancel(sorted(jobs, key=lambda job: job.state == "running"))  # or a waiting one takes its place
+    if interrupt_runner(folder) or jobs:
+        print(f"Cancelled. To go on: faraday sweep resume {shlex.quote(str(folder.path))}")
+    else:
+        print("Nothing of this sweep is running or queued.")

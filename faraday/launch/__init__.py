@@ -1,0 +1,1 @@
+"""Sweeps, and the SLURM jobs that run them."""

@@ -1,0 +1,120 @@
+"""What is checked and fetched before a sweep's first job, so that none waits in a queue only to fail."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from faraday.coder.choose import choose_coder
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.judge.choose import choose_judge
+from faraday.orchestrator.launch import check_layout
+from faraday.orchestrator.models import fetch_model
+from faraday.orchestrator.preflight import check_training, failures
+from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.provenance import check_same_run
+from faraday.records.run_folder import RunFolder
+from faraday.records.sweep_folder import Point
+from faraday.rollout.sandboxes import node_sandboxes
+from faraday.sandbox.apptainer import Apptainer
+from faraday.sandbox.container import ContainerRuntime
+from faraday.sandbox.images import ImageDefinition, build_image
+from faraday.sandbox.scratch import scratch_disk
+from faraday.tasks.task_set import load_tasks
+
+_MOST_NAMES = 4
+
+
+def check_points(points: Sequence[tuple[Point, Settings]]) -> None:
+    """All faults at once, each with the points that have it."""
+    faults: defaultdict[str, list[str]] = defaultdict(list)
+    known: dict[tuple[Settings, bool], list[str]] = {}
+    for point, settings in points:
+        run = RunFolder(settings.run.folder)
+        kind = settings.in_folder(Path()).model_copy(update={"seed": 0}), bool(run.metrics())
+        if kind not in known or settings.train.replay:
+            known[kind] = list(problems(settings))
+        for fault in [*failures(lambda: check_same_run(run, settings)), *known[kind]]:  # noqa: B023
+            faults[fault].append(point.name)
+    if faults:
+        told = [f"{_whom(names, len(points))}: {fault}" for fault, names in faults.items()]
+        raise FaradayError("\n".join(["Nothing was started.", *told]))
+
+
+def problems(settings: Settings) -> Iterator[str]:
+    if settings.launcher.name == "slurm":
+        yield from _job_problems(settings)
+        settings = seen_from_outside(settings)
+    if found := list(failures(lambda: check_training(settings))):
+        yield from found
+    elif not (settings.train.replay or RunFolder(settings.run.folder).base_model.exists()):
+        yield from failures(lambda: check_layout(settings))
+    if not found and (split := settings.sweep.evaluate) != "none":  # noqa: SIM102
+        if not any(task.split == split for task in load_tasks(settings.tasks.folder)):
+            yield f"sweep.evaluate={split}, but {settings.tasks.path} has no task in that split."
+
+
+def seen_from_outside(settings: Settings) -> Settings:
+    """A login node's GPUs and sandboxes say nothing about a job's, as with a cluster that is joined."""
+    return settings.model_copy(update={"cluster": settings.cluster.model_copy(update={"address": "a job's"})})
+
+
+def _job_problems(settings: Settings) -> Iterator[str]:
+    launcher, sampler = settings.launcher, settings.sampler
+    if settings.cluster.address:
+        return
+    runtime = node_sandboxes(settings, scratch_disk(None)).runtime
+    if isinstance(runtime, Apptainer) and not runtime.has_image():
+        yield f"There is no image at {runtime.image}. Run `faraday prefetch` with the same settings."
+    if settings.model.device == "cpu" or launcher.template or "gpu" in " ".join(launcher.directives):
+        return
+    is_served = sampler.name == "vllm" and not sampler.urls and not settings.train.replay
+    need = settings.trainer.ranks + sampler.replicas * sampler.tensor_parallel * is_served
+    if (have := launcher.nodes * launcher.gpus_per_node) < need:
+        yield (
+            f"The models need {need} GPUs, and launcher.nodes={launcher.nodes} with launcher.gpus="
+            f"{launcher.gpus} on each asks for {have}."
+        )
+
+
+def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:
+    """Into the caches, where a job finds them with no network."""
+    said = set()
+
+    def once(news: str) -> bool:
+        if is_new := news not in said:
+            said.add(news)
+            progress.say(news)
+        return is_new
+
+    for settings in all_settings:
+        if not RunFolder(settings.run.folder).base_model.exists() and once(f"Model: {settings.model.name}"):
+            fetch_model(settings)
+        if once(f"Tasks: {settings.tasks.path}"):
+            load_tasks(settings.tasks.folder)
+        if not settings.train.replay and once(
+            f"Agents: coder={settings.coder.name} judge={settings.judge.name}"
+        ):
+            choose_coder(settings).prepare()
+            choose_judge(settings).prepare()
+
+
+def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition, progress: Progress) -> None:
+    for settings in {(s.sandbox.name, s.sandbox.image): s for s in all_settings}.values():
+        runtime = node_sandboxes(settings, scratch_disk(None)).runtime
+        if isinstance(runtime, Apptainer):
+            progress.say(f"Image: {runtime.image}")
+            if not runtime.has_image():
+                build_image(runtime, definition)
+        elif isinstance(runtime, ContainerRuntime):
+            progress.say(
+                f"Image: {runtime.name} keeps its own on each machine, so run `faraday image build` there. "
+                "With sandbox=apptainer, one on a shared disk serves all."
+            )
+
+
+def _whom(names: list[str], total: int) -> str:
+    if len(names) == total:
+        return "Every point" if total > 1 else "The run"
+    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+    return ", ".join(names[:_MOST_NAMES]) + more

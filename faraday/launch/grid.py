@@ -1,0 +1,145 @@
+"""From a command line with comma lists to a sweep's points."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from faraday.config.keys import flatten, is_logistics
+from faraday.config.resolve import resolve
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.records.sweep_folder import Point, SweepFolder
+
+MAX_POINTS = 1000  # what SLURM allows in an array, unless a site says otherwise
+
+_OF_THE_WHOLE = ("launcher.", "sweep.", "run.max_usd", "cluster.address")
+_SLUG_CHARS, _NAME_CHARS = 32, 120
+
+
+@dataclass(frozen=True)
+class Grid:
+    folder: SweepFolder
+    points: list[tuple[Point, Settings]]
+    cwd: Path
+
+    @property
+    def shared(self) -> Settings:
+        """For the settings that belong to the sweep as a whole."""
+        return self.points[0][1]
+
+
+def read_grid(words: Sequence[str]) -> Grid:
+    """Every point is resolved, and nothing is written. `run.dir` names the sweep's folder."""
+    resolved = resolve_points(words)
+    first = resolved[0][1]
+    for point, settings in resolved:
+        _check_shared(first, point, settings)
+    homes = {settings.run.folder for _, settings in resolved}
+    if not any(word.lstrip("+").startswith("run.dir=") for word in words):
+        home = Path("runs", f"sweep-{_digest(sorted(home.name for home in homes), 8)}").absolute()
+    elif len(homes) > 1:
+        raise FaradayError(
+            "run.dir is the whole sweep's folder, and each point gets one within it. Give one."
+        )
+    else:
+        (home,) = homes
+    if not str(home).isprintable() or "\\" in str(home) or "${" in str(home):
+        raise FaradayError(
+            f"A sweep's folder can't have a line break, a backslash or ${{ in its path: {home}"
+        )
+    folder = SweepFolder(home)
+    return Grid(
+        folder, [(point, settings.in_folder(folder.run(point))) for point, settings in resolved], Path.cwd()
+    )
+
+
+def resolve_points(words: Sequence[str]) -> list[tuple[Point, Settings]]:
+    """The last key varies fastest."""
+    axes: dict[str, list[str]] = {}
+    for word in words:
+        key, equals, text = word.lstrip("+").partition("=")
+        if not key or not equals:
+            raise FaradayError(
+                f"Settings are given as key=value or key=a,b, with no spaces outside quotes. Got {word!r}."
+            )
+        axes[key] = split_values(key, text)
+    if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
+        raise FaradayError(f"That makes {count:,} points, and a sweep takes {MAX_POINTS:,} at most.")
+    points: dict[Settings, Point] = {}
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        varied = {key: value for key, value in chosen.items() if len(axes[key]) > 1}
+        point = Point(name=_name(varied), values=varied)
+        try:
+            settings = resolve([f"{key}={value}" for key, value in chosen.items()])
+        except FaradayError as error:
+            raise FaradayError(f"With {_typed(point)}: {error}" if varied else str(error)) from None
+        if twin := points.get(settings):
+            raise FaradayError(f"{_typed(twin)} and {_typed(point)} are the same run. Give it once.")
+        points[settings] = point
+    return [(point, settings) for settings, point in points.items()]
+
+
+def split_values(key: str, text: str) -> list[str]:
+    """At commas, but for those within brackets or a quoted value, or after a backslash."""
+    values, depth, quote = [""], 0, ""
+    for token in re.findall(r"\\.|''|.", text, re.DOTALL):
+        if quote:
+            quote = "" if token == quote else quote
+        elif token in ("'", '"') and values[-1].rstrip()[-1:] in (("", "[", "{", ",") if depth else ("",)):
+            quote = token
+        elif token == "," and not depth:
+            values.append("")
+            continue
+        elif token == "\\,":
+            token = ","
+        else:
+            depth = max(0, depth + (token in ("[", "{")) - (token in ("]", "}")))
+        values[-1] += token
+    if len(values) == 1:
+        return values
+    if not all(values := [value.strip() for value in values]):
+        raise FaradayError(
+            f"{key}={text} has an empty value. Write the list with no spaces, as in {key}=a,b."
+        )
+    return values
+
+
+def _check_shared(first: Settings, point: Point, settings: Settings) -> None:
+    ours, theirs = flatten(first.model_dump()), flatten(settings.model_dump())
+    if keys := [key for key in ours if key.startswith(_OF_THE_WHOLE) and ours[key] != theirs[key]]:
+        raise FaradayError(
+            f"All points must share {', '.join(keys)}, and {_typed(point)} differs from the first. "
+            "Give one value on the command line, or make two sweeps."
+        )
+
+
+def check_only_logistics(then: Settings, now: Settings) -> None:
+    ours, theirs = flatten(then.model_dump()), flatten(now.model_dump())
+    if keys := [
+        key for key in ours if ours[key] != theirs[key] and (not is_logistics(key) or key == "run.dir")
+    ]:
+        raise FaradayError(f"A sweep can't resume with {', '.join(keys)} changed. Start a new one for that.")
+
+
+def _name(values: dict[str, str]) -> str:
+    parts = []
+    for key, value in values.items():
+        slug = re.sub(r"[^A-Za-z0-9_.+-]+", "_", value.rpartition("/")[2]).strip("_.-")[:_SLUG_CHARS]
+        slug += "" if slug == value else f"_{_digest(value, 4)}"
+        parts.append(slug if key in ("recipe", "profile") else f"{key}_{slug}")
+    name = "-".join(parts) or "run"
+    return name if len(name) <= _NAME_CHARS else f"{name[: _NAME_CHARS - 9]}-{_digest(values, 8)}"
+
+
+def _typed(point: Point) -> str:
+    return " ".join(f"{key}={value}" for key, value in point.values.items())
+
+
+def _digest(value: object, chars: int) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:chars]

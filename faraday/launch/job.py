@@ -1,0 +1,85 @@
+"""What a sweep's batch script runs: it raises Ray, drives one point, and requeues if told to stop."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+from faraday.errors import FaradayError
+from faraday.launch import slurm
+from faraday.launch.driver import driving
+from faraday.launch.job_cluster import JobCluster, raise_cluster
+from faraday.launch.standing import Standing, standings
+from faraday.launch.stopping import Stopping
+from faraday.records.atomic import write_atomically
+from faraday.records.sweep_folder import Stage, SweepFolder
+
+_SHARE_FOR_THE_DRIVER = 0.6  # of the warning. In the rest, each node saves what the driver couldn't
+
+
+def main(folder: SweepFolder, stage: Stage) -> int:
+    stopping, index = Stopping(), int(os.environ["SLURM_ARRAY_TASK_ID"])
+    job, restarts = (
+        f"{os.environ['SLURM_ARRAY_JOB_ID']}_{index}",
+        int(os.environ.get("SLURM_RESTART_COUNT", 0)),
+    )
+    try:
+        standing = standings(folder, ask_slurm=False)[index]
+        _say(f"Job {job}, start {restarts + 1}, on {os.environ['SLURM_JOB_NODELIST']}: {standing.point.name}")
+        if stage not in standing.left:
+            return 0
+        if stage != standing.left[0]:
+            raise FaradayError("Its training is unfinished, so there is nothing to evaluate yet.")
+        code = _work(standing, stage, stopping)
+        if code == 0 or not stopping.asked:
+            return 1 if code else 0
+        folder.failure(stage, index).unlink(missing_ok=True)
+        if slurm.is_running(job):  # or else it was cancelled, or SLURM is requeueing it already
+            if restarts >= standing.settings.launcher.requeues:
+                raise FaradayError(f"It was told to stop, after launcher.requeues={restarts} requeues.")
+            _say("Saved. Requeueing")
+            slurm.requeue(job)
+    except FaradayError as error:
+        print(f"faraday: {error}", file=sys.stderr)
+        write_atomically(folder.failure(stage, index), f"{error}\n")
+    return 1
+
+
+def _work(standing: Standing, stage: Stage, stopping: Stopping) -> int:
+    settings = standing.settings
+    own = raise_cluster(standing.folder.settings(standing.point), stopping)
+    with nullcontext() if settings.cluster.address else own as cluster:
+        if stopping.asked:
+            return 1
+        # All was fetched at submission, and a branch on the Hub may have moved since.
+        with driving(standing, stage, {"HF_HUB_OFFLINE": "1", **(cluster.env if cluster else {})}) as driver:
+            _oversee(driver, cluster, stopping, _SHARE_FOR_THE_DRIVER * settings.launcher.signal_seconds)
+    return driver.returncode
+
+
+def _oversee(
+    driver: subprocess.Popen[bytes], cluster: JobCluster | None, stopping: Stopping, patience: float
+) -> None:
+    while driver.poll() is None and not stopping.asked:
+        if cluster:
+            cluster.check()
+        time.sleep(0.1)
+    if stopping.asked and not stopping.is_final:
+        _say("The time limit is near. Saving")
+        driver.send_signal(signal.SIGINT)
+        deadline = time.monotonic() + patience
+        while driver.poll() is None and not stopping.is_final and time.monotonic() < deadline:
+            time.sleep(0.1)
+    elif driver.returncode and cluster:  # It may have heard of Ray's end before we did.
+        cluster.check(seconds=2)
+
+
+def _say(news: str) -> None:
+    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {news}", flush=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main(SweepFolder(Path(sys.argv[1])), "train" if sys.argv[2] == "train" else "evaluate"))

@@ -1,0 +1,113 @@
+"""A Ray cluster across one SLURM job's nodes. Its address and token pass only through srun's pipes."""
+
+import json
+import os
+import queue
+import secrets
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from faraday.cluster.private import client_environment
+from faraday.config.settings import JOB_CLUSTER
+from faraday.errors import FaradayError
+from faraday.launch import slurm
+from faraday.launch.stopping import Stopping
+
+MARK = "faraday-node:"  # begins the lines that a node says to its job
+
+_STARTING_SECONDS = 600  # importing from a busy shared disk can take minutes
+_ENDING_SECONDS = 300
+
+
+def srun(module: str, *words: str) -> list[str]:
+    """Runs `python -m MODULE` once on each of the job's nodes."""
+    nodes = os.environ["SLURM_JOB_NUM_NODES"]
+    options = [
+        f"--nodes={nodes}",
+        f"--ntasks={nodes}",
+        "--ntasks-per-node=1",
+        "--cpu-bind=none",
+        "--mpi=none",
+    ]
+    options += ["--export=ALL", "--input=all", "--kill-on-bad-exit=0", "--wait=0"]
+    return ["srun", *options, sys.executable, "-P", "-m", module, *words]
+
+
+class JobCluster:
+    def __init__(self, settings: Path, stopping: Stopping) -> None:
+        self.env: dict[str, str] = {}  # with which a driver joins it
+        self._stopping = stopping
+        self._news: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        pipe = subprocess.PIPE
+        self._srun = subprocess.Popen(srun("faraday.launch.node", str(settings)), stdin=pipe, stdout=pipe)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def start(self) -> None:
+        nodes, token = slurm.node_addresses(os.environ["SLURM_JOB_NODELIST"]), secrets.token_hex(32)
+        self._tell(token=token, nodes=nodes)
+        deadline, addresses = time.monotonic() + _STARTING_SECONDS, list[str]()
+        while len(addresses) < len(nodes) and not self._stopping.asked:
+            if time.monotonic() > deadline:
+                raise FaradayError(
+                    f"Ray came up on {len(addresses)} of {len(nodes)} nodes in {_STARTING_SECONDS} s. "
+                    "A job's nodes must reach each other on any TCP port."
+                )
+            if address := self.check(seconds=0.1):
+                addresses.append(address)
+                if len(addresses) == 1:
+                    self._tell(head=address)
+                    host = address.rpartition(":")[0]
+                    self.env = {JOB_CLUSTER: address, **client_environment(token, host)}
+
+    def check(self, seconds: float = 0) -> str | None:
+        """Raises if a node has failed. Returns Ray's address if one has just come up."""
+        with suppress(queue.Empty):
+            match self._news.get(timeout=seconds):
+                case {"up": str(address)}:
+                    return address
+                case {"stopping": True}:  # In a grace period, SLURM signals only the steps.
+                    self._stopping.end()
+                case {"fault": fault} if not self._stopping.asked:
+                    raise FaradayError(fault)
+        return None
+
+    def end(self) -> None:
+        """At the end of its input, each node ends its Ray and saves its episodes."""
+        assert self._srun.stdin
+        with suppress(BrokenPipeError):
+            self._srun.stdin.close()
+        try:
+            self._srun.wait(_ENDING_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._srun.terminate()
+
+    def _tell(self, **news: object) -> None:
+        assert self._srun.stdin
+        with suppress(BrokenPipeError):
+            self._srun.stdin.write(json.dumps(news).encode() + b"\n")
+            self._srun.stdin.flush()
+
+    def _listen(self) -> None:
+        assert self._srun.stdout
+        for raw in self._srun.stdout:
+            if (line := raw.decode(errors="replace")).startswith(MARK):
+                self._news.put(json.loads(line.removeprefix(MARK)))
+            else:
+                print(line, end="", flush=True)
+        self._news.put({"fault": f"The job's Ray cluster has ended: srun's status is {self._srun.wait()}."})
+
+
+@contextmanager
+def raise_cluster(settings: Path, stopping: Stopping) -> Iterator[JobCluster]:
+    cluster = JobCluster(settings, stopping)
+    try:
+        cluster.start()
+        yield cluster
+    finally:
+        cluster.end()

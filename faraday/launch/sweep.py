@@ -1,0 +1,155 @@
+"""Storing a sweep's points, submitting those that are unfinished, and following them."""
+
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from faraday.config.resolve import resolve, to_yaml
+from faraday.errors import FaradayError
+from faraday.launch import slurm
+from faraday.launch.checks import check_points, fetch_inputs
+from faraday.launch.driver import recipe_word
+from faraday.launch.grid import Grid, check_only_logistics
+from faraday.launch.local import run_in_turn
+from faraday.launch.script import batch_script, output_option
+from faraday.launch.standing import job_name, standings
+from faraday.orchestrator.progress import Progress
+from faraday.records.atomic import write_atomically
+from faraday.records.ledger import Ledger
+from faraday.records.sweep_folder import Job, Point, Stage, Sweep, SweepFolder
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 2, 60  # seconds between questions to SLURM
+
+
+def stored_grid(folder: SweepFolder, words: Sequence[str]) -> Grid:
+    """A sweep's own points, with these settings changed in all of them."""
+    points = []
+    for standing in standings(folder, ask_slurm=False):
+        own = [recipe_word(standing), f"run.dir={standing.run.path}"]
+        check_only_logistics(standing.settings, settings := resolve([*own, *words]))
+        points.append((standing.point, settings))
+    return Grid(folder, points, folder.read().cwd)
+
+
+def launch(grid: Grid, progress: Progress) -> None:
+    """Start whatever is neither finished nor queued. With launcher=local, that is also done by the end."""
+    folder, is_slurm = grid.folder, grid.shared.launcher.name == "slurm"
+    _check_folder(grid)
+    if is_slurm:
+        slurm.require_slurm()
+        script(grid, "train", [0])
+    with contextlib.chdir(grid.cwd):
+        check_points(grid.points)
+        if is_slurm:
+            fetch_inputs([settings for _, settings in grid.points], progress)
+    with folder.claimed():
+        _store(grid)
+        progress.say(f"Sweep folder: {folder.path}")
+        _check_cap(grid)
+        _submit(grid, progress) if is_slurm else run_in_turn(folder, progress)
+
+
+def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | None = None) -> str:
+    launcher, points = grid.shared.launcher, ordered(grid)
+    own = {
+        "--job-name": job_name(grid.folder),
+        "--array": f"{_ranges(indexes)}%{grid.shared.sweep.parallel}",
+        "--output": output_option(grid.folder.logs, grid.folder.log(stage, "%a").name),
+        "--requeue": "",
+        "--signal": f"B:USR1@{launcher.signal_seconds}",
+    }
+    if after:  # each waits for its own run, and is dropped if that fails
+        own |= {"--dependency": f"aftercorr:{after}", "--kill-on-invalid-dep": "yes"}
+    notes = [f"{index}: {points[index].name}" for index in indexes]
+    return batch_script(launcher, own, "faraday.launch.job", [str(grid.folder.path), stage], notes)
+
+
+def ordered(grid: Grid) -> list[Point]:
+    """Points keep their indexes when a grid grows."""
+    earlier = grid.folder.read().points if grid.folder.exists else []
+    return list({point.name: point for point in [*earlier, *(point for point, _ in grid.points)]}.values())
+
+
+def follow(folder: SweepFolder, progress: Progress) -> None:
+    """Until none of its jobs is left."""
+    told: dict[str, str] = {}
+    pause: float = _FIRST_PAUSE
+    while True:
+        try:
+            now = standings(folder)
+        except FaradayError as error:  # controllers are restarted, and jobs run on meanwhile
+            progress.say(f"  {error}")
+            time.sleep(_LONGEST_PAUSE)
+            continue
+        for standing in now:
+            news = f"{standing.state}, step {len(standing.run.metrics())}/{standing.settings.train.steps}"
+            if told.get(name := standing.point.name) != news:
+                told[name] = news
+                progress.say(f"  {time.strftime('%H:%M')}  {name}: {news}")
+        if not any(standing.queued for standing in now):
+            return
+        time.sleep(pause := min(1.02 * pause, _LONGEST_PAUSE))
+
+
+def _check_folder(grid: Grid) -> None:
+    path = grid.folder.path
+    if not grid.folder.exists and path.exists():
+        if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
+            raise FaradayError(f"{path} holds files but no sweep. Give run.dir a new or empty folder.")
+    elif left_out := {point.name for point in ordered(grid)} - {point.name for point, _ in grid.points}:
+        raise FaradayError(
+            f"The sweep in {path} also has {', '.join(sorted(left_out))}. Give its whole grid, with any new "
+            "values of the same keys, or give another run.dir."
+        )
+
+
+def _store(grid: Grid) -> None:
+    """Jobs read these copies, so a recipe that is edited while they wait changes nothing."""
+    folder, is_slurm = grid.folder, grid.shared.launcher.name == "slurm"
+    sweep = folder.read() if folder.exists else Sweep(cwd=grid.cwd, points=[])
+    if not folder.exists:
+        folder.write(sweep)
+    for point, settings in grid.points:
+        write_atomically(folder.settings(point), to_yaml(settings))
+    changes = {"cwd": grid.cwd, "points": ordered(grid), "used_slurm": sweep.used_slurm or is_slurm}
+    folder.write(sweep.model_copy(update=changes))
+    folder.logs.mkdir(exist_ok=True)
+
+
+def _check_cap(grid: Grid) -> None:
+    cap, spent = grid.shared.run.max_usd, sum(Ledger(path).total().usd for path in grid.folder.ledgers())
+    if cap and spent >= cap and any(standing.left for standing in standings(grid.folder, ask_slurm=False)):
+        raise FaradayError(
+            f"The sweep has spent ${spent:,.2f}, and run.max_usd is {cap:g}. Raise that to go on."
+        )
+
+
+def _submit(grid: Grid, progress: Progress) -> None:
+    def submit(stage: Stage, indexes: list[int], after: int | None = None) -> int:
+        for index in indexes:
+            grid.folder.failure(stage, index).unlink(missing_ok=True)
+        job = Job(id=slurm.submit(script(grid, stage, indexes, after)), stage=stage)
+        sweep = grid.folder.read()
+        grid.folder.write(sweep.model_copy(update={"jobs": [*sweep.jobs, job]}))
+        progress.say(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
+        return job.id
+
+    now = [standing for standing in standings(grid.folder) if standing.queued or not standing.is_claimed]
+    training = {s.index: s.queued["train"].job for s in now if "train" in s.queued and "train" in s.left}
+    if idle := [s for s in now if "train" in s.left and s.index not in training]:
+        slurm.cancel([s.queued.pop("evaluate") for s in idle if "evaluate" in s.queued])  # they wait in vain
+        indexes = [standing.index for standing in idle]
+        training |= dict.fromkeys(indexes, submit("train", indexes))
+    waiting: defaultdict[int | None, list[int]] = defaultdict(list)
+    for standing in now:
+        if "evaluate" in standing.left and "evaluate" not in standing.queued:
+            waiting[training.get(standing.index)].append(standing.index)
+    for after, indexes in waiting.items():
+        submit("evaluate", indexes, after)
+
+
+def _ranges(indexes: Sequence[int]) -> str:
+    firsts = [index for index in indexes if index - 1 not in indexes]
+    lasts = [index for index in indexes if index + 1 not in indexes]
+    return ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True))
