@@ -21,30 +21,17 @@ from faraday.records.ledger import Ledger
 from faraday.records.run_folder import RunFolder
 from tests.sampler.reference import Reference
 from tests.support.cast import KEY, answer, turns_in
-from tests.support.chat_models import save_chat_model
 from tests.support.command import Command
+from tests.support.tiny_run import TINY, tiny_home
 
 pytestmark = pytest.mark.training
 
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("training")
-    save_chat_model(folder / "tiny")
-    return folder
+    return tiny_home(tmp_path_factory)
 
 
-TINY = [
-    "profile=laptop",
-    "sampler.precision=fp32",
-    "trainer.precision=fp32",
-    "model.name=tiny",
-    "lora.rank=32",
-    "lora.alpha=32",
-    "optim.lr=3e-4",
-    "sampler.temperature=0.7",
-]
-TINY += ["warm_start.steps=200", "warm_start.lr=1e-2", "warm_start.demonstrations=32"]
 TRAIN = ["train", "recipe=stage_iv", *TINY, "eval.rollouts=1", "train.steps=5", "run.dir=run"]
 TRAIN += ["run.keep_every=1"]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -38,7 +39,9 @@ class Actor:
     def __init__(self, role: str, **where: Any) -> None:
         """`where` is Ray's options for scheduling it."""
         self._role = role
-        self._handle: Any = ray.remote(_Host).options(num_cpus=0, max_concurrency=100_000, **where).remote()
+        # So that `ps` and Ray's logs say what it is: ray::RolloutWorker, say.
+        named = type(re.sub(r"\W", "", role.title()), (_Host,), {})
+        self._handle: Any = ray.remote(named).options(num_cpus=0, max_concurrency=100_000, **where).remote()
 
     async def run(self, function: Callable[[], T]) -> T:
         return cast(T, await self._result(self._handle.run.remote(function)))

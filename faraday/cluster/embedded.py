@@ -6,13 +6,13 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from faraday.cluster.private import LOOPBACK, client_environment, ray_processes, resources
+from faraday.cluster.private import client_environment, ray_processes, resources
 
 
 @contextmanager
 def embedded_ray(gpus: Sequence[str]) -> Iterator[None]:
     """Its actors see only the GPUs with these UUIDs."""
-    os.environ.update(client_environment(os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32)), LOOPBACK))
+    os.environ.update(client_environment(os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32))))
     import ray
 
     def start(home: str) -> None:

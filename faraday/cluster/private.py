@@ -19,18 +19,16 @@ from faraday.config.places import cache_folder
 
 T = TypeVar("T")
 
-LOOPBACK = "127.0.0.1"
-
 _OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; weights go by file
 
 
-def client_environment(token: str, address: str) -> dict[str, str]:
+def client_environment(token: str) -> dict[str, str]:
     """Ray reads these when it's imported, and its processes inherit them."""
     return {
         "RAY_AUTH_TOKEN": token,  # other users share even loopback
         "RAY_AUTH_MODE": "token",
-        # Unless that is off, Ray listens on the machine's outward address.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if address == LOOPBACK else "1",
+        # With that off, Ray keeps to loopback or to the address that it's given, and looks for no other.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         "RAY_worker_niceness": "0",  # at Ray's 15, other programs starve episodes whose clocks are running
@@ -92,14 +90,14 @@ def ray_node(address: str, head: str | None, token: str, gpus: int) -> Iterator[
 
     `ray start` can't keep a cluster of several nodes on loopback, and has fixed ports for its agents.
     """
-    os.environ.update(client_environment(token, address))
+    os.environ.update(client_environment(token))
     from ray._private.node import Node
     from ray._private.parameter import RayParams
     from ray._private.services import wait_for_node
 
     def start(home: str) -> Any:
         ports = ["node_manager_port", "min_worker_port", "max_worker_port", "dashboard_agent_listen_port"]
-        options = (
+        options: dict[str, Any] = (
             resources(gpus) | dict.fromkeys(ports, 0) | {"include_log_monitor": False, "no_monitor": True}
         )
         wanted = RayParams(node_ip_address=address, gcs_address=head, temp_dir=home, **options)

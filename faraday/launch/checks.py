@@ -72,8 +72,8 @@ def _job_problems(settings: Settings) -> Iterator[str]:
     need = settings.trainer.ranks + sampler.replicas * sampler.tensor_parallel * is_served
     if (have := launcher.nodes * launcher.gpus_per_node) < need:
         yield (
-            f"The models need {need} GPUs, and launcher.nodes={launcher.nodes} with launcher.gpus="
-            f"{launcher.gpus} on each asks for {have}."
+            f"The models need {need} GPU{'s' * (need > 1)}, and launcher.nodes={launcher.nodes} with "
+            f"launcher.gpus={launcher.gpus} on each asks for {have}."
         )
 
 

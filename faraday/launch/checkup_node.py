@@ -1,4 +1,4 @@
-"""What `faraday doctor --submit` tries on each compute node, and what to ask the administrator if it fails."""
+"""What `faraday doctor --submit` tries on each node, and what to ask the administrator if it fails."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.checkup import LOCK, SETTINGS, report
-from faraday.launch.node import own_address
+from faraday.launch.node import LOOPBACK, own_address
 from faraday.orchestrator.doctor import Finding, examine_machine
 from faraday.orchestrator.models import fetch_model
 from faraday.orchestrator.preflight import TRAINING_ROLES, scratch_problems
@@ -92,7 +92,7 @@ def _all_reduce(settings: Settings, folder: Path, name: str) -> Finding:
     """In a process of its own, since one that fails may hang or crash."""
     backend = "NCCL" if settings.model.device == "cuda" else "gloo"
     nodes = slurm.node_addresses(os.environ["SLURM_JOB_NODELIST"])
-    is_alone = own_address(name, nodes).startswith("127.")
+    is_alone = own_address(name, nodes) == LOOPBACK
     env = os.environ | dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"] * is_alone, "lo")
     place = [backend.lower(), os.environ["SLURM_PROCID"], str(len(nodes)), str(folder / "meeting")]
     argv = [sys.executable, "-P", "-m", "faraday.trainer.handshake", *place]

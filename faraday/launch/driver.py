@@ -15,6 +15,7 @@ from faraday.records.sweep_folder import Stage
 
 INTERRUPTED = 130
 
+_FARADAY = ["-P", "-m", "faraday"]
 _PR_SET_PDEATHSIG = 1
 _NAME_CHARS = 100
 
@@ -26,7 +27,7 @@ def driving(standing: Standing, stage: Stage, env: Mapping[str, str]) -> Iterato
     failure.unlink(missing_ok=True)
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "faraday", stage, *_words(standing, stage)],
+            [sys.executable, *_FARADAY, stage, *_words(standing, stage)],
             cwd=standing.folder.read().cwd,
             env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
             stdin=subprocess.DEVNULL,

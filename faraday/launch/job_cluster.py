@@ -32,7 +32,6 @@ def srun(module: str, *words: str) -> list[str]:
         f"--nodes={nodes}",
         f"--ntasks={nodes}",
         "--ntasks-per-node=1",
-        "--cpu-bind=none",
         "--mpi=none",
     ]
     options += ["--export=ALL", "--input=all", "--kill-on-bad-exit=0", "--wait=0"]
@@ -62,8 +61,7 @@ class JobCluster:
                 addresses.append(address)
                 if len(addresses) == 1:
                     self._tell(head=address)
-                    host = address.rpartition(":")[0]
-                    self.env = {JOB_CLUSTER: address, **client_environment(token, host)}
+                    self.env = {JOB_CLUSTER: address, **client_environment(token)}
 
     def check(self, seconds: float = 0) -> str | None:
         """Raises if a node has failed. Returns Ray's address if one has just come up."""

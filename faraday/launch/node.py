@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from faraday.cluster.placement import Machine, uses_gpus
-from faraday.cluster.private import LOOPBACK, ray_node
+from faraday.cluster.private import ray_node
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
@@ -24,6 +24,8 @@ from faraday.rollout.desk import clear_desks
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.rollout.snapshot import save_waiting
 from faraday.sandbox.scratch import process_scratch
+
+LOOPBACK = "127.0.0.1"
 
 
 class _Over(Exception):

@@ -1,4 +1,4 @@
-"""`python -m faraday.trainer.handshake BACKEND RANK RANKS FILE`: whether ranks on several machines can sum."""
+"""`python -m faraday.trainer.handshake BACKEND RANK RANKS FILE`: can ranks on several machines sum?"""
 
 import sys
 from datetime import timedelta
@@ -10,8 +10,9 @@ _NUMBERS = 1 << 22  # enough to leave the path that small messages take
 
 
 def all_reduce_once(backend: str, rank: int, ranks: int, meeting: str) -> None:
-    store = dist.FileStore(meeting, ranks)
-    dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=timedelta(minutes=3))
+    dist.init_process_group(
+        backend, f"file://{meeting}", rank=rank, world_size=ranks, timeout=timedelta(minutes=3)
+    )
     numbers = torch.full([_NUMBERS], rank + 1.0, device="cuda" if backend == "nccl" else "cpu")
     dist.all_reduce(numbers)
     is_right = bool((numbers == ranks * (ranks + 1) / 2).all())

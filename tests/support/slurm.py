@@ -71,13 +71,13 @@ class Slurm:
     def ask(self, *argv):
         return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.strip()
 
-    def processes(self):
+    def processes(self, named=""):
         """All that is left on the nodes, but for SLURM's own."""
         found = []
         for process in (p for node in self._nodes for p in psutil.Process(node.pid).children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 is_ours = process.name().startswith(("slurm", "munged")) or NODE in process.cmdline()
-                if not is_ours and process.status() != psutil.STATUS_ZOMBIE:
+                if not is_ours and named in process.name() and process.status() != psutil.STATUS_ZOMBIE:
                     found.append(process)
         return found
 

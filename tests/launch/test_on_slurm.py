@@ -1,0 +1,177 @@
+"""Real sweeps on Debian's SLURM: two jobs that share both nodes, and are both requeued in mid-episode."""
+
+import json
+import re
+
+import pytest
+
+from faraday.records.rollout import find_rollouts
+from faraday.records.run_folder import RunFolder
+from faraday.records.sweep_folder import SweepFolder
+from tests.support.cast import KEY, Cast
+from tests.support.command import Command
+from tests.support.slurm import ADDRESSES, two_node_cluster, until
+from tests.support.tiny_run import TINY, tiny_home
+
+pytestmark = [pytest.mark.slurm, pytest.mark.training]
+
+FOLDER = 'my "sweep\'s" 100% $HOME'
+# Each episode's second command waits for as long as gate/hold exists.
+CODER = """
+from pathlib import Path
+
+from faraday.coder.practice.coder import PracticeCoder
+from faraday.parts import Door
+
+class Held(PracticeCoder):
+    def door(self):
+        return Door({"/gate": Path(__file__).parent / "gate"}, {"BASH_ENV": "/gate/wait.sh"})
+"""
+WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != find* ]] &&
+while [ -e /gate/hold ]; do touch held; sleep 0.2; done"""
+WORDS = """recipe=stage_iv seed=0,1 launcher=slurm launcher.nodes=2 coder=coder.py:Held train.steps=1
+train.tasks_per_step=1 judge.samples=1 eval.rollouts=0"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tiny_home(tmp_path_factory)
+    (folder / "coder.py").write_text(CODER)
+    (folder / "gate").mkdir()
+    (folder / "gate/wait.sh").write_text(WAIT)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with two_node_cluster() as opened:
+        yield opened
+
+
+class Story:
+    def __init__(self, home, cluster):
+        self.sweep = SweepFolder(home / FOLDER)
+        self.runs = [RunFolder(self.sweep.path / "runs" / f"seed_{seed}") for seed in (0, 1)]
+        (home / "gate/hold").touch()
+        words = [*WORDS.split(), *TINY, f"run.dir={FOLDER}", f"run.scratch={cluster.scratch}"]
+        command = Command(home, "sweep", *words, f"launcher.directives=--comment={FOLDER}")
+
+        def all_wait():
+            assert command.process.poll() is None, self.logs(command)
+            desks = list(cluster.home.glob("disk-*/*/bookmark.json"))
+            is_all_begun = all(len(find_rollouts(run.path)) == 4 for run in self.runs)
+            return is_all_begun and all(
+                desk.with_name("workspace").joinpath("held").exists() for desk in desks
+            )
+
+        until(all_wait, 900)
+        job = self.sweep.read().jobs[0].id
+        self.comment = cluster.ask("squeue", "--noheader", f"--jobs={job}_0", "--format=%k")
+        self.disks = {desk.parts[-3] for desk in cluster.home.glob("disk-*/*/bookmark.json")}
+        self.rays = {
+            (env["RAY_AUTH_TOKEN"], env["HOME"])
+            for env in (process.environ() for process in cluster.processes("raylet"))
+        }
+        self.again = Command(home, "sweep", "resume", FOLDER, "--no-wait").output()
+
+        cluster.ask("scontrol", "update", "PartitionName=usual", "State=DOWN")
+        cluster.ask("scancel", "--batch", "--signal=USR1", f"{job}_0")
+        cluster.ask("scontrol", "requeue", f"{job}_1")
+        until(lambda: cluster.ask("squeue", "-h", "-r", "-o", "%T").split() == ["PENDING"] * 2)
+        self.left = cluster.processes()
+        self.unfinished = {
+            folder: (folder.episode.read_bytes(), folder.snapshot.exists())
+            for run in self.runs
+            for folder in find_rollouts(run.path)
+            if folder.read_desk()
+        }
+        cluster.wipe_disks()
+        (home / "gate/hold").unlink()
+        cluster.ask("scontrol", "update", "PartitionName=usual", "State=UP")
+        assert command.watch().process.returncode == 0, self.logs(command)
+        self.output = command.output()
+
+    def logs(self, command):
+        return "\n".join(log.read_text() for log in [command.log, *self.sweep.logs.glob("*")])
+
+
+@pytest.fixture(scope="module")
+def story(home, cluster):
+    return Story(home, cluster)
+
+
+def test_it_ends_in_one_table_with_each_step_logged_once(story):
+    header, *rows = story.output.splitlines()[-3:]
+    assert header.split() == ["run", "state", "steps", "reward", "spent"]
+    for seed, (row, run) in enumerate(zip(rows, story.runs, strict=True)):
+        (step,) = run.metrics()
+        assert row.split() == [f"seed_{seed}", "finished", "1/1", f"{step['reward/mean']:.3f}", "$0.00"]
+        assert step["rollouts/judged"] == 4 and step["sampler/logprob_gap"] < 1e-3
+
+
+def test_jobs_that_share_nodes_have_their_own_tokens_and_folders_and_use_both(story):
+    assert len({token for token, _ in story.rays}) == 2 and len({home for _, home in story.rays}) == 4
+    assert story.disks == {f"disk-{name}" for name in ADDRESSES}
+    stored = b"".join(file.read_bytes() for file in story.sweep.path.rglob("*") if file.is_file())
+    assert not any(token.encode() in stored for token, _ in story.rays)
+
+
+def test_episodes_go_on_from_their_snapshots_after_the_warning_and_after_a_forced_requeue(story):
+    assert {folder.path.parents[4].name for folder in story.unfinished} == {"seed_0", "seed_1"}
+    for folder, (before, has_snapshot) in story.unfinished.items():
+        assert has_snapshot and before.count(b"\n") == 2 and folder.episode.read_bytes().startswith(before)
+        rollout = folder.read()
+        assert rollout.verdicts and rollout.episode.resumed == 1 and len(list(folder.path.iterdir())) < 10
+    assert "Saved. Requeueing" in story.sweep.log("train", 0).read_text()
+    assert all("start 2" in story.sweep.log("train", index).read_text() for index in (0, 1))
+
+
+def test_no_process_outlives_a_requeue_and_no_file_the_sweep(story, cluster):
+    assert story.left == [] and until(lambda: cluster.processes() == [], 30)
+    assert list(cluster.home.glob("disk-*/*")) == []
+
+
+def test_quotes_and_spaces_stay_text(story):
+    assert story.comment == FOLDER
+
+
+def test_resuming_submits_nothing_that_is_queued(story):
+    assert "Job " not in story.again and len(story.sweep.read().jobs) == 1
+
+
+def test_an_evaluation_follows_its_own_run_and_is_dropped_if_that_fails(story, home, cluster):
+    (story.runs[1].path / "checkpoints/step_000001").rename(home / "mislaid")
+    words = ["train.steps=2", "sweep.evaluate=validation", "launcher.nodes=1"]
+    output = Command(home, "sweep", "resume", FOLDER, *words).output(code=1)
+    assert re.search(r"seed_1: The run's last checkpoint, .* is missing", output)
+    done, failed = json.loads(Command(home, "sweep", "status", FOLDER, "--json").output())["runs"]
+    assert (done["state"], done["step"], failed["state"], failed["evaluation"]) == (
+        "finished",
+        2,
+        "failed",
+        None,
+    )
+    assert f"{done['evaluation'][0]:.3f}" in output and not story.sweep.log("evaluate", 1).exists()
+
+
+def test_a_cancelled_job_does_not_requeue_itself(home, cluster):
+    words = ["recipe=stage_iv", *TINY, "launcher=slurm", "seed=0,1", "sweep.parallel=1", "run.dir=brief"]
+    Command(home, "sweep", *words, "--no-wait").output()
+    log = SweepFolder(home / "brief").log("train", 0)
+    until(lambda: log.exists() and "start 1" in log.read_text())
+    assert "JobArrayTaskLimit" in Command(home, "sweep", "status", "brief").output()
+    Command(home, "sweep", "cancel", "brief").output()
+    until(lambda: not cluster.ask("squeue", "--noheader"))
+    assert "Requeueing" not in log.read_text() and until(lambda: cluster.processes() == [], 30)
+
+
+def test_the_doctor_says_from_each_node_what_to_ask_the_administrator(home, cluster, monkeypatch):
+    """The provider listens on the first node's loopback, so the second can't reach it."""
+    with (server := Cast().server):
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        words = ["recipe=stage_iv", *TINY, "judge=single", "launcher.nodes=2"]
+        output = Command(home, "doctor", *words, "--submit").output(code=1)
+    failed = re.findall(r"^FAIL +(n\d \w+) .* Ask the administrator for the proxy", output, re.MULTILINE)
+    assert failed == ["n2 judge", "n2 rubric"] and "2 things to mend" in output
+    assert output.count("an all-reduce over 2 nodes is right") == 2 and "10.77.0.1, 10.77.0.2" in output
