@@ -5,10 +5,12 @@ import ipaddress
 import json
 import os
 import queue
+import signal
 import socket
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +30,8 @@ from faraday.sandbox.scratch import process_scratch
 LOOPBACK = "127.0.0.1"
 
 
-class _Over(Exception):
-    """The job has no more use for this node."""
+class _Over(BaseException):
+    """The job has no more use for this node. Ray's retries must not catch it."""
 
 
 class _Line:
@@ -55,6 +57,21 @@ class _Line:
         if order is None or self._stopping.is_final:
             raise _Over
         return order
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For Ray's start, which would go on waiting for processes that SIGTERM has ended."""
+
+        def interrupt(*_: object) -> None:
+            signal.signal(signal.SIGTERM, before)
+            self.say(stopping=True)
+            raise _Over
+
+        before = signal.signal(signal.SIGTERM, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, before)
 
     def wait(self) -> dict[str, Any]:
         while not (order := self.hear()):
@@ -88,7 +105,11 @@ def _serve(settings: Settings, name: str, line: _Line) -> None:
     order = line.wait()
     head = None if os.environ["SLURM_PROCID"] == "0" else line.wait()["head"]
     gpus = sum(card.is_whole for card in Machine.this_one(gpus=uses_gpus(settings)).cards)
-    with ray_node(own_address(name, order["nodes"]), head, order["token"], gpus) as node:
+    with ExitStack() as stack:
+        with line.interruptible():
+            node = stack.enter_context(
+                ray_node(own_address(name, order["nodes"]), head, order["token"], gpus)
+            )
         line.say(up=node.address)
         while True:
             is_alive = node.is_alive()

@@ -8,8 +8,9 @@ import pytest
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
 from faraday.records.sweep_folder import SweepFolder
-from tests.support.cast import KEY, Cast
+from tests.support.cast import KEY
 from tests.support.command import Command
+from tests.support.model_server import ModelServer, Say
 from tests.support.slurm import ADDRESSES, two_node_cluster, until
 from tests.support.tiny_run import TINY, tiny_home
 
@@ -167,7 +168,7 @@ def test_a_cancelled_job_does_not_requeue_itself(home, cluster):
 
 def test_the_doctor_says_from_each_node_what_to_ask_the_administrator(home, cluster, monkeypatch):
     """The provider listens on the first node's loopback, so the second can't reach it."""
-    with (server := Cast().server):
+    with ModelServer(lambda request: Say("OK."), key=KEY) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
         words = ["recipe=stage_iv", *TINY, "judge=single", "launcher.nodes=2"]
