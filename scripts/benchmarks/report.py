@@ -1,7 +1,7 @@
 """Make the report in the docs: the laptop's base model, warm start and trained adapters, and two ablations.
 
 Trains each arm on each seed, evaluates every agent on the held-out practice tasks, and compares them.
-Every step resumes, so the same command goes on after an interruption.
+Every step resumes, so the same command goes on after an interruption. A run can be deleted once evaluated.
 """
 
 import argparse
@@ -23,16 +23,16 @@ def faraday(out: Path, *words: str) -> None:
     subprocess.run([sys.executable, "-m", "faraday", *words], cwd=out, check=True)
 
 
-def train(out: Path, arm: str, seed: int, steps: int) -> str:
+def evaluation(out: Path, steps: int, arm: str, seed: int, untrained: str | None = None) -> str:
+    """The folder that holds it, with training and evaluating done unless it's finished."""
     run = f"runs/{arm.replace(' ', '-')}-{seed}"
-    settings = [f"seed={seed}", f"train.steps={steps}", "eval.rollouts=0", *ARMS[arm]]
-    faraday(out, "train", "recipe=stage_iv", "profile=laptop", f"run.dir={run}", *settings)
-    return run
-
-
-def evaluate(out: Path, name: str, run: str, agent: str = "checkpoint") -> str:
-    folder = f"evaluations/{Path(run).name if agent == 'checkpoint' else agent}"
-    faraday(out, "evaluate", f"checkpoint={run}", f"agent={agent}", f"name={name}", f"out={folder}")
+    agent = UNTRAINED[untrained] if untrained else "checkpoint"
+    folder = f"evaluations/{agent if untrained else Path(run).name}"
+    if not (out / folder / "results.json").exists():
+        settings = [f"seed={seed}", f"train.steps={steps}", "eval.rollouts=0", *ARMS[arm]]
+        faraday(out, "train", "recipe=stage_iv", "profile=laptop", f"run.dir={run}", *settings)
+        naming = [f"agent={agent}", f"name={untrained or arm}", f"out={folder}"]
+        faraday(out, "evaluate", f"checkpoint={run}", *naming)
     return folder
 
 
@@ -45,13 +45,9 @@ def main() -> None:
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
 
-    folders: list[str] = []
-    for seed in args.seeds:
-        for arm in ARMS:
-            run = train(args.out, arm, seed, args.steps)
-            if not folders:  # all runs share one warm start
-                folders += [evaluate(args.out, name, run, agent) for name, agent in UNTRAINED.items()]
-            folders.append(evaluate(args.out, arm, run))
+    # All runs start from the same settings' warm start, so the first stands for them all.
+    folders = [evaluation(args.out, args.steps, "trained", args.seeds[0], name) for name in UNTRAINED]
+    folders += [evaluation(args.out, args.steps, arm, seed) for seed in args.seeds for arm in ARMS]
     faraday(args.out, "compare", *folders, "--out", "comparison")
     if args.page:
         shutil.copyfile(args.out / "comparison/report.html", args.page)
