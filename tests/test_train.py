@@ -38,7 +38,7 @@ TRAIN += ["run.keep_every=1"]
 
 @pytest.fixture(scope="module")
 def story(home):
-    """One run that is interrupted after a step, killed after another, and then left to finish.
+    """One run that is interrupted after a step, killed after another, and then robbed of its actors.
 
     Evaluation during training is turned on at its first resumption.
     """
@@ -55,7 +55,12 @@ def story(home):
     )
     killed.process.kill()
     killed.left = killed.watch().survivors(patience=20)
-    return run, interrupted, killed, Command(home, *TRAIN, "eval.every=2").output()
+
+    last = Command(home, *TRAIN, "eval.every=2")
+    last.watch(until=lambda: "Training step" in last.log.read_text())
+    for actor in ("rolloutworker", "trainer", "sampler"):
+        last.survivors(named=f"ray::{actor}")[0].kill()
+    return run, interrupted, killed, last.output()
 
 
 def test_ctrl_c_leaves_no_process_and_loses_no_step(story):
@@ -68,6 +73,10 @@ def test_ctrl_c_leaves_no_process_and_loses_no_step(story):
 def test_sigkill_leaves_no_process(story):
     _, _, killed, _ = story
     assert len(killed.descendants) > 5 and killed.left == []
+
+
+def test_a_run_starts_its_killed_actors_again(story):
+    assert "process died" in story[3] and "Traceback" not in story[3]
 
 
 def test_every_socket_is_on_loopback(story):

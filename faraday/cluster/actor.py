@@ -63,7 +63,8 @@ class Actor:
             ray.cancel(reference)
             raise
         except RayTaskError as error:
-            raise error.cause from RuntimeError(f"in the {self._role}:\n{error.traceback_str}")
+            raise error.cause from RuntimeError(f"in the {self._role}:\n{error}")
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-            cause = textwrap.shorten(str(error).strip().splitlines()[-1], 300)
+            said = str(error).strip().splitlines()[-1].partition("Some common causes")[0]
+            cause = textwrap.shorten(said, 300).rstrip(".")
             raise ActorDied(f"The {self._role}'s process died (Ray says: {cause}).", self._role) from None

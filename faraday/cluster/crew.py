@@ -20,6 +20,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 
 _RESERVING_SECONDS = 120
+_WATCHING_SECONDS = 5
 _CLOSING_SECONDS = 150  # for the workers' snapshots
 # Another machine's Ray was started without them. They go in a call, since Ray would log a runtime_env.
 _PASSED_ON = [
@@ -50,7 +51,14 @@ class Crew:
         strategy = PlacementGroupSchedulingStrategy(self.group, self._machines.index(machine))
         self._actors.append(actor := Actor(role, scheduling_strategy=strategy))
         own = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
-        await actor.run(partial(_settle, {**self._env, **own, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}))
+        env = {**self._env, **own, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        settling = asyncio.create_task(actor.run(partial(_settle, env)))
+        try:
+            while not (await asyncio.wait([settling], timeout=_WATCHING_SECONDS))[0]:
+                _require_alive(machine)  # Ray hears of a machine's death only after a while
+        finally:
+            settling.cancel()
+        settling.result()
         return actor
 
     async def dismiss(self) -> None:

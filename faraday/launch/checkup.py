@@ -84,7 +84,7 @@ def _in_the_job(folder: Path) -> Iterator[Finding]:
         yield Finding("job", f"The checks broke off on a node. See {folder / 'job.log'}", ok=False)
     settings = read_settings(folder / SETTINGS)
     try:
-        with raise_cluster(folder / SETTINGS, Stopping()) as own:
+        with raise_cluster(folder / SETTINGS, folder, Stopping()) as own:
             os.environ.update(own.env)
             with connect(settings, [folder]) as cluster:
                 addresses = ", ".join(machine.address for machine in cluster.machines)

@@ -27,6 +27,7 @@ _QUESTIONS = {
     "sandbox": "whether jobs may make unprivileged user and network namespaces (user.max_user_namespaces "
     "and user.max_net_namespaces above 0), or whether a setuid Apptainer allows `--net --network none`",
     "scratch": "for a short path to a node-local disk, and give it as run.scratch",
+    "CPUs": "how a job's one task on a node gets all of its CPUs, and put that in launcher.directives",
     "locks": "for a shared file system that is mounted with flock across nodes, and put run.dir there",
     "NCCL": "which interface joins the nodes, and export NCCL_SOCKET_IFNAME in launcher.setup",
     "gloo": "which interface joins the nodes, and export GLOO_SOCKET_IFNAME in launcher.setup",
@@ -36,7 +37,13 @@ _QUESTIONS = {
 
 def examine_node(folder: Path, name: str) -> list[Finding]:
     settings = read_settings(folder / SETTINGS)
-    findings = [_all_reduce(settings, folder, name), _locks(folder), _scratch(settings), _model(settings)]
+    findings = [
+        _all_reduce(settings, folder, name),
+        _locks(folder),
+        _scratch(settings),
+        _model(settings),
+        _cpus(),
+    ]
     if findings[2].ok:
         findings += asyncio.run(_sandbox_and_agents(settings))
     return [replace(_with_question(finding), subject=f"{name} {finding.subject}") for finding in findings]
@@ -74,6 +81,13 @@ def _scratch(settings: Settings) -> Finding:
         return Finding("scratch", f"{disk} is on {kind}, where live workspaces are slow.", ok=False)
     free = shutil.disk_usage(disk).free / 1e9
     return Finding("scratch", f"{disk} has {free:,.0f} GB free, and is short enough for sockets")
+
+
+def _cpus() -> Finding:
+    usable, given = len(os.sched_getaffinity(0)), int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+    if usable < min(given, os.cpu_count() or 0):
+        return Finding("CPUs", f"The job has {given} here, and its task is bound to {usable}.", ok=False)
+    return Finding("CPUs", f"its task may use {usable}")
 
 
 def _model(settings: Settings) -> Finding:

@@ -1,4 +1,4 @@
-"""What a sweep's batch script runs: it raises Ray, drives one point, and requeues if told to stop."""
+"""What a sweep's batch script runs: it raises Ray, drives one point, and requeues if it is cut short."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.driver import driving
-from faraday.launch.job_cluster import JobCluster, raise_cluster
+from faraday.launch.job_cluster import JobCluster, NodeLost, raise_cluster
 from faraday.launch.standing import Standing, standings
 from faraday.launch.stopping import Stopping
 from faraday.records.atomic import write_atomically
@@ -33,13 +33,16 @@ def main(folder: SweepFolder, stage: Stage) -> int:
             return 0
         if stage != standing.left[0]:
             raise FaradayError("Its training is unfinished, so there is nothing to evaluate yet.")
-        code = _work(standing, stage, stopping)
-        if code == 0 or not stopping.asked:
-            return 1 if code else 0
+        try:
+            code = _work(standing, stage, stopping)
+            if code == 0 or not stopping.asked:
+                return 1 if code else 0
+        except NodeLost as loss:
+            _bear(loss, standing, stage)
         folder.failure(stage, index).unlink(missing_ok=True)
         if slurm.is_running(job):  # or else it was cancelled, or SLURM is requeueing it already
             if restarts >= standing.settings.launcher.requeues:
-                raise FaradayError(f"It was told to stop, after launcher.requeues={restarts} requeues.")
+                raise FaradayError(f"It was cut short again, after launcher.requeues={restarts} requeues.")
             _say("Saved. Requeueing")
             slurm.requeue(job)
     except FaradayError as error:
@@ -48,9 +51,18 @@ def main(folder: SweepFolder, stage: Stage) -> int:
     return 1
 
 
+def _bear(loss: NodeLost, standing: Standing, stage: Stage) -> None:
+    """Once for each step. A run that takes all of a node's memory would otherwise requeue for ever."""
+    mark, step = standing.folder.last_loss(stage, standing.index), str(len(standing.run.metrics()))
+    if mark.exists() and mark.read_text() == step:
+        raise FaradayError(f"{loss} That is the second lost node since step {step}.")
+    write_atomically(mark, step)
+    _say(str(loss))
+
+
 def _work(standing: Standing, stage: Stage, stopping: Stopping) -> int:
-    settings = standing.settings
-    own = raise_cluster(standing.folder.settings(standing.point), stopping)
+    settings, work = standing.settings, (stage == "evaluate" and standing.evaluation) or standing.run
+    own = raise_cluster(standing.folder.settings(standing.point), work.path, stopping)
     with nullcontext() if settings.cluster.address else own as cluster:
         if stopping.asked:
             return 1
@@ -73,8 +85,8 @@ def _oversee(
         deadline = time.monotonic() + patience
         while driver.poll() is None and not stopping.is_final and time.monotonic() < deadline:
             time.sleep(0.1)
-    elif driver.returncode and cluster:  # It may have heard of Ray's end before we did.
-        cluster.check(seconds=2)
+    elif driver.returncode and cluster:
+        cluster.call_roll()
 
 
 def _say(news: str) -> None:

@@ -23,6 +23,11 @@ MARK = "faraday-node:"  # begins the lines that a node says to its job
 
 _STARTING_SECONDS = 600  # importing from a busy shared disk can take minutes
 _ENDING_SECONDS = 300
+_ROLL_CALL_SECONDS = 30
+
+
+class NodeLost(FaradayError):
+    """No fault of the run's, so another allocation may well do."""
 
 
 def srun(module: str, *words: str) -> list[str]:
@@ -33,22 +38,29 @@ def srun(module: str, *words: str) -> list[str]:
         f"--ntasks={nodes}",
         "--ntasks-per-node=1",
         "--mpi=none",
+        "--cpu-bind=none",
     ]
     options += ["--export=ALL", "--input=all", "--kill-on-bad-exit=0", "--wait=0"]
+    if cpus := os.environ.get("SLURM_CPUS_PER_TASK"):  # from SLURM 22.05, srun doesn't inherit it
+        options.append(f"--cpus-per-task={cpus}")
     return ["srun", *options, sys.executable, "-P", "-m", module, *words]
 
 
 class JobCluster:
-    def __init__(self, settings: Path, stopping: Stopping) -> None:
+    def __init__(self, settings: Path, work: Path, stopping: Stopping) -> None:
         self.env: dict[str, str] = {}  # with which a driver joins it
         self._stopping = stopping
+        self._nodes: list[str] = []
+        self._silent: set[str] = set()
         self._news: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         pipe = subprocess.PIPE
-        self._srun = subprocess.Popen(srun("faraday.launch.node", str(settings)), stdin=pipe, stdout=pipe)
+        argv = srun("faraday.launch.node", str(settings), str(work))
+        self._srun = subprocess.Popen(argv, stdin=pipe, stdout=pipe)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def start(self) -> None:
         nodes, token = slurm.node_addresses(os.environ["SLURM_JOB_NODELIST"]), secrets.token_hex(32)
+        self._nodes = list(nodes)
         self._tell(token=token, nodes=nodes)
         deadline, addresses = time.monotonic() + _STARTING_SECONDS, list[str]()
         while len(addresses) < len(nodes) and not self._stopping.asked:
@@ -71,9 +83,20 @@ class JobCluster:
                     return address
                 case {"stopping": True}:  # In a grace period, SLURM signals only the steps.
                     self._stopping.end()
+                case {"here": str(name)}:
+                    self._silent.discard(name)
                 case {"fault": fault} if not self._stopping.asked:
-                    raise FaradayError(fault)
+                    raise NodeLost(fault)
         return None
+
+    def call_roll(self) -> None:
+        """Raises unless every node answers. SLURM takes minutes to miss one, and by then we have ended."""
+        self._silent, deadline = set(self._nodes), time.monotonic() + _ROLL_CALL_SECONDS
+        self._tell(roll_call=True)
+        while self._silent and not self._stopping.asked:
+            if time.monotonic() > deadline:
+                raise NodeLost(f"There is no answer from {', '.join(sorted(self._silent))}.")
+            self.check(seconds=0.1)
 
     def end(self) -> None:
         """At the end of its input, each node ends its Ray and saves its episodes."""
@@ -102,8 +125,9 @@ class JobCluster:
 
 
 @contextmanager
-def raise_cluster(settings: Path, stopping: Stopping) -> Iterator[JobCluster]:
-    cluster = JobCluster(settings, stopping)
+def raise_cluster(settings: Path, work: Path, stopping: Stopping) -> Iterator[JobCluster]:
+    """`work` is the folder of the run or the evaluation."""
+    cluster = JobCluster(settings, work, stopping)
     try:
         cluster.start()
         yield cluster

@@ -21,8 +21,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.launch.job_cluster import MARK
 from faraday.launch.stopping import Stopping
-from faraday.records.sweep_folder import SweepFolder
-from faraday.rollout.desk import clear_desks
+from faraday.rollout.desk import vacate
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.rollout.snapshot import save_waiting
 from faraday.sandbox.scratch import process_scratch
@@ -85,7 +84,7 @@ class _Line:
         self._orders.put(None)
 
 
-def main(path: Path) -> None:
+def main(path: Path, work: Path) -> None:
     line, name, settings = _Line(), os.environ["SLURMD_NODENAME"], read_settings(path)
     try:
         _serve(settings, name, line)
@@ -95,10 +94,9 @@ def main(path: Path) -> None:
         line.say(fault=f"Ray failed on {name}: {error}")
     with suppress(FaradayError, OSError), process_scratch(settings.run.scratch) as scratch:
         sandboxes = node_sandboxes(settings, scratch)
-        sweep = SweepFolder(path.parent.parent)
-        for cause in asyncio.run(save_waiting(sandboxes, sweep.path, settings.run.snapshot_mb)):
+        for cause in asyncio.run(save_waiting(sandboxes, work, settings.run.snapshot_mb)):
             print(f"No last snapshot of {cause}", file=sys.stderr)
-        clear_desks(sandboxes.disk)
+        vacate(sandboxes.disk, work)
 
 
 def _serve(settings: Settings, name: str, line: _Line) -> None:
@@ -113,9 +111,11 @@ def _serve(settings: Settings, name: str, line: _Line) -> None:
         line.say(up=node.address)
         while True:
             is_alive = node.is_alive()
-            line.hear()  # after that, since SIGTERM ends Ray too
+            order = line.hear()  # after that, since SIGTERM ends Ray too
             if not is_alive:
                 raise FaradayError("one of its processes has ended, as happens when memory runs out.")
+            if "roll_call" in order:
+                line.say(here=name)
 
 
 def own_address(name: str, nodes: dict[str, str]) -> str:
@@ -129,4 +129,4 @@ def own_address(name: str, nodes: dict[str, str]) -> str:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

@@ -3,12 +3,15 @@
 import getpass
 import shutil
 import subprocess
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from faraday.errors import FaradayError
 
 _ANSWER_SECONDS = 120
+_PAUSES = (2, 10)  # seconds, before the second try and the third
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,26 @@ def cancel(jobs: Iterable[Queued]) -> None:
 
 def is_running(job: str) -> bool:
     """False once SLURM has begun to end it, for whatever cause."""
-    return "JobState=RUNNING" in _ask("scontrol", "show", "job", job).split()
+    return "JobState=RUNNING" in _insist("scontrol", "show", "job", job).split()
 
 
 def requeue(job: str) -> None:
-    _ask("scontrol", "requeue", job)
+    _insist("scontrol", "requeue", job)
 
 
 def node_addresses(nodes: str) -> dict[str, str]:
     """By name, for a list such as gpu[01-04]."""
-    listing = _ask("sinfo", "--noheader", "--all", "--Node", f"--nodes={nodes}", "--format=%N %o")
+    listing = _insist("sinfo", "--noheader", "--all", "--Node", f"--nodes={nodes}", "--format=%N %o")
     return dict(line.split() for line in listing.splitlines())
+
+
+def _insist(*argv: str) -> str:
+    """For a job's own requests. A busy controller drops some, and nobody is there to ask again."""
+    for pause in _PAUSES:
+        with suppress(FaradayError):
+            return _ask(*argv)
+        time.sleep(pause)
+    return _ask(*argv)
 
 
 def _ask(*argv: str, script: str = "") -> str:

@@ -15,6 +15,7 @@ from faraday.launch.local import run_in_turn
 from faraday.launch.script import batch_script, output_option
 from faraday.launch.standing import job_name, standings
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.retention import pin
 from faraday.records.atomic import write_atomically
 from faraday.records.ledger import Ledger
 from faraday.records.sweep_folder import Job, Point, Stage, Sweep, SweepFolder
@@ -41,6 +42,9 @@ def launch(grid: Grid, progress: Progress) -> None:
         script(grid, "train", [0])
     with contextlib.chdir(grid.cwd):
         check_points(grid.points)
+        for start in {settings.init_from for _, settings in grid.points}:
+            if start and (mark := pin(start)):
+                progress.say(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")
         if is_slurm:
             fetch_inputs([settings for _, settings in grid.points], progress)
     with folder.claimed():
@@ -129,6 +133,7 @@ def _submit(grid: Grid, progress: Progress) -> None:
     def submit(stage: Stage, indexes: list[int], after: int | None = None) -> int:
         for index in indexes:
             grid.folder.failure(stage, index).unlink(missing_ok=True)
+            grid.folder.last_loss(stage, index).unlink(missing_ok=True)
         job = Job(id=slurm.submit(script(grid, stage, indexes, after)), stage=stage)
         sweep = grid.folder.read()
         grid.folder.write(sweep.model_copy(update={"jobs": [*sweep.jobs, job]}))

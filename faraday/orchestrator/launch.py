@@ -39,6 +39,11 @@ _MOST_DEATHS = 3
 
 
 def launch_training(settings: Settings, progress: Progress) -> RunFolder:
+    with in_use(settings.init_from):
+        return _launch_training(settings, progress)
+
+
+def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
     check_training(settings)
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
@@ -61,7 +66,7 @@ def launch_training(settings: Settings, progress: Progress) -> RunFolder:
             _check_plan(settings, placement, model, progress)
             if sampling:
                 asyncio.run(_prepare(settings, progress))
-            with reserved(placement, run.path), in_use(settings.init_from):
+            with reserved(placement, run.path):
                 _train_on(settings, model, cluster, progress)
     return run
 

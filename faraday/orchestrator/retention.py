@@ -32,7 +32,7 @@ def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
     # One from a release that kept them all is the user's to delete.
     if (checkpoint / _PIN).exists() or not read_stamp(checkpoint).get("prunable"):
         return
-    with suppress(BlockingIOError, PermissionError):
+    with suppress(OSError):  # it's being read, or this disk has no locks by which to tell
         with (checkpoint / STAMP).open("r+b") as stamp:
             fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if keep_adapter:
@@ -40,6 +40,15 @@ def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
                 return
             doomed = checkpoint.rename(draft_of(checkpoint))  # so that no reader meets half of it
         shutil.rmtree(doomed, ignore_errors=True)
+
+
+def pin(checkpoint: Path) -> Path | None:
+    """Make its run keep it for good. Returns the file that says so, if one had to be made."""
+    with suppress(OSError):  # it's another user's, or from elsewhere
+        if (checkpoint / STAMP).exists() and read_stamp(checkpoint).get("prunable"):
+            (checkpoint / _PIN).touch(exist_ok=False)
+            return checkpoint / _PIN
+    return None
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Bookmark(BaseModel):
     ending: Ending | None = None
     seconds: float = 0
     jobs: Jobs = Jobs()
+    begun: list[str] = []  # the calls that were made since the last whole turn
     policy: JsonValue = None
     coder_spent: Spending = Spending()
     activity: Activity = Activity()

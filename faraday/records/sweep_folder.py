@@ -51,8 +51,9 @@ class SweepFolder:
     @classmethod
     def around(cls, folder: Path) -> Self | None:
         """The sweep that this run or evaluation is part of."""
-        sweep = cls(folder.parent.parent)
-        return sweep if folder.parent.name in ("runs", "evaluations") and sweep.exists else None
+        sweep, point = cls(folder.parent.parent), Point(name=folder.name.partition("@")[0], values={})
+        is_placed = folder.parent.name in ("runs", "evaluations")
+        return sweep if is_placed and sweep.exists and sweep.settings(point).is_file() else None
 
     @property
     def exists(self) -> bool:
@@ -80,6 +81,10 @@ class SweepFolder:
     def failure(self, stage: Stage, index: int) -> Path:
         """Why its last job stopped. Many clusters keep no account of that."""
         return self.logs / f"{stage}-{index}.failure"
+
+    def last_loss(self, stage: Stage, index: int) -> Path:
+        """The step after which its job last lost a node."""
+        return self.logs / f"{stage}-{index}.lost"
 
     def ledgers(self) -> list[Path]:
         return [*self.path.glob("runs/*/ledger"), *self.path.glob("evaluations/*/ledger")]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,7 +39,7 @@ class Desk:
 
     @property
     def saved(self) -> Path:
-        """It exists while the rollout's snapshot holds all that is here."""
+        """It exists while the rollout's snapshot is up to date, and counts the files that were left out."""
         return self.path / "saved"
 
     def bookmark(self) -> Bookmark | None:
@@ -106,6 +106,15 @@ def waiting_rollouts(disk: Path, run: Path) -> list[RolloutFolder]:
     """Those of this run whose desks are on this disk and not in use."""
     found = [_owner(desk, tag) for desk, tag in idle_folders(disk)]
     return [folder for folder in found if folder and folder.path.is_relative_to(run)]
+
+
+def vacate(disk: Path, run: Path) -> None:
+    """Before leaving a machine that others use: keep only the desks that hold more than their snapshots."""
+    for folder in waiting_rollouts(disk, run):
+        with suppress(FileNotFoundError):
+            if (path := folder.read_desk()) and Desk(path).saved.read_text() == "0":
+                folder.forget_desk()
+    clear_desks(disk)
 
 
 def clear_desks(disk: Path) -> None:

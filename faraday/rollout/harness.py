@@ -29,6 +29,7 @@ async def take_turns(
         outcome, changed, ending, is_lost = Outcome([], 0), [], None, False
         try:
             if reply.calls:
+                journal.begin(reply.calls)
                 outcome = await tools.carry_out(reply.calls)
             elif tools.open_jobs:
                 outcome = await tools.wait_for_a_job()

@@ -2,7 +2,8 @@
 
 import asyncio
 import errno
-import shutil
+import json
+import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -11,14 +12,15 @@ from faraday.clock import Clock
 from faraday.gateway.account import Account
 from faraday.records.activity import Activity, Sighting, Visit
 from faraday.records.bookmark import Bookmark, Jobs
-from faraday.records.episode import Ending, Episode, EpisodeLog, Turn
+from faraday.records.episode import Ending, Episode, EpisodeLog, MalformedCall, ToolCall, Turn
 from faraday.rollout.desk import Desk
 from faraday.rollout.policy import Policy, Resumable
 
-_FULL_DISK_BYTES = 16 << 20
+_FULL_DISK_BYTES, _FULL_DISK_FILES = 16 << 20, 100
 _EVERY_SECONDS = 2
 _MOST_LOST_SANDBOXES = 2  # at the next, it's taken to be the policy's doing
 _MOST_NAMES = 10
+_CALL_CHARS = 300
 _SHUTDOWN_SECONDS = 2
 
 
@@ -45,6 +47,15 @@ class Journal:
         steps = self.account.steps if self.account else []
         return Activity(steps=steps, visits=[*self._earlier_visits, *self.visits], commits=list(self.commits))
 
+    def begin(self, calls: Sequence[ToolCall | MalformedCall]) -> None:
+        """If this turn is cut off, its work stays in the files, and the policy has no memory of it."""
+        for call in calls:
+            if isinstance(call, ToolCall):
+                text = f"{call.name} {json.dumps(call.arguments)}"
+                self.bookmark.begun.append(text[:_CALL_CHARS] + "…" * (len(text) > _CALL_CHARS))
+        del self.bookmark.begun[:-_MOST_NAMES]
+        self._mark(charging=False)
+
     def add(self, *turns: Turn, ending: Ending | None = None) -> None:
         """Make these turns whole: all of them or, after a kill, none. The host's faults are raised first."""
         self.check_host()
@@ -55,7 +66,7 @@ class Journal:
         bookmark = self.bookmark
         bookmark.turns, bookmark.ending = bookmark.turns + len(turns), ending
         bookmark.last = turns[-1] if turns else bookmark.last
-        bookmark.jobs, bookmark.lost_files = self.jobs.model_copy(deep=True), None
+        bookmark.jobs, bookmark.begun, bookmark.lost_files = self.jobs.model_copy(deep=True), [], None
         bookmark.policy = self.policy.memory() if isinstance(self.policy, Resumable) else None
         self._mark(charging=True)
         for turn in turns[-1:]:
@@ -76,7 +87,10 @@ class Journal:
     def check_host(self) -> None:
         if self.account and self.account.fault:
             raise self.account.fault
-        if shutil.disk_usage(self.desk.path).free < _FULL_DISK_BYTES:  # the policy's writes may have failed
+        disk = os.statvfs(self.desk.path)  # When it's full, the policy's writes may have failed.
+        if disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES or disk.f_favail < min(
+            disk.f_files, _FULL_DISK_FILES
+        ):
             raise OSError(errno.ENOSPC, "run.scratch is full", str(self.desk.path.parent))
 
     @asynccontextmanager
@@ -132,10 +146,11 @@ def interruption_notice(bookmark: Bookmark, *, briefly: bool) -> str | None:
         "Your sandbox was interrupted, and has been started again. Running programs and /tmp are gone. "
         "/workspace and the coding agent's conversations are kept, and may hold work that was begun after "
         "the last result you saw.",
+        *(f"You had begun this call, whose result is lost: {call}" for call in bookmark.begun),
         *jobs,
     ]
     if (lost := bookmark.lost_files) is not None:
-        lines.append("This is another machine, so packages that you installed are gone too.")
+        lines.append("It was restored from a copy, so packages that you installed are gone too.")
         if lost:
             more = f", and {len(lost) - _MOST_NAMES} more" if len(lost) > _MOST_NAMES else ""
             lines.append(f"These files could not be brought along: {', '.join(lost[:_MOST_NAMES])}{more}")

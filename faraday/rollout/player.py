@@ -140,7 +140,8 @@ class Player:
             folder.snapshot.unlink(missing_ok=True)
             return EpisodeLog(folder.episode, task.id, prompt, task.split), Bookmark()
         with suppress(ToolError):
-            await sandbox.run("find .git -name '*.lock' -delete", timeout=60)  # a killed git leaves them
+            # A killed git leaves them. With -p, this runs no program that the policy has put on its PATH.
+            await sandbox.run("command -p find .git -name '*.lock' -delete", timeout=60)
             await sandbox.changed_files()
         log = EpisodeLog.reopen(folder.episode, bookmark.turns, bookmark.last)
         if isinstance(policy, Resumable):

@@ -58,10 +58,10 @@ class Snapshot:
                 (desk.logs / Path(name).name).write_bytes(content)
 
 
-async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, limit_mb: int) -> None:
-    """The bookmark is read first, so the files hold at least the work of its turns."""
+async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, limit_mb: int) -> list[str]:
+    """Returns what it left out. The bookmark is read first, so the files hold at least its turns' work."""
     if (bookmark := desk.bookmark()) is None or not bookmark.holds_work:
-        return
+        return []
     workspace = await sandbox.archive(limit=limit_mb << 20, exclude=PAPER)
     conversations = await sandbox.archive(limit=limit_mb << 20, folder=_CONVERSATIONS)
     lost = [*workspace.omitted, *(f"~/.coding_agent/{path}" for path in conversations.omitted)]
@@ -77,6 +77,7 @@ async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, lim
         write_atomically(folder.snapshot, packed.getvalue())
 
     await finish(asyncio.to_thread(write))
+    return lost
 
 
 @asynccontextmanager
@@ -108,8 +109,8 @@ async def save_waiting(sandboxes: Sandboxes, run: Path, limit_mb: int) -> list[s
                     return None
                 with held(path):
                     async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
-                        await take_snapshot(sandbox, desk, folder, limit_mb)
-                    desk.saved.touch()
+                        lost = await take_snapshot(sandbox, desk, folder, limit_mb)
+                    desk.saved.write_text(str(len(lost)))
             except _FAILURES as error:
                 return f"{folder.path}: {error}"
         return None

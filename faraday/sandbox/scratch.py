@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import socket
 import stat
 import tempfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from faraday.sandbox.folders import remove_tree
 
-_TAG = ".tag"  # it says what the folder is for, and is locked by the process that uses it
+_TAG = ".tag"  # it says whose the folder is and what for, and is locked by the process that uses it
 _LONGEST_IDLE_SECONDS = 14 * 24 * 3600
 
 
@@ -26,7 +27,7 @@ def new_tagged(parent: Path, tag: bytes) -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="faraday-", dir=parent)).resolve()
     with (folder / f"{_TAG}.draft").open("wb", buffering=0) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(tag)
+        file.write(_host() + b"\n" + tag)
         Path(file.name).rename(folder / _TAG)
         yield folder
 
@@ -38,8 +39,11 @@ def held(folder: Path) -> Iterator[bytes]:
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
         raise FileNotFoundError(folder)
     with (folder / _TAG).open("r+b") as file:
+        host, _, tag = file.read().partition(b"\n")
+        if host != _host() and not _is_old(folder):  # on a shared disk, its lock may not reach this far
+            raise FileNotFoundError(folder)
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield file.read()
+        yield tag
 
 
 def idle_folders(parent: Path) -> Iterator[tuple[Path, bytes]]:
@@ -56,8 +60,7 @@ def idle_folders(parent: Path) -> Iterator[tuple[Path, bytes]]:
 def clear_abandoned(parent: Path, is_wanted: Callable[[Path, bytes], bool]) -> None:
     for folder, tag in idle_folders(parent):
         with suppress(OSError):
-            is_old = time.time() - folder.stat().st_mtime > _LONGEST_IDLE_SECONDS
-            if is_old or not (tag and is_wanted(folder, tag)):
+            if _is_old(folder) or not (tag and is_wanted(folder, tag)):
                 remove_tagged(folder)
 
 
@@ -73,3 +76,11 @@ def process_scratch(parent: Path | None) -> Iterator[Path]:
 
 def remove_tagged(folder: Path) -> None:
     remove_tree(folder, last=_TAG)
+
+
+def _is_old(folder: Path) -> bool:
+    return time.time() - folder.stat().st_mtime > _LONGEST_IDLE_SECONDS
+
+
+def _host() -> bytes:
+    return socket.gethostname().encode()

@@ -99,6 +99,11 @@ async def test_one_cap_covers_all_its_runs_and_evaluations(sweep, faraday, tmp_p
     assert table[-2].endswith("$8.00") and table[-1].endswith("$4.00")
 
 
+def test_a_file_that_happens_to_be_named_like_a_sweeps_pools_no_caps(tmp_path):
+    (tmp_path / "sweep.json").write_text('{"method": "bayes"}')
+    assert Ledger(tmp_path / "runs/mine/ledger").sweep is None
+
+
 def test_cancel_ends_a_local_sweep_and_its_point(sweep, faraday, tmp_path):
     Path("wait").touch()
     program = f"import sys, faraday.cli, faraday.launch.driver as d; d._FARADAY = ['-c', {TRAINER!r}]"

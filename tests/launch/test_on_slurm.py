@@ -28,7 +28,7 @@ class Held(PracticeCoder):
     def door(self):
         return Door({"/gate": Path(__file__).parent / "gate"}, {"BASH_ENV": "/gate/wait.sh"})
 """
-WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != find* ]] &&
+WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != command* ]] &&
 while [ -e /gate/hold ]; do touch held; sleep 0.2; done"""
 WORDS = """recipe=stage_iv seed=0,1 launcher=slurm launcher.nodes=2 coder=coder.py:Held train.steps=1
 train.tasks_per_step=1 judge.samples=1 eval.rollouts=0"""
@@ -84,9 +84,9 @@ class Story:
             folder: (folder.episode.read_bytes(), folder.snapshot.exists())
             for run in self.runs
             for folder in find_rollouts(run.path)
-            if folder.read_desk()
+            if folder.snapshot.exists() or folder.read_desk()
         }
-        cluster.wipe_disks()
+        self.left += cluster.home.glob("disk-*/*")
         (home / "gate/hold").unlink()
         cluster.ask("scontrol", "update", "PartitionName=usual", "State=UP")
         assert command.watch().process.returncode == 0, self.logs(command)
@@ -127,7 +127,7 @@ def test_episodes_go_on_from_their_snapshots_after_the_warning_and_after_a_force
     assert all("start 2" in story.sweep.log("train", index).read_text() for index in (0, 1))
 
 
-def test_no_process_outlives_a_requeue_and_no_file_the_sweep(story, cluster):
+def test_nothing_is_left_on_the_nodes_by_a_requeue_or_by_the_sweep(story, cluster):
     assert story.left == [] and until(lambda: cluster.processes() == [], 30)
     assert list(cluster.home.glob("disk-*/*")) == []
 
@@ -164,6 +164,18 @@ def test_a_cancelled_job_does_not_requeue_itself(home, cluster):
     Command(home, "sweep", "cancel", "brief").output()
     until(lambda: not cluster.ask("squeue", "--noheader"))
     assert "Requeueing" not in log.read_text() and until(lambda: cluster.processes() == [], 30)
+
+
+def test_a_job_that_loses_a_nodes_ray_requeues_itself_once_for_each_step(home, cluster):
+    words = ["recipe=stage_iv", *TINY, "launcher=slurm", "run.dir=unlucky"]
+    Command(home, "sweep", *words, "--no-wait").output()
+    log = SweepFolder(home / "unlucky").log("train", 0)
+    for start in (1, 2):
+        until(lambda: log.exists() and log.read_text().count("Model: ") == start)  # noqa: B023
+        cluster.processes("raylet")[0].kill()
+    until(lambda: not cluster.ask("squeue", "--noheader"))
+    assert "second lost node since step 0" in Command(home, "sweep", "status", "unlucky").output()
+    assert log.read_text().count("Requeueing") == 1 and until(lambda: cluster.processes() == [], 30)
 
 
 def test_the_doctor_says_from_each_node_what_to_ask_the_administrator(home, cluster, monkeypatch):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from faraday.orchestrator.evaluating.periodic import unevaluated
-from faraday.orchestrator.retention import in_use, prune
+from faraday.orchestrator.retention import in_use, pin, prune
 from faraday.orchestrator.watch import collapse_warning
 from faraday.records.run_folder import RunFolder
 
@@ -50,7 +50,7 @@ def test_adapters_that_are_due_for_evaluation_are_kept_and_pruned_ones_are_not_d
 
 def test_one_that_is_pinned_or_being_read_is_left_whole(train):
     train(2)
-    (train.run.checkpoint(1) / "KEEP").touch()
+    assert pin(train.run.checkpoint(1)).name == "KEEP" and not pin(train.run.checkpoint(1))
     with in_use(train.run.checkpoint(2)):
         assert train(5) == {1: True, 2: True, 4: True, 5: True}
     assert train(6) == {1: True, 5: True, 6: True}

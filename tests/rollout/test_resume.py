@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import os
+import re
 import shutil
+import socket
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -97,6 +100,7 @@ async def test_it_goes_on_from_its_last_whole_turn_with_its_files_and_its_time(r
     assert 1 < first.seconds < second.seconds and episode.resumed == 1
     assert rig.policy.heard[0] == "\n".join(message.content for message in first.results)
     assert first.results[-1].role == "user" and "started again" in first.results[-1].content
+    assert re.findall(r"whose result is lost: shell .*?: .(\w+)", rig.policy.heard[0]) == ["touch"]
     assert list(rig.disk.iterdir()) == [] and not rig.folder.read_desk()
 
 
@@ -124,7 +128,7 @@ async def test_a_snapshot_brings_files_logs_and_the_coders_memory_to_another_mac
     look = "git log --oneline | wc -l; wc -l < logs/output_1.txt; ls paper.pdf ~"
     await rig.play("python coding_agent.py 'With 3 seeds'", look, "cat results.json")
     told, _, seen, results = rig.policy.heard
-    assert "another machine" in told and "brought along: big.bin" in told
+    assert "from a copy" in told and "brought along: big.bin" in told
     assert seen.split() == ["2", "9998", "paper.pdf", "/home/faraday:"]
     assert '"momentum"' in results and not rig.folder.snapshot.exists()
 
@@ -178,9 +182,11 @@ async def test_an_episode_that_had_ended_is_only_frozen(rig, monkeypatch):
     assert (rig.policy.heard, submission.plot, submission.episode.ending) == ([], b"drawn\n", "finished")
 
 
-async def test_a_turn_that_met_a_full_scratch_disk_is_not_kept(rig, monkeypatch):
+@pytest.mark.parametrize(("blocks", "files"), [(0, 10**6), (10**6, 0)], ids=["bytes", "files"])
+async def test_a_turn_that_met_a_full_scratch_disk_is_not_kept(rig, monkeypatch, blocks, files):
     async def fill():
-        patch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(1, 1, 0))
+        disk = os.statvfs_result((4096, 4096, 10**6, blocks, blocks, 10**6, files, files, 0, 255))
+        patch.setattr(os, "statvfs", lambda path: disk)
         return Reply(calls=[shell("echo tainted")])
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"run\.scratch is full"):
@@ -207,6 +213,26 @@ async def test_only_desks_that_a_rollout_can_go_on_from_are_spared(rig):
     rig.folder.tidy()
     desk.clear_desks(rig.disk)
     assert [folder.name for folder in rig.disk.iterdir()] == ["faraday-of-another-kind"]
+
+
+async def test_another_machines_desks_on_a_shared_disk_are_left_alone_until_they_are_old(rig, monkeypatch):
+    await rig.interrupt("true")
+    monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    monkeypatch.setattr(desk, "_boot", lambda: b"another")
+    desk.clear_desks(rig.disk)
+    os.utime(rig.folder.read_desk(), (0, 0))
+    desk.clear_desks(rig.disk)
+    assert list(rig.disk.iterdir()) == []
+
+
+@pytest.mark.parametrize(("work", "stays"), [("touch small", 0), ("head -c 2000000 /dev/zero > big", 1)])
+async def test_a_job_that_leaves_keeps_only_the_desks_that_hold_more_than_their_snapshots(rig, work, stays):
+    await rig.interrupt(work)
+    async with rig.node() as node:
+        await save_waiting(node.sandboxes, node.run.path, 1)
+    desk.vacate(rig.disk, rig.folder.path.parent)
+    assert len(list(rig.disk.iterdir())) == stays
+    assert (await rig.play()).episode.resumed == 1
 
 
 @pytest.mark.agents

@@ -152,17 +152,22 @@ async def test_a_full_sandbox_refuses_another_command_and_spares_its_neighbour(s
 @pytest.mark.parametrize(
     ("limits", "write", "words"),
     [
-        (Limits(disk_mb=1), "head -c 200000 /dev/urandom > ~/data/$i", "1 MB on disk"),
-        (Limits(files=100), "touch ~/data/$i-{1..20}", "100 files"),
+        (Limits(disk_mb=1), "head -c 200000 /dev/urandom > $i", "1 MB on disk"),
+        (Limits(files=100), "touch $i-{1..20}", "100 files"),
     ],
     ids=["bytes", "files"],
 )
 @guest_logic
 async def test_a_writer_past_the_quota_is_killed_and_room_can_be_made(start, limits, write, words):
     sandbox = await start(limits=limits)
-    filling = f"mkdir -m 300 ~/data; for i in $(seq 600); do {write}; sleep 0.1; done"
+    filling = (
+        f"mkdir -p ~/shut/data; cd ~/shut/data; chmod 0 ..; for i in $(seq 600); do {write}; sleep 0.1; done"
+    )
     assert f"over its limit of {words}" in (await sandbox.run(filling, timeout=120)).output
-    assert await output_of(sandbox, "sleep 1; rm -r ~/data; sleep 1; echo cleared") == "cleared"
+    assert (
+        await output_of(sandbox, "sleep 1; chmod 700 ~/shut; rm -r ~/shut; sleep 1; echo cleared")
+        == "cleared"
+    )
 
 
 @guest_logic

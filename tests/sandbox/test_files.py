@@ -157,3 +157,9 @@ async def test_a_data_set_of_small_files_does_not_push_the_code_out_of_the_archi
     await sandbox.write_files(files | {"work/run.py": b"x" * 5000, "writeup.md": b"x" * 40_000})
     omitted = (await sandbox.archive(limit=100_000)).omitted
     assert omitted and all(path.startswith("work/data/") for path in omitted)
+
+
+async def test_a_data_file_is_left_out_of_the_archive_before_a_smaller_repository_is_broken(sandbox):
+    objects = {f".git/objects/{n:02x}/object": b"x" * 2000 for n in range(20)}
+    await sandbox.write_files(objects | {".git/HEAD": b"x", ".git/config": b"x", "data.bin": b"x" * 90_000})
+    assert (await sandbox.archive(limit=120_000)).omitted == ["data.bin"]

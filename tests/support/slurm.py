@@ -81,10 +81,6 @@ class Slurm:
                     found.append(process)
         return found
 
-    def wipe_disks(self):
-        for folder in self.home.glob("disk-*/*"):
-            shutil.rmtree(folder)
-
 
 def until(condition, seconds=300):
     deadline = time.monotonic() + seconds

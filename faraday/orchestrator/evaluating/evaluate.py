@@ -22,7 +22,7 @@ from faraday.records.evaluation import Evaluation
 from faraday.records.run_folder import RunFolder
 
 _IDENTITY = "evaluation.json"
-_WORK = ("desk.json", "workspace.tar.gz", "verdicts.json")
+_WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
 
 
 def evaluate(request: Request, progress: Progress) -> Evaluation:

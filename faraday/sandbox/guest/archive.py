@@ -69,7 +69,8 @@ def pack(workspace: Workspace, limit: int, exclude: list[str], folder: str) -> t
 def _by_claim(members: list[tarfile.TarInfo]) -> list[tarfile.TarInfo]:
     """The write-up, then the rest by size, as if each folder shared its room equally among its entries.
 
-    By size alone, a data set of many small files would push the code out.
+    By size alone, a data set of many small files would push the code out. The repository counts as one file,
+    since a part of it is of little use.
     """
     siblings = Counter(os.path.dirname(member.name) for member in members)
     crowd = {"": siblings[""]}
@@ -77,10 +78,15 @@ def _by_claim(members: list[tarfile.TarInfo]) -> list[tarfile.TarInfo]:
         if member.isdir():
             crowd[member.name] = crowd[os.path.dirname(member.name)] * siblings[member.name]
 
-    def claim(member: tarfile.TarInfo) -> tuple[bool, int]:
-        return member.name != "writeup.md", (member.size + tarfile.BLOCKSIZE) * crowd[
-            os.path.dirname(member.name)
-        ]
+    repository = sum(member.size + tarfile.BLOCKSIZE for member in members if member.name.startswith(".git/"))
+
+    def claim(member: tarfile.TarInfo) -> tuple[bool, int, int]:
+        own = (member.size + tarfile.BLOCKSIZE) * crowd[os.path.dirname(member.name)]
+        return (
+            member.name != "writeup.md",
+            repository * crowd[""] if member.name.startswith(".git/") else own,
+            own,
+        )
 
     return sorted(members, key=claim)
 

@@ -4,7 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from .commands import Supervisor
 
@@ -46,14 +46,17 @@ def _count(folders: list[str]) -> tuple[int, int]:
 
 def _statuses(tops: list[str]) -> Iterator[os.stat_result]:
     folders = list(tops)
-    while folders:
-        folder = folders.pop()
-        with suppress(OSError):
-            if (mode := os.lstat(folder).st_mode) & 0o700 == 0o300:  # It could be filled, and not listed.
-                os.chmod(folder, stat.S_IMODE(mode) | 0o400)
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    with suppress(OSError):
-                        yield entry.stat(follow_symlinks=False)
-                        if entry.is_dir(follow_symlinks=False):
-                            folders.append(entry.path)
+    with suppress(OSError), ExitStack() as opened:
+        while folders:
+            folder = folders.pop()
+            with suppress(OSError):
+                # A folder that can't be listed can still be filled.
+                if (mode := stat.S_IMODE(os.lstat(folder).st_mode)) & 0o500 != 0o500:
+                    os.chmod(folder, mode | 0o500)
+                    opened.callback(os.chmod, folder, mode)
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        with suppress(OSError):
+                            yield entry.stat(follow_symlinks=False)
+                            if entry.is_dir(follow_symlinks=False):
+                                folders.append(entry.path)
