@@ -54,7 +54,7 @@ async def _sandbox_and_agents(settings: Settings) -> list[Finding]:
 
 
 def _with_question(finding: Finding) -> Finding:
-    question = _QUESTIONS.get("API" if "doesn't answer" in finding.text else finding.subject)
+    question = _QUESTIONS.get("API" if "HTTPS_PROXY" in finding.text else finding.subject)
     if finding.ok or not question:
         return finding
     return replace(finding, text=f"{finding.text} Ask the administrator {question}.")

@@ -16,7 +16,7 @@ from faraday.records.episode import count_turns
 from faraday.records.rollout import RolloutFolder
 from faraday.sandbox import SandboxError
 from faraday.sandbox.closing import finish
-from faraday.sandbox.scratch import clear_abandoned, held, idle_folders, new_tagged, remove_tagged
+from faraday.sandbox.scratch import clear_abandoned, held, new_tagged, remove_tagged, tagged_folders
 
 _RELEASE_SECONDS = 30  # for a killed run's worker to notice, and end
 
@@ -81,18 +81,23 @@ async def open_desk(disk: Path, folder: RolloutFolder, *, lasting: bool) -> Asyn
 async def _earlier_desk(folder: RolloutFolder, stack: AsyncExitStack) -> Desk | None:
     if (path := folder.read_desk()) is None:
         return None
+    try:
+        tag = await take_hold(path, stack)
+    except OSError:
+        return None
+    return Desk(path) if tag == _tag(folder) and can_go_on(Desk(path).bookmark(), folder) else None
+
+
+async def take_hold(path: Path, stack: AsyncExitStack) -> bytes:
+    """Returns its tag. A dying worker may still hold it, and any other job on the node does for a moment."""
     deadline = time.monotonic() + _RELEASE_SECONDS
     while True:
         try:
-            tag = stack.enter_context(held(path))
+            return stack.enter_context(held(path))
         except BlockingIOError:
             if time.monotonic() > deadline:
                 raise SandboxError(f"Another process still holds the workspace in {path}.") from None
             await asyncio.sleep(0.1)
-        except OSError:
-            return None
-        else:
-            return Desk(path) if tag == _tag(folder) and can_go_on(Desk(path).bookmark(), folder) else None
 
 
 def can_go_on(bookmark: Bookmark | None, folder: RolloutFolder) -> bool:
@@ -103,8 +108,8 @@ def can_go_on(bookmark: Bookmark | None, folder: RolloutFolder) -> bool:
 
 
 def waiting_rollouts(disk: Path, run: Path) -> list[RolloutFolder]:
-    """Those of this run whose desks are on this disk and not in use."""
-    found = [_owner(desk, tag) for desk, tag in idle_folders(disk)]
+    """Those of this run whose desks are on this disk."""
+    found = [_owner(desk, tag) for desk, tag in tagged_folders(disk)]
     return [folder for folder in found if folder and folder.path.is_relative_to(run)]
 
 

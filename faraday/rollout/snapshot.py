@@ -4,7 +4,7 @@ import asyncio
 import io
 import zipfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,10 @@ from faraday.gateway.sandboxes import Sandboxes
 from faraday.records.atomic import write_atomically
 from faraday.records.bookmark import Bookmark
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout.desk import Desk, can_go_on, waiting_rollouts
+from faraday.rollout.desk import Desk, can_go_on, take_hold, waiting_rollouts
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
 from faraday.sandbox.interior import HOME
-from faraday.sandbox.scratch import held
 
 PAPER = ("paper.pdf", "paper.txt")
 
@@ -103,16 +102,16 @@ async def save_waiting(sandboxes: Sandboxes, run: Path, limit_mb: int) -> list[s
     room = asyncio.Semaphore(_RESCUES_AT_ONCE)
 
     async def save(folder: RolloutFolder) -> str | None:
-        async with room:
-            try:
-                if (path := folder.read_desk()) is None or (desk := Desk(path)).saved.exists():
-                    return None
-                with held(path):
-                    async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
-                        lost = await take_snapshot(sandbox, desk, folder, limit_mb)
-                    desk.saved.write_text(str(len(lost)))
-            except _FAILURES as error:
-                return f"{folder.path}: {error}"
+        try:
+            if (path := folder.read_desk()) is None or (desk := Desk(path)).saved.exists():
+                return None
+            async with AsyncExitStack() as stack:
+                await take_hold(path, stack)
+                async with room, sandboxes.open(desk.workspace, home=desk.home) as sandbox:
+                    lost = await take_snapshot(sandbox, desk, folder, limit_mb)
+                desk.saved.write_text(str(len(lost)))
+        except _FAILURES as error:
+            return f"{folder.path}: {error}"
         return None
 
     waiting = waiting_rollouts(sandboxes.disk, run)

@@ -7,7 +7,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faraday.sandbox.folders import remove_tree
@@ -35,31 +35,24 @@ def new_tagged(parent: Path, tag: bytes) -> Iterator[Path]:
 @contextmanager
 def held(folder: Path) -> Iterator[bytes]:
     """Its tag. Raises BlockingIOError if another holds it, and FileNotFoundError unless it's ours."""
-    status = folder.lstat()
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-        raise FileNotFoundError(folder)
+    tag = _read_tag(folder)
     with (folder / _TAG).open("r+b") as file:
-        host, _, tag = file.read().partition(b"\n")
-        if host != _host() and not _is_old(folder):  # on a shared disk, its lock may not reach this far
-            raise FileNotFoundError(folder)
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield tag
 
 
-def idle_folders(parent: Path) -> Iterator[tuple[Path, bytes]]:
-    """This user's tagged folders that no process holds. Each is held until the next is asked for."""
+def tagged_folders(parent: Path) -> list[tuple[Path, bytes]]:
+    """This user's, whether or not they are held."""
+    found = []
     for folder in sorted(parent.glob("faraday-*")):
-        with ExitStack() as stack:
-            try:
-                tag = stack.enter_context(held(folder))
-            except OSError:
-                continue
-            yield folder.resolve(), tag
+        with suppress(OSError):
+            found.append((folder.resolve(), _read_tag(folder)))
+    return found
 
 
 def clear_abandoned(parent: Path, is_wanted: Callable[[Path, bytes], bool]) -> None:
-    for folder, tag in idle_folders(parent):
-        with suppress(OSError):
+    for folder, _ in tagged_folders(parent):
+        with suppress(OSError), held(folder) as tag:
             if _is_old(folder) or not (tag and is_wanted(folder, tag)):
                 remove_tagged(folder)
 
@@ -76,6 +69,16 @@ def process_scratch(parent: Path | None) -> Iterator[Path]:
 
 def remove_tagged(folder: Path) -> None:
     remove_tree(folder, last=_TAG)
+
+
+def _read_tag(folder: Path) -> bytes:
+    status = folder.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+        raise FileNotFoundError(folder)
+    host, _, tag = (folder / _TAG).read_bytes().partition(b"\n")
+    if host != _host() and not _is_old(folder):  # on a shared disk, its lock may not reach this far
+        raise FileNotFoundError(folder)
+    return tag
 
 
 def _is_old(folder: Path) -> bool:

@@ -19,6 +19,7 @@ from faraday.records.rollout import RolloutFolder
 from faraday.rollout import desk, player
 from faraday.rollout.snapshot import save_waiting
 from faraday.sandbox import scratch_folder
+from faraday.sandbox.scratch import held
 from tests.support.bench import ScriptedPolicy, call, shell
 from tests.support.model_server import Fail, Run, Say
 
@@ -131,6 +132,16 @@ async def test_a_snapshot_brings_files_logs_and_the_coders_memory_to_another_mac
     assert "from a copy" in told and "brought along: big.bin" in told
     assert seen.split() == ["2", "9998", "paper.pdf", "/home/faraday:"]
     assert '"momentum"' in results and not rig.folder.snapshot.exists()
+
+
+async def test_a_workspace_that_another_process_holds_for_a_moment_is_still_saved(rig):
+    await rig.interrupt("touch work")
+    async with rig.node() as node:
+        with held(rig.folder.read_desk()):
+            saving = asyncio.create_task(save_waiting(node.sandboxes, node.run.path, 1))
+            await asyncio.sleep(0.3)
+            assert not saving.done()
+        assert await saving == [] and rig.folder.snapshot.exists()
 
 
 async def test_after_losing_its_machine_it_goes_back_to_its_last_snapshot(rig, monkeypatch):
