@@ -13,6 +13,8 @@ _COMMANDS = {
     "evaluate": "score a checkpoint or another agent on held-out tasks",
     "sweep": "train a grid of runs, on SLURM or here, and compare them",
     "compare": "audit candidates against a baseline, and select one",
+    "view": "open a local page on a run, sweep or evaluation",
+    "export": "write a run's rollouts as a dataset, or merge its adapter into a model",
     "rewrite-prompt": "have a model improve the prompt, as a control for training",
     "stages": "train stages I to V in order",
     "warm-start": "teach a model the tool format from recorded episodes",

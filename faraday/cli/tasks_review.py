@@ -3,11 +3,8 @@
 import argparse
 import asyncio
 import shlex
-import signal
-import socket
 from collections import Counter
 from pathlib import Path
-from urllib.parse import urlsplit
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -19,8 +16,10 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def _review(arguments: argparse.Namespace) -> None:
+    from faraday.local_site import serve_until_stopped
     from faraday.tasks.hub import fetch_named_set
     from faraday.tasks.review.revision import folder_to_review, missing_from_copy
+    from faraday.tasks.review.server import serving
     from faraday.tasks.review.view import View
 
     source = fetch_named_set(arguments.set)
@@ -38,7 +37,8 @@ def _review(arguments: argparse.Namespace) -> None:
             "Rejecting or mending changes that hash, and a run begun on this set won't resume after that.\n"
             "To keep the set as it is, stop now and review a copy with --out NEW."
         )
-    asyncio.run(_serve_until_stopped(root, arguments.port))
+    warning = "Whoever has the address can change the set. Decisions are saved at once."
+    asyncio.run(serve_until_stopped(serving(root, arguments.port), warning))
 
     counts, after = Counter(task["status"] for task in view.listing()), view.content_hash()
     print(f"\n{counts['accepted']} accepted, {counts['rejected']} rejected, {counts['pending']} to review.")
@@ -46,24 +46,6 @@ def _review(arguments: argparse.Namespace) -> None:
     if after and (arguments.out or after != before):
         print("To go on from a stage IV run with this revision:")
         print(f"  faraday train recipe=stage_v {shlex.quote(f'tasks.path={root}')} init_from=CHECKPOINT")
-
-
-async def _serve_until_stopped(root: Path, port: int) -> None:
-    from faraday.tasks.review.server import serving
-
-    stopped = asyncio.Event()
-    # A decision under way is finished first, also when the terminal goes away.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with serving(root, port) as address:
-        bound = urlsplit(address).port
-        print(f"\n  {address}\n")
-        print(f"From another machine, first: ssh -N -L {bound}:127.0.0.1:{bound} {socket.gethostname()}")
-        print(
-            "Whoever has the address can change the set. Decisions are saved at once. Ctrl-C stops.",
-            flush=True,
-        )
-        await stopped.wait()
 
 
 def _short(content_hash: str | None) -> str:

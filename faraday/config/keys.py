@@ -29,6 +29,7 @@ _LOGISTICS = (
     "launcher.",
     "sweep.",
     "alarm.",
+    "wandb.",
     "sandbox.disk_mb",
     "sandbox.files",
     "sandbox.per_gpu",

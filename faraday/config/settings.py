@@ -225,11 +225,25 @@ class ClusterSettings(Section):
         return self.address or os.environ.get(JOB_CLUSTER)
 
 
+def _wandb_name(name: str) -> str:
+    if len(name) > 128 or set(name) & set("/\\#?%:"):
+        raise ValueError("W&B takes 128 characters at most, and none of / \\ # ? % :")
+    return name
+
+
 class AlarmSettings(Section):
     divergence: float = Field(10.0, gt=1)
     entropy: float = Field(2.0, gt=1)
     steps: PositiveInt = 3
     stop: bool = False
+
+
+class WandbSettings(Section):
+    project: Annotated[Text, AfterValidator(_wandb_name)] | None = None
+    entity: Annotated[Text, AfterValidator(_wandb_name)] | None = None
+    group: Text | None = None
+    mode: Literal["online", "offline"] = "online"
+    every: NonNegativeInt = 10
 
 
 class EvalSettings(Section):
@@ -274,6 +288,7 @@ class Settings(Section):
     launcher: LauncherSettings = LauncherSettings()
     sweep: SweepSettings = SweepSettings()
     alarm: AlarmSettings = AlarmSettings()
+    wandb: WandbSettings = WandbSettings()
     eval: EvalSettings = EvalSettings()
     warm_start: WarmStartSettings = WarmStartSettings()
 

@@ -1,6 +1,5 @@
 """A rollout as a judge reads it. All that the rollout wrote is quoted, and none of it can be run."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 
 from faraday.errors import FaradayError
@@ -112,10 +111,7 @@ def describe_call(call: ToolCall | MalformedCall) -> str:
 
 def _turns(submission: Submission) -> list[str]:
     turns = submission.episode.turns
-    ends = [turn.seconds for turn in turns]
-    steps: list[list[AgentStep]] = [[] for _ in turns]
-    for step in submission.activity.steps if turns else []:
-        steps[min(bisect_left(ends, step.seconds), len(turns) - 1)].append(step)
+    steps = submission.activity.steps_by_turn([turn.seconds for turn in turns])
     return [_turn(k, turn, steps[k - 1]) for k, turn in enumerate(turns, 1)]
 
 

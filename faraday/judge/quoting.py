@@ -27,13 +27,13 @@ def one_line(text: str, chars: int = 200) -> str:
     return line if len(line) <= chars else f"{line[:chars]}…"
 
 
-def clean_image(data: bytes | None) -> bytes | None:
+def clean_image(data: bytes | None, side: int = _SIDE) -> bytes | None:
     """The picture alone, as a PNG that any provider accepts, or None if there is no picture."""
     try:
         with Image.open(io.BytesIO(data or b""), formats=["PNG", "JPEG"]) as image:
             if image.width * image.height > _MAX_PIXELS:
                 return None
-            image.thumbnail((_SIDE, _SIDE))
+            image.thumbnail((side, side))
             drawn = image.convert("RGBA")
     except Exception:  # a decoder may raise anything at a damaged file
         return None

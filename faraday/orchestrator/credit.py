@@ -1,12 +1,14 @@
 """From judged groups to an advantage for every token that the policy wrote."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from faraday.algorithm import leave_one_out, turn_credit
 from faraday.config.settings import MIN_GROUP, AdvantageSettings
 from faraday.records.episode import TurnTokens
-from faraday.records.rollout import Group, Rollout
+from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics
+from faraday.records.verdict import Verdict
 from faraday.trainer.spec import ScoredSequence
 
 
@@ -14,13 +16,12 @@ def assign_credit(groups: list[Group], rule: AdvantageSettings) -> tuple[list[Sc
     usable = [group for group in groups if len(group.rewards) >= MIN_GROUP]
     sequences, advantages, capped = [], [], []
     for group in usable:
-        rewards = [rollout.reward for rollout in group.rollouts]
-        leads = leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
+        leads = group_advantages([rollout.reward for rollout in group.rollouts], rule)
         for rollout, advantage in zip(group.rollouts, leads, strict=True):
             if advantage is None:
                 continue
             turns = rollout.turn_tokens
-            credit = _credit(rollout, turns, rule)
+            credit = turn_shares(rollout.verdicts, [len(turn.ids) for turn in turns], rule)
             sequences.append(_sequence(turns, [advantage * min(share, rule.max_credit) for share in credit]))
             advantages.append(advantage)
             capped += [share > rule.max_credit for share in credit]
@@ -33,12 +34,18 @@ def assign_credit(groups: list[Group], rule: AdvantageSettings) -> tuple[list[Sc
     }
 
 
-def _credit(rollout: Rollout, turns: list[TurnTokens], rule: AdvantageSettings) -> list[float]:
+def group_advantages(rewards: Sequence[float | None], rule: AdvantageSettings) -> list[float | None]:
+    """None for a rollout that is not trained on."""
+    if sum(reward is not None for reward in rewards) < MIN_GROUP:
+        return [None] * len(rewards)
+    return leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
+
+
+def turn_shares(verdicts: list[Verdict], token_counts: list[int], rule: AdvantageSettings) -> list[float]:
+    """Each turn's credit, before `rule.max_credit` caps it."""
     if rule.credit == "uniform":
-        return [1.0] * len(turns)
-    return turn_credit(
-        [verdict.turn_weights for verdict in rollout.verdicts], [len(turn.ids) for turn in turns]
-    )
+        return [1.0] * len(token_counts)
+    return turn_credit([verdict.turn_weights for verdict in verdicts], token_counts)
 
 
 def _sequence(turns: list[TurnTokens], turn_advantages: list[float]) -> ScoredSequence:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.records.dataset import dataset_file, read_rows
 from faraday.records.episode import Ending, Episode
 from faraday.records.rollout import find_rollouts
 from faraday.rollout.chat_format import ChatFormat
@@ -22,15 +23,21 @@ def warm_start_episodes(settings: Settings) -> list[Episode]:
 def recorded_episodes(
     folder: Path, min_reward: float | None, held_out: Collection[str] = ()
 ) -> list[Episode]:
-    """Every finished episode below this folder, but for tasks that were held out then or are now."""
-    rollouts = [found.read() for found in find_rollouts(folder)]
-    if min_reward is not None:
-        rollouts = [r for r in rollouts if r.reward is not None and r.reward >= min_reward]
-    finished = [rollout.episode for rollout in rollouts if rollout.episode]
+    """Every finished episode of this folder or dataset, but for tasks that were held out then or are now."""
+    if file := dataset_file(folder):
+        scored = list(read_rows(file))
+    else:
+        rollouts = (found.read() for found in find_rollouts(folder))
+        scored = [(rollout.episode, rollout.reward) for rollout in rollouts if rollout.episode]
+    finished = [
+        e for e, reward in scored if min_reward is None or (reward is not None and reward >= min_reward)
+    ]
     if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
         return episodes
     wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
-    raise FaradayError(f"{folder} holds no finished training episode (episode.jsonl){wanted}.")
+    raise FaradayError(
+        f"{folder} holds no finished training episode{'' if file else ' (episode.jsonl)'}{wanted}."
+    )
 
 
 def examples(episodes: Iterable[Episode], chat: ChatFormat, context_tokens: int) -> list[TokenSequence]:

@@ -10,6 +10,7 @@ from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
+from faraday.orchestrator.mirroring import mirrored
 from faraday.orchestrator.models import fetch_model, model_config
 from faraday.orchestrator.plan import layout_problems
 from faraday.orchestrator.plan.figures import assume
@@ -61,7 +62,7 @@ def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
         for doubt in held_out_doubts(run, settings):
             progress.say(f"Warning about the held-out score. {doubt}")
         shared = [run.config, model, settings.tasks.folder, *users_files(settings)]
-        with connect(settings, shared) as cluster:
+        with mirrored(settings, run, progress), connect(settings, shared) as cluster:
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model, progress)
             if sampling:

@@ -15,6 +15,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import warm_start_episodes
 from faraday.records.atomic import write_atomically
+from faraday.records.dataset import dataset_file
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.tasks.build.likeness import same_text, sketch
@@ -129,9 +130,14 @@ def warm_start_lessons(settings: Settings) -> Lessons:
         played = {episode.task_id for episode in warm_start_episodes(settings)}
     except FaradayError:
         return before + Lessons(gaps=[f"the warm start's episodes are no longer in {source}"])
-    # An episode names only its task. The run that played it knows the paper.
+    return before + lessons_of_episodes(played, source, settings)
+
+
+def lessons_of_episodes(played: set[str], source: Path, settings: Settings) -> Lessons:
+    """An episode names only its task. The run that played it, or its dataset, knows the paper."""
     configs = [*(folder / "config.yaml" for folder in source.parents), *source.rglob("config.yaml")]
-    known: list[Paper] = []
+    exported = _stored(file.parent) if (file := dataset_file(source)) else None
+    known = [paper for paper in exported.adapter.papers if paper.id] if exported else []
     for config in filter(Path.is_file, configs):
         with suppress(FaradayError):  # it may be anyone's
             stored = _stored(config.parent)
@@ -139,7 +145,7 @@ def warm_start_lessons(settings: Settings) -> Lessons:
             known += stored.adapter.papers if stored else _papers(tasks)
     found = Lessons(papers=[paper for paper in known if played.intersection(paper.tasks)])
     rest = played.difference(*(paper.tasks for paper in found.papers))
-    return before + found + _by_task_id(rest, _tasks_left(settings))
+    return found + _by_task_id(rest, _tasks_left(settings))
 
 
 def run_of(checkpoint: Path) -> RunFolder | None:

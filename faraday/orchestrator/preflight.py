@@ -181,7 +181,7 @@ def _check_experiments(settings: Settings, tasks: list[Task], roles: Collection[
     if not practising and not ("judge" in roles and settings.judge.name == "evidence"):
         return
     bare = [task.id for task in tasks if not task.experiment.is_file()]
-    if bare and not _is_practice(settings):
+    if bare and not is_practice(settings):
         raise FaradayError(
             "Unless they work together, the practice coder and the evidence judge need an experiment.py in "
             f"every task, and {len(bare)} have none, such as {bare[0]}. Choose a real coder and judge, or "
@@ -194,7 +194,7 @@ def _check_experiments(settings: Settings, tasks: list[Task], roles: Collection[
 def rehearsal_notes(settings: Settings, tasks: list[Task]) -> list[str]:
     """What must be said beside any score of these tasks."""
     bare = sum(not task.experiment.is_file() for task in tasks)
-    if not (bare and _is_practice(settings)):
+    if not (bare and is_practice(settings)):
         return []
     return [
         f"This is a rehearsal: {bare} of {len(tasks)} tasks have no practice experiment, so the practice "
@@ -203,7 +203,7 @@ def rehearsal_notes(settings: Settings, tasks: list[Task]) -> list[str]:
     ]
 
 
-def _is_practice(settings: Settings) -> bool:
+def is_practice(settings: Settings) -> bool:
     return (settings.coder.name, settings.judge.name) == ("practice", "evidence")
 
 
@@ -219,8 +219,8 @@ def file_problems(settings: Settings) -> Iterator[str]:
             source.checkpoint(len(source.metrics())) if source.metrics() else "RUN/checkpoints/step_000012"
         )
         yield f"init_from={settings.init_from} is not a checkpoint, such as {example}."
-    if settings.warm_start.episodes and not run.begun and not settings.warm_start.episodes.is_dir():
-        yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder."
+    if settings.warm_start.episodes and not run.begun and not settings.warm_start.episodes.exists():
+        yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder or a file."
 
 
 def scratch_problems(settings: Settings) -> Iterator[str]:

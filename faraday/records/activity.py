@@ -1,5 +1,6 @@
 """What the host saw of a sandbox. It wrote this itself, so the policy could not edit it afterwards."""
 
+from bisect import bisect_left
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -36,3 +37,10 @@ class Activity(BaseModel):
     steps: list[AgentStep] = []
     visits: list[Visit] = []
     commits: list[Sighting] | None = None  # None in a rollout from before they were watched
+
+    def steps_by_turn(self, ends: list[float]) -> list[list[AgentStep]]:
+        """What the coder did during each turn, given when the turns were over."""
+        steps: list[list[AgentStep]] = [[] for _ in ends]
+        for step in self.steps if ends else []:
+            steps[min(bisect_left(ends, step.seconds), len(ends) - 1)].append(step)
+        return steps

@@ -149,6 +149,14 @@ def count_turns(path: Path) -> int | None:
     return sum(isinstance(line, Turn) for line in lines) if lines else None
 
 
+def read_so_far(path: Path) -> tuple[list[Message], list[Turn], End | None]:
+    """The prompt, whole turns and end of an episode that may be under way. Notices stay on their turns."""
+    lines = _whole_lines(path)
+    prompt = next((line.prompt for line in lines if isinstance(line, Start)), [])
+    end = next((line for line in lines if isinstance(line, End)), None)
+    return prompt, [line for line in lines if isinstance(line, Turn)], end
+
+
 def _whole_lines(path: Path) -> list[Start | Turn | End]:
     lines = []
     with suppress(FileNotFoundError, ValidationError):

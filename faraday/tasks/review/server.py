@@ -1,8 +1,6 @@
-"""Serves the review page on loopback, to whoever has its address and to no other user of the machine."""
+"""What the review page can ask of its server."""
 
 import asyncio
-import re
-import secrets
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -10,10 +8,10 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from faraday.errors import FaradayError
+from faraday.local_site import local_site, shipped_file
 from faraday.tasks.box import Box
 from faraday.tasks.review import decisions
 from faraday.tasks.review.entries import Entry, read_entries
@@ -23,18 +21,6 @@ MAX_TEXT = 20_000  # characters of a caption or a reason
 
 _T = TypeVar("_T")
 _PAGE = Path(__file__).with_name("page")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")  # any port, since a tunnel's end has its own
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob: data:; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-    ),
-    "Cache-Control": "no-store",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 
 
 class _Decision(BaseModel):
@@ -49,59 +35,22 @@ class _Decision(BaseModel):
 
 @asynccontextmanager
 async def serving(root: Path, port: int = 0) -> AsyncIterator[str]:
-    """Yield the page's address. Its path is the secret: a cookie would go to every port of localhost."""
-    token = secrets.token_urlsafe(24)
+    """Yield the page's address."""
     with ThreadPoolExecutor(1) as worker:  # PDFium allows one thread
         site = _Site(View(root), worker)
-        app = web.Application(middlewares=[_guard(token)])
-        app.on_response_prepare.append(_add_headers)
-        app.router.add_get(f"/{token}/tasks", site.listing)
-        app.router.add_get(f"/{token}/hash", site.content_hash)
-        app.router.add_post(f"/{token}/tasks/{{id}}", site.decide)
-        app.router.add_get(f"/{token}/tasks/{{id}}/{{picture:gold|redacted|original}}.png", site.picture)
-        app.router.add_get(f"/{token}/{{file:([a-z]+\\.(js|css))?}}", _page_file)
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        try:
-            try:
-                await web.TCPSite(runner, "127.0.0.1", port).start()
-            except (OSError, OverflowError) as error:
-                raise FaradayError(f"Can't listen on port {port} ({error}). Give another --port.") from None
-            yield f"http://127.0.0.1:{runner.addresses[0][1]}/{token}/"
-        finally:
-            await runner.cleanup()
-
-
-def _guard(token: str) -> Middleware:
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        host = request.headers.get("Host", "")
-        origin = request.headers.get("Origin", f"http://{host}" if request.method == "GET" else None)
-        if not _HOST.fullmatch(host) or origin != f"http://{host}":
-            raise web.HTTPForbidden(text="This page answers only to itself, at localhost or 127.0.0.1.")
-        given, slash, _ = request.raw_path[1:].partition("/")
-        if not secrets.compare_digest(given.encode(errors="replace"), token.encode()):
-            raise web.HTTPForbidden(text="Open the whole address that `faraday tasks review` last printed.")
-        if not slash:
-            raise web.HTTPFound(f"/{token}/")
-        try:
-            return await handler(request)
-        except FaradayError as error:
-            return web.Response(
-                status=409, body=str(error).encode(errors="replace"), content_type="text/plain"
-            )
-
-    return guard
-
-
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+        routes = [
+            web.get("/tasks", site.listing),
+            web.get("/hash", site.content_hash),
+            web.post("/tasks/{id}", site.decide),
+            web.get("/tasks/{id}/{picture:gold|redacted|original}.png", site.picture),
+            web.get(r"/{file:([a-z]+\.(js|css))?}", _page_file),
+        ]
+        async with local_site(routes, port, "tasks review") as address:
+            yield address
 
 
 async def _page_file(request: web.Request) -> web.Response:
-    if not (file := _PAGE / (request.match_info["file"] or "index.html")).is_file():
-        raise web.HTTPNotFound
-    return web.Response(body=file.read_bytes(), content_type=_TYPES[file.suffix], charset="utf-8")
+    return shipped_file(_PAGE / (request.match_info["file"] or "index.html"))
 
 
 class _Site:

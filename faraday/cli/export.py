@@ -1,0 +1,106 @@
+"""`faraday export`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from faraday.config.settings import WandbSettings
+from faraday.errors import FaradayError
+from faraday.viewer.sources import SPLITS, one_run
+
+_MUCH_ROUNDING = 0.1
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="faraday export", description="Write a run's judged rollouts as a dataset, or its model."
+    )
+    parser.add_argument(
+        "run", type=Path, metavar="RUN", help="a run, an evaluation, or with --model a checkpoint"
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder. Default: in ./exports")
+    parser.add_argument("--split", type=str.lower, choices=SPLITS, action="append", help="default: all")
+    parser.add_argument("--min-reward", type=float, metavar="R", help="leave out rollouts that scored less")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--model", action="store_true", help="merge the adapter into a standalone model")
+    instead.add_argument(
+        "--wandb", nargs="?", const="", metavar="[ENTITY/]PROJECT", help="send W&B what it lacks of the run"
+    )
+    parser.add_argument("--base", type=Path, metavar="DIR", help="the adapter's base model, if it has moved")
+    parser.add_argument("--fp32", action="store_true", help="keep the merged weights unrounded")
+    args = parser.parse_args(argv)
+    is_dataset = not args.model and args.wandb is None
+    if not is_dataset and (args.split or args.min_reward is not None):
+        parser.error("--split and --min-reward choose a dataset's rollouts")
+    if not args.model and (args.base or args.fp32):
+        parser.error("--base and --fp32 go with --model")
+    if args.wandb is not None and args.out:
+        parser.error("--wandb takes no --out")
+    if args.min_reward is not None and not 0 <= args.min_reward <= 1:
+        parser.error("--min-reward is from 0 to 1")
+    (_dataset if is_dataset else _model if args.model else _wandb)(args)
+
+
+def _dataset(args: argparse.Namespace) -> None:
+    from faraday.export.dataset import export_dataset
+
+    source = one_run(args.run)
+    out = _new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
+    tally = export_dataset(source, out, list(dict.fromkeys(args.split or SPLITS)), args.min_reward)
+    print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in tally.written.items())}")
+    if tally.unjudged or tally.below:
+        print(f"Left out: {tally.unjudged:,} with no verdict, {tally.below:,} under --min-reward")
+    print(f"Load them with: datasets.load_dataset({str(out)!r})")
+    if tally.written["train"]:
+        print(f"Learn from them with: faraday warm-start {shlex.quote(f'warm_start.episodes={out}')} …")
+
+
+def _model(args: argparse.Namespace) -> None:
+    from faraday.export.model import export_model
+    from faraday.orchestrator.evaluating.agents import Origin
+
+    origin = Origin.at(args.run.expanduser())
+    if origin.checkpoint is None:
+        raise FaradayError(f"{args.run} has no checkpoint yet.")
+    name = f"{origin.run.path.name}-{origin.checkpoint.name}" if origin.run else origin.checkpoint.name
+    out = _new_folder(args.out or Path("exports", name))
+    rounding = export_model(origin, out, args.base and args.base.expanduser(), in_fp32=args.fp32)
+    print(f"Merged {origin.checkpoint}\nModel: {out}")
+    if rounding:
+        print(f"Rounding to the base model's precision made an error of {rounding:.1%} of the update.")
+    if rounding > _MUCH_ROUNDING:
+        print("It may behave unlike the checkpoint. Evaluate it, or export it with --fp32.")
+
+
+def _wandb(args: argparse.Namespace) -> None:
+    from faraday.export.wandb_run import wandb_copy
+
+    source = one_run(args.run)
+    if source.is_evaluation:
+        raise FaradayError(f"{args.run} is an evaluation, and --wandb takes a training run.")
+    settings, (entity, _, project) = source.settings, args.wandb.rpartition("/")
+    if not (project or settings.wandb.project):
+        raise FaradayError("The run has no wandb.project. Give one: --wandb PROJECT.")
+    given = {"mode": "online", "entity": entity, "project": project}
+    try:
+        wanted = WandbSettings(**settings.wandb.model_dump() | {k: v for k, v in given.items() if v})
+    except ValidationError as error:
+        raise FaradayError(f"--wandb {args.wandb}: {error.errors()[0]['msg']}.") from None
+    try:
+        with wandb_copy(source, settings.model_copy(update={"wandb": wanted}), print) as copy:
+            copy.catch_up()
+    except Exception as error:  # the SDK's have no one base
+        raise FaradayError(f"W&B failed: {error}") from None
+
+
+def _new_folder(given: Path) -> Path:
+    out = given.expanduser().resolve()
+    try:
+        if out.exists() and (out.is_file() or any(out.iterdir())):
+            raise FaradayError(f"{given} already exists. Give --out a new folder.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FaradayError(f"--out {given} can't be used: {error.strerror}.") from None
+    return out

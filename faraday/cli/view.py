@@ -1,0 +1,36 @@
+"""`faraday view`."""
+
+import argparse
+import asyncio
+import os
+from pathlib import Path
+
+from faraday.errors import FaradayError
+from faraday.local_site import serve_until_stopped
+from faraday.tasks.hub import fetch_named_set
+from faraday.viewer.server import serving
+from faraday.viewer.site import Site
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="faraday view",
+        description="Open a local page on live or finished runs. It changes nothing in them.",
+    )
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="RUN", help="a run, sweep or evaluation, or a folder of them"
+    )
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any that is free")
+    parser.add_argument("--tasks", metavar="SET", help="the task set with the gold plots, if it has moved")
+    args = parser.parse_intermixed_args(argv)
+    os.environ["HF_HUB_OFFLINE"] = "1"  # a task set on the Hub is read from the cache or not at all
+    task_set = fetch_named_set(args.tasks) if args.tasks else None
+    if task_set and not (task_set / "tasks.jsonl").is_file():
+        raise FaradayError(f"--tasks {args.tasks} is not a task set: it has no tasks.jsonl.")
+    site = Site(args.paths, task_set)
+    for subject in site.subjects.values():
+        if subject.figures.folder is None:
+            print(
+                f"The task set of {subject.source.name} isn't here, so it shows no gold plots. Give --tasks."
+            )
+    asyncio.run(serve_until_stopped(serving(site, args.port), "Whoever has the address can read the runs."))

@@ -1,0 +1,141 @@
+"""A run's judged rollouts as a folder that `datasets` loads and `faraday warm-start` takes."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from faraday.errors import FaradayError
+from faraday.export.cards import code, public_name, table, write_card
+from faraday.orchestrator.lineage import Lineage, lessons_of_episodes
+from faraday.records.atomic import atomic_folder
+from faraday.records.dataset import Row, chat_messages
+from faraday.records.episode import read_episode
+from faraday.records.verdict import DIMENSIONS, Scores
+from faraday.rollout.tool_schemas import tool_schemas
+from faraday.viewer.credit import credits
+from faraday.viewer.groups import read_group
+from faraday.viewer.sources import Source
+from faraday.viewer.stored import Stored, rollout_folder
+from faraday.viewer.summary import Summary
+
+
+def _fields(**types: Any) -> list[dict[str, Any]]:
+    return [{"name": name} | (t if isinstance(t, dict) else {"dtype": t}) for name, t in types.items()]
+
+
+# Without these, `datasets` guesses from the first rows, and fails at a later one that has more.
+_FUNCTION = {"struct": _fields(name="string", arguments="string")}
+_MESSAGE = _fields(
+    role="string",
+    content="string",
+    reasoning_content="string",
+    tool_calls={"list": _fields(id="string", type="string", function=_FUNCTION, error="string")},
+    tool_call_id="string",
+    weight="int64",
+    credit="float64",
+)
+_FEATURES = _fields(
+    format="int64",
+    task_id="string",
+    split="string",
+    step="int64",
+    index="int64",
+    reward="float64",
+    advantage="float64",
+    scores={"struct": _fields(**dict.fromkeys(DIMENSIONS, "float64"))},
+    ending="string",
+    seconds="float64",
+    flags={"list": "string"},
+    messages={"list": _MESSAGE},
+)
+
+
+@dataclass
+class Tally:
+    written: Counter[str] = field(default_factory=Counter)  # by split
+    unjudged: int = 0
+    below: int = 0
+
+
+def export_dataset(source: Source, out: Path, splits: Collection[str], min_reward: float | None) -> Tally:
+    tally, trained = Tally(), set()
+    with atomic_folder(out) as draft:
+        for split in splits:
+            for summary, rollout in _rollouts(source, split):
+                if summary.reward is None:
+                    tally.unjudged += 1
+                elif min_reward is not None and summary.reward < min_reward:
+                    tally.below += 1
+                else:
+                    with (draft / f"{split}.jsonl").open("ab") as file:
+                        file.write(_row(source, summary, rollout).model_dump_json().encode() + b"\n")
+                    tally.written[split] += 1
+                    trained |= {summary.place.task} if split == "train" else set()
+        if not tally.written:
+            wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
+            raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.")
+        Lineage(adapter=lessons_of_episodes(trained, source.path, source.settings)).save(draft)
+        _describe(source, draft, tally, min_reward)
+    return tally
+
+
+def _rollouts(source: Source, split: str) -> Iterator[tuple[Summary, Stored]]:
+    for step in sorted(step for step in source.steps() if step.split == split):
+        for task in source.tasks(step):
+            yield from read_group(source, step, task)
+
+
+def _row(source: Source, summary: Summary, rollout: Stored) -> Row:
+    place = summary.place
+    episode = read_episode(rollout_folder(source, place).episode)
+    assert episode, "it has verdicts"
+    means = {name: fmean(getattr(v.scores, name) for v in rollout.verdicts) for name in DIMENSIONS}
+    return Row.model_validate(
+        {
+            "task_id": place.task,
+            "split": place.step.split,
+            "step": place.step.number,
+            "index": place.number,
+            "reward": summary.reward,
+            "advantage": summary.advantage,
+            "scores": Scores(**means),
+            "ending": episode.ending,
+            "seconds": episode.seconds,
+            "flags": summary.flags,
+            "messages": chat_messages(episode, credits(rollout, source.settings.advantage)),
+        }
+    )
+
+
+def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | None) -> None:
+    settings = source.settings
+    files = [{"split": split, "path": f"{split}.jsonl"} for split in tally.written]
+    facts = {
+        "tags": ["faraday"],
+        "configs": [{"config_name": "default", "data_files": files}],
+        "dataset_info": {"features": _FEATURES},
+    }
+    try:
+        (folder / "tools.json").write_text(json.dumps(tool_schemas(settings.rollout.tools), indent=1))
+        tools = "`tools.json` has the tools that the agent was offered."
+    except FaradayError:  # a tool of the user's own has moved
+        tools = ""
+    rows = {
+        "Tasks": code(public_name(settings.tasks.path)),
+        "Judge": code(public_name(settings.judge.name)),
+        "Rollouts": ", ".join(f"{count:,} {split}" for split, count in tally.written.items()),
+        "Least reward": "any" if min_reward is None else f"{min_reward:g}",
+    }
+    write_card(
+        folder,
+        facts,
+        f"# Rollouts of {code(source.name)}",
+        "In each row an agent tries to reproduce one figure of a paper, and a judge scores it from 0 to 1.",
+        table(dict(rows)),
+        f"A reply has a `weight` of 0 if it made an invalid call, and the `credit` of its turn. {tools}",
+        "The transcripts were written by models, and quote the papers, whose licences apply.",
+    )

@@ -1,0 +1,93 @@
+"""A checkpoint's adapter merged into its base model, as a folder that needs neither peft nor Faraday."""
+
+import json
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from faraday.config.resolve import read_settings
+from faraday.errors import FaradayError
+from faraday.export.model_card import describe_model
+from faraday.orchestrator.checkpoints import read_stamp
+from faraday.orchestrator.evaluating.agents import Origin
+from faraday.orchestrator.lineage import Lineage, checkpoint_lineage
+from faraday.orchestrator.models import fetch_model, hash_model
+from faraday.records.atomic import atomic_folder
+from faraday.records.run_folder import RunFolder
+from faraday.trainer.base_model import BaseModel
+from faraday.trainer.files import open_tensors, read_json, writing_in
+from faraday.trainer.lora import Update
+
+_PREFIX, _A, _B = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
+
+
+@dataclass(frozen=True)
+class _Measured(Update):
+    """It notes how much of it the weight's type rounds away."""
+
+    in_fp32: bool
+    squares: list[tuple[float, float]]  # of each update, and of its error
+
+    def merged_into(self, weight: Tensor) -> Tensor:
+        before = weight.float()
+        exact = super().merged_into(before)
+        merged = exact if self.in_fp32 else exact.to(weight.dtype)
+        self.squares.append((float((exact - before).square().sum()), float((merged - exact).square().sum())))
+        return merged
+
+
+def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool) -> float:
+    """Returns the size of the rounding error, as a share of the size of what the adapter learned."""
+    checkpoint = origin.checkpoint
+    assert checkpoint, "the command makes sure"
+    if not (stamp := read_stamp(checkpoint)):
+        raise FaradayError(f"{checkpoint} is not Faraday's. Merge it with peft's `merge_and_unload`.")
+    adapter = read_json(checkpoint / "adapter_config.json")
+    base = base or _base_of(origin.run, Path(adapter["base_model_name_or_path"]))
+    if hash_model(base) != stamp["model_hash"]:
+        raise FaradayError(f"{checkpoint} was not trained on {base}. Give the folder of its own as --base.")
+
+    squares: list[tuple[float, float]] = []
+    with open_tensors(checkpoint / "adapter_model.safetensors") as file:
+        scale, names = adapter["lora_alpha"] / adapter["r"], file.offset_keys()
+        updates = {
+            name.removeprefix(_PREFIX): _Measured(
+                file.get_tensor(name + _A), file.get_tensor(name + _B), scale, in_fp32, squares
+            )
+            for name in (name.removesuffix(_A) for name in names if name.endswith(_A))
+        }
+    with writing_in(out), atomic_folder(out) as draft:
+        BaseModel(base).export_merged(updates, draft)
+        learned, lost = sum(size for size, _ in squares), sum(error for _, error in squares)
+        if len(squares) != len(updates) or not math.isfinite(learned):
+            raise FaradayError(f"The adapter in {checkpoint} is damaged. Use another checkpoint.")
+        if in_fp32:
+            _declare_fp32(draft / "config.json")
+        for licence in filter(Path.is_file, base.glob("LICEN[CS]E*")):
+            shutil.copyfile(licence, draft / licence.name)
+        rounding = math.sqrt(lost / learned) if learned else 0
+        Lineage(model=(lessons := checkpoint_lineage(checkpoint).whole)).save(draft)
+        describe_model(draft, out.name, origin.run, stamp["step"], adapter["r"], lessons, rounding)
+    return rounding
+
+
+def _base_of(run: RunFolder | None, named: Path) -> Path:
+    if run and run.base_model.is_dir():
+        return run.base_model
+    if named.is_dir():
+        return named
+    if run and not (settings := read_settings(run.config)).warm_start.steps:
+        return fetch_model(settings)
+    raise FaradayError(f"The adapter's base model is no longer in {named}. Give its folder as --base.")
+
+
+def _declare_fp32(file: Path) -> None:
+    """Or else a loader would round the weights after all."""
+    config = read_json(file)
+    for part in filter(None, (config, config.get("text_config"))):
+        part.pop("torch_dtype", None)
+        part["dtype"] = "float32"
+    file.write_text(json.dumps(config, indent=2) + "\n")

@@ -1,0 +1,64 @@
+"""What a merged model says of itself."""
+
+from pathlib import Path
+from typing import Any
+
+from faraday.config.resolve import read_settings
+from faraday.export.cards import code, public_name, table, write_card
+from faraday.orchestrator.lineage import RECORD, Lessons, held_out_doubts
+from faraday.orchestrator.preflight import is_practice
+from faraday.records.run_folder import HeldOutScore, RunFolder
+
+
+def describe_model(
+    folder: Path, name: str, run: RunFolder | None, step: int, rank: int, lessons: Lessons, rounding: float
+) -> None:
+    facts: dict[str, Any] = {"library_name": "transformers", "tags": ["faraday", "grpo"]}
+    rows: dict[str, object] = {"Steps of GRPO": step, "LoRA rank": rank}
+    scores = "Its run was not at hand, so no settings or scores are given."
+    if run:
+        settings = read_settings(run.config)
+        base = public_name(settings.model.name)
+        facts |= {"base_model": base} if "/" in base else {}
+        rows = {
+            "Base model": code(base) + ", after a supervised warm start" * bool(settings.warm_start.steps),
+            **rows,
+            "Tasks": code(public_name(settings.tasks.path)),
+            "Coder": code(public_name(settings.coder.name)),
+            "Judge": code(public_name(settings.judge.name)),
+            "Rollouts a step": f"{settings.train.tasks_per_step} tasks × {settings.train.group_size}",
+            "Learning rate": f"{settings.optim.lr:g}",
+            "Temperature": f"{settings.sampler.temperature:g}",
+        }
+        scores = "This step has no held-out score in its run. `faraday evaluate` gives one."
+        if step in (held_out := run.held_out()):
+            start = f"went from {_score(held_out[0])} to" if 0 in held_out else "is"
+            scores = " ".join(
+                [
+                    f"Its held-out score, on a scale of 0 to 1, {start} {_score(held_out[step])}.",
+                    "That is by the training judge and before merging, ± the standard error over tasks.",
+                    f"There were {len(held_out[step].by_task)} tasks.",
+                    *(doubt.partition(":")[0] + "." for doubt in held_out_doubts(run, settings)),
+                ]
+            )
+        if is_practice(settings):
+            scores += (
+                " It trained with the practice coder and judge, so it has learned habits and no science."
+            )
+    rows["Rounding error from merging"] = f"{rounding:.1%} of the update"
+    write_card(
+        folder,
+        facts,
+        f"# {code(name)}",
+        "This model was trained with Faraday to reproduce a paper's figure by directing a coding agent. "
+        "It expects Faraday's prompt and tools, and runs commands, so give it a sandbox.",
+        table(rows),
+        scores,
+        f"It learned from {'at least ' * bool(lessons.gaps)}{len(lessons.papers):,} papers. `{RECORD}` lists "
+        "them, and `faraday evaluate` won't call them held out. The base model's licence applies.",
+        "    faraday evaluate recipe=stage_iv agent=base model.name=THIS_FOLDER",
+    )
+
+
+def _score(score: HeldOutScore) -> str:
+    return f"{score.mean:.3f}" + ("" if score.standard_error is None else f" ± {score.standard_error:.3f}")

@@ -1,0 +1,61 @@
+"""The process that keeps W&B up with a live run. It reads the settings, and leaves when its input ends."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from functools import partial
+
+from faraday.config.settings import Settings
+from faraday.export.wandb_run import wandb_copy
+from faraday.viewer.sources import Source
+
+_LOOK_SECONDS, _RETRY_SECONDS = 10, 120
+_LAST_SECONDS = 120  # after the run has ended, however it did
+
+
+def _say(text: str) -> None:
+    try:
+        os.write(sys.stdout.fileno(), f"{text}\n".encode(errors="replace"))
+    except BrokenPipeError:  # the run was killed, and what it finished is still worth sending
+        return
+
+
+def _follow(settings: Settings, ended: threading.Event) -> None:
+    folder = settings.run.folder.resolve()
+    with wandb_copy(Source(folder.name, folder), settings, _say) as copy:
+        while not ended.wait(_LOOK_SECONDS):
+            copy.catch_up()
+        copy.catch_up()
+
+
+def _await_end(ended: threading.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    ended.set()
+    time.sleep(_LAST_SECONDS)
+    os._exit(1)
+
+
+def main() -> int:
+    settings, ended = Settings.model_validate_json(sys.stdin.readline()), threading.Event()
+    threading.Thread(target=partial(_await_end, ended), daemon=True).start()
+    has_failed = False
+    while True:
+        try:
+            _follow(settings, ended)
+        except Exception as error:
+            traceback.print_exc()
+            if not has_failed:
+                cause = " ".join(str(error).split())[:300] or type(error).__name__
+                _say(f"W&B failed, and will be tried again. Training goes on. {cause}")
+            has_failed = True
+            if ended.wait(_RETRY_SECONDS):
+                return 1
+        else:
+            return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,179 @@
+"""A run folder's copy on Weights & Biases. All of it is read from the folder, so it can always catch up."""
+
+import io
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from PIL import Image
+
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.judge.quoting import clean_image
+from faraday.orchestrator.stored import read_stored
+from faraday.records.atomic import write_atomically
+from faraday.records.run_folder import Metrics
+from faraday.records.sweep_folder import SweepFolder
+from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
+from faraday.viewer.groups import read_group
+from faraday.viewer.sources import Source, Step
+from faraday.viewer.stored import rollout_folder
+from faraday.viewer.summary import Summary
+
+_AXES = {HELD_OUT: "held_out/step", VALIDATION: "validation/step"}  # these arrive after later steps do
+_COLUMNS = ["task", "rollout", "reward", "advantage", "ending", "turns", "seconds", "flags", "last reply"]
+_PLOTTED_GROUPS, _PLOT_SIDE, _REPLY_CHARS = 8, 640, 1000
+_UNSENT = {"launcher": {"setup", "directives"}}  # free text, where someone may have put a secret
+_SDK = {
+    "console": "off",
+    "silent": True,
+    "symlink": False,
+    "init_timeout": 45,
+    "finish_timeout": 60,
+    "disable_code": True,
+    "disable_git": True,
+    "sagemaker_disable": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+}
+
+
+@dataclass
+class Copy:
+    """W&B counts a run's rows, and `order` names them, so together they say what has arrived."""
+
+    source: Source
+    settings: Settings
+    sdk: Any
+    remote: Any
+    order: list[str]
+    sent: int
+
+    def catch_up(self) -> None:
+        rows = self._rows()
+        if not (new := [name for name in rows if name not in self.order]) and self.sent >= len(self.order):
+            return
+        self.order += new
+        _save_journal(self.source, self.remote.id, self.order)
+        for number in range(self.sent, len(self.order)):
+            self.remote.log(rows.get(self.order[number], dict)(), step=number, commit=True)
+            self.sent = number + 1
+
+    def _rows(self) -> dict[str, Callable[[], dict[str, Any]]]:
+        rows: dict[str, Callable[[], dict[str, Any]]] = {
+            f"step {metrics['step']}": partial(self._step, metrics) for metrics in self.source.history()
+        }
+        for key, scores in scores_apart(self.source).items():
+            for step, score in sorted(scores.items()):
+                rows[f"{key} {step}"] = {key: score, _AXES[key]: step}.copy
+        return rows
+
+    def _step(self, metrics: Metrics) -> dict[str, Any]:
+        number, every = int(metrics["step"]), self.settings.wandb.every
+        if not every or (number % every and number not in (1, self.settings.train.steps)):
+            return dict(metrics)
+        step = Step("train", number)
+        table, plots = self.sdk.Table(columns=_COLUMNS), list[Any]()
+        for n, task in enumerate(self.source.tasks(step)):
+            group = read_group(self.source, step, task)
+            for row, rollout in group:
+                said = rollout.turns[-1].reply.content[:_REPLY_CHARS] if rollout.turns else ""
+                facts = (row.reward, row.advantage, row.ending, row.turns, row.seconds, ", ".join(row.flags))
+                table.add_data(task, row.place.number, *facts, said)
+            ranked = sorted((row for row, _ in group if row.has_plot), key=lambda row: -(row.reward or 0))
+            plots += map(self._plot, ranked[:1] + ranked[1:][-1:]) if n < _PLOTTED_GROUPS else []
+        samples = {"samples/rollouts": table, "samples/plots": [plot for plot in plots if plot]}
+        return {**metrics, **{key: value for key, value in samples.items() if value != []}}
+
+    def _plot(self, row: Summary) -> Any:
+        file = rollout_folder(self.source, row.place).path / "plot.png"
+        if (picture := clean_image(file.read_bytes(), _PLOT_SIDE)) is None:
+            return None
+        caption = f"{row.place.task} #{row.place.number}: {row.reward:.2f}"
+        return self.sdk.Image(Image.open(io.BytesIO(picture)), caption=caption)
+
+
+@contextmanager
+def wandb_copy(source: Source, settings: Settings, say: Callable[[str], None]) -> Iterator[Copy]:
+    home, wanted = source.path / "wandb", settings.wandb
+    sdk = _import_sdk(home)
+    with _alone_in(home):
+        is_online = "offline" not in (
+            wanted.mode,
+            os.environ.get("WANDB_MODE", "").replace("dryrun", "offline"),
+        )
+        if is_online and not sdk.login(prompt=False, verify=False):
+            say("W&B has no login here, so it's offline. `wandb login` or WANDB_API_KEY gives it one.")
+            is_online = False
+        name, order = _read_journal(source)
+        sweep = SweepFolder.around(source.path)
+        earlier = [*home.glob("run-*"), *home.glob("offline-run-*")]
+        remote = sdk.init(
+            id=name,
+            project=wanted.project,
+            entity=wanted.entity,
+            group=wanted.group or (sweep.path.name if sweep else None),
+            name=source.path.name,
+            dir=source.path,
+            mode="online" if is_online else "offline",
+            resume="allow" if is_online else None,
+            settings=sdk.Settings(**_SDK),
+        )
+        is_whole = False
+        try:
+            remote.config.update(settings.model_dump(mode="json", exclude=_UNSENT), allow_val_change=True)
+            for key, axis in ({"*": "step"} | _AXES).items():
+                remote.define_metric(axis, hidden=True)
+                remote.define_metric(key, step_metric=axis, step_sync=False)
+            folder = Path(remote.dir).parent
+            for replaced in set(earlier) - {folder}:  # what W&B lacks of them is logged again
+                shutil.rmtree(replaced, ignore_errors=True)
+            say(f"W&B: {remote.url}" if is_online else f"W&B is offline. `wandb sync` uploads {folder}")
+            yield Copy(source, settings, sdk, remote, order, remote.step)
+            is_whole = len(source.history()) >= settings.train.steps
+        finally:
+            remote.finish(exit_code=0 if is_whole else 1)
+
+
+def _import_sdk(home: Path) -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ |= {
+        "WANDB_SILENT": "true",
+        "WANDB_DATA_DIR": str(home),
+        "WANDB_CACHE_DIR": str(home / "cache"),
+    }
+    import wandb
+
+    return wandb
+
+
+@contextmanager
+def _alone_in(home: Path) -> Iterator[None]:
+    home.mkdir(exist_ok=True)
+    try:
+        held = FileLock(home / ".lock", timeout=10).acquire()
+    except Timeout:
+        raise FaradayError("Another process is sending this run to W&B.") from None
+    with held:
+        yield
+
+
+def _read_journal(source: Source) -> tuple[str, list[str]]:
+    if not (file := source.path / "wandb/run.json").exists():
+        _save_journal(source, uuid.uuid4().hex[:12], [])
+    journal = read_stored(file, "id", "rows")
+    return journal["id"], journal["rows"]
+
+
+def _save_journal(source: Source, name: str, order: list[str]) -> None:
+    write_atomically(source.path / "wandb/run.json", json.dumps({"format": 1, "id": name, "rows": order}))

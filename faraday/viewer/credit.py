@@ -1,0 +1,68 @@
+"""Where a rollout's credit falls: on which turns, of which kinds, and how far into the episode."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faraday.config.settings import AdvantageSettings
+from faraday.judge.dossier import describe_call
+from faraday.orchestrator.credit import turn_shares
+from faraday.records.episode import ToolCall, Turn
+from faraday.viewer.stored import Stored
+
+POSITIONS = 10
+KINDS = {  # a turn is of the first that fits
+    "invalid": "Makes an invalid call",
+    "coder": "Directs the coder",
+    "write-up": "Changes the write-up",
+    "edit": "Edits files",
+    "command": "Runs a command",
+    "read": "Reads or searches",
+    "tool": "Uses another tool",
+    "speech": "Only speaks",
+}
+PROFILE_SHAPE = (2, POSITIONS + len(KINDS))  # shares of tokens and of credit, by position and then by kind
+
+
+def kind_of(turn: Turn) -> str:
+    calls = [call for call in turn.reply.calls if isinstance(call, ToolCall)]
+    names = {call.name for call in calls}
+    commands = [str(call.arguments.get("command", "")) for call in calls if call.name == "shell"]
+    fits = {
+        "invalid": turn.invalid_calls > 0 or len(calls) < len(turn.reply.calls),
+        "coder": any("coding_agent.py" in command for command in commands),
+        "write-up": "writeup.md" in turn.changed_files,
+        "edit": "apply_patch" in names,
+        "command": "shell" in names,
+        "read": bool(names & {"read_file", "list_dir", "grep_files", "job_output"}),
+        "tool": bool(names),
+        "speech": True,
+    }
+    return next(kind for kind in KINDS if fits[kind])
+
+
+def length_of(turn: Turn) -> int:
+    """Its tokens. Characters stand in for those of a model behind an API, which aren't stored."""
+    reply = turn.reply
+    if reply.tokens:
+        return len(reply.tokens.ids)
+    return len(reply.reasoning) + len(reply.content) + sum(len(describe_call(call)) for call in reply.calls)
+
+
+def credits(rollout: Stored, rule: AdvantageSettings) -> list[float]:
+    """The factor on the advantage of each turn's tokens, as the trainer takes it. It must have verdicts."""
+    shares = turn_shares(rollout.verdicts, list(map(length_of, rollout.turns)), rule)
+    return [min(share, rule.max_credit) for share in shares]
+
+
+def profile(rollout: Stored, rule: AdvantageSettings) -> NDArray[np.float32] | None:
+    """By the judge's weights, also where the run ignores them."""
+    lengths = np.array([length_of(turn) for turn in rollout.turns], float)
+    if not (rollout.verdicts and lengths.any()):
+        return None
+    weighted = lengths * credits(rollout, rule.model_copy(update={"credit": "turn"}))
+    # Turn k of n spans k/n to (k+1)/n of the episode, and is shared among the positions that it overlaps.
+    turns, bins = np.arange(len(lengths))[:, None], np.linspace(0, len(lengths), POSITIONS + 1)
+    positions = np.diff((bins - turns).clip(0, 1))
+    kinds = np.array([kind_of(turn) for turn in rollout.turns])[:, None] == np.array(list(KINDS))
+    shares = np.stack([lengths, weighted]) / lengths.sum() @ np.hstack([positions, kinds])
+    return np.asarray(shares, np.float32)

@@ -1,0 +1,166 @@
+"""Why a run's reward may not be rising."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.evaluation.study.draws import Draws, Layout
+from faraday.evaluation.study.noise import Noise, estimate_noise
+from faraday.orchestrator.watch import collapse_warning
+from faraday.records.run_folder import Metrics
+from faraday.viewer.sources import Source, Step
+from faraday.viewer.stored import Place, rollout_folder
+from faraday.viewer.trend import LEAST_STEPS, Trend, reward_trend
+
+RECENT_STEPS = 10
+
+_NOISE_GROUPS = 50
+_LIMITS = {
+    "context_full": "rollout.context_tokens, or lower rollout.output_chars",
+    "turn_too_long": "rollout.turn_tokens",
+    "out_of_time": "rollout.minutes",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    title: str
+    evidence: str
+    cure: str
+    query: dict[str, str] = field(default_factory=dict)  # that finds the rollouts behind it
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    course: str  # early, rising, level, flat or falling
+    headline: str
+    causes: list[Cause]
+
+
+def diagnose(source: Source, history: list[Metrics]) -> Diagnosis:
+    settings, recent = source.settings, history[-RECENT_STEPS:]
+    course, headline = _course(history)
+    causes = [
+        *_collapse(settings, history),
+        *_ties(settings, recent),
+        *_noise(settings, _recent_noise(source, recent)),
+        *_truncation(recent),
+        *_stillness(settings, history),
+        *_masking(recent),
+        *_failures(recent),
+    ]
+    return Diagnosis(course, headline, causes)
+
+
+def _course(history: list[Metrics]) -> tuple[str, str]:
+    def told(trend: Trend, steps: list[Metrics]) -> str:
+        return f"{trend.change:+.2f} ± {trend.reach:.2f} from step {steps[0]['step']} to {steps[-1]['step']}"
+
+    if (whole := reward_trend(history)) is None:
+        return "early", f"It takes {LEAST_STEPS} steps to tell whether reward rises."
+    later = history[len(history) // 2 :]
+    lately = reward_trend(later)
+    if lately and lately.course == "falling":
+        return "falling", f"Reward is falling: {told(lately, later)}."
+    if lately and whole.course == "rising" and lately.course == "flat":
+        return (
+            "level",
+            f"Reward rose by {told(whole, history)}, but not clearly of late: {told(lately, later)}.",
+        )
+    return whole.course, f"Reward is {whole.course}: {told(whole, history)}."
+
+
+def _mean(steps: list[Metrics], key: str) -> float:
+    return fmean([step[key] for step in steps if key in step] or [0])
+
+
+def _collapse(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
+    if warning := collapse_warning(settings, history):
+        yield Cause("The collapse alarm", warning, "")
+
+
+def _ties(settings: Settings, recent: list[Metrics]) -> Iterator[Cause]:
+    if (share := _mean(recent, "groups/tied") / settings.train.tasks_per_step) >= 0.5:
+        reward = _mean(recent, "reward/mean")
+        if reward < 0.2:
+            cure = "Hardly any rollout gets anywhere. Use a warm start, easier tasks or more time."
+        elif reward > 0.8:
+            cure = "The tasks are solved. Use harder ones."
+        else:
+            cure = "Siblings are alike. Raise sampler.temperature or train.group_size, or use a finer judge."
+        evidence = f"In {share:.0%} of groups all rollouts got the same reward, so none has an advantage."
+        yield Cause("Tied groups", evidence, cure)
+
+
+def _noise(settings: Settings, noise: Noise | None) -> Iterator[Cause]:
+    if noise and noise.groups >= 5 and (share := noise.share(settings.judge.samples)) > 0.5:
+        yield Cause(
+            "Noise above signal",
+            f"{share:.0%} of the variance within a group is the judge's noise, over {noise.groups} groups.",
+            f"Raise judge.samples from {settings.judge.samples}, or use a steadier judge. "
+            "`faraday judge study` says how many samples it takes.",
+            {"flag": "judges disagree"},
+        )
+
+
+def _recent_noise(source: Source, recent: list[Metrics]) -> Noise | None:
+    steps = [Step("train", int(step["step"])) for step in reversed(recent)]
+    samples: dict[str, list[float]] = {}
+    groups = [(step, task) for step in steps for task in source.tasks(step)]
+    for step, task in groups[:_NOISE_GROUPS]:
+        for place in (Place(step, task, number) for number in source.indexes(step, task)):
+            with suppress(FaradayError, OSError):  # its own page says what is wrong with it
+                samples[place.address] = [v.score for v in rollout_folder(source, place).read_verdicts()]
+    if (most := max(map(len, samples.values()), default=0)) < 2:
+        return None
+    scores = np.array([each + [np.nan] * (most - len(each)) for each in samples.values()])
+    return estimate_noise(Layout(list(samples)), Draws(scores))
+
+
+def _truncation(recent: list[Metrics]) -> Iterator[Cause]:
+    shares = {ending: _mean(recent, f"ending/{ending}") for ending in _LIMITS}
+    if (share := sum(shares.values())) >= 0.4:
+        ending = max(shares, key=lambda ending: shares[ending])
+        yield Cause(
+            "Truncation",
+            f"{share:.0%} of episodes were cut short, most often as {ending}.",
+            f"Unless they were going nowhere, raise {_LIMITS[ending]}.",
+            {"ending": ending},
+        )
+
+
+def _stillness(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
+    recent, title = history[-RECENT_STEPS:], "An adapter that doesn't move"
+    if (skipped := _mean(recent, "optim/skipped")) >= 0.5:
+        evidence = f"{skipped:.0%} of steps changed nothing."
+        yield Cause(title, evidence, "Their gradients were not finite, or no group had three rewards.")
+    elif len(history) >= LEAST_STEPS:
+        # Adam moves a weight by about the rate at each step. KL says nothing of a run that began far away.
+        kl, cure = _mean(history[-3:], "policy/kl"), f"optim.lr is {settings.optim.lr:g}. Raise it."
+        if not any(step.get("optim/grad_norm") for step in recent):
+            yield Cause(title, "Every gradient is zero.", "No token has an advantage that isn't masked.")
+        elif kl < 1e-4:
+            yield Cause(title, f"After {len(history)} steps its KL to the base model is {kl:.1g}.", cure)
+        elif (travel := settings.optim.lr * len(history)) < 1e-5:
+            yield Cause(title, f"In {len(history)} steps its weights have moved by about {travel:.1g}.", cure)
+
+
+def _masking(recent: list[Metrics]) -> Iterator[Cause]:
+    if (share := _mean(recent, "icepop/masked_fraction") + _mean(recent, "loss/clip_fraction")) >= 0.2:
+        yield Cause(
+            "Tokens that give no gradient",
+            f"{share:.0%} of tokens are masked or clipped.",
+            "Sampler and trainer differ. Lower train.staleness or optim.lr, or raise sampler.precision.",
+        )
+
+
+def _failures(recent: list[Metrics]) -> Iterator[Cause]:
+    failed, judged = _mean(recent, "rollouts/failed"), _mean(recent, "rollouts/judged")
+    if failed and (share := failed / (failed + judged)) >= 0.2:
+        evidence = f"{share:.0%} of rollouts got no verdict, and were not trained on."
+        yield Cause("Failed rollouts", evidence, "Each one's page gives the cause.", {"ending": "no_verdict"})

@@ -1,0 +1,172 @@
+"""A SQLite cache of one source's rollouts, for filtering and search. The run itself is never written to."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faraday.config.places import cache_folder
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.viewer.credit import PROFILE_SHAPE, profile
+from faraday.viewer.filters import ORDERS, Filters
+from faraday.viewer.groups import advantages
+from faraday.viewer.sources import Source, Step
+from faraday.viewer.stored import Place, read_stored_rollout
+from faraday.viewer.summary import FLAGS, UNFINISHED, Summary, searched_words, summarise
+
+PAGE_ROWS = 50
+
+_VERSION = 1  # part of the file's name: raise it when a row's meaning changes
+# A contentless table can't forget, so an id is never used twice.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS rollouts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, split, step, task, number, reward, advantage, ending, turns,
+    seconds, flags, stamp, profile, UNIQUE (step, split, task, number)
+);
+CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, content='', detail=none, tokenize=ascii);
+"""
+_SUMMARY = "split, step, task, number, reward, advantage, ending, turns, seconds, flags"
+_IN_GROUP = "split = ? AND step = ? AND task = ?"
+
+
+@dataclass(frozen=True)
+class Found:
+    count: int
+    mean_reward: float | None
+    rows: list[Summary]  # of one page
+
+
+class Index:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        identity = [_VERSION, os.fsencode(source.path), source.settings.advantage]
+        self._file = (
+            cache_folder() / "view" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.db"
+        )
+        self._settled: dict[Step, int] = {}  # with when its folder last changed
+        self.steps_left: int | None = None  # of the first pass. None until that has begun
+        try:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise FaradayError(
+                f"Can't make {self._file.parent}: {error.strerror}. Set XDG_CACHE_HOME."
+            ) from None
+        with self._opened() as db:
+            db.executescript(_SCHEMA)
+
+    def refresh(self) -> Iterator[None]:
+        """Catch up with the folder, latest step first. It pauses after each group, so that pages can pass."""
+        source, is_first = self.source, self.steps_left != 0
+        steps, trained = source.steps(), len(source.history())
+        with self._opened() as db:
+            for gone in set(db.execute("SELECT DISTINCT split, step FROM rollouts")) - set(steps):
+                db.execute("DELETE FROM rollouts WHERE split = ? AND step = ?", gone)
+        for done, step in enumerate(steps):
+            self.steps_left = len(steps) - done if is_first else 0
+            if self._settled.get(step) == (changed := source.step_folder(step).stat().st_mtime_ns):
+                continue
+            settings, tasks, rows = source.settings, source.tasks(step), list[Summary]()
+            with self._opened() as db:
+                marks = ",".join("?" * len(tasks))
+                test = f"split = ? AND step = ? AND task NOT IN ({marks})"
+                db.execute(f"DELETE FROM rollouts WHERE {test}", (*step, *tasks))
+            for task in tasks:
+                rows += self.group(step, task, settings)
+                yield
+            # A rollout without a verdict is tried again when its step is resumed.
+            is_over = step.split == "train" and step.number <= trained and not source.is_evaluation
+            is_whole = len(rows) == len(tasks) * settings.eval.rollouts and step.split != "train"
+            if is_over or (is_whole and all(row.reward is not None for row in rows)):
+                self._settled[step] = changed
+        self.steps_left = 0
+
+    def group(self, step: Step, task: str, settings: Settings) -> list[Summary]:
+        """As the folder has it now."""
+        folder, group = self.source.step_folder(step) / task, (*step, task)
+        stamps = {number: _stamp(f"{folder}/{number}") for number in self.source.indexes(step, task)}
+        with self._opened() as db:
+            known = dict(db.execute(f"SELECT number, stamp FROM rollouts WHERE {_IN_GROUP}", group))
+            for number in known.keys() - stamps.keys():
+                db.execute(f"DELETE FROM rollouts WHERE {_IN_GROUP} AND number = ?", (*group, number))
+            for number, stamp in stamps.items():
+                if known.get(number) != stamp:
+                    self._add(db, Place(step, task, number), stamp, settings)
+            rows = _summaries(db, f"{_IN_GROUP} ORDER BY number", group)
+            updated = advantages(self.source, rows, settings)
+            db.executemany(
+                f"UPDATE rollouts SET advantage = ? WHERE {_IN_GROUP} AND number = ?",
+                [(new.advantage, *group, new.place.number) for new in updated if new not in rows],
+            )
+        return updated
+
+    def search(self, filters: Filters) -> Found:
+        where, values = filters.where()
+        page = f"ORDER BY {ORDERS[filters.order]} LIMIT {PAGE_ROWS} OFFSET {(filters.page - 1) * PAGE_ROWS}"
+        with self._opened() as db:
+            count, mean = db.execute(
+                f"SELECT count(*), avg(reward) FROM rollouts WHERE {where}", values
+            ).fetchone()
+            return Found(count, mean, _summaries(db, f"{where} {page}", tuple(values)))
+
+    def profiles(self, filters: Filters) -> NDArray[np.float32]:
+        where, values = filters.where()
+        with self._opened() as db:
+            rows = db.execute(f"SELECT profile FROM rollouts WHERE profile NOT NULL AND {where}", values)
+            return np.frombuffer(b"".join(row[0] for row in rows), np.float32).reshape(-1, *PROFILE_SHAPE)
+
+    def _add(self, db: sqlite3.Connection, place: Place, stamp: str, settings: Settings) -> None:
+        rollout = read_stored_rollout(self.source, place)
+        row, shares = summarise(place, rollout), profile(rollout, settings.advantage)
+        flags = sum(1 << bit for bit, flag in enumerate(FLAGS) if flag in row.flags)
+        fields = (*place.step, place.task, place.number, row.reward, None, row.ending, row.turns, row.seconds)
+        added = db.execute(
+            f"REPLACE INTO rollouts ({_SUMMARY}, stamp, profile) VALUES ({','.join('?' * 12)})",
+            (*fields, flags, stamp, None if shares is None else shares.tobytes()),
+        )
+        if row.ending != UNFINISHED:
+            text = " ".join(searched_words(rollout))
+            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, text))
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._file, timeout=30)) as db, db:
+                db.execute("PRAGMA synchronous = OFF")
+                yield db
+        except sqlite3.Error as error:
+            raise FaradayError(
+                f"The index {self._file} failed: {error}. It's only a cache: delete it, and start again."
+            ) from None
+
+
+def _stamp(folder: str) -> str:
+    try:
+        with os.scandir(folder) as entries:
+            files = [(entry.name, entry.stat(follow_symlinks=False)) for entry in entries]
+    except OSError:
+        return ""
+    facts = sorted((name, status.st_size, status.st_mtime_ns) for name, status in files)
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+
+
+def _summaries(db: sqlite3.Connection, where: str, values: tuple[str | float, ...]) -> list[Summary]:
+    return [
+        Summary(
+            Place(Step(split, step), task, number),
+            reward,
+            advantage,
+            ending,
+            turns,
+            seconds,
+            [flag for bit, flag in enumerate(FLAGS) if flags >> bit & 1],
+        )
+        for split, step, task, number, reward, advantage, ending, turns, seconds, flags in db.execute(
+            f"SELECT {_SUMMARY} FROM rollouts WHERE {where}", values
+        )
+    ]

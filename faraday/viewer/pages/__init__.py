@@ -1,0 +1,1 @@
+"""What each page shows, as the values that its template takes."""

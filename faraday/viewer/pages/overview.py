@@ -1,0 +1,121 @@
+"""The first page: how each run stands, what may hold it back, and its curves."""
+
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from faraday.config.keys import flatten
+from faraday.errors import FaradayError
+from faraday.records.evaluation import Evaluation, EvaluationFolder
+from faraday.records.run_folder import Metrics
+from faraday.viewer.curves import curves, panels
+from faraday.viewer.diagnosis import Diagnosis, diagnose
+from faraday.viewer.rendering import duration
+from faraday.viewer.site import Site, Subject
+from faraday.viewer.sources import MAX_SOURCES, Source
+
+
+@dataclass(frozen=True)
+class Standing:
+    source: Source
+    state: str
+    reward: float | None = None  # carry-forward, or an evaluation's mean over tasks
+    held_out: tuple[float, ...] = ()  # before and after
+    diagnosis: Diagnosis | None = None
+    last: Metrics | None = None
+    evaluation: Evaluation | None = None
+
+
+def standing(source: Source) -> Standing:
+    if source.is_evaluation:
+        if not source.inside((folder := EvaluationFolder(source.path)).results).exists():
+            return Standing(source, "evaluation, unfinished")
+        evaluation = folder.read()
+        means = [mean for _, mean in task_means(evaluation) if mean is not None]
+        state = f"evaluation on {evaluation.split}"
+        return Standing(source, state, fmean(means) if means else None, evaluation=evaluation)
+    if not (modified := _modified(source)):
+        return Standing(source, "no step yet")
+    last, diagnosis = _diagnosed(source, modified, source.run.config.stat().st_mtime_ns)
+    source.inside(source.path / "held_out.jsonl")
+    steps, scores = source.settings.train.steps, source.run.held_out()
+    ago = duration(time.time() - modified / 1e9)
+    state = "finished" if last["step"] >= steps else f"step {last['step']} of {steps}, {ago} ago"
+    held_out = tuple(scores[step].mean for step in sorted({min(scores), max(scores)})) if scores else ()
+    return Standing(source, state, last["reward/carry_forward"], held_out, diagnosis, last)
+
+
+def task_means(evaluation: Evaluation) -> list[tuple[str, float | None]]:
+    scores: dict[str, list[float]] = {task.id: [] for task in evaluation.tasks}
+    for outcome in evaluation.rollouts:
+        if (score := outcome.score) is not None:
+            scores[outcome.task].append(score)
+    return [(task, fmean(each) if each else None) for task, each in sorted(scores.items())]
+
+
+def all_sources(site: Site) -> dict[str, Any]:
+    standings, unreadable = [], dict(site.unreadable)
+    for source in (subject.source for subject in site.subjects.values()):
+        try:
+            standings.append(standing(source))
+        except (FaradayError, OSError) as error:
+            unreadable[source.name] = str(error)
+    runs = [each.source for each in standings if not each.source.is_evaluation]
+    settings = {run.key: flatten(run.settings.model_dump(mode="json")) for run in runs}
+    first = next(iter(settings.values()), {})
+    varied = [k for k in first if k != "run.dir" and any(each[k] != first[k] for each in settings.values())]
+    differences = {key: [f"{k}={values[k]}" for k in varied] for key, values in settings.items()}
+    return {"standings": standings, "unreadable": unreadable, "differences": differences}
+
+
+def one_source(subject: Subject) -> dict[str, Any]:
+    source, now = subject.source, standing(subject.source)
+    values = flatten(source.settings.model_dump(mode="json"))
+    return {
+        "standing": now,
+        "tasks": task_means(now.evaluation) if now.evaluation else [],
+        "steps": source.steps(),
+        "replayed": source.settings.train.replay,
+        "settings": {key: value for key, value in values.items() if value not in (None, [])},
+    }
+
+
+def curves_json(site: Site, keys: list[str]) -> dict[str, Any]:
+    runs = [site.subject(key).source for key in keys]
+    drawn = [
+        {
+            "key": run.key,
+            "name": run.name,
+            "curves": curves(run, run.history()),
+            "held_out_split": "test" if (run.path / "rollouts/test").exists() else "validation",
+        }
+        for run in runs
+    ]
+    return {"sections": panels(), "runs": drawn}
+
+
+def version(site: Site) -> str:
+    """It changes when a first page would."""
+    sources = [subject.source for subject in site.subjects.values()]
+    files = ("metrics.jsonl", "held_out.jsonl", "results.json")
+    evaluations = [file for s in sources for file in s.path.glob("evaluations/*/*/results.json")]
+    changes = [_time(source.path / name) for source in sources for name in files]
+    return f"{len(sources)}-{len(evaluations)}-{sum(changes)}"
+
+
+def _modified(source: Source) -> int:
+    return _time(source.inside(source.path / "metrics.jsonl"))
+
+
+def _time(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.exists() else 0
+
+
+@lru_cache(MAX_SOURCES)
+def _diagnosed(source: Source, *_modified: int) -> tuple[Metrics, Diagnosis]:
+    if not (history := source.history()):
+        raise FaradayError(f"{source.path}/metrics.jsonl is empty. Restore it.")
+    return history[-1], diagnose(source, history)

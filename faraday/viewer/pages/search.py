@@ -1,0 +1,57 @@
+"""The two pages behind the search form: the rollouts that it finds, and where their credit falls."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from faraday.records.episode import Ending
+from faraday.viewer.credit import KINDS, POSITIONS
+from faraday.viewer.filters import ORDERS, Filters
+from faraday.viewer.index import PAGE_ROWS
+from faraday.viewer.site import Subject
+from faraday.viewer.sources import SPLITS
+from faraday.viewer.summary import FAILED, FLAGS, UNFINISHED
+
+_CHOICES = {
+    "split": SPLITS,
+    "ending": [*(ending.value for ending in Ending), FAILED, UNFINISHED],
+    "flag": list(FLAGS),
+    "advantage": ["positive", "negative"],
+    "order": list(ORDERS),
+}
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    tokens: float  # shares, each a mean over rollouts
+    credit: float
+
+
+def rollouts_page(subject: Subject, filters: Filters) -> dict[str, Any]:
+    found = subject.index.search(filters)
+    return _form(filters) | {
+        "found": found,
+        "page": filters.page,
+        "pages": math.ceil(found.count / PAGE_ROWS),
+    }
+
+
+def credit_page(subject: Subject, filters: Filters) -> dict[str, Any]:
+    profiles = subject.index.profiles(filters)
+    tokens, credit = profiles.sum(axis=0, dtype=np.float64) / max(len(profiles), 1)
+    labels = [f"{100 * n // POSITIONS}–{100 * (n + 1) // POSITIONS}%" for n in range(POSITIONS)]
+    bars = list(map(Bar, [*labels, *KINDS.values()], tokens, credit))
+    kinds = sorted((bar for bar in bars[POSITIONS:] if bar.tokens), key=lambda bar: -bar.credit)
+    return _form(filters) | {
+        "count": len(profiles),
+        "charts": {"By position in the episode": bars[:POSITIONS], "By kind of turn": kinds},
+        "is_uniform": subject.source.settings.advantage.credit == "uniform",
+    }
+
+
+def _form(filters: Filters) -> dict[str, Any]:
+    query = filters.model_dump(exclude_defaults=True, exclude={"page"})
+    return {"filters": filters, "query": query, "choices": _CHOICES}

@@ -1,0 +1,152 @@
+"""The runs and evaluations that a command line names, and where their rollouts lie."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from faraday.config.resolve import read_settings
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.orchestrator.stored import read_stored
+from faraday.records.run_folder import Metrics, RunFolder
+from faraday.records.task import Split
+
+MAX_SOURCES = 100
+SPLITS: tuple[str, ...] = get_args(Split)
+TASK_ID = r"[A-Za-z0-9][A-Za-z0-9._-]*"
+
+_DEPTH = 3  # a folder of sweeps holds its runs this far down
+
+
+class Step(NamedTuple):
+    split: str
+    number: int
+
+    @property
+    def address(self) -> str:
+        return f"{self.split}/{self.number}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run or an evaluation. Nothing in it is read through a link."""
+
+    name: str
+    path: Path  # resolved
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(os.fsencode(self.path)).hexdigest()[:10]
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.path)
+
+    @property
+    def is_evaluation(self) -> bool:
+        return (self.path / "evaluation.json").exists()
+
+    @property
+    def settings(self) -> Settings:
+        config = self.inside(self.run.config)
+        return _settings(config, config.stat().st_mtime_ns).in_folder(self.path)
+
+    def inside(self, path: Path) -> Path:
+        if Path(os.path.realpath(path)) != path or not path.is_relative_to(self.path):
+            raise FaradayError(f"{path} is reached through a link, and none is followed inside a run.")
+        return path
+
+    def history(self) -> list[Metrics]:
+        self.inside(self.path / "metrics.jsonl")
+        return self.run.metrics()
+
+    def step_folder(self, step: Step) -> Path:
+        return self.inside(self.path / self.run.step_purpose(*step))
+
+    def steps(self) -> list[Step]:
+        """Those that have rollouts, the latest first."""
+        found = [
+            Step(split, int(name.removeprefix("step_")))
+            for split in SPLITS
+            for name in _folders(self.inside(self.path / "rollouts" / split), r"step_\d{6}")
+        ]
+        return sorted(found, key=lambda step: (-step.number, SPLITS.index(step.split)))
+
+    def tasks(self, step: Step) -> list[str]:
+        return sorted(_folders(self.step_folder(step), TASK_ID))
+
+    def indexes(self, step: Step, task: str) -> list[int]:
+        return sorted(map(int, _folders(self.inside(self.step_folder(step) / task), r"0|[1-9]\d{0,5}")))
+
+
+def find_sources(paths: Sequence[Path]) -> list[Source]:
+    """Each path is a run, an evaluation, a sweep, or a folder that holds some."""
+    found: dict[Path, None] = {}
+    for given in paths:
+        if not (path := given.expanduser().resolve()).is_dir():
+            raise FaradayError(f"{given} is not a folder. Give a run, a sweep or an evaluation.")
+        # A checkpoint, or an evaluation during training, stands for the run that has its rollouts.
+        around = [p for p in (path, *path.parents[:3]) if _is_source(p)]
+        inside = around[:1] or _below(path, _DEPTH)
+        if (path / "episode.jsonl").exists() and not around:
+            raise FaradayError(f"{given} is a single rollout. Give its run, or read its files as they are.")
+        if not inside and not (path / "sweep.json").exists():
+            raise FaradayError(f"{given} holds no run, sweep or evaluation.")
+        found |= dict.fromkeys(inside)
+    if len(found) > MAX_SOURCES:
+        raise FaradayError(f"That makes {len(found)} runs and evaluations. Name at most {MAX_SOURCES}.")
+    for path in found:
+        for stamp in filter(Path.exists, (path / "provenance.json", path / "evaluation.json")):
+            read_stored(stamp)
+    return [Source(name, path) for name, path in zip(_names(list(found)), found, strict=True)]
+
+
+def one_run(path: Path) -> Source:
+    sources = find_sources([path])
+    if len(sources) != 1:
+        example = f", such as {sources[0].path}" if sources else ""
+        raise FaradayError(f"{path} holds {len(sources)} runs and evaluations. Give one{example}.")
+    return sources[0]
+
+
+def _is_source(path: Path) -> bool:
+    stamps = ("provenance.json", "evaluation.json", "trained_on.json")
+    return os.path.isfile(path / "config.yaml") and any(os.path.isfile(path / name) for name in stamps)  # noqa: PTH113
+
+
+def _below(path: Path, depth: int) -> list[Path]:
+    if _is_source(path):
+        return [path]
+    names = sorted(_folders(path, r"[^.].*"), key=lambda name: (name != "runs", name)) if depth else []
+    return [found for name in names for found in _below(path / name, depth - 1)]
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart."""
+    lengths = dict.fromkeys(paths, 1)
+    while True:
+        names = {path: "/".join(path.parts[-length:]) for path, length in lengths.items()}
+        uses = Counter(names.values())
+        if not (alike := [path for path in paths if uses[names[path]] > 1]):
+            return list(names.values())
+        lengths |= {path: lengths[path] + 1 for path in alike}
+
+
+def _folders(path: Path, pattern: str) -> list[str]:
+    try:
+        with os.scandir(path) as entries:
+            names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
+    return [name for name in names if re.fullmatch(pattern, name, re.ASCII)]
+
+
+@lru_cache(2 * MAX_SOURCES)
+def _settings(config: Path, _modified: int) -> Settings:
+    return read_settings(config)

@@ -1,0 +1,72 @@
+"""One rollout as its folder holds it now, whether it's under way, judged or damaged."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+from faraday.errors import FaradayError
+from faraday.records.activity import Activity
+from faraday.records.episode import End, Message, Turn, read_so_far
+from faraday.records.rollout import RolloutFolder
+from faraday.records.verdict import Verdict
+from faraday.viewer.sources import Source, Step
+
+
+class Place(NamedTuple):
+    step: Step
+    task: str
+    number: int
+
+    @property
+    def address(self) -> str:
+        return f"{self.step.address}/{self.task}/{self.number}"
+
+
+@dataclass(frozen=True)
+class Stored:
+    prompt: list[Message] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
+    end: End | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    activity: Activity = field(default_factory=Activity)
+    omitted: list[str] = field(default_factory=list)
+    has_plot: bool = False
+    failure: str | None = None  # why it will get no verdict, or can't be read
+
+    @property
+    def reward(self) -> float | None:
+        return fmean(verdict.score for verdict in self.verdicts) if self.verdicts else None
+
+
+def rollout_folder(source: Source, place: Place) -> RolloutFolder:
+    """Raises FileNotFoundError if there is none."""
+    path = source.inside(source.step_folder(place.step) / place.task / str(place.number))
+    with os.scandir(path) as entries:
+        for entry in entries:
+            if not (entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)):
+                raise FaradayError(f"{entry.path} is a link or a device, and none is read inside a run.")
+    return RolloutFolder(path)
+
+
+def read_stored_rollout(source: Source, place: Place) -> Stored:
+    try:
+        folder = rollout_folder(source, place)
+        verdicts = folder.read_verdicts()  # first, since they are written last
+        prompt, turns, end = read_so_far(folder.episode)
+        if verdicts and (end is None or any(len(v.turn_weights) != len(turns) for v in verdicts)):
+            return Stored(prompt, turns, failure="Its episode.jsonl is damaged: it doesn't fit its verdicts.")
+        omitted, failure = folder.path / "omitted.json", folder.path / "failure.txt"
+        return Stored(
+            prompt,
+            turns,
+            end,
+            verdicts,
+            folder.read_activity(),
+            list(map(str, json.loads(omitted.read_bytes()))) if omitted.exists() else [],
+            (folder.path / "plot.png").exists(),
+            failure.read_text(errors="replace").strip() if failure.exists() and not verdicts else None,
+        )
+    except (FaradayError, OSError, ValueError, TypeError) as error:
+        return Stored(failure=f"It can't be read: {error}")

@@ -1,0 +1,168 @@
+import json
+import re
+import shutil
+import signal
+from urllib.parse import urlsplit
+from urllib.request import urlopen
+
+import psutil
+import pytest
+from yarl import URL
+
+from faraday.errors import FaradayError
+from faraday.viewer.site import Site
+from faraday.viewer.sources import find_sources
+from tests.support.command import Command
+from tests.support.invented_evaluations import evaluation_of, scored
+from tests.support.invented_run import InventedRun, archive, picture
+from tests.viewer.conftest import viewing
+
+ONE = "train/1/ucb-bandit/0"
+SECRET = "a secret from outside the run"
+
+
+@pytest.fixture
+def secret(tmp_path):
+    (tmp_path / "secret").write_text(SECRET)
+    return tmp_path / "secret"
+
+
+async def test_no_path_leaves_the_workspace(run, secret):
+    workspace = archive({"../up": SECRET, "/root": SECRET, "ok": "fine"}, {"writeup.md": str(secret)})
+    run.rollout(1, "ucb-bandit", 0, [0.5], workspace=workspace)
+    async with viewing(run.path) as viewer:
+        assert SECRET not in await viewer.get(ONE) and "not followed" in await viewer.get(f"{ONE}/files")
+        assert await viewer.get(f"{ONE}/download?path=ok") == "fine"
+        for path in ["writeup.md", "../up", "/root", str(secret), "../verdicts.json", "\0"]:
+            for page in ("files", "download", "picture"):
+                assert SECRET not in await viewer.get(f"{ONE}/{page}", 404, params={"path": path})
+        for address in ["gold/..%2f..", "train/1/%2e%2e/0", "train/1/ucb-bandit/0/%2e%2e", "..%2fsite.py"]:
+            async with viewer.client.get(URL(viewer.base + address, encoded=True)) as reply:
+                assert reply.status == 404
+
+
+@pytest.mark.parametrize("linked", ["plot.png", "episode.jsonl", "workspace.tar.gz", ".", "..", "../.."])
+async def test_no_link_in_the_run_is_followed(run, tmp_path, linked):
+    folder = run.rollout(1, "ucb-bandit", 0, [0.5], workspace=archive({"writeup.md": SECRET}), reason=SECRET)
+    path = (folder.path / linked).resolve()
+    path.symlink_to(shutil.move(path, tmp_path / "outside"))
+    async with viewing(run.path) as viewer:
+        for page in ["", "/files", "/picture", "/download?path=writeup.md"]:
+            async with viewer.client.get(viewer.base + ONE + page) as reply:
+                assert reply.content_type == "text/html" and SECRET not in await reply.text()
+
+
+async def test_only_pixels_are_served_as_pictures_and_downloads_are_never_rendered(run):
+    files = {"a.svg": "<svg onload='x()'/>", 'b"\r\n.html': "<script>x()</script>"}
+    run.rollout(1, "ucb-bandit", 0, [0.5], plot=picture() + b"<script>", workspace=archive(files))
+    async with viewing(run.path) as viewer:
+        assert "<script>" not in await viewer.get(f"{ONE}/picture")
+        await viewer.get(f"{ONE}/picture?path=a.svg", 404)
+        async with viewer.client.get(f"{viewer.base}{ONE}/download", params={"path": 'b"\r\n.html'}) as reply:
+            assert reply.content_type == "application/octet-stream"
+            assert reply.headers["Content-Disposition"] == 'attachment; filename="b___.html.untrusted"'
+
+
+async def test_it_answers_through_a_tunnel_and_to_no_other_site(run):
+    async with viewing(run.train(1).path) as viewer:
+        await viewer.get("", headers={"Host": "localhost:9999"})
+        await viewer.get("", 403, headers={"Host": "rebound.example"})
+        await viewer.get("../../wrong/", 403)
+
+
+async def test_every_link_leads_to_a_page(run):
+    run.train(2).rollout(3, "ucb-bandit", 0, [], ending=None)
+    run.rollout(3, "ucb-bandit", 1, [])
+    run.rollout(0, "verlet-energy", 0, [0.5], split="test", plot=None, turns=[], weights=[])
+    async with viewing(run.path) as viewer:
+        seen = [URL(viewer.root)]
+        for address in seen:
+            async with viewer.client.get(address) as reply:
+                assert reply.status == 200, (address, await reply.text())
+                page = await reply.text() if reply.content_type == "text/html" else ""
+            for link in re.findall(r'(?:href|src)="([^"#]+)', page):
+                target = reply.url.join(URL(link.replace("&amp;", "&")))
+                seen += [target] if target not in seen and link != "data:," else []
+        assert len(seen) > 100 and all(str(address).startswith(viewer.root) for address in seen)
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "words"),
+    [
+        ("train/9", 404, "no train rollouts of step 9"),
+        ("train/1/ucb-bandit/99", 404, "no such rollout"),
+        ("rollouts?min_score=high", 400, "min_score"),
+    ],
+)
+async def test_a_wrong_address_gets_its_cause(run, address, status, words):
+    async with viewing(run.train(1).path) as viewer:
+        assert words in await viewer.get(address, status)
+
+
+async def test_the_cost_so_far_is_not_drawn_once_a_price_is_unknown(run):
+    async def spent():
+        async with viewing(run.path) as viewer:
+            answer = await viewer.get("../curves.json", params={"run": next(iter(viewer.site.subjects))})
+        return json.loads(answer)["runs"][0]["curves"]["cost/usd_so_far"]
+
+    run.train(2)
+    assert await spent() == [[1, 2], [2, 4]]
+    metrics = run.path / "metrics.jsonl"
+    metrics.write_text(metrics.read_text().replace("cost/usd", "cost/unpriced_requests", 1))
+    assert await spent() == []
+
+
+async def test_an_evaluation_shows_its_tasks_and_no_advantage(run):
+    run.folder.provenance.rename(run.path / "evaluation.json")
+    for number in range(3):
+        run.rollout(0, "verlet-energy", number, [number / 4], split="validation")
+    async with viewing(run.path) as viewer:
+        assert "unfinished" in await viewer.get("")
+        results = evaluation_of("mine", [scored("verlet-energy", 0.25), scored("verlet-energy", None)])
+        (run.path / "results.json").write_text(results.model_dump_json())
+        page = await viewer.get("")
+        assert "0.250" in page and "1 of 2" in page and "validation/0?task=verlet-energy" in page
+        assert 'class="advantage"' not in await viewer.get("groups")
+
+
+async def test_a_sweep_shows_its_runs_as_they_begin_and_a_damaged_one_hides_no_other(tmp_path):
+    (sweep := tmp_path / "sweep").mkdir()
+    (sweep / "sweep.json").write_text('{"format": 1}')
+    async with viewing(sweep) as viewer:
+        viewer.base = viewer.root
+        assert "No run has begun" in await viewer.get("")
+        runs = [InventedRun(sweep / f"runs/seed_{n}", f"seed={n}").train(1) for n in range(3)]
+        (runs[2].path / "metrics.jsonl").write_text("{")
+        page = await viewer.get("")
+        assert "seed=0" in page and "seed=1" in page and "seed_2/metrics.jsonl is damaged" in page
+
+
+def test_runs_of_one_name_are_told_apart_and_a_checkpoint_stands_for_its_run(tmp_path):
+    runs = [InventedRun(tmp_path / side / "run") for side in "ab"]
+    runs[0].folder.checkpoint(1).mkdir(parents=True)
+    assert [source.name for source in find_sources([runs[0].folder.checkpoint(1), tmp_path])] == [
+        "a/run",
+        "b/run",
+    ]
+
+
+def test_what_is_no_run_is_refused(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    run.folder.provenance.write_text('{"format": 2}')
+    for path, words in [("nothing", "not a folder"), ("empty", "holds no run"), ("run", "Upgrade it")]:
+        with pytest.raises(FaradayError, match=words):
+            Site([tmp_path / path])
+
+
+def test_the_command_serves_on_loopback_until_it_is_stopped(run, tmp_path):
+    command = Command(tmp_path, "view", str(run.train(1).path))
+    command.watch(until=lambda: "Ctrl-C" in command.log.read_text())
+    try:
+        (address,) = re.findall(r"http://\S+", command.log.read_text())
+        with urlopen(address) as reply:
+            assert b"step 1 of 16" in reply.read()
+        sockets = psutil.Process(command.process.pid).net_connections()
+        assert {s.laddr for s in sockets if s.status == "LISTEN"} == {("127.0.0.1", urlsplit(address).port)}
+    finally:
+        command.process.send_signal(signal.SIGINT)
+    assert "Traceback" not in command.output()
