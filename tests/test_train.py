@@ -12,6 +12,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from faraday.cli.export import main as main_export
 from faraday.config.places import cache_folder
 from faraday.orchestrator.evaluating.best import validation_evaluations
 from faraday.orchestrator.evaluating.evaluate import claimed
@@ -236,3 +237,19 @@ def test_codex_and_the_rubric_judge_train_until_the_cap_and_go_on_when_it_is_rai
     assert [step["rollouts/judged"] for step in steps] == [4, 4]
     assert sum(step["cost/usd"] for step in steps) == pytest.approx(spent["coder"].usd + spent["judge"].usd)
     assert not any(KEY.encode() in file.read_bytes() for file in run.path.rglob("*") if file.is_file())
+
+
+def test_a_real_run_is_exported_as_a_set_that_warm_start_takes(story, home):
+    assert "40 train" in Command(home, "export", "run").output()
+    words = ["warm_start.episodes=exports/run-rollouts", "warm_start.steps=1", "--out", "imitated"]
+    assert "supervised step" in Command(home, "warm-start", *TINY, *words).output()
+
+
+def test_a_real_run_is_exported_as_a_model_that_acts_as_its_adapter_did(story, home):
+    run, model = story[0], home / "standalone"
+    main_export([str(run.path), "--model", "--out", str(model)])
+    turn = run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens[0]
+    merged = Reference(model, None, temperature=0.7).logprobs(turn.prompt_ids, turn.ids)
+    assert merged == pytest.approx(turn.logprobs, abs=1e-3)
+    card = (model / "README.md").read_text()
+    assert f"{run.held_out()[5].mean:.3f}" in card and "no science" in card and str(home) not in card

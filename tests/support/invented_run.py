@@ -61,7 +61,8 @@ TURNS = [
     turn(said="I have finished.", seconds=60),
 ]
 WEIGHTS = [0.1, 0.9, 0.2, 0]
-_PLOT, _WORKSPACE = picture(), archive({"writeup.md": "# It **worked**", "run.py": "print(1)"})
+_PLOT = picture()
+_WORKSPACE = archive({"writeup.md": "# It **worked**", "run.py": "print(1)", "plot.png": _PLOT})
 
 
 class InventedRun:
@@ -71,7 +72,7 @@ class InventedRun:
         self.tasks = [task for task in load_tasks(self.settings.tasks.folder) if task.split == "train"]
         path.mkdir(parents=True)
         record_settings(self.folder, self.settings)
-        self.folder.provenance.write_text('{"format": 1}')
+        self.folder.provenance.write_text('{"format": 1, "hashes": {"tasks": ""}}')
 
     def rollout(
         self,

@@ -98,7 +98,7 @@ async def test_a_hostile_rollout_stays_text_on_every_page(tmp_path):
     )
     files = dict.fromkeys(["writeup.md", "plot.svg", "page.html", name], HOSTILE) | {
         ".git/HEAD": commit,
-        f".git/objects/cc/{commit[2:]}": zlib.compress(f"commit 1\0tree {commit}\n\n{HOSTILE}".encode()),
+        f".git/objects/cc/{commit[2:]}": zlib.compress(f"commit 1\0tree {commit}\nx\n\n{HOSTILE}".encode()),
     }
     activity = Activity(
         steps=[AgentStep(seconds=0, kind="output", text=HOSTILE)],
@@ -127,4 +127,4 @@ async def test_a_hostile_rollout_stays_text_on_every_page(tmp_path):
             active = "body :is(script, iframe, meta, style, [onerror], [onload], [onmouseover])"
             await expect(tab.locator(active)).to_have_count(0)
             targets = await tab.locator("a, img").evaluate_all("(all) => all.map((e) => e.href ?? e.src)")
-            assert all(target.startswith(viewer.root) for target in targets)
+            assert all(target.startswith(viewer.root) for target in targets if target)

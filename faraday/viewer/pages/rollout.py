@@ -56,10 +56,10 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
     rollout = read_stored_rollout(source, place)
     others = [row.reward for row in values["group"] if row.place != place and row.reward is not None]
     try:
-        folder, writeup = rollout_folder(source, place), open_workspace(source, place).files.get("writeup.md")
+        folder, files = rollout_folder(source, place), open_workspace(source, place).files
         later = {name: folder.read_verdicts(name) for name in folder.scorings()}
     except FaradayError as error:
-        writeup, later, values["fault"] = None, {}, str(error)
+        files, later, values["fault"] = {}, {}, str(error)
     rubric = source.inside(source.run.rubric(place.task))
     return (
         {"fault": None}
@@ -76,7 +76,8 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
             },
             "dimensions": DIMENSIONS,
             "reasons": _reasons,
-            "writeup": None if writeup is None else writeup.decode(errors="replace"),
+            "kept": files.keys(),
+            "writeup": files["writeup.md"].decode(errors="replace") if "writeup.md" in files else None,
             "rubric": rubric.read_text(errors="replace") if rubric.is_file() else None,
             "caption": subject.figures.caption(place.task),
             "has_gold": subject.figures.has_gold(place.task),

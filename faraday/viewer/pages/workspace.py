@@ -32,7 +32,7 @@ def open_workspace(source: Source, place: Place) -> Workspace:
 
 def file_content(source: Source, place: Place, path: str) -> bytes:
     if (content := open_workspace(source, place).files.get(path)) is None:
-        raise Missing("The workspace has no such file.")
+        raise Missing("The workspace had no such file when the episode ended.")
     return content
 
 

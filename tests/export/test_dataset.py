@@ -1,0 +1,116 @@
+import json
+
+import datasets
+import pytest
+
+from faraday.cli.export import main
+from faraday.errors import FaradayError
+from faraday.orchestrator.imitation import recorded_episodes
+from faraday.orchestrator.lineage import warm_start_lessons
+from faraday.records.episode import MalformedCall, Message, Reply, ToolCall, Turn
+from tests.support.invented_run import TURNS, InventedRun
+
+CALLS = [
+    ToolCall(name="read_file", arguments={"path": "größe\u2028.py", "limit": 3}),
+    MalformedCall(text="{oops", error="It isn't JSON."),
+]
+ODD = Turn(
+    reply=Reply(reasoning="Hm.", content="2026-01-01", calls=CALLS, tokens=TURNS[0].reply.tokens),
+    results=[Message(role="tool", content=""), Message(role="tool", content="Try again.")],
+    invalid_calls=1,
+    notice="You were interrupted.",
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = InventedRun(tmp_path / "run")
+    for number, score in enumerate([0.2, 0.4, 0.9]):
+        run.rollout(1, "ucb-bandit", number, [score], turns=[TURNS[0], ODD, *TURNS[2:]] if number else TURNS)
+    run.rollout(1, "ucb-bandit", 3, [])
+    run.rollout(1, "verlet-energy", 0, [1], split="test")
+    return run
+
+
+@pytest.fixture
+def exported(run, tmp_path):
+    main(["run", "--out", "set"])
+    return tmp_path / "set"
+
+
+def load(folder):
+    return datasets.load_dataset(str(folder), cache_dir=str(folder.parent / "arrow"))
+
+
+def untokenised(episodes):
+    left_out = {"turns": {"__all__": {"reply": {"tokens"}, "seconds": True, "changed_files": True}}}
+    return [episode.model_dump(exclude=left_out) for episode in episodes]
+
+
+def test_datasets_loads_each_split_with_the_trainers_own_advantages(run, exported):
+    loaded, trained = load(exported), run.finish()[0]
+    assert {split: list(rows["reward"]) for split, rows in loaded.items()} == {
+        "train": pytest.approx([0.2, 0.4, 0.9]),
+        "test": [1],
+    }
+    first = loaded["train"][0]
+    credits = [message["credit"] for message in first["messages"] if message["role"] == "assistant"]
+    assert [first["advantage"] * credit for credit in credits] == [
+        trained.advantages[n] for n in (0, 10, 40, 90)
+    ]
+    assert loaded["test"][0]["advantage"] is None
+
+
+def test_a_warm_start_gets_the_episodes_that_the_run_would_give(run, exported):
+    judged = untokenised(recorded_episodes(run.path, 0))
+    assert untokenised(recorded_episodes(exported, None)) == judged and len(judged) == 3
+    assert untokenised(recorded_episodes(exported / "train.jsonl", 0.4)) == judged[1:]
+    with pytest.raises(FaradayError, match="no finished training episode"):
+        recorded_episodes(exported / "test.jsonl", None)
+
+
+def test_it_takes_what_datasets_filtered_and_saved(run, exported, tmp_path):
+    best = load(exported)["train"].filter(lambda row: row["reward"] > 0.3)
+    best.to_json(tmp_path / "best.jsonl")
+    assert untokenised(recorded_episodes(tmp_path / "best.jsonl", None)) == untokenised(
+        recorded_episodes(run.path, 0.3)
+    )
+    best.save_to_disk(tmp_path / "arrows")
+    with pytest.raises(FaradayError, match="to_json"):
+        recorded_episodes(tmp_path / "arrows", None)
+
+
+def test_a_file_as_an_editor_saves_it_gives_the_same(exported):
+    file, clean = exported / "train.jsonl", recorded_episodes(exported, None)
+    file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    assert recorded_episodes(exported, None) == clean
+
+
+@pytest.mark.parametrize(
+    ("change", "words"), [({"format": 2}, "format"), ({"messages": [{"role": "assistant"}]}, "with a reply")]
+)
+def test_a_bad_row_is_named(exported, change, words):
+    first, *_ = rows = (exported / "train.jsonl").read_bytes().splitlines()
+    (exported / "train.jsonl").write_bytes(
+        b"\n".join([*rows, json.dumps(json.loads(first) | change).encode()])
+    )
+    with pytest.raises(FaradayError, match=f"line 4.*{words}"):
+        recorded_episodes(exported, None)
+
+
+def test_the_set_knows_its_papers_where_the_tasks_are_others(exported, laptop, practice, tmp_path):
+    elsewhere = [f"warm_start.episodes={exported}", f"tasks.path={tmp_path}/none"]
+    lessons = warm_start_lessons(laptop(*elsewhere))
+    assert [paper.id for paper in lessons.papers] == [practice["ucb-bandit"].paper_id]
+    assert str(tmp_path) not in (exported / "README.md").read_text()
+
+
+def test_what_is_left_out_is_counted_and_nothing_is_overwritten(run, capsys):
+    main(["run", "--split", "Train", "--min-reward", "0.3"])
+    assert "2 train\nLeft out: 1 with no verdict, 1 under" in capsys.readouterr().out
+    with pytest.raises(FaradayError, match="already exists"):
+        main(["run"])
+    with pytest.raises(FaradayError, match="no judged validation rollout"):
+        main(["run", "--split", "validation", "--out", "none"])
+    assert not (run.path.parent / "none").exists()

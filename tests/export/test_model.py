@@ -1,0 +1,76 @@
+import json
+import shutil
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from faraday.cli.export import main
+from faraday.errors import FaradayError
+from faraday.orchestrator.models import hash_model
+from tests.support.chat_models import save_chat_model
+from tests.support.invented_run import InventedRun
+
+IDS = torch.arange(12)[None]
+
+
+def trained(tmp_path, dtype=torch.float32, size=0.05):
+    """A run with one checkpoint, and what peft makes of it."""
+    run = InventedRun(tmp_path / "run", "model.name=someone/tiny").train(1)
+    save_chat_model(base := run.folder.base_model)
+    AutoModelForCausalLM.from_pretrained(base, dtype=dtype).save_pretrained(base)
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    model = get_peft_model(model, LoraConfig(r=4, lora_alpha=12, target_modules="all-linear"))
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(weight, std=size)
+    model.save_pretrained(checkpoint := run.folder.checkpoint(1))
+    stamp = {"format": 1, "step": 1, "model_hash": hash_model(base)}
+    (checkpoint / "faraday.json").write_text(json.dumps(stamp))
+    return run, model(IDS).logits
+
+
+def logits(folder):
+    return AutoModelForCausalLM.from_pretrained(folder)(IDS).logits
+
+
+def test_the_merged_model_stands_alone_and_equals_peft(tmp_path):
+    run, expected = trained(tmp_path)
+    assert not torch.allclose(logits(run.folder.base_model), expected, atol=1e-2)
+    main([str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
+    shutil.rmtree(run.path)
+    torch.testing.assert_close(logits(out), expected, atol=1e-4, rtol=0)
+    assert AutoTokenizer.from_pretrained(out).chat_template
+    card = ModelCard.load(out / "README.md")
+    assert card.data.base_model == "someone/tiny" and "no held-out score" in card.text
+    assert str(tmp_path) not in card.content
+
+
+def test_an_update_that_bf16_would_round_away_is_warned_of_and_can_be_kept(tmp_path, capsys):
+    run, expected = trained(tmp_path, torch.bfloat16, size=1e-4)
+    main([str(run.path), "--model", "--out", str(tmp_path / "rounded")])
+    assert "--fp32" in capsys.readouterr().out
+    main([str(run.path), "--model", "--fp32", "--out", str(tmp_path / "exact")])
+    torch.testing.assert_close(logits(tmp_path / "exact"), expected, atol=1e-4, rtol=0)
+
+
+def test_a_lone_checkpoint_takes_its_own_base_and_no_other(tmp_path):
+    run, expected = trained(tmp_path)
+    words = [
+        shutil.move(run.folder.checkpoint(1), tmp_path / "lone"),
+        "--model",
+        "--out",
+        tmp_path / "merged",
+    ]
+    base = shutil.move(run.folder.base_model, tmp_path / "moved")
+    save_chat_model(tmp_path / "other")
+    AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16).save_pretrained(tmp_path / "other")
+    for more, fault in [([], "as --base"), (["--base", tmp_path / "other"], "was not trained on")]:
+        with pytest.raises(FaradayError, match=fault):
+            main(list(map(str, words + more)))
+    assert not (tmp_path / "merged").exists()
+    main(list(map(str, [*words, "--base", base])))
+    torch.testing.assert_close(logits(tmp_path / "merged"), expected, atol=1e-4, rtol=0)
