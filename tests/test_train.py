@@ -88,6 +88,7 @@ def test_every_socket_is_on_loopback(story):
 def test_the_run_ends_with_its_scores_its_adapter_and_its_curves(story):
     run, _, _, output = story
     scores = run.held_out()
+    assert scores[5].doubts == []
     assert f"before: {scores[0].mean:.3f}" in output and f"after:  {scores[5].mean:.3f}" in output
     assert str(run.checkpoint(5)) in output and str(run.curves) in output
     assert "validation of step 5: 0." in output and "Best on validation" in output

@@ -60,13 +60,15 @@ def _dataset(args: argparse.Namespace) -> None:
 def _model(args: argparse.Namespace) -> None:
     from faraday.export.model import export_model
     from faraday.orchestrator.evaluating.agents import Origin
+    from faraday.orchestrator.retention import in_use
 
     origin = Origin.at(args.run.expanduser())
     if origin.checkpoint is None:
         raise FaradayError(f"{args.run} has no checkpoint yet.")
     name = f"{origin.run.path.name}-{origin.checkpoint.name}" if origin.run else origin.checkpoint.name
     out = _new_folder(args.out or Path("exports", name))
-    rounding = export_model(origin, out, args.base and args.base.expanduser(), in_fp32=args.fp32)
+    with in_use(origin.checkpoint):
+        rounding = export_model(origin, out, args.base and args.base.expanduser(), in_fp32=args.fp32)
     print(f"Merged {origin.checkpoint}\nModel: {out}")
     if rounding:
         print(f"Rounding to the base model's precision made an error of {rounding:.1%} of the update.")
@@ -89,7 +91,8 @@ def _wandb(args: argparse.Namespace) -> None:
     except ValidationError as error:
         raise FaradayError(f"--wandb {args.wandb}: {error.errors()[0]['msg']}.") from None
     try:
-        with wandb_copy(source, settings.model_copy(update={"wandb": wanted}), print) as copy:
+        settings = settings.model_copy(update={"wandb": wanted})
+        with wandb_copy(source, settings, print, must_be_online=True) as copy:
             copy.catch_up()
     except Exception as error:  # the SDK's have no one base
         raise FaradayError(f"W&B failed: {error}") from None

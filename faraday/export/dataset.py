@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,7 +15,7 @@ from faraday.orchestrator.lineage import Lineage, lessons_of_episodes
 from faraday.records.atomic import atomic_folder
 from faraday.records.dataset import Row, chat_messages
 from faraday.records.episode import read_episode
-from faraday.records.verdict import DIMENSIONS, Scores
+from faraday.records.verdict import DIMENSIONS, Scores, reaches
 from faraday.rollout.tool_schemas import tool_schemas
 from faraday.viewer.credit import credits
 from faraday.viewer.groups import read_group
@@ -68,7 +69,7 @@ def export_dataset(source: Source, out: Path, splits: Collection[str], min_rewar
             for summary, rollout in _rollouts(source, split):
                 if summary.reward is None:
                     tally.unjudged += 1
-                elif min_reward is not None and summary.reward < min_reward:
+                elif not reaches(summary.reward, min_reward):
                     tally.below += 1
                 else:
                     with (draft / f"{split}.jsonl").open("ab") as file:
@@ -84,9 +85,11 @@ def export_dataset(source: Source, out: Path, splits: Collection[str], min_rewar
 
 
 def _rollouts(source: Source, split: str) -> Iterator[tuple[Summary, Stored]]:
+    trained = len(source.history())
     for step in sorted(step for step in source.steps() if step.split == split):
         for task in source.tasks(step):
-            yield from read_group(source, step, task)
+            for summary, rollout in read_group(source, step, task):
+                yield summary if step.number <= trained else replace(summary, advantage=None), rollout
 
 
 def _row(source: Source, summary: Summary, rollout: Stored) -> Row:
@@ -119,11 +122,11 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
         "configs": [{"config_name": "default", "data_files": files}],
         "dataset_info": {"features": _FEATURES},
     }
-    try:
-        (folder / "tools.json").write_text(json.dumps(tool_schemas(settings.rollout.tools), indent=1))
-        tools = "`tools.json` has the tools that the agent was offered."
-    except FaradayError:  # a tool of the user's own has moved
-        tools = ""
+    tools = ""
+    with suppress(FaradayError):  # a tool of the user's own has moved
+        if not source.has_own_harness:
+            (folder / "tools.json").write_text(json.dumps(tool_schemas(settings.rollout.tools), indent=1))
+            tools = "`tools.json` has the tools that the agent was offered."
     rows = {
         "Tasks": code(public_name(settings.tasks.path)),
         "Judge": code(public_name(settings.judge.name)),

@@ -32,13 +32,15 @@ def describe_model(
         }
         scores = "This step has no held-out score in its run. `faraday evaluate` gives one."
         if step in (held_out := run.held_out()):
+            doubts = held_out[step].doubts
+            doubts = held_out_doubts(run, settings) if doubts is None else doubts
             start = f"went from {_score(held_out[0])} to" if 0 in held_out else "is"
             scores = " ".join(
                 [
                     f"Its held-out score, on a scale of 0 to 1, {start} {_score(held_out[step])}.",
                     "That is by the training judge and before merging, ± the standard error over tasks.",
                     f"There were {len(held_out[step].by_task)} tasks.",
-                    *(doubt.partition(":")[0] + "." for doubt in held_out_doubts(run, settings)),
+                    *(doubt.partition(":")[0] + "." for doubt in doubts),
                 ]
             )
         if is_practice(settings):

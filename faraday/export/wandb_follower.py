@@ -43,6 +43,7 @@ def main() -> int:
     threading.Thread(target=partial(_await_end, ended), daemon=True).start()
     has_failed = False
     while True:
+        is_last = ended.is_set()
         try:
             _follow(settings, ended)
         except Exception as error:
@@ -51,8 +52,9 @@ def main() -> int:
                 cause = " ".join(str(error).split())[:300] or type(error).__name__
                 _say(f"W&B failed, and will be tried again. Training goes on. {cause}")
             has_failed = True
-            if ended.wait(_RETRY_SECONDS):
+            if is_last:
                 return 1
+            ended.wait(_RETRY_SECONDS)
         else:
             return 0
 

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,8 @@ from faraday.viewer.summary import Summary
 _AXES = {HELD_OUT: "held_out/step", VALIDATION: "validation/step"}  # these arrive after later steps do
 _COLUMNS = ["task", "rollout", "reward", "advantage", "ending", "turns", "seconds", "flags", "last reply"]
 _PLOTTED_GROUPS, _PLOT_SIDE, _REPLY_CHARS = 8, 640, 1000
-_UNSENT = {"launcher": {"setup", "directives"}}  # free text, where someone may have put a secret
+# Free text, where someone may have put a secret.
+_UNSENT = {"launcher": {"setup", "directives"}, "sampler": {"vllm_args"}}
 _SDK = {
     "console": "off",
     "silent": True,
@@ -73,16 +74,25 @@ class Copy:
         rows: dict[str, Callable[[], dict[str, Any]]] = {
             f"step {metrics['step']}": partial(self._step, metrics) for metrics in self.source.history()
         }
-        for key, scores in scores_apart(self.source).items():
-            for step, score in sorted(scores.items()):
-                rows[f"{key} {step}"] = {key: score, _AXES[key]: step}.copy
+        with suppress(FaradayError, OSError):  # the steps' metrics go regardless
+            for key, scores in scores_apart(self.source).items():
+                for step, score in sorted(scores.items()):
+                    rows[f"{key} {step}"] = partial(self._score, key, step, score)
         return rows
+
+    def _score(self, key: str, step: int, score: float) -> dict[str, Any]:
+        if key == HELD_OUT and (doubts := self.source.run.held_out()[step].doubts):
+            self.remote.notes = " ".join(doubt.partition(":")[0] + "." for doubt in doubts)
+        return {key: score, _AXES[key]: step}
 
     def _step(self, metrics: Metrics) -> dict[str, Any]:
         number, every = int(metrics["step"]), self.settings.wandb.every
-        if not every or (number % every and number not in (1, self.settings.train.steps)):
-            return dict(metrics)
-        step = Step("train", number)
+        if every and (number % every == 0 or number in (1, self.settings.train.steps)):
+            with suppress(FaradayError, OSError):
+                return {**metrics, **self._samples(Step("train", number))}
+        return dict(metrics)
+
+    def _samples(self, step: Step) -> dict[str, Any]:
         table, plots = self.sdk.Table(columns=_COLUMNS), list[Any]()
         for n, task in enumerate(self.source.tasks(step)):
             group = read_group(self.source, step, task)
@@ -93,7 +103,7 @@ class Copy:
             ranked = sorted((row for row, _ in group if row.has_plot), key=lambda row: -(row.reward or 0))
             plots += map(self._plot, ranked[:1] + ranked[1:][-1:]) if n < _PLOTTED_GROUPS else []
         samples = {"samples/rollouts": table, "samples/plots": [plot for plot in plots if plot]}
-        return {**metrics, **{key: value for key, value in samples.items() if value != []}}
+        return {key: value for key, value in samples.items() if value != []}
 
     def _plot(self, row: Summary) -> Any:
         file = rollout_folder(self.source, row.place).path / "plot.png"
@@ -104,7 +114,9 @@ class Copy:
 
 
 @contextmanager
-def wandb_copy(source: Source, settings: Settings, say: Callable[[str], None]) -> Iterator[Copy]:
+def wandb_copy(
+    source: Source, settings: Settings, say: Callable[[str], None], *, must_be_online: bool = False
+) -> Iterator[Copy]:
     home, wanted = source.path / "wandb", settings.wandb
     sdk = _import_sdk(home)
     with _alone_in(home):
@@ -115,6 +127,8 @@ def wandb_copy(source: Source, settings: Settings, say: Callable[[str], None]) -
         if is_online and not sdk.login(prompt=False, verify=False):
             say("W&B has no login here, so it's offline. `wandb login` or WANDB_API_KEY gives it one.")
             is_online = False
+        if must_be_online and not is_online:
+            raise FaradayError("nothing can be sent without a login, or while WANDB_MODE is offline.")
         name, order = _read_journal(source)
         sweep = SweepFolder.around(source.path)
         earlier = [*home.glob("run-*"), *home.glob("offline-run-*")]

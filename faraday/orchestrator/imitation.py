@@ -8,6 +8,7 @@ from faraday.errors import FaradayError
 from faraday.records.dataset import dataset_file, read_rows
 from faraday.records.episode import Ending, Episode
 from faraday.records.rollout import find_rollouts
+from faraday.records.verdict import reaches
 from faraday.rollout.chat_format import ChatFormat
 from faraday.tasks.task_set import load_tasks
 from faraday.trainer.spec import TokenSequence
@@ -29,9 +30,7 @@ def recorded_episodes(
     else:
         rollouts = (found.read() for found in find_rollouts(folder))
         scored = [(rollout.episode, rollout.reward) for rollout in rollouts if rollout.episode]
-    finished = [
-        e for e, reward in scored if min_reward is None or (reward is not None and reward >= min_reward)
-    ]
+    finished = [episode for episode, reward in scored if reaches(reward, min_reward)]
     if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
         return episodes
     wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"

@@ -14,6 +14,7 @@ from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import warm_start_episodes
+from faraday.orchestrator.models import LINEAGE_FILE, lineage_folder
 from faraday.records.atomic import write_atomically
 from faraday.records.dataset import dataset_file
 from faraday.records.run_folder import RunFolder
@@ -22,7 +23,7 @@ from faraday.tasks.build.likeness import same_text, sketch
 from faraday.tasks.paper import paper_text
 from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
 
-RECORD = "trained_on.json"  # in a run, in each of its checkpoints, and in a warm-started model
+RECORD = LINEAGE_FILE  # in a run, in each of its checkpoints, and in a warm-started model
 
 
 class Paper(BaseModel):
@@ -102,7 +103,9 @@ def held_out_doubts(run: RunFolder, settings: Settings) -> list[str]:
     """Of the run's own held-out score. An earlier stage or a warm start may have had other splits."""
     if settings.train.replay or not settings.eval.rollouts:
         return []
-    tasks = held_out_tasks(_tasks_left(settings))
+    if not (every := _tasks_left(settings)):
+        return ["Not known to be held out: the task set is not at hand."]
+    tasks = held_out_tasks(every)
     return run_lineage(run).whole.doubts(tasks) if tasks else []
 
 
@@ -114,9 +117,9 @@ def checkpoint_lineage(checkpoint: Path) -> Lineage:
     return Lineage(adapter=Lessons(gaps=[f"nothing records what {checkpoint} was trained on"]))
 
 
-def model_lessons(name: str | Path) -> Lessons:
+def model_lessons(name: str | Path, *, fetch: bool = False) -> Lessons:
     """Only what Faraday taught it. Nobody can list the papers of its pretraining."""
-    stored = _stored(Path(name).expanduser())
+    stored = _stored(lineage_folder(str(name), fetch=fetch))
     return stored.whole if stored else Lessons()
 
 

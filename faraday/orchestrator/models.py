@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder
 from faraday.trainer.architecture import read_architecture
 from faraday.trainer.spec import TrainerSpec
+
+LINEAGE_FILE = "trained_on.json"  # fetched with a model, but no part of its hash
 
 _FILES = [
     "config.json",
@@ -41,7 +44,26 @@ def model_config(settings: Settings, folder: Path | None = None) -> dict[str, An
 
 def fetch_model(settings: Settings) -> Path:
     local = Path(settings.model.name).expanduser().absolute()
-    return local if local.is_dir() else _download(settings.model.name, [*_FILES, *_PROCESSOR_FILES])
+    return (
+        local
+        if local.is_dir()
+        else _download(settings.model.name, [*_FILES, *_PROCESSOR_FILES, LINEAGE_FILE])
+    )
+
+
+def lineage_folder(name: str, *, fetch: bool = False) -> Path:
+    """Where the model's `trained_on.json` lies, if it has one. For a name on the Hub, that's the cache."""
+    if (local := Path(name).expanduser()).is_dir():
+        return local
+    with suppress(FaradayError):  # whoever needs the model itself reports a bad name
+        if fetch:
+            return _download(name, [LINEAGE_FILE])
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        if isinstance(cached := try_to_load_from_cache(name, LINEAGE_FILE), str):
+            return Path(cached).parent
+    return local
 
 
 def hash_model(folder: Path) -> str:

@@ -17,6 +17,7 @@ from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.evaluating.periodic import Periodic
 from faraday.orchestrator.held_out import score_held_out
+from faraday.orchestrator.lineage import held_out_doubts
 from faraday.orchestrator.loop import train_loop
 from faraday.orchestrator.models import copy_model, hash_model, trainer_spec
 from faraday.orchestrator.progress import Progress
@@ -86,7 +87,9 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
             waves = math.ceil(len(held_out) * rollouts / slots)
             title = f"Scoring step {step} on held-out tasks ({len(held_out)} × {rollouts} rollouts)"
             with progress.phase(title, len(held_out) * rollouts):
-                run.add_held_out(result := await score_held_out(collector, held_out, step, rollouts, waves))
+                result = await score_held_out(collector, held_out, step, rollouts, waves)
+                result.doubts = await asyncio.to_thread(held_out_doubts, run, settings)
+                run.add_held_out(result)
             run.tidy_step(held_out[0].split, step)
             progress.say(f"  reward {result.mean:.2f}")
 

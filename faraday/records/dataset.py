@@ -5,7 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, Json, JsonValue, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    Json,
+    JsonValue,
+    TypeAdapter,
+    ValidationError,
+)
 
 from faraday.errors import FaradayError
 from faraday.records.episode import Ending, Episode, MalformedCall, Message, Reply, ToolCall, Turn
@@ -64,7 +73,7 @@ class Row(BaseModel):
     split: Split | None = None
     step: int | None = None
     index: int | None = None
-    reward: float | None = None
+    reward: FiniteFloat | None = None
     advantage: float | None = None
     scores: Scores | None = None  # means over the judge's samples
     ending: Ending = Ending.FINISHED

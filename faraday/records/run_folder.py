@@ -26,6 +26,7 @@ class HeldOutScore(BaseModel):
     judged: int
     failed: int
     by_task: dict[str, float]
+    doubts: list[str] | None = None  # why it may not be held out. None in a run from before they were stored
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,11 @@ class Scores(BaseModel):
 DIMENSIONS = tuple(Scores.model_fields)
 
 
+def reaches(reward: float | None, least: float | None) -> bool:
+    """A mean of scores can miss a typed bound by its last bit."""
+    return least is None or (reward is not None and reward >= least - 1e-9)
+
+
 class Verdict(BaseModel):
     """One judge sample's opinion of one rollout."""
 

@@ -30,10 +30,11 @@ def kind_of(turn: Turn) -> str:
     fits = {
         "invalid": turn.invalid_calls > 0 or len(calls) < len(turn.reply.calls),
         "coder": any("coding_agent.py" in command for command in commands),
-        "write-up": "writeup.md" in turn.changed_files,
-        "edit": "apply_patch" in names,
-        "command": "shell" in names,
-        "read": bool(names & {"read_file", "list_dir", "grep_files", "job_output"}),
+        "write-up": bool(calls) and "writeup.md" in turn.changed_files,
+        # Those of Codex and Claude Code working alone are here too.
+        "edit": bool(names & {"apply_patch", "Edit", "Write"}),
+        "command": bool(names & {"shell", "shell_command", "exec_command", "Bash"}),
+        "read": bool(names & {"read_file", "list_dir", "grep_files", "job_output", "Read"}),
         "tool": bool(names),
         "speech": True,
     }

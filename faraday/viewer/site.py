@@ -37,6 +37,7 @@ class Site:
         subjects, self.unreadable = {}, {}
         for source in find_sources(self._paths):
             try:
+                source.check_format()
                 subject = self.subjects.get(source.key)
                 subjects[source.key] = subject or Subject(
                     source, Index(source), Figures(source, self._task_set)

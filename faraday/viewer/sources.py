@@ -53,9 +53,23 @@ class Source:
         return (self.path / "evaluation.json").exists()
 
     @property
+    def has_own_harness(self) -> bool:
+        """Whether it evaluates Codex or Claude Code alone, which have their own tools."""
+        if not self.is_evaluation:
+            return False
+        return read_stored(self.path / "evaluation.json").get("identity", {}).get("agent") in (
+            "codex",
+            "claude",
+        )
+
+    @property
     def settings(self) -> Settings:
         config = self.inside(self.run.config)
         return _settings(config, config.stat().st_mtime_ns).in_folder(self.path)
+
+    def check_format(self) -> None:
+        for stamp in filter(Path.exists, (self.path / "provenance.json", self.path / "evaluation.json")):
+            read_stored(stamp)
 
     def inside(self, path: Path) -> Path:
         if Path(os.path.realpath(path)) != path or not path.is_relative_to(self.path):
@@ -101,9 +115,6 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
         found |= dict.fromkeys(inside)
     if len(found) > MAX_SOURCES:
         raise FaradayError(f"That makes {len(found)} runs and evaluations. Name at most {MAX_SOURCES}.")
-    for path in found:
-        for stamp in filter(Path.exists, (path / "provenance.json", path / "evaluation.json")):
-            read_stored(stamp)
     return [Source(name, path) for name, path in zip(_names(list(found)), found, strict=True)]
 
 
@@ -112,6 +123,7 @@ def one_run(path: Path) -> Source:
     if len(sources) != 1:
         example = f", such as {sources[0].path}" if sources else ""
         raise FaradayError(f"{path} holds {len(sources)} runs and evaluations. Give one{example}.")
+    sources[0].check_format()
     return sources[0]
 
 

@@ -35,6 +35,7 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture
 def exported(run, tmp_path):
+    run.trained = run.finish()
     main(["run", "--out", "set"])
     return tmp_path / "set"
 
@@ -49,7 +50,7 @@ def untokenised(episodes):
 
 
 def test_datasets_loads_each_split_with_the_trainers_own_advantages(run, exported):
-    loaded, trained = load(exported), run.finish()[0]
+    loaded, trained = load(exported), run.trained[0]
     assert {split: list(rows["reward"]) for split, rows in loaded.items()} == {
         "train": pytest.approx([0.2, 0.4, 0.9]),
         "test": [1],
@@ -104,6 +105,13 @@ def test_the_set_knows_its_papers_where_the_tasks_are_others(exported, laptop, p
     lessons = warm_start_lessons(laptop(*elsewhere))
     assert [paper.id for paper in lessons.papers] == [practice["ucb-bandit"].paper_id]
     assert str(tmp_path) not in (exported / "README.md").read_text()
+
+
+def test_a_reward_at_the_bound_is_kept_and_a_step_under_way_has_no_advantage(run, tmp_path):
+    run.rollout(1, "ucb-bandit", 3, [0.7] * 3)
+    main(["run", "--min-reward", "0.7", "--out", "set"])
+    assert list(load(tmp_path / "set")["train"]["advantage"]) == [None, None]
+    assert len(recorded_episodes(tmp_path / "set", 0.7)) == 2
 
 
 def test_what_is_left_out_is_counted_and_nothing_is_overwritten(run, capsys):

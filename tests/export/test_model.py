@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from faraday.cli.export import main
 from faraday.errors import FaradayError
+from faraday.orchestrator.lineage import model_lessons
 from faraday.orchestrator.models import hash_model
 from tests.support.chat_models import save_chat_model
 from tests.support.invented_run import InventedRun
@@ -47,6 +48,16 @@ def test_the_merged_model_stands_alone_and_equals_peft(tmp_path):
     card = ModelCard.load(out / "README.md")
     assert card.data.base_model == "someone/tiny" and "no held-out score" in card.text
     assert str(tmp_path) not in card.content
+
+
+def test_once_it_is_published_its_papers_still_count_as_seen(tmp_path, monkeypatch, practice):
+    run, _ = trained(tmp_path)
+    cached = tmp_path / "hub/models--someone--tuned"
+    main([str(run.path), "--model", "--out", str(cached / "snapshots" / ("a" * 40))])
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("a" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cached.parent))
+    assert "Not held out" in model_lessons("someone/tuned").doubts([practice["ucb-bandit"]])[0]
 
 
 def test_an_update_that_bf16_would_round_away_is_warned_of_and_can_be_kept(tmp_path, capsys):

@@ -43,7 +43,9 @@ def follow(run, train):
 
 
 def score(step, mean):
-    return HeldOutScore(step=step, mean=mean, standard_error=None, judged=1, failed=0, by_task={})
+    return HeldOutScore(
+        step=step, mean=mean, standard_error=None, judged=1, failed=0, by_task={}, doubts=["Not held out: x."]
+    )
 
 
 def test_one_run_gets_each_step_once_across_requeues(server, run):
@@ -59,6 +61,7 @@ def test_one_run_gets_each_step_once_across_requeues(server, run):
     )
     assert remote.history[-1].items() >= {"held_out/step": 0, "held_out/reward": 0.25}.items()
     assert (remote.facts["groupName"], remote.facts["displayName"]) == ("my sweep", "seed_0")
+    assert remote.facts["notes"] == "Not held out."
     assert remote.config["optim"]["lr"] == run.settings.optim.lr
 
     assert ["samples/rollouts" in row for row in steps] == [True, False, True]
@@ -75,7 +78,9 @@ def test_without_a_login_it_is_offline_and_can_be_sent_later(server, run, monkey
     with monkeypatch.context() as patch:
         patch.delenv("WANDB_API_KEY")
         assert "W&B is offline" in follow(run, lambda: run.train(2))
+        assert "without a login" in Command(tmp_path, "export", str(run.path), "--wandb").output(code=1)
     assert len(list(run.path.glob("wandb/offline-run-*/*.wandb"))) == 1 and not server.bodies
+    (run.path / "rollouts").symlink_to((run.path / "rollouts").rename(tmp_path / "unread"))
     Command(tmp_path, "export", str(run.path), "--wandb", "team/other").output()
     (remote,) = server.runs.values()
     assert [row["step"] for row in remote.history] == [1, 2] and remote.facts["project"] == "other"

@@ -10,6 +10,7 @@ import pytest
 from yarl import URL
 
 from faraday.errors import FaradayError
+from faraday.records.run_folder import HeldOutScore
 from faraday.viewer.site import Site
 from faraday.viewer.sources import find_sources
 from tests.support.command import Command
@@ -112,6 +113,13 @@ async def test_the_cost_so_far_is_not_drawn_once_a_price_is_unknown(run):
     assert await spent() == []
 
 
+async def test_a_doubt_stands_beside_the_held_out_score(run):
+    facts = {"standard_error": None, "judged": 1, "failed": 0, "by_task": {}}
+    run.train(1).folder.add_held_out(HeldOutScore(step=1, mean=0.9, doubts=["Not held out: x."], **facts))
+    async with viewing(run.path) as viewer:
+        assert re.search(r"0\.900.*Not held out: x\.", await viewer.get(""), re.S)
+
+
 async def test_an_evaluation_shows_its_tasks_and_no_advantage(run):
     run.folder.provenance.rename(run.path / "evaluation.json")
     for number in range(3):
@@ -133,7 +141,9 @@ async def test_a_sweep_shows_its_runs_as_they_begin_and_a_damaged_one_hides_no_o
         assert "No run has begun" in await viewer.get("")
         runs = [InventedRun(sweep / f"runs/seed_{n}", f"seed={n}").train(1) for n in range(3)]
         (runs[2].path / "metrics.jsonl").write_text("{")
+        InventedRun(sweep / "runs/seed_3").folder.provenance.write_text("")
         page = await viewer.get("")
+        assert "seed_3/provenance.json is damaged" in page
         assert "seed=0" in page and "seed=1" in page and "seed_2/metrics.jsonl is damaged" in page
 
 

@@ -61,7 +61,7 @@ def find_subject(
         is_runs = not (is_warm or is_model_given)
         model_hash = runs_hash if is_runs else None
         return Subject(
-            Agent(kind="base", model=name), model_lessons(name), name, model_hash, trained_in
+            Agent(kind="base", model=name), model_lessons(name, fetch=True), name, model_hash, trained_in
         ), settings
 
     own_model = str(run.base_model) if run and is_warm and not is_model_given else None

@@ -27,6 +27,7 @@ class Standing:
     diagnosis: Diagnosis | None = None
     last: Metrics | None = None
     evaluation: Evaluation | None = None
+    doubts: tuple[str, ...] = ()  # about the held-out score
 
 
 def standing(source: Source) -> Standing:
@@ -45,7 +46,8 @@ def standing(source: Source) -> Standing:
     ago = duration(time.time() - modified / 1e9)
     state = "finished" if last["step"] >= steps else f"step {last['step']} of {steps}, {ago} ago"
     held_out = tuple(scores[step].mean for step in sorted({min(scores), max(scores)})) if scores else ()
-    return Standing(source, state, last["reward/carry_forward"], held_out, diagnosis, last)
+    doubts = tuple(scores[max(scores)].doubts or ()) if scores else ()
+    return Standing(source, state, last["reward/carry_forward"], held_out, diagnosis, last, doubts=doubts)
 
 
 def task_means(evaluation: Evaluation) -> list[tuple[str, float | None]]:
