@@ -49,6 +49,7 @@ def main() -> None:
     folders = [evaluation(args.out, args.steps, "trained", args.seeds[0], name) for name in UNTRAINED]
     folders += [evaluation(args.out, args.steps, arm, seed) for seed in args.seeds for arm in ARMS]
     faraday(args.out, "compare", *folders, "--out", "comparison")
+    faraday(args.out, "compare", *folders[len(UNTRAINED) :], "--out", "ablations")
     if args.page:
         shutil.copyfile(args.out / "comparison/report.html", args.page)
 
