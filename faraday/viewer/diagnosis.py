@@ -67,7 +67,9 @@ def _course(history: list[Metrics]) -> tuple[str, str]:
     lately = reward_trend(later)
     if lately and lately.course == "falling":
         return "falling", f"Reward is falling: {told(lately, later)}."
-    if lately and whole.course == "rising" and lately.course == "flat":
+    # A later half that is merely too noisy to show a rise hasn't levelled off.
+    is_slower = lately and lately.change + lately.reach < whole.change / 2
+    if lately and whole.course == "rising" and lately.course == "flat" and is_slower:
         return (
             "level",
             f"Reward rose by {told(whole, history)}, but not clearly of late: {told(lately, later)}.",

@@ -61,6 +61,10 @@ def test_a_healthy_run_gets_its_course_and_no_cause(run, steps, level, course):
     assert told(run.train(steps, level)) == (course, {})
 
 
+def test_a_steady_rise_is_not_called_level_for_its_noise(run):
+    assert told(run.train(16, lambda step: 0.3 + step / 50, spread=0.25))[0] == "rising"
+
+
 def test_a_fault_that_is_over_is_not_named(run):
     assert told(run.train(10, spread=0, noise=0).train(10))[1] == {}
 
