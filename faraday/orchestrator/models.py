@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -110,9 +111,25 @@ def _download(name: str, files: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
+        _cache_by_name(name, files)
         return Path(snapshot_download(name, allow_patterns=files))
     except Exception as error:
         raise FaradayError(
             f"model.name={name} is not a folder, and can't be fetched from the Hugging Face Hub: "
             f"{str(error).strip().splitlines()[0]}"
         ) from None
+
+
+def _cache_by_name(name: str, files: list[str]) -> None:
+    """Some mirrors of the Hub can't list a commit. `snapshot_download` then returns what is cached, if only
+    `config.json`."""
+    from huggingface_hub import hf_hub_download, model_info, resolve_revision
+
+    try:
+        listed = [each.rfilename for each in model_info(name).siblings or []]
+    except Exception:
+        return  # `snapshot_download` takes the cached copy, or says what is wrong
+    revision = resolve_revision(name)
+    for file in listed:
+        if any(fnmatchcase(file, pattern) for pattern in files):
+            hf_hub_download(name, file, revision=revision)

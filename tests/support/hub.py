@@ -1,4 +1,5 @@
-"""A stand-in for the Hugging Face Hub on loopback: enough to upload one dataset and download it."""
+"""A stand-in for the Hugging Face Hub on loopback: enough to upload one dataset, and download it as
+a dataset or as a model."""
 
 import base64
 import hashlib
@@ -17,6 +18,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits, self.refs, self.downloads = {}, {}, []
+        self.lists_commits = True
 
     def commit(self, files):
         sha = hashlib.sha1(repr(sorted(files.items())).encode()).hexdigest()
@@ -37,12 +39,15 @@ def serve_hub():
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
-        if not (match := re.fullmatch(rf"(?:/api)?/datasets/{DATASET}(?:/(\w+)/([^/]+)/?(.*))?", path)):
+        address = rf"(?:/api)?(?:/datasets|/models)?/{DATASET}(?:/(\w+)/([^/]+)/?(.*))?"
+        if not (match := re.fullmatch(address, path)):
             return self._reply({}, 404, {"X-Error-Code": "RepoNotFound"})
         verb, revision, name = match.groups()
         if not (sha := hub.refs.get(revision or "main")):
             return self._reply({}, 404, {"X-Error-Code": "RevisionNotFound"})
         files = hub.commits[sha]
+        if verb == "tree" and not hub.lists_commits:
+            return self._reply({}, 404)
         if verb == "tree":
             return self._reply(
                 [{"type": "file", "path": n, "size": len(c), "oid": _oid(c)} for n, c in files.items()]

@@ -2,14 +2,13 @@
 
 import json
 import math
-from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer
 
 from faraday.algorithm import policy_loss
+from faraday.orchestrator.models import fetch_model
 from faraday.trainer.spec import TokenSequence
 from tests.support.tiny_models import save_tiny_model
 from tests.trainer import oracle
@@ -166,12 +165,8 @@ def test_a_config_from_transformers_4_means_the_same(start, tmp_path):
     assert (oracle.flat(start(tmp_path).logprobs(sequences)) - expected).abs().max() < 2e-5
 
 
-def test_the_real_smollm2(start):
-    folder = Path(
-        snapshot_download(
-            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "*.safetensors"]
-        )
-    )
+def test_the_real_smollm2(start, laptop):
+    folder = fetch_model(laptop())
     texts = ["Momentum speeds up descent along a narrow valley.", "Run five seeds, then plot the mean."]
     tokens = AutoTokenizer.from_pretrained(folder)(texts).input_ids
     sequences = [TokenSequence(ids, list(range(1, len(ids)))) for ids in tokens]
