@@ -77,7 +77,7 @@ class Index:
                 test = f"split = ? AND step = ? AND task NOT IN ({marks})"
                 db.execute(f"DELETE FROM rollouts WHERE {test}", (*step, *tasks))
             for task in tasks:
-                rows += self.group(step, task, settings)
+                rows += self.group(step, task, settings, for_search=True)
                 yield
             # A rollout without a verdict is tried again when its step is resumed.
             is_over = step.split == "train" and step.number <= trained and not source.is_evaluation
@@ -86,8 +86,8 @@ class Index:
                 self._settled[step] = changed
         self.steps_left = 0
 
-    def group(self, step: Step, task: str, settings: Settings) -> list[Summary]:
-        """As the folder has it now."""
+    def group(self, step: Step, task: str, settings: Settings, *, for_search: bool = False) -> list[Summary]:
+        """As the folder has it now. Words and credit are two thirds of the work, so a page skips them."""
         folder, group = self.source.step_folder(step) / task, (*step, task)
         stamps = {number: _stamp(f"{folder}/{number}") for number in self.source.indexes(step, task)}
         with self._opened() as db:
@@ -95,8 +95,10 @@ class Index:
             for number in known.keys() - stamps.keys():
                 db.execute(f"DELETE FROM rollouts WHERE {_IN_GROUP} AND number = ?", (*group, number))
             for number, stamp in stamps.items():
-                if known.get(number) != stamp:
-                    self._add(db, Place(step, task, number), stamp, settings)
+                wanted = stamp if for_search else f"{stamp} in brief"
+                if known.get(number) not in (stamp, wanted):
+                    self._add(db, Place(step, task, number), wanted, settings, for_search)
+                    self._settled.pop(step, None)
             rows = _summaries(db, f"{_IN_GROUP} ORDER BY number", group)
             updated = advantages(self.source, rows, settings)
             db.executemany(
@@ -120,16 +122,18 @@ class Index:
             rows = db.execute(f"SELECT profile FROM rollouts WHERE profile NOT NULL AND {where}", values)
             return np.frombuffer(b"".join(row[0] for row in rows), np.float32).reshape(-1, *PROFILE_SHAPE)
 
-    def _add(self, db: sqlite3.Connection, place: Place, stamp: str, settings: Settings) -> None:
+    def _add(
+        self, db: sqlite3.Connection, place: Place, stamp: str, settings: Settings, for_search: bool
+    ) -> None:
         rollout = read_stored_rollout(self.source, place)
-        row, shares = summarise(place, rollout), profile(rollout, settings.advantage)
+        row, shares = summarise(place, rollout), profile(rollout, settings.advantage) if for_search else None
         flags = sum(1 << bit for bit, flag in enumerate(FLAGS) if flag in row.flags)
         fields = (*place.step, place.task, place.number, row.reward, None, row.ending, row.turns, row.seconds)
         added = db.execute(
             f"REPLACE INTO rollouts ({_SUMMARY}, stamp, profile) VALUES ({','.join('?' * 12)})",
             (*fields, flags, stamp, None if shares is None else shares.tobytes()),
         )
-        if row.ending != UNFINISHED:
+        if for_search and row.ending != UNFINISHED:
             text = " ".join(searched_words(rollout))
             db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (added.lastrowid, text))
 

@@ -14,18 +14,20 @@ from faraday.viewer.site import Site
 
 _STATIC = Path(__file__).with_name("static")
 _REST_SECONDS = 5
+_GIVE_WAY_SECONDS = 0.5  # for a browser to draw a page and fetch its plots
 
 
 @asynccontextmanager
 async def serving(site: Site, port: int = 0) -> AsyncIterator[str]:
     """Yield the first page's address."""
-    loop = asyncio.get_running_loop()
+    loop, visited = asyncio.get_running_loop(), asyncio.Event()
     with ThreadPoolExecutor(1) as pages, ThreadPoolExecutor(2) as pictures:
 
         def route(
             path: str, answer: Callable[[Visit], web.Response], pool: ThreadPoolExecutor
         ) -> web.RouteDef:
             async def handle(request: web.Request) -> web.Response:
+                visited.set()
                 return await loop.run_in_executor(pool, Visit(site, request).answer, answer)
 
             return web.get(path, handle)
@@ -34,7 +36,9 @@ async def serving(site: Site, port: int = 0) -> AsyncIterator[str]:
             while True:
                 pieces = site.refresh()
                 while await loop.run_in_executor(pages, next, pieces, False):
-                    pass
+                    if visited.is_set():
+                        visited.clear()
+                        await asyncio.sleep(_GIVE_WAY_SECONDS)
                 await asyncio.sleep(_REST_SECONDS)
 
         routes = [

@@ -18,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
 import psutil
 
@@ -86,7 +87,7 @@ async def slowest(tab: Any, base: str, steps: list[int]) -> dict[str, float]:
     times: dict[str, float] = {}
     for name, address in (page for step in steps for page in pages(step).items()):
         began = time.monotonic()
-        assert (await tab.goto(base + address)).ok
+        assert (await tab.goto(base + address)).ok, f"{base}{address} did not load"
         await tab.wait_for_function(IS_DRAWN)
         times[name] = max(times.get(name, 0), round(time.monotonic() - began, 2))
     return times
@@ -104,7 +105,7 @@ async def measure(run: Path, steps: int) -> dict[str, Any]:
                 )
                 figures: dict[str, Any] = {"start_seconds": round(time.monotonic() - began, 1)}
                 await tab.goto(f"{root}viewer.css")  # the browser's own start is not the page's
-                base = (await tab.request.head(root)).url
+                base = urljoin(root, (await tab.request.get(root, max_redirects=0)).headers["location"])
                 figures["while_indexing"] = await slowest(tab, base, [steps // k for k in (2, 3, 4)])
                 while 'id="indexing"' in await (await tab.request.get(f"{base}rollouts")).text():
                     await asyncio.sleep(2)

@@ -9,7 +9,7 @@ from faraday.records.episode import Ending
 from faraday.viewer.credit import KINDS, POSITIONS
 from faraday.viewer.filters import Filters
 from faraday.viewer.index import Index
-from faraday.viewer.sources import one_run
+from faraday.viewer.sources import Step, one_run
 from tests.support.invented_run import TURNS, turn
 
 
@@ -103,3 +103,11 @@ def test_where_credit_falls(run):
     np.testing.assert_allclose(credit[:POSITIONS], [0.1] * 10, rtol=1e-6)
     kinds = {kind: share for kind, share in zip(KINDS, credit[POSITIONS:], strict=True) if share}
     assert kinds == pytest.approx({"coder": 0.5, "command": 0.5})
+
+
+def test_a_group_that_a_page_read_first_is_still_searched_and_credited(varied):
+    index = Index(source := one_run(varied.path))
+    shown = index.group(Step("train", 1), "ucb-bandit", source.settings)
+    list(index.refresh())
+    assert shown == index.search(Filters.of({"task": "ucb"})).rows
+    assert numbers(index, text="fabricated") == [1] and len(index.profiles(Filters.of({"task": "ucb"}))) == 3
