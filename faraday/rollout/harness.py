@@ -41,13 +41,11 @@ async def take_turns(
 
         news = outcome.results
         invalid = outcome.invalid_calls
-        await commits.look()
-        journal.add(
-            Turn(
-                reply=reply, results=news, invalid_calls=invalid, changed_files=changed, seconds=clock.elapsed
-            ),
-            ending=ending,
+        turn = Turn(
+            reply=reply, results=news, invalid_calls=invalid, changed_files=changed, seconds=clock.elapsed
         )
+        await commits.look()  # after the turn's time is taken, so that a rewind to its commit keeps the turn
+        journal.add(turn, ending=ending)
         if ending is not None or is_lost:
             return
         if not news:  # it was waiting for a job when the time ran out
