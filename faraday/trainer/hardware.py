@@ -81,13 +81,25 @@ def process_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -
 
 
 @contextmanager
+def _on_loopback(variable: str) -> Iterator[None]:
+    """Only for so long, or a job that this process submits later couldn't span nodes."""
+    before, os.environ[variable] = os.environ.get(variable), "lo"
+    try:
+        yield
+    finally:
+        os.environ.pop(variable, None)
+        os.environ.update({} if before is None else {variable: before})
+
+
+@contextmanager
 def _open_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -> Iterator[None]:
     with ExitStack() as cleanup:
         if rank is None:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="faraday-trainer-"))
             rank = Rank(0, device.index or 0, f"file://{folder}/store", loopback=True)
         if rank.loopback:  # Even for one rank, gloo and NCCL would listen on the machine's outside address.
-            os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+            cleanup.enter_context(_on_loopback("GLOO_SOCKET_IFNAME"))
+            cleanup.enter_context(_on_loopback("NCCL_SOCKET_IFNAME"))
         if device.type == "cpu" and spec.tensor_parallel > 1:
             # Megatron's sequence parallelism allocates on this device, wherever its input is.
             cleanup.enter_context(mock.patch.object(torch.cuda, "current_device", lambda: device))

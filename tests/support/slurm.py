@@ -106,6 +106,7 @@ def two_node_cluster():
         (home / "hosts").write_text("".join(f"{address} {name}\n" for name, address in hosts.items()))
         patch = stack.enter_context(pytest.MonkeyPatch.context())
         patch.setenv("PATH", path)
+        patch.delenv("GLOO_SOCKET_IFNAME", raising=False)  # the host's interfaces aren't the nodes'
         patch.setenv("SLURM_CONF", str(home / "slurm.conf"))
         subprocess.run(["mungekey", "--create", "--keyfile", home / "key"], check=True)
 

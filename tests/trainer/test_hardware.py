@@ -1,3 +1,4 @@
+import os
 import socket
 from datetime import timedelta
 
@@ -10,3 +11,12 @@ def test_a_loopback_store_waits_as_long_as_a_collective():
         port = probe.getsockname()[1]
     store = hardware._meeting_point(Rank(0, 0, f"tcp://127.0.0.1:{port}", loopback=True), 1)["store"]
     assert store.timeout == timedelta(hours=2)
+
+
+def test_a_closed_trainer_leaves_the_choice_of_interface_as_it_was(start, llama, monkeypatch):
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "ib0")
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
+    trainer = start(llama)
+    assert os.environ["GLOO_SOCKET_IFNAME"] == os.environ["NCCL_SOCKET_IFNAME"] == "lo"
+    trainer.close()
+    assert os.environ["NCCL_SOCKET_IFNAME"] == "ib0" and "GLOO_SOCKET_IFNAME" not in os.environ
