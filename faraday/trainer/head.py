@@ -9,8 +9,10 @@ from torch.autograd.function import once_differentiable
 
 from faraday.trainer.world import all_reduce
 
-# A chunk's logits hold at most this many numbers, whatever the vocabulary: 16 MB and 1 GB in fp32.
-_CHUNK_LOGITS = {"cpu": 4_000_000, "cuda": 256_000_000}
+# Logits are made in tiles of tokens × words: 4 MB and 1 GB in fp32. A CPU needs hundreds of tokens in each,
+# or it spends its time reading the weight.
+_TILE_LOGITS = {"cpu": 1 << 20, "cuda": 256_000_000}
+_TILE_WORDS = {"cpu": 2048, "cuda": 1 << 20}
 
 
 def token_logprobs(
@@ -35,7 +37,7 @@ def token_logprobs(
 class _FrozenHead(torch.autograd.Function):
     """With W frozen, the only gradient is ∂ log p(target) / ∂ hidden = (onehot(target) − p) W / temperature.
 
-    That is one hidden-sized vector a token. The forward pass works it out while a chunk's probabilities are
+    That is one hidden-sized vector a token. The forward pass works it out while a tile's probabilities are
     at hand, so logits are neither kept nor computed twice.
     """
 
@@ -51,29 +53,26 @@ class _FrozenHead(torch.autograd.Function):
         logprobs = hidden.new_empty(len(hidden), dtype=torch.float32)
         entropies = torch.empty_like(logprobs)
         slopes = torch.empty_like(hidden) if ctx.needs_input_grad[0] else None
-        # Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip.
-        weight = weight if weight.is_cuda else weight.float()
-        in_fp32: dict[str, Any] = {} if weight.dtype == torch.float32 else {"out_dtype": torch.float32}
-        chunk_tokens = max(1, _CHUNK_LOGITS[hidden.device.type] // len(weight))
+        words = min(len(weight), _TILE_WORDS[hidden.device.type])
+        tokens = max(1, _TILE_LOGITS[hidden.device.type] // words)
         targets = targets - (group.rank() * len(weight) if group else 0)
-        places = targets.clamp(0, len(weight) - 1)
-        for start in range(0, len(hidden), chunk_tokens):
-            chunk = slice(start, start + chunk_tokens)
-            place = places[chunk, None]
-            ours = place == targets[chunk, None]
-            log_p = torch.mm(hidden[chunk].to(weight.dtype), weight.T, **in_fp32).div_(temperature)
-            log_p -= all_reduce(log_p.amax(-1, keepdim=True), group, dist.ReduceOp.MAX)
-            p = log_p.exp()
-            mass = all_reduce(p.sum(-1, keepdim=True), group)
-            p /= mass
-            log_p -= mass.log()
-            chosen = all_reduce(log_p.gather(-1, place).where(ours, 0.0), group)
-            logprobs[chunk] = chosen[:, 0]
-            entropies[chunk] = -log_p.mul_(p).sum(-1)
+        for start in range(0, len(hidden), tokens):
+            chunk = slice(start, start + tokens)
+            states, place = hidden[chunk], targets[chunk].clamp(0, len(weight) - 1)
+            ours = (place == targets[chunk])[:, None]
+            origin = all_reduce((states * weight[place]).sum(-1, keepdim=True).where(ours, 0.0), group)
+            sums = _Sums(targets[chunk, None], None if slopes is None else states.shape[1])
+            for first in range(0, len(weight), words):
+                rows = weight[first : first + words]
+                sums.add(_logits(states, rows, origin).div_(temperature), rows, first)
+            sums.raise_top(all_reduce(sums.top.clone(), group, dist.ReduceOp.MAX))
+            others, moment, chosen = all_reduce(torch.stack([sums.mass, sums.moment, sums.chosen]), group)
+            chosen = chosen - sums.top
+            mass = others + chosen.exp()
+            logprobs[chunk] = (chosen - mass.log())[:, 0]
+            entropies[chunk] = (mass.log() - (moment + chosen * chosen.exp()) / mass)[:, 0]
             if slopes is not None:
-                p_minus_onehot = p.scatter_(-1, place, chosen.expm1().where(ours, p.gather(-1, place)))
-                slopes[chunk] = p_minus_onehot.to(weight.dtype) @ weight / -temperature
-        all_reduce(entropies, group)
+                slopes[chunk] = (others.where(ours, 0.0) * weight[place] - sums.rows) / (mass * temperature)
         ctx.save_for_backward(slopes)
         ctx.mark_non_differentiable(entropies)
         return logprobs, entropies
@@ -83,3 +82,51 @@ class _FrozenHead(torch.autograd.Function):
     def backward(ctx: Any, logprob_grads: Tensor, _: Tensor) -> tuple[Tensor, None, None, None, None]:
         (slopes,) = ctx.saved_tensors
         return (logprob_grads[:, None] * slopes).to(slopes.dtype), None, None, None, None
+
+
+def _logits(states: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
+    """In fp32, but for a constant of each token's. `origin` is near the target's logit.
+
+    Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip. A CPU's
+    bf16 matmul can't return its fp32 sums, so it takes `origin` off before it rounds them.
+    """
+    if states.dtype == torch.float32:
+        return states @ rows.T
+    if states.is_cuda:
+        return torch.mm(states, rows.T, out_dtype=torch.float32)
+    return torch.addmm(-origin, states, rows.T).float()
+
+
+class _Sums:
+    """A softmax's sums for some tokens, over the words so far. Each word counts as e^(logit − top).
+
+    The target is left out of them. Where it is nearly certain, it would round the others away.
+    """
+
+    def __init__(self, targets: Tensor, row_size: int | None) -> None:
+        self._targets = targets
+        self.mass, self.moment, self.chosen = (
+            torch.zeros_like(targets, dtype=torch.float32) for _ in range(3)
+        )
+        self.top = torch.full_like(self.mass, -1e30)
+        self.rows = self.mass.new_zeros(len(targets), row_size or 0)  # of the weight
+
+    def add(self, logits: Tensor, weight: Tensor, first_word: int) -> None:
+        place = (self._targets - first_word).clamp(0, len(weight) - 1)
+        is_here = place == self._targets - first_word
+        self.chosen += logits.gather(-1, place).where(is_here, 0.0)
+        self.raise_top(self.top.maximum(logits.amax(-1, keepdim=True)))
+        terms = logits.sub_(self.top).exp()
+        terms.scatter_(-1, place, terms.gather(-1, place).where(~is_here, 0.0))
+        self.mass += terms.sum(-1, keepdim=True)
+        self.moment += logits.mul_(terms).sum(-1, keepdim=True)
+        if self.rows.shape[1]:
+            self.rows += terms.to(weight.dtype) @ weight
+
+    def raise_top(self, top: Tensor) -> None:
+        fall = self.top - top
+        scale = fall.exp()
+        self.moment = (self.moment + fall * self.mass) * scale
+        self.mass *= scale
+        self.rows *= scale
+        self.top = top

@@ -56,7 +56,7 @@ def test_the_trainer_holds_what_the_model_says(start, model, recompute):
 
 
 def test_the_head_works_in_chunks_of_the_size_that_is_planned_for():
-    assert head._CHUNK_LOGITS["cuda"] == memory._HEAD_CHUNK_LOGITS
+    assert head._TILE_LOGITS["cuda"] == memory._HEAD_CHUNK_LOGITS
 
 
 def test_tensor_parallelism_divides_everything_and_context_parallelism_the_activations():
