@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.blocks import Blocks
+from faraday.trainer.cpu_attention import attend_in_blocks
 from faraday.trainer.division import Sequences
 from faraday.trainer.layout import FusedLinear
 
@@ -58,8 +59,13 @@ class Attention(nn.Module):
         q, k = _rotate(self.q_norm(q), rotation), _rotate(self.k_norm(k), rotation)
         k, v = (_repeat_heads(y, self._kv_copies) for y in (k, v))
 
-        q, k, v = (sequences.unfold(self.world.to_heads(y)) for y in (q, k, v))
-        mixed = self.world.to_tokens(sequences.fold(_attend(q, k, v, sequences.lengths)))
+        q, k, v = (self.world.to_heads(y) for y in (q, k, v))
+        k, v = sequences.unfold(k), sequences.unfold(v)
+        if q.is_cpu and q.dtype == torch.bfloat16:
+            mixed = attend_in_blocks(q, k, v, sequences.own_lengths, sequences.lengths)
+        else:
+            mixed = sequences.fold(_attend(sequences.unfold(q), k, v, sequences.lengths))
+        mixed = self.world.to_tokens(mixed)
 
         if self.shape.attention_gate:
             mixed = mixed * gate.sigmoid()

@@ -20,17 +20,19 @@ class Sequences:
         self.lengths = [len(strand.path) for strand in strands]
         self._paths = torch.cat([strand.path for strand in strands])
         self.bounds = self._paths.new_tensor([0, *accumulate(self.lengths)])
+        self.own_lengths = [len(strand.path) - strand.shared for strand in strands]  # not laid out before
+        self._is_as_laid_out = not padding and self.lengths == self.own_lengths
         places = torch.arange(len(self._paths), device=self._paths.device).split(self.lengths)
         first_seen = [own[strand.shared :] for own, strand in zip(places, strands, strict=True)]
         self._places = torch.cat([*first_seen, self._paths.new_zeros(padding)])
 
     def unfold(self, x: Tensor) -> Tensor:
         """From a row for each token to a row for each token of each sequence. Padding is left out."""
-        return x.index_select(0, self._paths)
+        return x if self._is_as_laid_out else x.index_select(0, self._paths)
 
     def fold(self, x: Tensor) -> Tensor:
         """The inverse of `unfold`. Padding gets the first token's row."""
-        return x.index_select(0, self._places)
+        return x if self._is_as_laid_out else x.index_select(0, self._places)
 
 
 @dataclass(frozen=True)
