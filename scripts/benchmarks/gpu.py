@@ -281,9 +281,9 @@ def step_flops(shape: Architecture, lora_rank: int, tokens: int, policy_tokens: 
     """
     projections = [(linear.inputs, n) for linear in layout.linears(shape) for n in linear.outputs.values()]
     weights = sum(inputs * outputs + lora_rank * (inputs + outputs) for inputs, outputs in projections)
-    net = shape.delta_net
-    attention = 8 * (shape.layers - len(net.layers)) * shape.heads * shape.head_size * tokens
-    recurrence = 24 * len(net.layers) * net.value_heads * net.key_size * net.value_size
+    nets = list(filter(None, map(shape.delta_net_at, range(shape.layers))))
+    attention = 8 * (shape.layers - len(nets)) * shape.heads * shape.head_size * tokens
+    recurrence = sum(24 * net.value_heads * net.key_size * net.value_size for net in nets)
     head = 6 * shape.vocab_size * shape.hidden_size
     return tokens * (6 * weights + attention + recurrence) + policy_tokens * head
 

@@ -1,0 +1,175 @@
+"""One optimiser step on the same tokens: Faraday, TRL's GRPOTrainer, and a plain transformers + peft loop.
+
+Each first tries the batch whole and an episode at a time, and keeps the faster way that fits the memory cap.
+Then they take turns. It needs `scripts/setup --dev`. docs/benchmarks.md explains the figures.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+from contest.runner import Runner, Timing
+from contest.work import LORA_RANK, QWEN3_0_6B, TINY, Batch, Setup, batch, batches, write_model
+from gpu import step_flops
+from safetensors.torch import load_file
+
+from faraday.trainer.architecture import Architecture, read_architecture
+
+NAMES = ("ours", "plain", "trl")
+GRADIENT_BOUNDS = {"fp32": 1e-3, "bf16": 0.1}
+
+
+def fastest(name: str, setup: Setup, work: Batch, cap_gb: float) -> tuple[Runner, Timing]:
+    """Recompute only ever slows a step, so it's tried only when nothing else fits."""
+    for recompute in (False, True):
+        tried = []
+        for is_whole in (False, True):
+            runner = Runner(
+                name, replace(setup, is_whole=is_whole, recompute=recompute), len(work.episodes), cap_gb
+            )
+            if timing := runner.step(work):
+                tried.append((runner, timing))
+            else:
+                runner.close()
+            print(f"  {name}, {way(runner.setup)}: {told(timing)}", flush=True)
+        if tried:
+            best, *others = sorted(tried, key=lambda each: each[1].seconds)
+            for runner, _ in others:
+                runner.close()
+            return best
+    sys.exit(f"{name} doesn't fit in {cap_gb} GB. Raise --cap-gb.")
+
+
+def way(setup: Setup) -> str:
+    return ("whole" if setup.is_whole else "by episode") + " with recompute" * setup.recompute
+
+
+def told(timing: Timing | None) -> str:
+    return f"{timing.seconds:.1f} s, {timing.peak_gb:.2f} GB" if timing else "over the cap"
+
+
+def gradient_error(ours: Runner, theirs: Runner) -> float:
+    a, b = load_file(ours.gradients), load_file(theirs.gradients)
+    assert a.keys() == b.keys()
+    first, second = (torch.cat([each[key].flatten() for key in a]).double() for each in (a, b))
+    return float((first - second).norm() / second.norm())
+
+
+def flops(shape: Architecture, work: Batch) -> int:
+    """With the shared prompt counted once."""
+    whole = sum(step_flops(shape, LORA_RANK, len(e.ids), len(e.policy_positions)) for e in work.episodes)
+    return whole - (len(work.episodes) - 1) * step_flops(shape, LORA_RANK, work.prompt, 0)
+
+
+def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, Any]:
+    runners = {name: fastest(name, setup, work, cap_gb)[0] for name in NAMES}
+    times: dict[str, list[float]] = {name: [] for name in NAMES}
+    for _, name in itertools.product(range(rounds), NAMES):
+        if not (timing := runners[name].step(work)):
+            sys.exit(f"{name} passed the memory cap in a later step. Raise --cap-gb.")
+        print(f"  {name}: {told(timing)}", flush=True)
+        times[name].append(timing.seconds)
+    errors = {name: gradient_error(runners["ours"], runners[name]) for name in NAMES[1:]}
+    if not all(error < GRADIENT_BOUNDS[setup.dtype] for error in errors.values()):
+        sys.exit(f"The gradients disagree: {errors}")
+    memory = {}
+    for name, runner in runners.items():
+        runner.close()
+        with closing(Runner(name, replace(runner.setup, recompute=True), len(work.episodes), cap_gb)) as lean:
+            memory[name] = lean.step(work)
+            print(f"  {name}, {way(lean.setup)}: {told(memory[name])}", flush=True)
+    return {
+        "way": {name: way(runner.setup) for name, runner in runners.items()},
+        "seconds": {name: median(each) for name, each in times.items()},
+        "peak_gb": {name: timing.peak_gb for name, timing in memory.items()},
+        "idle_gb": {name: timing.idle_gb for name, timing in memory.items()},
+        "gradient_error": errors,
+    }
+
+
+def scaling(setup: Setup, shape: Architecture, cap_gb: float) -> dict[str, float]:
+    """Of Faraday alone, from one episode to one that is ten times as long."""
+    short, long = (batch(8, [length], 0.25, shape.vocab_size) for length in (256, 2560))
+    with closing(Runner("ours", setup, 1, cap_gb)) as runner:
+        before = min(runner.step(short).seconds for _ in range(2))
+        return {"time": runner.step(long).seconds / before, "flops": flops(shape, long) / flops(shape, short)}
+
+
+def matmul_peak(setup: Setup) -> float:
+    """The best FLOP/s of a few tries at a few sizes."""
+    best, dtype = 0.0, {"bf16": torch.bfloat16, "fp32": torch.float32}[setup.dtype]
+    for size in (1024, 2048) * 8 if setup.device == "cpu" else (8192, 16384) * 8:
+        x = torch.randn(size, size, dtype=dtype, device=setup.device)
+        float(x[0, 0])  # which waits for a GPU
+        began = time.perf_counter()
+        float((x @ x.T)[0, 0])
+        best = max(best, 2 * size**3 / (time.perf_counter() - began))
+    return best
+
+
+def rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: rounded(each) for key, each in value.items()}
+    return float(f"{value:.3g}") if isinstance(value, float) else value
+
+
+def main() -> None:
+    is_native = torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
+    )
+    parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16" if is_native else "fp32")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cap-gb", type=float, help="default: 8 in bf16, 12 in fp32, and 70 on a GPU")
+    parser.add_argument("--tiny", action="store_true", help="use a tiny model, to try the script")
+    args = parser.parse_args()
+    cap_gb = args.cap_gb or (70 if args.device == "cuda" else 8 if args.precision == "bf16" else 12)
+    os.environ |= {
+        "HF_HUB_OFFLINE": "1",
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        "TRANSFORMERS_VERBOSITY": "error",
+    }
+
+    config = QWEN3_0_6B | (TINY if args.tiny else {})
+    with tempfile.TemporaryDirectory(prefix="faraday-bench-") as name:
+        os.environ["TMPDIR"] = name  # so that a killed contender leaves nothing
+        write_model(folder := Path(name), config)
+        shape = read_architecture(json.loads((folder / "model/config.json").read_bytes()))
+        setup, shapes = Setup(folder, args.device, args.precision, is_whole=False, recompute=False), {}
+        peak = matmul_peak(setup)
+        for title, work in batches(shape.vocab_size).items():
+            print(
+                f"{title}: {sum(len(e.ids) for e in work.episodes)} tokens, {work.policy_tokens} the policy's"
+            )
+            shapes[title] = result = compare(setup, work, args.rounds, cap_gb)
+            result["share_of_matmul_peak"] = flops(shape, work) / result["seconds"]["ours"] / peak
+        ten_times = scaling(replace(setup, recompute=True), shape, cap_gb)
+
+    def ratios(measure: str, other: str) -> list[float]:
+        return [each[measure]["ours"] / each[measure][other] for each in shapes.values()]
+
+    summary = {
+        "speedup_vs_trl": 1 / max(ratios("seconds", "trl")),
+        "speedup_vs_plain": 1 / max(ratios("seconds", "plain")),
+        "memory_vs_trl": max(ratios("peak_gb", "trl")),
+        "matmul_peak_gflops": peak / 1e9,
+        "ten_times_the_tokens": ten_times,
+    }
+    if args.device == "cpu":
+        print("On a CPU, TRL's head scores every position, and the others only the policy's.")
+    print(json.dumps(rounded(summary | shapes)))
+
+
+if __name__ == "__main__":
+    main()
