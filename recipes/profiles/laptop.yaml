@@ -20,14 +20,14 @@ rollout:
   context_tokens: 352 # room for one retry; with more, a policy that repeats itself can triple the run's time
   turn_tokens: 128
   output_chars: 300
-  slots: 12 # the trainer sets the pace, so more would only take memory
+  slots: 32 # a decode step costs nearly as much for a few episodes as for many
 sampler:
   name: in_process
   precision: auto
-  cache_tokens: 4608
+  cache_tokens: 11264
 trainer:
   precision: auto
-  micro_batch_tokens: 512
+  micro_batch_tokens: 1024
   recompute: false
 coder:
   name: practice
