@@ -134,7 +134,10 @@ def best_schedule(batches: list[float], training: float, staleness: int) -> floa
 def schedule(home: Path, seconds: float, steps: int) -> dict[str, float]:
     sizes = ["train.tasks_per_step=8", "train.group_size=10", f"train.steps={steps}"]
     run, marks = drive(home, "schedule", seconds, *sizes)
-    if any(step["rollouts/failed"] or step["ending/finished"] < 1 for step in run.metrics()):
+    if any(
+        step["rollouts/failed"] or step["ending/finished"] < 1 or step["episode/invalid_calls"]
+        for step in run.metrics()
+    ):
         sys.exit("Some rollouts failed, so the times mean nothing.")
     slowest = [
         max(
@@ -146,7 +149,12 @@ def schedule(home: Path, seconds: float, steps: int) -> dict[str, float]:
     ]
     took = marks[-1][0] - marks[0][0] + run.metrics()[0]["time/step"]
     best, in_turn = (best_schedule(slowest, seconds * TRAINING_SHARE, bound) for bound in (STALENESS, 0))
-    return {"share_of_ideal": best / took, "gain_over_staleness_0": in_turn / took, "seconds": took}
+    return {
+        "share_of_ideal": best / took,
+        "gain_over_ideal_staleness_0": in_turn / took,
+        "seconds": took,
+        "ideal_seconds": best,
+    }
 
 
 def memory(home: Path, steps: int) -> dict[str, float]:

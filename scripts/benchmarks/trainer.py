@@ -1,12 +1,13 @@
 """One optimiser step on the same tokens: Faraday, TRL's GRPOTrainer, and a plain transformers + peft loop.
 
-Each first tries the batch whole and an episode at a time, and keeps the faster way that fits the memory cap.
+Each first finds its fastest size of micro-batch that fits the memory cap.
 Then they take turns. It needs `scripts/setup --dev`. docs/benchmarks.md explains the figures.
 """
 
 import argparse
 import itertools
 import json
+import math
 import os
 import sys
 import tempfile
@@ -29,29 +30,29 @@ NAMES = ("ours", "plain", "trl")
 GRADIENT_BOUNDS = {"fp32": 1e-3, "bf16": 0.1}
 
 
-def fastest(name: str, setup: Setup, work: Batch, cap_gb: float) -> tuple[Runner, Timing]:
-    """Recompute only ever slows a step, so it's tried only when nothing else fits."""
-    for recompute in (False, True):
-        tried = []
-        for is_whole in (False, True):
-            runner = Runner(
-                name, replace(setup, is_whole=is_whole, recompute=recompute), len(work.episodes), cap_gb
-            )
-            if timing := runner.step(work):
-                tried.append((runner, timing))
-            else:
-                runner.close()
-            print(f"  {name}, {way(runner.setup)}: {told(timing)}", flush=True)
-        if tried:
-            best, *others = sorted(tried, key=lambda each: each[1].seconds)
-            for runner, _ in others:
-                runner.close()
-            return best
-    sys.exit(f"{name} doesn't fit in {cap_gb} GB. Raise --cap-gb.")
+def fastest(name: str, setup: Setup, work: Batch, cap_gb: float) -> Runner:
+    """Micro-batches grow while that helps. Recompute is only for what can't fit without it."""
+    count, longest = len(work.episodes), max(len(episode.ids) for episode in work.episodes)
+    best, least = None, math.inf
+    for size in (size for size in range(1, count + 1) if count % size == 0):
+        for recompute in (False, True):
+            way = replace(setup, episodes=size, tokens=size * longest, recompute=recompute)
+            timing = (runner := Runner(name, way, count, cap_gb)).step(work)
+            print(f"  {name}, {described(way)}: {told(timing)}", flush=True)
+            if timing:
+                break
+            runner.close()
+        if not timing or timing.seconds > least:
+            runner.close()
+            break
+        if best:
+            best.close()
+        best, least = runner, timing.seconds
+    return best or sys.exit(f"{name} doesn't fit in {cap_gb} GB. Raise --cap-gb.")
 
 
-def way(setup: Setup) -> str:
-    return ("whole" if setup.is_whole else "by episode") + " with recompute" * setup.recompute
+def described(setup: Setup) -> str:
+    return f"{setup.episodes} at a time" + " with recompute" * setup.recompute
 
 
 def told(timing: Timing | None) -> str:
@@ -72,11 +73,10 @@ def flops(shape: Architecture, work: Batch) -> int:
 
 
 def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, Any]:
-    runners = {name: fastest(name, setup, work, cap_gb)[0] for name in NAMES}
+    runners = {name: fastest(name, setup, work, cap_gb) for name in NAMES}
     times: dict[str, list[float]] = {name: [] for name in NAMES}
     for _, name in itertools.product(range(rounds), NAMES):
-        if not (timing := runners[name].step(work)):
-            sys.exit(f"{name} passed the memory cap in a later step. Raise --cap-gb.")
+        timing = runners[name].fitting_step(work)
         print(f"  {name}: {told(timing)}", flush=True)
         times[name].append(timing.seconds)
     errors = {name: gradient_error(runners["ours"], runners[name]) for name in NAMES[1:]}
@@ -85,11 +85,11 @@ def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, 
     memory = {}
     for name, runner in runners.items():
         runner.close()
-        with closing(Runner(name, replace(runner.setup, recompute=True), len(work.episodes), cap_gb)) as lean:
-            memory[name] = lean.step(work)
-            print(f"  {name}, {way(lean.setup)}: {told(memory[name])}", flush=True)
+        with closing(Runner(name, replace(setup, recompute=True), len(work.episodes), cap_gb)) as lean:
+            memory[name] = lean.fitting_step(work)
+            print(f"  {name}, {described(lean.setup)}: {told(memory[name])}", flush=True)
     return {
-        "way": {name: way(runner.setup) for name, runner in runners.items()},
+        "way": {name: described(runner.setup) for name, runner in runners.items()},
         "seconds": {name: median(each) for name, each in times.items()},
         "peak_gb": {name: timing.peak_gb for name, timing in memory.items()},
         "idle_gb": {name: timing.idle_gb for name, timing in memory.items()},
@@ -101,8 +101,11 @@ def scaling(setup: Setup, shape: Architecture, cap_gb: float) -> dict[str, float
     """Of Faraday alone, from one episode to one that is ten times as long."""
     short, long = (batch(8, [length], 0.25, shape.vocab_size) for length in (256, 2560))
     with closing(Runner("ours", setup, 1, cap_gb)) as runner:
-        before = min(runner.step(short).seconds for _ in range(2))
-        return {"time": runner.step(long).seconds / before, "flops": flops(shape, long) / flops(shape, short)}
+        before = min(runner.fitting_step(short).seconds for _ in range(2))
+        return {
+            "time": runner.fitting_step(long).seconds / before,
+            "flops": flops(shape, long) / flops(shape, short),
+        }
 
 
 def matmul_peak(setup: Setup) -> float:
@@ -146,7 +149,7 @@ def main() -> None:
         os.environ["TMPDIR"] = name  # so that a killed contender leaves nothing
         write_model(folder := Path(name), config)
         shape = read_architecture(json.loads((folder / "model/config.json").read_bytes()))
-        setup, shapes = Setup(folder, args.device, args.precision, is_whole=False, recompute=False), {}
+        setup, shapes = Setup(folder, args.device, args.precision), {}
         peak = matmul_peak(setup)
         for title, work in batches(shape.vocab_size).items():
             print(
@@ -163,6 +166,9 @@ def main() -> None:
         "speedup_vs_trl": 1 / max(ratios("seconds", "trl")),
         "speedup_vs_plain": 1 / max(ratios("seconds", "plain")),
         "memory_vs_trl": max(ratios("peak_gb", "trl")),
+        "device": args.device,
+        "precision": args.precision,
+        "cap_gb": cap_gb,
         "matmul_peak_gflops": peak / 1e9,
         "ten_times_the_tokens": ten_times,
     }

@@ -23,14 +23,16 @@ class Contender:
             kl_coef=KL_COEF,
             device=setup.device,
             dtype=setup.dtype,
-            micro_batch_tokens=1 << 20 if setup.is_whole else 1,
+            micro_batch_tokens=setup.tokens,
             recompute=setup.recompute,
         )
-        self.trainer = Trainer(spec)
+        self.trainer, self._clock = Trainer(spec), setup.clock
         self.trainer.load(setup.folder / "adapter")
 
-    def step(self, batch: Batch) -> None:
+    def step(self, batch: Batch) -> float:
+        began = self._clock()
         self.trainer.step(batch.episodes)
+        return self._clock() - began
 
     def gradients(self) -> dict[str, Tensor]:
         return {name: matrix.own.grad for name, matrix in self.trainer._adapter.matrices().items()}

@@ -5,6 +5,7 @@ import math
 import torch
 import torch.nn.functional as F
 from peft import PeftModel
+from peft.tuners.lora import LoraLayer
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
@@ -17,7 +18,11 @@ from faraday.trainer.spec import ScoredSequence
 def load_model(setup: Setup) -> PeftModel:
     dtype = {"bf16": torch.bfloat16, "fp32": torch.float32}[setup.dtype]
     base = AutoModelForCausalLM.from_pretrained(setup.folder / "model", dtype=dtype).to(setup.device)
-    return PeftModel.from_pretrained(base, setup.folder / "adapter", is_trainable=True)
+    model = PeftModel.from_pretrained(base, setup.folder / "adapter", is_trainable=True)
+    for layer in model.modules():
+        if isinstance(layer, LoraLayer):  # it would cast each input to fp32, and autocast would cast it back
+            layer.cast_input_dtype_enabled = False
+    return model
 
 
 def gradients_of(model: PeftModel) -> dict[str, Tensor]:
@@ -34,9 +39,10 @@ class Contender:
         self.trained = [weight for weight in self.model.parameters() if weight.requires_grad]
         self.adam = torch.optim.Adam(self.trained, lr=0, fused=True)
 
-    def step(self, batch: Batch) -> None:
+    def step(self, batch: Batch) -> float:
+        began, size = self.setup.clock(), self.setup.episodes
         self.adam.zero_grad()
-        for episodes in [batch.episodes] if self.setup.is_whole else [[each] for each in batch.episodes]:
+        for episodes in (batch.episodes[n : n + size] for n in range(0, len(batch.episodes), size)):
             with torch.no_grad(), self.model.disable_adapter():
                 base = self._logprobs(episodes)
             policy_loss(
@@ -52,6 +58,7 @@ class Contender:
             ).loss.backward()
         torch.nn.utils.clip_grad_norm_(self.trained, math.inf)
         self.adam.step()
+        return self.setup.clock() - began
 
     def gradients(self) -> dict[str, Tensor]:
         return gradients_of(self.model)

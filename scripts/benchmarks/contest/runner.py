@@ -3,7 +3,7 @@
 import importlib
 import multiprocessing
 import re
-import time
+import sys
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -46,6 +46,9 @@ class Runner:
         timing: Timing | None = self._pipe.recv()
         return timing if timing and timing.peak_gb <= self._cap else None
 
+    def fitting_step(self, work: Batch) -> Timing:
+        return self.step(work) or sys.exit(f"A step passed {self._cap} GB. Raise --cap-gb.")
+
     def close(self) -> None:
         self._process.kill()
         self._process.join()
@@ -57,14 +60,12 @@ def _serve(name: str, setup: Setup, episodes: int, gradients: Path, pipe: Connec
     idle = _take_peak(setup.device)
     while True:
         work = pipe.recv()
-        began = time.perf_counter()
         try:
-            contender.step(work)
+            seconds = contender.step(work)
         except torch.OutOfMemoryError:
             pipe.send(None)
             return
-        peak = _take_peak(setup.device, reset=False)
-        timing = Timing(time.perf_counter() - began, peak, idle)
+        timing = Timing(seconds, _take_peak(setup.device, reset=False), idle)
         save_file(
             {key: x.detach().float().cpu().clone() for key, x in contender.gradients().items()}, gradients
         )

@@ -54,10 +54,18 @@ class Contender(TrainerCallback):
     def __init__(self, setup: Setup) -> None:
         self.setup, self.trainer, self._gradients = setup, None, {}
 
-    def step(self, batch: Batch) -> None:
+    def step(self, batch: Batch) -> float:
+        """Without what `train` does around a step, which a real run pays once."""
         self.trainer = self.trainer or self._trainer(len(batch.episodes))
         self.trainer.batch, self._gradients = batch, {}
         self.trainer.train()
+        return self._ended - self._began
+
+    def on_step_begin(self, *_: Any, **__: Any) -> None:
+        self._began = self.setup.clock()
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self._ended = self.setup.clock()
 
     def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
         self._gradients = gradients_of(self.trainer.model)
@@ -73,8 +81,8 @@ class Contender(TrainerCallback):
             learning_rate=0,
             max_grad_norm=1e30,
             num_generations=episodes,
-            per_device_train_batch_size=episodes if setup.is_whole else 1,
-            gradient_accumulation_steps=1 if setup.is_whole else episodes,
+            per_device_train_batch_size=setup.episodes,
+            gradient_accumulation_steps=episodes // setup.episodes,
             gradient_checkpointing=setup.recompute,
             loss_type="dapo",
             epsilon=CLIP_LOW,

@@ -2,9 +2,12 @@
 
 import math
 import random
+import time
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+
+import torch
 
 from faraday.trainer.spec import ScoredSequence
 
@@ -41,8 +44,14 @@ class Setup:
     folder: Path  # with model/ and adapter/
     device: str
     dtype: str
-    is_whole: bool  # the batch goes through at once, and not an episode at a time
-    recompute: bool
+    episodes: int = 1  # in a micro-batch
+    tokens: int = 1  # that so many take when padded
+    recompute: bool = False
+
+    def clock(self) -> float:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()
 
 
 def batch(prompt: int, lengths: list[int], policy_share: float, vocabulary: int) -> Batch:
@@ -70,7 +79,6 @@ def batches(vocabulary: int) -> dict[str, Batch]:
 
 
 def write_model(folder: Path, config: dict[str, object]) -> None:
-    import torch
     from peft import LoraConfig, get_peft_model
     from transformers import AutoConfig, AutoModelForCausalLM
 
