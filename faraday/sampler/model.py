@@ -43,7 +43,7 @@ class PolicyModel:
         head = rest["embed_tokens.weight"]
         if not config.tie_word_embeddings:
             head = self._read_base("lm_head.weight", head.shape)
-        # In fp32 whatever the rest is in, as the trainer's: rounded logits would blur the policy's ratio.
+        # In fp32 whatever the rest is in: rounded logits would blur the policy's ratio.
         self._model.lm_head = Projection(head.float(), None)
         self._model.lm_head.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
         self._model.eval()

@@ -12,14 +12,15 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.blocks import Blocks
-from faraday.trainer.cpu_attention import attend_in_blocks
+from faraday.trainer.cpu_attention import attend_in_blocks, is_faster_in_blocks
 from faraday.trainer.division import Sequences
+from faraday.trainer.elementwise import rotate
 from faraday.trainer.layout import FusedLinear
 
 # Without the math backend, torch raises where it would fall back to a tokens × tokens matrix in silence.
 _FUSED_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 
-Rotation = tuple[Tensor, Tensor]  # Cosines and sines: [tokens, 1, rotary size].
+Rotation = tuple[Tensor, Tensor]  # Cosines and sines: [tokens, 1, rotary size / 2].
 
 
 class Rotary:
@@ -33,7 +34,7 @@ class Rotary:
         self._frequencies, self._dtype = frequencies.to(device), dtype
 
     def __call__(self, positions: Tensor) -> Rotation:
-        angles = torch.outer(positions.float(), self._frequencies).repeat(1, 2)[:, None]
+        angles = torch.outer(positions.float(), self._frequencies)[:, None]
         return angles.cos().to(self._dtype), angles.sin().to(self._dtype)
 
 
@@ -56,12 +57,12 @@ class Attention(nn.Module):
         q, k, v = (y.unflatten(1, (-1, self.shape.head_size)) for y in projected.split(self._widths, dim=1))
         if self.shape.attention_gate:
             q, gate = q.unflatten(1, (-1, 2)).unbind(2)
-        q, k = _rotate(self.q_norm(q), rotation), _rotate(self.k_norm(k), rotation)
+        q, k = rotate(self.q_norm(q), *rotation), rotate(self.k_norm(k), *rotation)
         k, v = (_repeat_heads(y, self._kv_copies) for y in (k, v))
 
         q, k, v = (self.world.to_heads(y) for y in (q, k, v))
-        k, v = sequences.unfold(k), sequences.unfold(v)
-        if q.is_cpu and q.dtype == torch.bfloat16:
+        k, v = sequences.unfold(k), sequences.unfold(v).contiguous()  # A view would keep all of `projected`.
+        if is_faster_in_blocks(q, max(sequences.lengths)):
             mixed = attend_in_blocks(q, k, v, sequences.own_lengths, sequences.lengths)
         else:
             mixed = sequences.fold(_attend(sequences.unfold(q), k, v, sequences.lengths))
@@ -81,16 +82,6 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, lengths: list[int]) -> Tensor:
     each = zip(*(y.transpose(0, 1)[None].split(lengths, dim=2) for y in (q, k, v)), strict=True)
     with sdpa_kernel(_FUSED_KERNELS):
         return torch.cat([attend(*sequence)[0].transpose(0, 1) for sequence in each])
-
-
-def _rotate(x: Tensor, rotation: Rotation) -> Tensor:
-    cos, sin = rotation
-    size = cos.shape[-1]
-    if size < x.shape[-1]:
-        turning, still = x.split([size, x.shape[-1] - size], dim=-1)
-        return torch.cat([_rotate(turning, rotation), still], dim=-1)
-    first, second = x.chunk(2, dim=-1)
-    return x * cos + torch.cat([-second, first], dim=-1) * sin
 
 
 def _repeat_heads(x: Tensor, copies: int) -> Tensor:

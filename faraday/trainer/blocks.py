@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
+from faraday.trainer.elementwise import rms_norm
 from faraday.trainer.layout import FusedLinear
 from faraday.trainer.world import World
 
@@ -48,22 +48,21 @@ class Blocks:
 
     def norm(self, size: int) -> nn.Module:
         if self.shape.zero_centred_norms:
-            return _ZeroCentredNorm(self.weight(size, dtype=torch.float32), self.shape.norm_eps)
+            # In fp32, since bf16 would round away most of a small weight's digits on adding 1.
+            return _Norm(self.weight(size, dtype=torch.float32), self.shape.norm_eps, is_zero_centred=True)
         return self.plain_norm(size)
 
     def plain_norm(self, size: int) -> nn.Module:
-        return nn.RMSNorm(size, self.shape.norm_eps, device=self.world.device, dtype=self.dtype)
+        return _Norm(self.weight(size), self.shape.norm_eps)
 
     def weight(self, *size: int, dtype: torch.dtype | None = None) -> nn.Parameter:
         return nn.Parameter(torch.empty(size, device=self.world.device, dtype=dtype or self.dtype))
 
 
-class _ZeroCentredNorm(nn.Module):
-    """In fp32, since bf16 would round away most of a small weight's digits on adding 1."""
-
-    def __init__(self, weight: nn.Parameter, eps: float) -> None:
+class _Norm(nn.Module):
+    def __init__(self, weight: nn.Parameter, eps: float, *, is_zero_centred: bool = False) -> None:
         super().__init__()
-        self.weight, self.eps = weight, eps
+        self.weight, self.eps, self.is_zero_centred = weight, eps, is_zero_centred
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.rms_norm(x.float(), self.weight.shape, 1 + self.weight, self.eps).to(x.dtype)
+        return rms_norm(x, 1 + self.weight if self.is_zero_centred else self.weight, self.eps)

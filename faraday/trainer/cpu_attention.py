@@ -1,7 +1,6 @@
 """Causal attention from plain matmuls, a block of queries at a time.
 
-On a CPU, torch's fused kernel is no faster in bf16 than in fp32, and matmuls are. Scores are rounded to
-the inputs' type, as in transformers' eager attention.
+Scores are rounded to the inputs' type, as in transformers' eager attention.
 """
 
 from collections.abc import Iterator
@@ -12,6 +11,13 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 _BLOCK_QUERIES = 128
+_SHORT_TOKENS = 512
+
+
+def is_faster_in_blocks(q: Tensor, longest: int) -> bool:
+    """On a CPU, matmuls gain from bf16. Torch's fused kernel does only with AMX, and on long sequences."""
+    is_fused_fast = torch.cpu._is_amx_tile_supported() and longest > _SHORT_TOKENS
+    return q.is_cpu and q.dtype == torch.bfloat16 and not is_fused_fast
 
 
 def attend_in_blocks(q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: list[int]) -> Tensor:

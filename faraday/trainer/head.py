@@ -60,7 +60,9 @@ class _FrozenHead(torch.autograd.Function):
             chunk = slice(start, start + tokens)
             states, place = hidden[chunk], targets[chunk].clamp(0, len(weight) - 1)
             ours = (place == targets[chunk])[:, None]
-            origin = all_reduce((states * weight[place]).sum(-1, keepdim=True).where(ours, 0.0), group)
+            origin = None
+            if hidden.is_cpu and hidden.dtype != torch.float32:
+                origin = all_reduce((states * weight[place]).sum(-1, keepdim=True).where(ours, 0.0), group)
             sums = _Sums(targets[chunk, None], None if slopes is None else states.shape[1])
             for first in range(0, len(weight), words):
                 rows = weight[first : first + words]
@@ -84,15 +86,15 @@ class _FrozenHead(torch.autograd.Function):
         return (logprob_grads[:, None] * slopes).to(slopes.dtype), None, None, None, None
 
 
-def _logits(states: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
-    """In fp32, but for a constant of each token's. `origin` is near the target's logit.
+def _logits(states: Tensor, rows: Tensor, origin: Tensor | None) -> Tensor:
+    """In fp32, less each token's `origin`, which is near its target's logit and changes no softmax.
 
     Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip. A CPU's
     bf16 matmul can't return its fp32 sums, so it takes `origin` off before it rounds them.
     """
     if states.dtype == torch.float32:
         return states @ rows.T
-    if states.is_cuda:
+    if origin is None:
         return torch.mm(states, rows.T, out_dtype=torch.float32)
     return torch.addmm(-origin, states, rows.T).float()
 
@@ -100,6 +102,7 @@ def _logits(states: Tensor, rows: Tensor, origin: Tensor) -> Tensor:
 class _Sums:
     """A softmax's sums for some tokens, over the words so far. Each word counts as e^(logit − top).
 
+    `mass` sums those terms, `moment` each times logit − top, and `rows` each times its row of the weight.
     The target is left out of them. Where it is nearly certain, it would round the others away.
     """
 
@@ -109,7 +112,7 @@ class _Sums:
             torch.zeros_like(targets, dtype=torch.float32) for _ in range(3)
         )
         self.top = torch.full_like(self.mass, -1e30)
-        self.rows = self.mass.new_zeros(len(targets), row_size or 0)  # of the weight
+        self.rows = self.mass.new_zeros(len(targets), row_size or 0)
 
     def add(self, logits: Tensor, weight: Tensor, first_word: int) -> None:
         place = (self._targets - first_word).clamp(0, len(weight) - 1)

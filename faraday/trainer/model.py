@@ -5,7 +5,6 @@ width for 1 / CP of the tokens, and where tokens meet, 1 / (TP × CP) of the hea
 """
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from faraday.trainer import layout
@@ -15,6 +14,7 @@ from faraday.trainer.blocks import Blocks, recomputed
 from faraday.trainer.delta_net import GatedDeltaNet
 from faraday.trainer.delta_rule import check_kernels
 from faraday.trainer.division import Sequences, Share
+from faraday.trainer.elementwise import swiglu
 from faraday.trainer.world import World
 
 
@@ -61,18 +61,11 @@ class _Layer(nn.Module):
 
 
 class _SwiGLU(nn.Module):
-    """Keeps only the activation's input for the backward pass. Megatron's fused one needs a C++ compiler."""
-
     def __init__(self, into: nn.Module, out: nn.Module) -> None:
         super().__init__()
         self.into, self.out = into, out
 
     def forward(self, x: Tensor) -> Tensor:
         gate_up, _bias = self.into(x)
-        output: Tensor = self.out(recomputed(self._activate, gate_up))[0]
+        output: Tensor = self.out(swiglu(gate_up))[0]
         return output
-
-    @staticmethod
-    def _activate(gate_up: Tensor) -> Tensor:
-        gate, up = gate_up.chunk(2, dim=-1)
-        return F.silu(gate) * up

@@ -37,6 +37,10 @@ def test_in_bf16_large_logits_lose_few_digits_and_a_near_certain_token_keeps_its
     ours, theirs = (torch.autograd.grad(x.sum(), hidden)[0].float() for x in (logprobs, expected))
     assert ((ours - theirs).norm(dim=1) / theirs.norm(dim=1)).max() < 0.1
 
+    unlikely = logits.argmin(-1)
+    expected = logits.log_softmax(-1)[range(300), unlikely]
+    assert (token_logprobs(hidden, weight, unlikely, 1.0)[0] / expected - 1).abs().max() < 2**-8
+
 
 class LargestTensor(TorchDispatchMode):
     size = 0
