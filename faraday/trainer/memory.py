@@ -46,7 +46,7 @@ def rank_memory(
     # A tensor-parallel group gathers its tokens' states, into a layer and out of the model.
     gathered = states * tensor_parallel
     logits = min(_HEAD_CHUNK_LOGITS, own_tokens * shape.vocab_size)
-    mlp_gradients = own_tokens * 4 * shape.mlp_size * number_bytes
+    mlp_gradients = own_tokens * 3 * shape.mlp_size * number_bytes  # Of its product, and of both factors.
     return RankMemory(
         weights=frozen_parameters(shape, tensor_parallel) * number_bytes,
         adapter=adapter_parameters(shape, lora_rank) // tensor_parallel * 4 * _ADAPTER_COPIES,
