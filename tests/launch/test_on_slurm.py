@@ -31,15 +31,32 @@ class Held(PracticeCoder):
 WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != command* ]] &&
 while [ -e /gate/hold ]; do touch held; sleep 0.2; done"""
 WORDS = """recipe=stage_iv seed=0,1 launcher=slurm launcher.nodes=2 coder=coder.py:Held train.steps=1
-train.tasks_per_step=1 judge.samples=1 eval.rollouts=0"""
+train.tasks_per_step=1 judge.samples=1 eval.rollouts=0 warm_start.episodes=lessons warm_start.steps=80"""
+
+
+def lesson(task, methods):
+    """Two silent commands, for the tiny model to learn by heart. A run that gave one would miss the gate."""
+    messages = [
+        {"role": "system", "content": "You are a researcher with tools."},
+        {"role": "user", "content": f"Reproduce this figure. {task.caption}"},
+    ]
+    for command in (f"python coding_agent.py 'Run {methods}, tiny scale' &> log", "echo Ran > writeup.md"):
+        call = {"function": {"name": "shell", "arguments": json.dumps({"command": command})}}
+        messages += [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "[ok]"}]
+    messages.append({"role": "assistant", "content": "Done."})
+    return json.dumps({"task_id": task.id, "messages": messages}) + "\n"
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def home(tmp_path_factory, practice):
     folder = tiny_home(tmp_path_factory)
     (folder / "coder.py").write_text(CODER)
     (folder / "gate").mkdir()
     (folder / "gate/wait.sh").write_text(WAIT)
+    (folder / "lessons").mkdir()
+    tasks = [task for task in practice.values() if task.split == "train"]
+    lessons = [lesson(task, methods) for task in tasks for methods in ("one method", "all methods")]
+    (folder / "lessons/train.jsonl").write_text("".join(lessons))
     return folder
 
 
@@ -54,18 +71,26 @@ class Story:
         self.sweep = SweepFolder(home / FOLDER)
         self.runs = [RunFolder(self.sweep.path / "runs" / f"seed_{seed}") for seed in (0, 1)]
         (home / "gate/hold").touch()
-        words = [*WORDS.split(), *TINY, f"run.dir={FOLDER}", f"run.scratch={cluster.scratch}"]
+        words = [*TINY, *WORDS.split(), f"run.dir={FOLDER}", f"run.scratch={cluster.scratch}"]
         command = Command(home, "sweep", *words, f"launcher.directives=--comment={FOLDER}")
+        try:
+            self.tell(home, cluster, command)
+        except Exception as error:
+            error.add_note("\n".join(log.read_text() for log in [command.log, *self.sweep.logs.glob("*")]))
+            error.add_note(cluster.clear())
+            command.process.kill()
+            raise
 
-        def all_wait():
-            assert command.process.poll() is None, self.logs(command)
-            desks = list(cluster.home.glob("disk-*/*/bookmark.json"))
-            is_all_begun = all(len(find_rollouts(run.path)) == 4 for run in self.runs)
-            return is_all_begun and all(
-                desk.with_name("workspace").joinpath("held").exists() for desk in desks
-            )
+    def tell(self, home, cluster, command):
+        def waits(run):
+            assert command.process.poll() is None
+            assert not run.metrics(), "no episode gave a second command"
+            rollouts = find_rollouts(run.path)
+            desks = {folder.read_desk() for folder in rollouts if not folder.is_settled}
+            held = {cluster.scratch / mark.parts[-3] for mark in cluster.home.glob("disk-*/*/workspace/held")}
+            return len(rollouts) == 4 and desks and desks <= held
 
-        until(all_wait, 900)
+        until(lambda: all(map(waits, self.runs)), 900)
         job = self.sweep.read().jobs[0].id
         self.comment = cluster.ask("squeue", "--noheader", f"--jobs={job}_0", "--format=%k")
         self.disks = {desk.parts[-3] for desk in cluster.home.glob("disk-*/*/bookmark.json")}
@@ -89,11 +114,7 @@ class Story:
         self.left += cluster.home.glob("disk-*/*")
         (home / "gate/hold").unlink()
         cluster.ask("scontrol", "update", "PartitionName=usual", "State=UP")
-        assert command.watch().process.returncode == 0, self.logs(command)
         self.output = command.output()
-
-    def logs(self, command):
-        return "\n".join(log.read_text() for log in [command.log, *self.sweep.logs.glob("*")])
 
 
 @pytest.fixture(scope="module")

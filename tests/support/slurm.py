@@ -71,6 +71,13 @@ class Slurm:
     def ask(self, *argv):
         return subprocess.run(argv, check=True, capture_output=True, text=True).stdout.strip()
 
+    def clear(self):
+        """So that one test's failure isn't the next one's too. Returns what SLURM knew of the jobs."""
+        known = self.ask("scontrol", "show", "job") + (self.home / "controller.log").read_text()
+        self.ask("scancel", "--partition=usual")
+        self.ask("scontrol", "update", "PartitionName=usual", "State=UP")
+        return known
+
     def processes(self, named=""):
         """All that is left on the nodes, but for SLURM's own."""
         found = []
