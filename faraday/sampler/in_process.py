@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar
 
 import torch
 
+from faraday.bf16 import has_native_bf16
 from faraday.errors import FaradayError
 from faraday.sampler.batcher import Batcher, Turn, settle
 from faraday.sampler.model import PolicyModel
@@ -46,7 +47,7 @@ class InProcessSampler:
             raise FaradayError(f"The sampling temperature is {temperature}. Set it to a number above zero.")
         if device == "cuda" and not torch.cuda.is_available():
             raise FaradayError("The sampler's device is cuda, and torch finds no GPU. Set it to cpu.")
-        bf16 = _prefers_bf16(device) if dtype == "auto" else dtype == "bf16"
+        bf16 = has_native_bf16(device) if dtype == "auto" else dtype == "bf16"
         read_model = partial(
             PolicyModel, model, torch.device(device), torch.bfloat16 if bf16 else torch.float32
         )
@@ -179,8 +180,3 @@ class InProcessSampler:
             raise SamplerError(f"Cannot make a second copy of the model: {error}") from error
         self._frozen.clear()
         self._frozen.load(adapter, version)
-
-
-def _prefers_bf16(device: str) -> bool:
-    """Never on a CPU, where only fp32 gets packed weights and a merged adapter."""
-    return device == "cuda" and bool(torch.cuda.is_bf16_supported(including_emulation=False))

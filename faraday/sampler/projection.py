@@ -41,6 +41,7 @@ def _packed(weight: Tensor) -> Tensor:
     decode step has only a few rows.
     """
     x86 = torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")
-    if x86 and weight.is_cpu and weight.dtype == torch.float32:
+    has_kernels = weight.dtype == torch.float32 or torch.cpu._is_avx512_bf16_supported()
+    if x86 and weight.is_cpu and has_kernels:
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
     return weight

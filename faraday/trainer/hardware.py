@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import torch
 import torch.distributed as dist
 
+from faraday.bf16 import has_native_bf16
 from faraday.errors import FaradayError
 from faraday.trainer.mcore import parallel_state
 from faraday.trainer.spec import Rank, TrainerSpec
@@ -51,12 +52,7 @@ def make_current(device: torch.device) -> None:
 def choose_dtype(spec: TrainerSpec) -> torch.dtype:
     if spec.dtype != "auto":
         return {"bf16": torch.bfloat16, "fp32": torch.float32}[spec.dtype]
-    # Emulated bf16 is slower than fp32.
-    if spec.device == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if has_native_bf16(spec.device) else torch.float32
 
 
 @contextmanager
