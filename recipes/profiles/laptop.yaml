@@ -46,7 +46,7 @@ sandbox:
 launcher:
   time: "1:00:00"
   cpus: 2
-  memory: 7G
+  memory: 8G
 sweep:
   parallel: 2
 warm_start:
