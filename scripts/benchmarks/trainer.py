@@ -24,6 +24,7 @@ from contest.work import LORA_RANK, QWEN3_0_6B, TINY, Batch, Setup, batch, batch
 from gpu import step_flops
 from safetensors.torch import load_file
 
+from faraday.bf16 import has_native_bf16
 from faraday.trainer.architecture import Architecture, read_architecture
 
 NAMES = ("ours", "plain", "trl")
@@ -127,7 +128,7 @@ def rounded(value: Any) -> Any:
 
 
 def main() -> None:
-    is_native = torch.cuda.is_available() or torch.cpu._is_avx512_bf16_supported()
+    is_native = torch.cuda.is_available() or has_native_bf16("cpu")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
