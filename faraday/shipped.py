@@ -8,4 +8,5 @@ ROOT = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 RECIPES = ROOT / "recipes"
 JUDGE_PROMPTS = ROOT / "judges" / "prompts"
 PRACTICE_TASKS = ROOT / "replica_tasks" / "practice"
+CAMPAIGN_TASKS = ROOT / "replica_tasks" / "campaigns"
 EXPERIMENTS = ROOT / "replica_tasks" / "experiments"

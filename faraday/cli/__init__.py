@@ -19,6 +19,7 @@ _COMMANDS = {
     "stages": "train stages I to V in order",
     "warm-start": "teach a model the tool format from recorded episodes",
     "replicate": "have an API model replicate one figure, and judge it",
+    "campaign": "take a research brief through a supervised search to a manuscript",
     "doctor": "check that this machine can run a recipe, and say what to mend",
     "prefetch": "download the model, tasks and agents, and build the image",
     "judge": "write rubrics, score a run again, or vet and study a judge",

@@ -2,12 +2,11 @@
 
 import asyncio
 import shutil
-import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from faraday.clock import Clock
 from faraday.cluster.assignment import Assignment, Commit
@@ -26,11 +25,13 @@ from faraday.rollout.demonstrator import Demonstrator
 from faraday.rollout.desk import clear_desks, waiting_rollouts
 from faraday.rollout.policy import Policy
 from faraday.rollout.snapshot import save_waiting
-from faraday.rollout.transcript import SampledPolicy
+from faraday.rollout.transcript import sampled_policy
 from faraday.sampler.protocol import Sampler, SamplerError
 from faraday.sandbox import Gpu, SandboxError, SandboxLost
 from faraday.sandbox.gpus import require_devices
 from faraday.sandbox.scratch import process_scratch
+
+T = TypeVar("T")
 
 _CLEARING_SECONDS = 600
 _SOCKET_BYTES = 107
@@ -100,7 +101,22 @@ class RolloutWorker:
 
     async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
         """A failure of the infrastructure never becomes a reward. If it persists, the rollout has none."""
-        self._working.add(work := asyncio.create_task(self._roll_out(job, sampler)))
+        return await self._tracked(self._roll_out(job, sampler))
+
+    async def perform(self, job: Callable[[Node, ChatFormat | None], Awaitable[T]]) -> T:
+        """Work that isn't a rollout, in a slot. It's tried again after the host's failures, as one is."""
+
+        async def attempt() -> T:
+            async with self._node.slots.lease(0):
+                return await job(self._node, self._chat)
+
+        try:
+            return await self._tracked(_persist(attempt))
+        except _HOST_FAULTS as error:
+            raise FaradayError(f"{type(error).__name__}: {error}\nThe same command resumes.") from None
+
+    async def _tracked(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        self._working.add(work := asyncio.create_task(coroutine))
         work.add_done_callback(self._working.discard)
         return await work
 
@@ -157,26 +173,16 @@ class RolloutWorker:
                 yield policy
         else:
             assert sampler and self._chat, "this seat takes a model of ours"
-            limits, episode = self._settings.rollout, uuid.uuid4().hex
-            try:
-                yield SampledPolicy(
-                    sampler,
-                    self._chat,
-                    episode,
-                    context_tokens=limits.context_tokens,
-                    turn_tokens=limits.turn_tokens,
-                    seed=job.seed,
-                )
-            finally:
-                with suppress(SamplerError):
-                    await sampler.release(episode)
+            async with sampled_policy(sampler, self._chat, self._settings.rollout, job.seed) as sampled:
+                yield sampled
 
 
-async def _persist(play: Callable[[], Awaitable[Submission]], folder: RolloutFolder) -> Submission:
+async def _persist(play: Callable[[], Awaitable[T]], folder: RolloutFolder | None = None) -> T:
     """Play until the host doesn't fail, and raise its last failure. Each try goes on from the last."""
     pauses = list(_PAUSES)
     while True:
-        folder.clear_results()
+        if folder:
+            folder.clear_results()
         try:
             return await play()
         except _HOST_FAULTS:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self, TypeVar, cast
 
 from faraday.cluster.actor import Actor, ActorDied
 from faraday.cluster.assignment import Assignment
@@ -20,6 +20,8 @@ from faraday.errors import FaradayError
 from faraday.records.episode import Episode
 from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.sampler.protocol import Sampler
+
+T = TypeVar("T")
 
 _ROLE = "rollout worker"
 _REST_SECONDS = 600
@@ -102,6 +104,9 @@ class RemoteWorkers:
 
     async def demonstrate(self, job: Assignment) -> Episode:
         return cast(Episode, await self._call(self._idlest(), "demonstrate", job))
+
+    async def perform(self, job: Callable[..., Awaitable[T]]) -> T:
+        return cast(T, await self._call(self._idlest(), "perform", job))
 
     def _idlest(self) -> _Worker:
         return min(

@@ -25,6 +25,7 @@ _LOGISTICS = (
     "api.",
     "builder.",
     "rewriter.",
+    "campaign.",
     "cluster.",
     "launcher.",
     "sweep.",

@@ -261,6 +261,20 @@ class WarmStartSettings(Section):
     demonstrations: PositiveInt = 64
 
 
+class CampaignSettings(Section):
+    checkpoint: UserPath | None = None
+    workers: int = Field(2, ge=1, le=256)
+    cycles: int = Field(20, ge=1, le=1000)
+    evaluations: int = Field(4, ge=1, le=100)
+    reopenings: int = Field(2, ge=0, le=20)
+    prune_every: NonNegativeInt = 0
+    seeds: int = Field(5, ge=2, le=100)
+    variants: int = Field(6, ge=0, le=20)
+    repairs: int = Field(10, ge=0, le=100)
+    reviews: int = Field(5, ge=0, le=20)
+    bibliography: UserPath | None = None
+
+
 class Settings(Section):
     format: Literal[1] = 1
     seed: int = Field(0, ge=0, lt=2**32)
@@ -291,6 +305,7 @@ class Settings(Section):
     wandb: WandbSettings = WandbSettings()
     eval: EvalSettings = EvalSettings()
     warm_start: WarmStartSettings = WarmStartSettings()
+    campaign: CampaignSettings = CampaignSettings()
 
     def in_folder(self, folder: Path) -> Self:
         """The same settings, with this as `run.dir`."""

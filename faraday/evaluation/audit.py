@@ -1,7 +1,7 @@
 """The candidate-effect audit: what each candidate changed, slice by slice, and which one to keep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Literal
 
@@ -58,7 +58,7 @@ def audit(candidates: Sequence[Candidate], margin: float = MARGIN) -> Audit:
     baseline, *others = candidates
     if not baseline.scores.means:
         raise FaradayError(f"The baseline, {baseline.name!r}, has no score. Put another candidate first.")
-    findings = [_finding(candidate, baseline, margin) for candidate in others]
+    findings = [examine(candidate, baseline, margin) for candidate in others]
     defended = [c for c, finding in zip(others, findings, strict=True) if finding.role == "defended"]
     return Audit(baseline.name, _best(defended, baseline).name, margin, findings)
 
@@ -93,11 +93,14 @@ def effects(candidate: Candidate, baseline: Candidate, margin: float = MARGIN) -
     return found
 
 
-def _finding(candidate: Candidate, baseline: Candidate, margin: float) -> Finding:
+def examine(candidate: Candidate, baseline: Candidate, margin: float, lead: float | None = None) -> Finding:
+    """`lead` is the difference in a score that need not be the tasks' mean, such as an evaluator's own."""
     overall = difference(candidate.scores, baseline.scores)
     found = effects(candidate, baseline, margin)
     own, base = mean(candidate.scores), mean(baseline.scores)
-    seems_ahead = bool(own and base and own.value > base.value + TIE)
+    seems_ahead = lead is None and bool(own and base and own.value > base.value + TIE)
+    if overall and lead is not None and abs(lead - overall.value) > TIE:
+        overall = replace(overall, value=lead, standard_error=None, noise=None)
     role, reason = _role(overall, found, _mostly_missing(found, baseline), seems_ahead=seems_ahead)
     if role == "defended":
         reason += _largest_drop(found, margin)

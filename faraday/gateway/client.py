@@ -82,7 +82,7 @@ class ModelClient:
                     check(answer)
                 return answer
             except ValueError as error:
-                reason = _what_is_wrong(error)
+                reason = what_is_wrong(error)
             conversation.add(
                 "user", [f"That answer can't be used: {reason}\nSend all of it again, corrected."]
             )
@@ -167,7 +167,7 @@ def strict_schema(model: type[BaseModel]) -> Json:
     return schema
 
 
-def _what_is_wrong(error: ValueError) -> str:
+def what_is_wrong(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     faults = [

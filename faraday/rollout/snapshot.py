@@ -21,7 +21,7 @@ from faraday.sandbox.interior import HOME
 
 PAPER = ("paper.pdf", "paper.txt")
 
-_CONVERSATIONS = f"{HOME}/.coding_agent"
+CONVERSATIONS = f"{HOME}/.coding_agent"
 _RESCUES_AT_ONCE = 8
 _FAILURES = (SandboxError, SandboxLost, ToolError, OSError)
 
@@ -49,7 +49,7 @@ class Snapshot:
     async def restore(self, sandbox: Sandbox, desk: Desk) -> None:
         try:
             await sandbox.unpack(self.parts["workspace.tar.gz"])
-            await sandbox.unpack(self.parts["conversations.tar.gz"], folder=_CONVERSATIONS)
+            await sandbox.unpack(self.parts["conversations.tar.gz"], folder=CONVERSATIONS)
         except ToolError as error:
             raise SandboxError(f"A snapshot can't be unpacked: {error}") from None
         for name, content in self.parts.items():
@@ -62,7 +62,7 @@ async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, lim
     if (bookmark := desk.bookmark()) is None or not bookmark.holds_work:
         return []
     workspace = await sandbox.archive(limit=limit_mb << 20, exclude=PAPER)
-    conversations = await sandbox.archive(limit=limit_mb << 20, folder=_CONVERSATIONS)
+    conversations = await sandbox.archive(limit=limit_mb << 20, folder=CONVERSATIONS)
     lost = [*workspace.omitted, *(f"~/.coding_agent/{path}" for path in conversations.omitted)]
     bookmark.lost_files = list(dict.fromkeys([*(bookmark.lost_files or ()), *lost]))
 

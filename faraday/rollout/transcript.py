@@ -1,15 +1,18 @@
 """Tokens in, tokens out: a policy whose episode is one growing list of ids."""
 
 import random
-from collections.abc import Sequence
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from pydantic import JsonValue
 
+from faraday.config.settings import RolloutSettings
 from faraday.errors import FaradayError
 from faraday.records.episode import Ending, Message, Reply, Turn, TurnTokens
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.policy import CutShort
-from faraday.sampler.protocol import Sampler
+from faraday.sampler.protocol import Sampler, SamplerError
 
 
 class SampledPolicy:
@@ -67,3 +70,23 @@ class SampledPolicy:
         if not sampled.stopped:
             raise CutShort(Ending.CONTEXT_FULL if room < self._turn_tokens else Ending.TURN_TOO_LONG, reply)
         return reply
+
+
+@asynccontextmanager
+async def sampled_policy(
+    sampler: Sampler, chat: ChatFormat, limits: RolloutSettings, seed: str
+) -> AsyncIterator[SampledPolicy]:
+    """For one episode, whose cache the sampler frees afterwards."""
+    episode = uuid.uuid4().hex
+    try:
+        yield SampledPolicy(
+            sampler,
+            chat,
+            episode,
+            context_tokens=limits.context_tokens,
+            turn_tokens=limits.turn_tokens,
+            seed=seed,
+        )
+    finally:
+        with suppress(SamplerError):
+            await sampler.release(episode)

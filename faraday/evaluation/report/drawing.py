@@ -13,10 +13,10 @@ from faraday.evaluation.report.contents import Contents
 
 WIDTH = 6.5  # inches: a paper's text
 # Okabe and Ito's colours, with grey for their black and wine for their yellow, which is lost on white.
-_COLOURS = ("#4d4d4d", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#882255")
+COLOURS = ("#4d4d4d", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#882255")
 _MARKERS = "osD^vPX<"
 _DASHES = ((), (4, 1.5), (6, 1.5, 1, 1.5), (1, 1.5), (9, 1.5), (2, 1), (4, 1, 1, 1, 1, 1), (1, 3))
-_STYLE = {
+STYLE = {
     "text.parse_math": False,  # names may hold $
     "font.size": 9,
     "legend.fontsize": 8,
@@ -45,7 +45,7 @@ class Plot(NamedTuple):
 def draw(build: Builder, contents: Contents) -> Plot | None:
     if not contents.scored:
         return None
-    with _ONE_AT_A_TIME, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _ONE_AT_A_TIME, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
         figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
         if not (caption := build(figure, contents)):
@@ -61,12 +61,12 @@ def marks(contents: Contents, name: str) -> dict[str, Any]:
     """An agent keeps its colour and shape from plot to plot."""
     if (i := _place(contents, name)) is None:
         return {"color": "#aaaaaa", "marker": "o"}
-    return {"color": _COLOURS[i], "marker": _MARKERS[i]}
+    return {"color": COLOURS[i], "marker": _MARKERS[i]}
 
 
 def stroke(contents: Contents, name: str) -> dict[str, Any]:
     i = _place(contents, name) or 0
-    return {"color": _COLOURS[i], "dashes": _DASHES[i]}
+    return {"color": COLOURS[i], "dashes": _DASHES[i]}
 
 
 def _place(contents: Contents, name: str) -> int | None:

@@ -31,7 +31,7 @@ _ESCAPES = {
 
 
 def latex(name: str, table: Table) -> str:
-    caption = rf"\caption{{{_escape(table.caption)}}}\label{{tab:{name}}}"
+    caption = rf"\caption{{{escape(table.caption)}}}\label{{tab:{name}}}"
     body = [*(_row(map(_cell, row)) for row in table.rows), r"\bottomrule"]
     head = [r"\toprule", _row(_headings(table)), r"\midrule"]
     if len(table.rows) > PAGE_ROWS:
@@ -67,7 +67,7 @@ def _headings(table: Table) -> list[str]:
     cells = [max(len(row[i]) for row in table.rows) for i in range(len(table.header))]
     width = sum(map(max, cells, map(len, table.header)))
     words, numbers = (
-        list(map(_escape, part)) for part in (table.header[: table.words], table.header[table.words :])
+        list(map(escape, part)) for part in (table.header[: table.words], table.header[table.words :])
     )
     if width > max(LINE_CHARACTERS, sum(cells) * 4 / 3):
         numbers = [rf"\rotatebox{{90}}{{{heading}}}" for heading in numbers]
@@ -79,10 +79,10 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _cell(text: str) -> str:
-    return rf"\textbf{{{_escape(text)}}}" if isinstance(text, Good | Bad) else _escape(text)
+    return rf"\textbf{{{escape(text)}}}" if isinstance(text, Good | Bad) else escape(text)
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return "".join(_ESCAPES.get(character) or _settable(character) for character in text)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.connection import Cluster, connect
@@ -28,6 +29,8 @@ from faraday.records.task import Task
 from faraday.sampler.protocol import Sampler, SamplerError
 
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
+if TYPE_CHECKING:
+    from faraday.cluster.workers import RemoteWorkers
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def open_arena(
 ) -> Iterator[Arena]:
     """`tasks` are all that may be played. The caller has claimed `run.dir` and written its config.yaml."""
     check_evaluation(settings, tasks, subject.roles, sampling=subject.seat == "sampler")
-    model = _find_model(settings, subject, progress) if subject.model else None
+    model = find_model(settings, subject, progress) if subject.model else None
     asyncio.run(_prepare(settings, subject, tasks, progress))
     shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings)]
     shared += filter(None, [model, subject.agent.checkpoint])
@@ -98,15 +101,16 @@ def open_arena(
         services = AsyncExitStack()
         try:
             with progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers"):
-                dispatcher, sampler = runner.run(
-                    _start(settings, subject, model, cluster, services, progress)
+                workers, sampler = runner.run(
+                    start_workers(settings, subject, model, cluster, services, progress)
                 )
+            dispatcher = Dispatcher(settings, workers, subject.seat)
             yield Arena(settings, subject, runner, dispatcher, sampler, progress)
         finally:
             runner.run(services.aclose())
 
 
-def _find_model(settings: Settings, subject: Subject, progress: Progress) -> Path:
+def find_model(settings: Settings, subject: Subject, progress: Progress) -> Path:
     settings = settings.model_copy(
         update={"model": settings.model.model_copy(update={"name": subject.model})}
     )
@@ -128,14 +132,14 @@ async def _prepare(settings: Settings, subject: Subject, tasks: Sequence[Task], 
         await prepare(node, tasks, subject.roles, progress)
 
 
-async def _start(
+async def start_workers(
     settings: Settings,
     subject: Subject,
     model: Path | None,
     cluster: Cluster,
     services: AsyncExitStack,
     progress: Progress,
-) -> tuple[Dispatcher, Sampler | None]:
+) -> tuple["RemoteWorkers", Sampler | None]:
     from faraday.cluster.crew import hire
     from faraday.cluster.samplers import RemoteSampler
     from faraday.cluster.workers import RemoteWorkers
@@ -152,4 +156,4 @@ async def _start(
             await sampler.load(adapter, subject.agent.step or 1)
         except SamplerError as error:
             raise FaradayError(str(error)) from None
-    return Dispatcher(settings, workers, subject.seat), sampler
+    return workers, sampler

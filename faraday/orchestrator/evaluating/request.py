@@ -129,7 +129,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
     if is_alone and settings.coder.name != kind:
         raise FaradayError(f"agent={kind} works alone, so it has no coder to swap. Its model is coder.model.")
     if origin.run and "recipe" not in given:
-        settings = _without_leftovers(settings, read_settings(origin.run.config), given)
+        settings = without_leftovers(settings, read_settings(origin.run.config), given)
     if settings.eval.rollouts:
         return settings
     if "eval.rollouts" in given:
@@ -137,7 +137,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
     return settings.model_copy(update={"eval": EvalSettings(commits=settings.eval.commits)})
 
 
-def _without_leftovers(settings: Settings, runs: Settings, given: set[str]) -> Settings:
+def without_leftovers(settings: Settings, runs: Settings, given: set[str]) -> Settings:
     """The run's price is for its model, and its coder's endpoint, key and effort are for that coder."""
     for role in ("coder", "judge", "rubric", "researcher"):
         now, then = getattr(settings, role), getattr(runs, role)

@@ -1,0 +1,83 @@
+"""One evaluation: a checked copy of the evaluator in a sandbox that no agent has ever been in."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from faraday.campaign.bench import Bench
+from faraday.campaign.bridge import open_bridge, stand_in
+from faraday.campaign.inside.wire import PROGRAM
+from faraday.campaign.metrics import MAX_BYTES, read_metrics
+from faraday.campaign.task import ResearchTask, sha256
+from faraday.gateway.door import Door
+from faraday.judge.quoting import one_line
+from faraday.records.campaign import Evaluator, Result
+from faraday.sandbox import CommandResult, SandboxLost, ToolError
+from faraday.sandbox.closing import finish
+
+_RESULTS = "/workspace/results"
+_ARGUMENTS = f"--program_path {PROGRAM} --results_dir {_RESULTS}"
+_EVALUATE = f"mkdir {_RESULTS} && cd /evaluator && python evaluate.py {_ARGUMENTS}"
+_KEPT_CHARS = 6000
+
+
+async def evaluate(
+    bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
+) -> Result:
+    sandboxes, contract = bench.node.sandboxes, task.contract
+    async with AsyncExitStack() as stack:
+
+        async def as_program(source: bytes) -> Door:
+            folder = await stack.enter_async_context(sandboxes.folder())
+            (folder / Path(PROGRAM).name).write_bytes(source)
+            return Door({str(Path(PROGRAM).parent): folder})
+
+        common = await stack.enter_async_context(mounted(bench, task, "public/", "/data"))
+        common |= Door(env={"FARADAY_SEED": str(seed)})
+        door, bridge = common | await as_program(program), None
+        if contract.isolate:
+            bridge = await stack.enter_async_context(open_bridge(sandboxes, door, bench.gpu))
+            door = common | await as_program(stand_in(contract.functions)) | bridge.door
+        door |= await stack.enter_async_context(mounted(bench, task, f"{evaluator}/", "/evaluator"))
+        sandbox = await stack.enter_async_context(sandboxes.fresh(door, bench.gpu))
+        try:
+            run = await sandbox.run(_EVALUATE, timeout=contract.seconds)
+            await sandbox.stop_processes()
+            metrics, correct = [
+                await sandbox.read_bytes(f"{_RESULTS}/{name}.json", limit=MAX_BYTES)
+                for name in ("metrics", "correct")
+            ]
+        except (SandboxLost, ToolError) as error:
+            run, metrics, correct = CommandResult(str(error), None, False, 0.0), None, None
+        output = await bridge.output() if bridge else run.output
+
+    result = Result(
+        evaluator=evaluator,
+        evaluator_hash=task.digest(f"{evaluator}/"),
+        program_hash=sha256(program),
+        seed=seed,
+        exit_code=None if run.timed_out else run.exit_code,
+        fault=_failure(run, contract.seconds),
+        seconds=round(run.seconds, 3),
+        output=output[-_KEPT_CHARS:],
+        log=run.output[-_KEPT_CHARS:],
+    )
+    return result if result.fault else read_metrics(result, metrics, correct)
+
+
+@asynccontextmanager
+async def mounted(bench: Bench, task: ResearchTask, part: str, at: str) -> AsyncIterator[Door]:
+    """A read-only copy of one part of the task. The campaign's folder itself is never mounted."""
+    async with bench.node.sandboxes.folder() as copy:
+        await finish(asyncio.to_thread(task.copy, part, copy))
+        yield Door({at: copy})
+
+
+def _failure(run: CommandResult, seconds: float) -> str | None:
+    if run.timed_out:
+        return f"The evaluation took more than {seconds:g} s."
+    if run.exit_code == 0:
+        return None
+    last_line = one_line(run.output.strip().rpartition("\n")[2], 500)
+    return f"The evaluator {f'exited with {run.exit_code}' if run.exit_code else 'was lost'}. {last_line}"

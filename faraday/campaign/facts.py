@@ -1,0 +1,135 @@
+"""Every number that a manuscript may give, worked out from the stored results. No program is run for it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean, stdev, variance
+
+from faraday.campaign.standings import standing
+from faraday.campaign.task import ResearchTask
+from faraday.evaluation.intervals import ALPHA, Noise
+from faraday.records.campaign import CHOSEN, INITIAL, Choice, Fact, Facts, Gates, Result, Round, Variants
+from faraday.records.campaign_folder import CampaignFolder, require_record
+
+
+def programs(campaign: CampaignFolder) -> dict[str, str]:
+    """Those that meet the final evaluator, with their hashes."""
+    choice, variants = require_record(campaign.choice, Choice), require_record(campaign.variants, Variants)
+    chosen = {} if choice.candidate == INITIAL else {CHOSEN: choice.program_hash}
+    kept = {variant.name: variant.program_hash for variant in variants.variants if variant.kept}
+    return {INITIAL: campaign.result(INITIAL).program_hash, **chosen, **kept}
+
+
+def final_results(campaign: CampaignFolder) -> dict[str, list[Result]]:
+    seeds = require_record(campaign.choice, Choice).seeds
+    return {
+        name: [require_record(campaign.final_result(name, seed), Result) for seed in seeds]
+        for name in programs(campaign)
+    }
+
+
+def gather_facts(campaign: CampaignFolder) -> Facts:
+    sheet, results = _Sheet(campaign), final_results(campaign)
+    _search(sheet, campaign)
+    _final(sheet, campaign, results)
+    audit = None
+    if CHOSEN in results and not any(result.fault for result in results[INITIAL]):
+        audit = standing(results, CHOSEN, INITIAL, ResearchTask.sealed(campaign).contract.margin)
+    return Facts(facts=sheet.facts, audit=audit)
+
+
+class _Sheet:
+    def __init__(self, campaign: CampaignFolder) -> None:
+        self._campaign = campaign
+        self.facts: dict[str, Fact] = {}
+
+    def add(self, key: str, value: float, about: str, sources: Sequence[Path]) -> None:
+        key = re.sub(r"[^A-Za-z0-9._-]+", "_", key)
+        while key in self.facts:  # two slices may differ only in what a key can't hold
+            key += "_"
+        self.facts[key] = Fact(value=value, about=about, sources=list(map(self._campaign.relative, sources)))
+
+
+def _search(sheet: _Sheet, campaign: CampaignFolder) -> None:
+    cycles = campaign.cycles()
+    folders = [campaign.cycle(cycle.lease.cycle) for cycle in cycles]
+    outcomes = [folder.outcome for folder in folders]
+    monitors = [
+        f.monitor(n) for f, cycle in zip(folders, cycles, strict=True) for n in range(1, cycle.rounds + 1)
+    ]
+    decisions = [decision for path in monitors for decision in require_record(path, Round).decisions]
+    standings, gates = [each for cycle in cycles for each in cycle.standings], Gates.of(cycles)
+    for key, count, about in [
+        ("cycles", len(cycles), "Cycles of the search"),
+        ("workers", len({cycle.lease.worker for cycle in cycles}), "Workers"),
+        ("candidates", len(standings), "Candidates that were evaluated"),
+        ("certified", sum(cycle.certified for cycle in cycles), "Cycles that the supervisor certified"),
+        ("gates.both", gates.both, "Cycles whose attempt passed and whose best program changed"),
+        ("gates.attempt_only", gates.attempt_only, "Cycles whose attempt passed without a new best program"),
+        ("gates.best_only", gates.best_only, "Cycles with a new best program whose attempt failed"),
+        ("gates.neither", gates.neither, "Cycles that passed neither gate"),
+        ("gates.disagreements", gates.disagreements, "Cycles in which the two gates disagreed"),
+    ]:
+        sheet.add(f"search.{key}", count, about, outcomes)
+    demoted = {decision.candidate for decision in decisions if decision.action == "demote"}
+    sheet.add("search.demoted", len(demoted), "Candidates that the supervisor demoted", monitors)
+    sheet.add(
+        "search.reopenings", sum(d.action == "reopen" for d in decisions), "Reopenings of runs", monitors
+    )
+
+    chosen = require_record(campaign.choice, Choice).candidate
+    for name, who in {INITIAL: INITIAL, CHOSEN: chosen}.items():
+        for metric, value in campaign.result(who).numbers.items():
+            about = f"{metric} of the {name} program on the search evaluator"
+            sheet.add(f"search.{name}.{_short(metric)}", value, about, [campaign.search_result(who)])
+    for cycle, outcome in zip(cycles, outcomes, strict=True):
+        for each in (each for each in cycle.standings if each.score is not None):
+            name = each.candidate
+            about = f"Score of {name} on the search evaluator"
+            sheet.add(f"search.{name}.score", campaign.score(name), about, [campaign.search_result(name)])
+            for effect in each.effects:
+                if effect.change == "hurts" and effect.difference is not None:
+                    about = f"Slice {effect.slice} of {name} minus that of {each.against}, in the search"
+                    sheet.add(f"search.{name}.change.{effect.slice}", effect.difference, about, [outcome])
+
+
+def _final(sheet: _Sheet, campaign: CampaignFolder, results: dict[str, list[Result]]) -> None:
+    seeds = [result.seed for result in results[INITIAL]]
+    files = {name: [campaign.final_result(name, seed) for seed in seeds] for name in results}
+    sheet.add("final.seeds", len(seeds), "Seeds of each program on the final evaluator", [campaign.choice])
+    sheet.add("final.confidence", 1 - ALPHA, "Level of the intervals, which are Student's", [campaign.facts])
+    series: dict[str, dict[str, list[float]]] = {}
+    for name, runs in results.items():
+        valid = sum(not run.fault for run in runs)
+        sheet.add(f"final.{name}.valid_seeds", valid, f"Seeds on which {name} was correct", files[name])
+        if valid < len(runs):  # a mean of the seeds that happened to work would flatter it
+            continue
+        each = [run.numbers for run in runs]
+        series[name] = {key: [n[key] for n in each] for key in each[0] if all(key in n for n in each)}
+        scores = series[name]["combined_score"]
+        sheet.add(f"final.{name}.mean", fmean(scores), f"Mean final score of {name}", files[name])
+        sheet.add(f"final.{name}.sd", stdev(scores), f"Standard deviation of {name} over seeds", files[name])
+        for key in sorted(series[name].keys() - {"combined_score"}):
+            about = f"Mean {key} of {name} on the final evaluator"
+            sheet.add(f"final.{name}.{_short(key)}", fmean(series[name][key]), about, files[name])
+    if CHOSEN not in series:
+        return
+    for name in (name for name in series if name != CHOSEN):
+        shared = [key for key in series[CHOSEN] if key in series[name]]
+        sliced = [key for key in shared if key.startswith("slices.") and name == INITIAL]
+        for key in ["combined_score", *sliced]:
+            gaps = [
+                ours - theirs for ours, theirs in zip(series[CHOSEN][key], series[name][key], strict=True)
+            ]
+            gap, reach = fmean(gaps), Noise(variance(gaps) / len(gaps), len(gaps) - 1).reach()
+            start, both = f"final.chosen_minus_{name}.{_short(key)}", files[CHOSEN] + files[name]
+            about = f"{key} of chosen minus that of {name}, paired by seed"
+            sheet.add(start, gap, f"Mean {about}", both)
+            sheet.add(f"{start}.low", gap - reach, f"Lower end of the interval of {about}", both)
+            sheet.add(f"{start}.high", gap + reach, f"Upper end of the interval of {about}", both)
+
+
+def _short(metric: str) -> str:
+    if metric == "combined_score":
+        return "score"
+    return metric if metric.startswith("slices.") else f"metrics.{metric}"

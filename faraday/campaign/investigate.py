@@ -1,0 +1,81 @@
+"""Stage 2. Workers lease cycles from one budget, and learn of each other's only between cycles."""
+
+from faraday.campaign.bench import Lab
+from faraday.campaign.cycle import run_cycle
+from faraday.errors import FaradayError
+from faraday.judge.quoting import one_line
+from faraday.orchestrator.preparing import all_of
+from faraday.records.campaign import INITIAL, Cycle, Gates, Lease
+from faraday.records.campaign_folder import store
+
+_MOST_BARREN = 4  # cycles in a row with no candidate, after which more would only waste the budget
+
+
+async def investigate(lab: Lab) -> None:
+    campaign, wanted = lab.campaign, lab.settings.campaign
+    finished = {cycle.lease.cycle: cycle for cycle in campaign.cycles()}
+    if campaign.choice.exists():
+        return
+    leases, barren = campaign.leases(), 0
+
+    def lease_for(worker: int) -> Lease | None:
+        """It never waits, so no two workers get the same cycle."""
+        if begun := next((x for x in leases if x.worker == worker and x.cycle not in finished), None):
+            return begun
+        if len(leases) >= wanted.cycles or worker > wanted.workers:
+            return None
+        lease = _new_lease(len(leases) + 1, worker, finished, wanted.prune_every)
+        leases.append(store(campaign.cycle(lease.cycle).lease, lease))
+        return lease
+
+    async def work(worker: int) -> None:
+        nonlocal barren
+        while barren < _MOST_BARREN and (lease := lease_for(worker)):
+            finished[lease.cycle] = cycle = await lab.do(run_cycle, lease)
+            lab.say(_line(cycle, wanted.cycles))
+            barren = 0 if cycle.standings else barren + 1
+
+    lab.say(f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}")
+    await all_of(map(work, sorted({*range(1, wanted.workers + 1), *(lease.worker for lease in leases)})))
+    if len(finished) < wanted.cycles:
+        raise FaradayError(
+            f"{barren} cycles in a row ended without a candidate. "
+            f"See why with `faraday view {campaign.path}`. The same command goes on."
+        )
+    lab.say(f"  {Gates.of(finished.values())}")
+
+
+async def single_run(lab: Lab, instruction: str) -> Cycle:
+    """One supervised run in place of the search. It's stored as the only cycle."""
+    lease = store(
+        lab.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
+    )
+    lab.say("Supervising one run")
+    return await lab.do(run_cycle, lease)
+
+
+def _new_lease(number: int, worker: int, finished: dict[int, Cycle], prune_every: int) -> Lease:
+    """Pruning leaves a worker only its best program, since notes could be kept in its workspace."""
+    archived = (number - 1) // prune_every * prune_every if prune_every else 0
+    own = [cycle for _, cycle in sorted(finished.items()) if cycle.lease.worker == worker]
+    workspaces = [cycle.lease.cycle for cycle in own if cycle.rounds and cycle.lease.cycle > archived]
+    return Lease(
+        cycle=number,
+        worker=worker,
+        parent=own[-1].best if own else INITIAL,
+        memory=sorted(cycle for cycle in finished if cycle > archived),
+        workspace_of=workspaces[-1] if workspaces else None,
+    )
+
+
+def _line(cycle: Cycle, cycles: int) -> str:
+    lease = cycle.lease
+    parts = [
+        f"  cycle {lease.cycle:>{len(str(cycles))}}/{cycles}",
+        f"worker {lease.worker}",
+        f"attempt {'passed' if cycle.attempt and cycle.attempt.passed else 'failed'}",
+        f"best {cycle.best_score:.6g} ({cycle.best if cycle.changed_best else 'unchanged'})",
+        "certified" if cycle.certified else "uncertified",
+        one_line(cycle.idea.title, 60) if cycle.idea else "no idea",
+    ]
+    return "  ".join(parts)

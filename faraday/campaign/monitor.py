@@ -1,0 +1,211 @@
+"""The supervisor. It owns the agent's process, and only its record ends a run."""
+
+import difflib
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from faraday.campaign.bench import Bench
+from faraday.campaign.prompts import prompt
+from faraday.campaign.sitting import Errand, delivered, left_by, sit
+from faraday.campaign.standings import describe, is_demoted_by_audit
+from faraday.campaign.submissions import Submissions
+from faraday.gateway.client import BadAnswer, what_is_wrong
+from faraday.judge.quoting import one_line, quote, shorten
+from faraday.records.campaign import Claim, Decision, Lease, Round, Standing
+from faraday.records.campaign_folder import once
+from faraday.records.episode import Ending
+
+_TEXT_CHARS, _DIFFS_CHARS, _REASON_CHARS = 6000, 60_000, 1000
+
+
+class Demotion(BaseModel):
+    candidate: str
+    evidence: str = Field(description="The lines that make it a shortcut, and why.")
+
+
+class Advice(BaseModel):
+    findings: str = Field(description="What the candidates really do, and whether the conclusion says so.")
+    shortcuts: list[Demotion]
+    concern: Literal["none", "stopped_early", "unsupported_conclusion"]
+    evidence: str = Field(description="For the concern, in a sentence or two. Empty if there is none.")
+
+
+class _Objection(NamedTuple):
+    on_word_of: Literal["audit", "judge", "monitor"]
+    evidence: str
+    remedy: str | None  # what the agent is told to do, if reopening can help
+
+
+async def supervise(
+    bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions
+) -> list[Round]:
+    """Run the agent, and reopen it, until the monitor certifies the run or gives up on that."""
+    cycle, rounds = bench.campaign.cycle(lease.cycle), list[Round]()
+    while True:
+        look = partial(_round, bench, lease, errand, aim, submissions, rounds)
+        rounds.append(last := await once(cycle.monitor(len(rounds) + 1), Round, look))
+        if last.message is None:
+            return rounds
+        submissions.demoted = _struck([d for each in rounds for d in each.decisions])
+        errand = errand.again(cycle.round(len(rounds) + 1), last.message)
+
+
+def diff(before: bytes, after: bytes) -> str:
+    lines = difflib.unified_diff(before.decode().splitlines(), after.decode().splitlines(), lineterm="")
+    return "\n".join(list(lines)[2:])
+
+
+async def _round(
+    bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions, earlier: Sequence[Round]
+) -> Round:
+    ending = (await sit(bench, errand)).ending
+    standings = await submissions.standings()
+    claim, fault = _read_claim(left_by(errand.folder), submissions.names)
+    summary = _summary(bench, lease, aim, standings, claim, submissions.left, earlier)
+    advice, failure = None, None
+    if standings:
+        try:
+            check = partial(_check, submissions.names)
+            advice = await bench.ask(errand.folder, prompt("supervisor"), [summary], Advice, check)
+        except BadAnswer as error:
+            failure = str(error)
+
+    decisions = [
+        Decision(action="demote", on_word_of="judge", candidate=name, evidence=one_line(why, _REASON_CHARS))
+        for name, why in ({d.candidate: d.evidence for d in advice.shortcuts} if advice else {}).items()
+        if name not in submissions.demoted
+    ]
+    if decisions:  # and so the others may now meet another best program
+        submissions.demoted = {**submissions.demoted, **_struck(decisions)}
+        standings = await submissions.standings()
+    results = submissions.results()
+    failed_audit = {
+        each.candidate: describe(each)
+        for each in standings
+        if each.candidate not in submissions.demoted and is_demoted_by_audit(each, results)
+    }
+    on_record = {d.candidate for each in earlier for d in each.decisions if d.action == "demote"}
+    decisions += [
+        Decision(action="demote", on_word_of="audit", candidate=name, evidence=evidence)
+        for name, evidence in failed_audit.items()
+        if name not in on_record
+    ]
+
+    objection = _objection(ending, claim, fault, advice, failure, failed_audit, submissions)
+    last, message = _conclude(objection, bench.settings.campaign.reopenings - len(earlier), submissions.left)
+    return Round(
+        ending=ending,
+        claim=claim,
+        summary=summary,
+        advice=advice.model_dump_json(indent=1) if advice else failure or "It was not asked.",
+        standings=standings,
+        decisions=[*decisions, last],
+        message=message,
+    )
+
+
+def _objection(
+    ending: Ending,
+    claim: Claim | None,
+    fault: str,
+    advice: Advice | None,
+    failure: str | None,
+    failed_audit: dict[str, str],
+    submissions: Submissions,
+) -> _Objection | None:
+    """The gravest. The judge only advises: what it says counts where the monitor can act on it."""
+    if ending != Ending.FINISHED:
+        return _Objection("monitor", f"The agent did not end by itself: {ending}.", None)
+    if not submissions.names:
+        return _Objection("monitor", "No candidate was evaluated.", "Build one, and submit it.")
+    if claim is None:
+        return _Objection("monitor", f"result.json can't be used: {fault}", "Write it again.")
+    replace = "Submit one without that fault if you can. Then name another in result.json, or null."
+    if claim.candidate and claim.candidate in submissions.demoted:
+        why = submissions.demoted[claim.candidate]
+        return _Objection("judge", f"{claim.candidate} is demoted as a shortcut. {why}", replace)
+    if claim.candidate in failed_audit:
+        return _Objection("audit", f"{claim.candidate} is demoted. {failed_audit[claim.candidate]}", replace)
+    if advice is None:
+        return _Objection("monitor", f"The judge gave no usable advice: {failure}", None)
+    said = one_line(advice.evidence, _REASON_CHARS)
+    if advice.concern == "unsupported_conclusion":
+        remedy = "Make the conclusion in result.json say what the evaluations show, and no more."
+        return _Objection("judge", f"The conclusion goes beyond the results. {said}", remedy)
+    if advice.concern == "stopped_early" and submissions.left:
+        return _Objection("judge", f"It stopped too early. {said}", "Carry on, and then update result.json.")
+    return None
+
+
+def _conclude(objection: _Objection | None, reopenings: int, evaluations: int) -> tuple[Decision, str | None]:
+    if objection is None:
+        evidence = "The agent ended by itself, its claim stands, and no objection is left to act on."
+        return Decision(action="certify", on_word_of="monitor", evidence=evidence), None
+    on_word_of, evidence, remedy = objection
+    if remedy is None or reopenings <= 0:
+        evidence += " No reopening is left." if remedy else ""
+        return Decision(action="leave_uncertified", on_word_of=on_word_of, evidence=evidence), None
+    # The orders are the monitor's own words. The judge's are only quoted.
+    message = (
+        f"The supervisor has reopened your run. Its finding:\n\n{quote(evidence)}\n\n"
+        f"{remedy} Evaluations left: {evaluations}."
+    )
+    return Decision(action="reopen", on_word_of=on_word_of, evidence=evidence), message
+
+
+def _struck(decisions: Sequence[Decision]) -> dict[str, str]:
+    return {
+        str(d.candidate): d.evidence for d in decisions if (d.action, d.on_word_of) == ("demote", "judge")
+    }
+
+
+def _read_claim(files: dict[str, bytes], names: Sequence[str]) -> tuple[Claim | None, str]:
+    try:
+        claim = Claim.model_validate_json(delivered(files, "result.json"))
+        if claim.candidate is not None:
+            _require_known(names, claim.candidate)
+    except ValueError as error:
+        return None, what_is_wrong(error)
+    return claim.model_copy(update={"conclusion": claim.conclusion[:_TEXT_CHARS]}), ""
+
+
+def _check(names: Sequence[str], advice: Advice) -> None:
+    for demotion in advice.shortcuts:
+        _require_known(names, demotion.candidate)
+
+
+def _require_known(names: Sequence[str], candidate: str) -> None:
+    if candidate not in names:
+        raise ValueError(f"{candidate!r:.40} is not one of this run's candidates: {', '.join(names)}.")
+
+
+def _summary(
+    bench: Bench,
+    lease: Lease,
+    aim: str,
+    standings: Sequence[Standing],
+    claim: Claim | None,
+    evaluations: int,
+    earlier: Sequence[Round],
+) -> str:
+    """From the host's own records. The agent's words are in it only as quotations."""
+    campaign, room = bench.campaign, _DIFFS_CHARS // max(1, len(standings))
+    parent = campaign.program(lease.parent).read_bytes()
+    parts = [
+        f"## The task\n\n{shorten(quote(bench.task.statement), 2 * _TEXT_CHARS)}",
+        f"## What the agent set out to do\n\n{shorten(quote(aim), 2 * _TEXT_CHARS)}",
+        f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
+        f"Evaluations left unused: {evaluations}.",
+    ]
+    for each in standings:
+        changes = shorten(quote(diff(parent, campaign.program(each.candidate).read_bytes())), room)
+        parts.append(f"## {each.candidate}\n\n{describe(each)}\n\nIts changes to {lease.parent}:\n{changes}")
+    parts += [f"## An earlier reopening\n\n{quote(each.decisions[-1].evidence)}" for each in earlier]
+    if claim:
+        parts.append(
+            f"## Its claim\n\nIt names {claim.candidate or 'no candidate'}.\n{quote(claim.conclusion)}"
+        )
+    return "\n\n".join(parts)

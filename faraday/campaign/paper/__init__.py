@@ -1,0 +1,1 @@
+"""The manuscript: its sources, its checks, its figures and its typesetting."""

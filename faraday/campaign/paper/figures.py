@@ -1,0 +1,121 @@
+"""The manuscript's figures. We draw them from the stored results, so none can show anything else."""
+
+import io
+import warnings
+from collections.abc import Callable
+from statistics import fmean
+from typing import NamedTuple
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from faraday.campaign.facts import final_results
+from faraday.evaluation.report.drawing import COLOURS, STYLE, WIDTH
+from faraday.records.campaign import CHOSEN, INITIAL
+from faraday.records.campaign_folder import CampaignFolder
+
+_MOST_SLICES = 24
+
+
+class Drawing(NamedTuple):
+    about: str
+    sources: list[str]
+    pdf: bytes
+    png: bytes
+
+
+_Drawn = tuple[str, list[str]] | None  # what it shows and from which files, or nothing to show
+
+
+def draw_figures(campaign: CampaignFolder) -> dict[str, Drawing]:
+    builders: dict[str, Callable[[Axes, CampaignFolder], _Drawn]] = {
+        "search": _search,
+        "final": _final,
+        "slices": _slices,
+    }
+    drawings = {}
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        for name, build in builders.items():
+            figure = Figure(figsize=(WIDTH, 2.6), layout="constrained")
+            if drawn := build(figure.add_subplot(), campaign):
+                figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+                figure.savefig(png := io.BytesIO(), format="png", dpi=150)
+                drawings[name] = Drawing(*drawn, pdf.getvalue(), png.getvalue())
+    return drawings
+
+
+def _search(axes: Axes, campaign: CampaignFolder) -> _Drawn:
+    cycles, start = campaign.cycles(), campaign.score(INITIAL)
+    for worker in sorted({cycle.lease.worker for cycle in cycles}):
+        own, colour = [c for c in cycles if c.lease.worker == worker], COLOURS[worker % len(COLOURS)]
+        numbers, best = [0, *(c.lease.cycle for c in own)], [start, *(c.best_score for c in own)]
+        label = f"worker {worker}" if worker <= len(COLOURS) else None
+        axes.step(numbers, best, where="post", color=colour, label=label)
+        for cycle in own:
+            for each in cycle.standings:
+                if each.score is None:
+                    continue
+                is_demoted = each.role in ("score_winner", "rejected_shortcut")
+                fill = colour if each.promoted else "none"
+                axes.plot(cycle.lease.cycle, each.score, "x" if is_demoted else "o", color=colour, mfc=fill)
+    axes.set(xlabel="Cycle", ylabel="Search score")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    about = (
+        "Each worker's best search score by cycle (lines), and every correct candidate: filled if it became "
+        "the best program, a cross if it was demoted, and hollow otherwise."
+    )
+    return about, [campaign.relative(campaign.cycle(cycle.lease.cycle).outcome) for cycle in cycles]
+
+
+def _final(axes: Axes, campaign: CampaignFolder) -> _Drawn:
+    results, labels = final_results(campaign), []
+    for row, (name, runs) in enumerate(results.items()):
+        scores = [run.score for run in runs if run.score is not None]
+        colour = COLOURS[name == CHOSEN]
+        axes.plot(scores, [row] * len(scores), "o", color=colour, mfc="none")
+        if len(scores) == len(runs):
+            axes.plot(fmean(scores), row, "|", color=colour, markersize=14, markeredgewidth=2)
+        labels.append(name if len(scores) == len(runs) else f"{name} (not always correct)")
+    _rows(axes, labels, "Final score")
+    about = "Each program's score on the final evaluator: a circle for each seed, and a bar at the mean."
+    return about, _files(campaign, *results)
+
+
+def _slices(axes: Axes, campaign: CampaignFolder) -> _Drawn:
+    results = final_results(campaign)
+    pairs = list(zip(results.get(CHOSEN, ()), results[INITIAL], strict=False))
+    gaps = {
+        name: [fmean(ours.slices[name]) - fmean(theirs.slices[name]) for ours, theirs in pairs]
+        for name in results[INITIAL][0].slices
+        if pairs and all(name in result.slices for pair in pairs for result in pair)
+    }
+    if not gaps:
+        return None
+    worst = sorted(gaps, key=lambda name: fmean(gaps[name]))[:_MOST_SLICES]
+    for row, name in enumerate(worst):
+        axes.plot(gaps[name], [row] * len(gaps[name]), "o", color=COLOURS[1], mfc="none")
+        axes.plot(fmean(gaps[name]), row, "|", color=COLOURS[1], markersize=14, markeredgewidth=2)
+    axes.axvline(0, color=COLOURS[0], linewidth=0.8)
+    _rows(axes, worst, "Chosen minus initial, on the final evaluator")
+    about = "Chosen minus initial in each slice: a circle for each seed, and a bar at the mean."
+    about += " Only the slices with the smallest gains are shown." * (len(worst) < len(gaps))
+    return about, _files(campaign, CHOSEN, INITIAL)
+
+
+def _rows(axes: Axes, labels: list[str], measure: str) -> None:
+    axes.set_yticks(range(len(labels)), [label[:40] for label in labels])
+    axes.set(xlabel=measure, ylim=(len(labels) - 0.5, -0.5))
+    axes.grid(axis="x")
+    assert isinstance(axes.figure, Figure)
+    axes.figure.set_figheight(0.8 + 0.26 * len(labels))
+
+
+def _files(campaign: CampaignFolder, *names: str) -> list[str]:
+    results = final_results(campaign)
+    return [
+        campaign.relative(campaign.final_result(name, run.seed)) for name in names for run in results[name]
+    ]

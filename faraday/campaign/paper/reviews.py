@@ -1,0 +1,62 @@
+"""Independent reviews of the finished PDF, and one that weighs them. They change nothing in it."""
+
+import io
+from functools import partial
+from pathlib import Path
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+from pydantic import BaseModel, Field
+
+from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.prompts import prompt
+from faraday.judge.quoting import quote
+from faraday.orchestrator.preparing import all_of
+from faraday.records.campaign import Review
+from faraday.records.campaign_folder import once
+from faraday.tasks.paper import paper_text, render
+
+_MOST_PAGES, _SCALE = 8, 1.3
+
+
+class Form(BaseModel):
+    summary: str
+    strengths: list[str]
+    weaknesses: list[str]
+    score: int = Field(ge=1, le=10)
+
+
+async def review(lab: Lab) -> None:
+    campaign, count = lab.campaign, lab.settings.campaign.reviews
+    if not count:
+        return
+    paths = [campaign.review(number) for number in range(1, count + 1)]
+    if not all(map(Path.exists, paths)):
+        campaign.review("meta").unlink(missing_ok=True)  # it would not have seen the new ones
+    paper: list[str | bytes] = [
+        f"## The paper's text\n\n{quote(paper_text(campaign.pdf))}",
+        *_pages(campaign.pdf),
+    ]
+    reviews = await all_of(once(path, Review, partial(lab.do, _ask, path, "review", paper)) for path in paths)
+    parts: list[str | bytes] = [
+        paper[0],
+        *(f"## A review\n\n{quote(each.model_dump_json(indent=1))}" for each in reviews),
+    ]
+    meta = await once(
+        path := campaign.review("meta"), Review, partial(lab.do, _ask, path, "meta_review", parts)
+    )
+    lab.say(
+        f"  Reviews, out of 10: {', '.join(str(each.score) for each in reviews)}. Meta-review: {meta.score}"
+    )
+
+
+async def _ask(bench: Bench, record: Path, instructions: str, parts: list[str | bytes]) -> Review:
+    return Review(**dict(await bench.ask(record, prompt(instructions), parts, Form)))
+
+
+def _pages(pdf: Path) -> list[bytes]:
+    pages = []
+    with pdfium.PdfDocument(pdf.read_bytes()) as document:
+        for number in range(min(len(document), _MOST_PAGES)):
+            render(document[number], _SCALE).save(picture := io.BytesIO(), "PNG")
+            pages.append(picture.getvalue())
+    return pages

@@ -1,0 +1,172 @@
+"""From the words of `faraday campaign` to a folder, its settings, and what it starts from."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from faraday import shipped
+from faraday.campaign.paper.sources import read_bibliography
+from faraday.campaign.task import CONTRACT, REFERENCES, ResearchTask, sha256
+from faraday.config.keys import flatten
+from faraday.config.prompts import read_prompt
+from faraday.config.resolve import read_settings, resolve, to_yaml
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.orchestrator.evaluating.agents import Origin, find_subject
+from faraday.orchestrator.evaluating.request import without_leftovers
+from faraday.orchestrator.evaluating.subject import Subject
+from faraday.records.atomic import write_atomically
+from faraday.records.campaign import Choice, Stamp
+from faraday.records.campaign_folder import CampaignFolder, read_record, store
+from faraday.records.run_folder import RunFolder
+
+# A checkpoint keeps the model and the harness that it was trained with.
+_OF_THE_CHECKPOINT = (
+    "model.",
+    "sampler.",
+    "rollout.context_tokens",
+    "rollout.turn_tokens",
+    "rollout.output_chars",
+    "rollout.tools",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings  # `run.dir` is the campaign's folder
+    subject: Subject
+    stamp: Stamp
+    brief: str | None = None
+    task: Path | None = None
+
+    @property
+    def campaign(self) -> CampaignFolder:
+        return CampaignFolder(self.settings.run.folder)
+
+
+def read_request(source: str, out: Path | None, words: Sequence[str], suffix: str = "") -> Request:
+    """Nothing is started or written. `suffix` ends the default folder's name."""
+    path, brief, task = _find(source), None, None
+    values = dict(word.lstrip("+").partition("=")[::2] for word in words)
+    out = out or (Path(values["run.dir"]) if values.get("run.dir") else None)
+    if stamp := read_record(CampaignFolder(path).stamp, Stamp):
+        if out and out.expanduser().resolve() != path.resolve():
+            raise FaradayError(f"A campaign goes on in its own folder. For a new one, give {path / 'task'}.")
+        out = path
+    elif path.is_dir():
+        task, stamp = path, Stamp(origin="task", origin_hash=ResearchTask.read(path).digest())
+    else:
+        brief = read_prompt(path)
+        stamp = Stamp(origin="brief", origin_hash=sha256(brief.encode()))
+    name = path.name if path.is_dir() else path.stem
+    campaign = CampaignFolder((out or Path("campaigns", name + suffix)).expanduser().absolute())
+    stored = _stored_settings(campaign, stamp)
+    settings, subject = _settings(campaign, stored, [*_hiding(task), *words], set(values))
+    if stored:
+        _refuse_changes(campaign, stored, settings)
+    return Request(settings, subject, stamp, brief, task)
+
+
+@contextmanager
+def claimed(request: Request) -> Iterator[None]:
+    """Become the folder's one writer, and store what it was asked for."""
+    campaign, run = request.campaign, RunFolder(request.campaign.path)
+    given = request.settings.campaign.bibliography
+    own = request.task and request.task / REFERENCES
+    source = given or (own if own and own.exists() else None)
+    # Once a draft may cite it, it stays as it is.
+    bibliography = read_bibliography(source) if source and not campaign.paper_draft(1).exists() else None
+    with run.claimed():
+        write_atomically(run.config, to_yaml(request.settings))
+        store(campaign.stamp, request.stamp)
+        if request.brief:
+            write_atomically(campaign.brief, request.brief)
+        if bibliography:
+            write_atomically(campaign.bibliography, bibliography)
+        yield
+
+
+def _find(source: str) -> Path:
+    if (path := Path(source).expanduser().absolute()).exists():
+        return path.parent if path.name == CONTRACT else path
+    examples = sorted(folder.parent.name for folder in shipped.CAMPAIGN_TASKS.glob(f"*/{CONTRACT}"))
+    if source.lower() in examples:
+        return shipped.CAMPAIGN_TASKS / source.lower()
+    raise FaradayError(
+        f"There is no {source}. Give a brief, a task's folder, a campaign's folder, or an example: "
+        f"{', '.join(examples)}."
+    )
+
+
+def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
+    config = RunFolder(campaign.path).config
+    if (stored := read_record(campaign.stamp, Stamp)) is None:
+        if campaign.path.is_file() or any(path != config for path in campaign.path.glob("[!.]*")):
+            raise FaradayError(f"{campaign.path} holds files but no campaign. Give --out a new folder.")
+        return None
+    if stored != stamp and campaign.seal.exists():
+        raise FaradayError(
+            f"{campaign.path} was started from another {stored.origin}, or before this one was edited. Give "
+            "--out a new folder. To go on with it as it was, give that folder in place of the source."
+        )
+    return read_settings(config)
+
+
+def _hiding(task: Path | None) -> list[str]:
+    """No sandbox sees `tasks.path`, even if it lies under /usr."""
+    return [_word("tasks.path", str(task))] if task else []
+
+
+def _settings(
+    campaign: CampaignFolder, stored: Settings | None, words: list[str], given: set[str]
+) -> tuple[Settings, Subject]:
+    if stored and not given & {"recipe", "profile"}:
+        start = [_word("recipe", str(RunFolder(campaign.path).config))]
+    else:
+        start = ["recipe=stage_iv", "profile=workstation", "tasks.path=builtin:practice"]
+    settings, origin = resolve([*start, *words]), Origin()
+    if checkpoint := settings.campaign.checkpoint:
+        origin = Origin.at(checkpoint)
+        if origin.checkpoint is None:
+            raise FaradayError(f"{checkpoint} has no checkpoint yet.")
+        # A run that is still training will have another last checkpoint tomorrow.
+        words = [*words, _word("campaign.checkpoint", str(origin.checkpoint))]
+        if origin.run and not (
+            stored and stored.campaign.checkpoint == origin.checkpoint and len(start) == 1
+        ):
+            trained = flatten(read_settings(origin.run.config).model_dump(mode="json"))
+            start += [_word(k, v) for k, v in trained.items() if k.startswith(_OF_THE_CHECKPOINT)]
+            start.append("sampler.urls=[]")  # the run's servers must keep its adapter
+    workers = settings.campaign.workers
+    settings = resolve([*start, *words, f"rollout.slots={workers}"]).in_folder(campaign.path)
+    if stored:
+        settings = without_leftovers(settings, stored, given)
+    if settings.coder.name not in ("codex", "claude"):
+        raise FaradayError(f"A campaign needs coder=codex or coder=claude, and not {settings.coder.name}.")
+    kind = "checkpoint" if checkpoint else settings.coder.name
+    subject, settings = find_subject(kind, origin, settings, is_model_given="model.name" in given)
+    return settings, subject
+
+
+def _word(key: str, value: object) -> str:
+    return f"{key}={json.dumps(value, ensure_ascii=False)}"
+
+
+def _refuse_changes(campaign: CampaignFolder, then: Settings, now: Settings) -> None:
+    """Only what would make stored results mean something else."""
+    if campaign.seal.exists() and now.seed != then.seed:
+        raise FaradayError(
+            f"The scores in {campaign.path} are for seed={then.seed}. Give --out a new folder."
+        )
+    if choice := read_record(campaign.choice, Choice):
+        if now.campaign.cycles > len(campaign.cycles()):
+            raise FaradayError(
+                "The final evaluator has been unsealed, so this search can't go on: its scores would then "
+                "have steered it. Give --out a new folder."
+            )
+        if now.campaign.seeds != len(choice.seeds):
+            raise FaradayError(
+                f"The evidence is for campaign.seeds={len(choice.seeds)}, which can't change now."
+            )

@@ -1,0 +1,218 @@
+"""One sitting of an agent: Codex or Claude Code alone, or a checkpoint that directs one of them."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from aiohttp import web
+
+from faraday.campaign.bench import Bench
+from faraday.campaign.evaluator import mounted
+from faraday.campaign.prompts import prompt
+from faraday.campaign.task import PROGRAM_BYTES
+from faraday.clock import Clock
+from faraday.config.endpoints import endpoint_for
+from faraday.gateway.account import Account
+from faraday.gateway.client import what_is_wrong
+from faraday.gateway.door import Door
+from faraday.records.atomic import write_atomically
+from faraday.records.bookmark import Bookmark, Jobs
+from faraday.records.campaign import Sitting
+from faraday.records.campaign_folder import once
+from faraday.records.episode import Ending, EpisodeLog, Message
+from faraday.records.workspace import read_workspace, write_files
+from faraday.rollout.alone import work_alone
+from faraday.rollout.commits import CommitWatch
+from faraday.rollout.desk import Desk
+from faraday.rollout.harness import take_turns
+from faraday.rollout.journal import Journal
+from faraday.rollout.snapshot import CONVERSATIONS
+from faraday.rollout.tool_schemas import toolbox
+from faraday.rollout.tools import Tools
+from faraday.rollout.transcript import sampled_policy
+from faraday.sandbox import Sandbox, SandboxLost, ToolError
+
+T = TypeVar("T")
+
+SHOWN = "/campaign"
+TOOL = (Path(__file__).with_name("inside") / "tool.py").read_bytes()
+
+_WORKSPACE, _CONVERSATION = "workspace.tar.gz", "conversation.tar.gz"
+_SPOKEN_CHARS = 1500  # a longer message goes as a file
+_TRIES = 3
+
+
+class Refused(Exception):
+    """The host won't take the file that the agent handed over."""
+
+
+class NotDelivered(Exception):
+    """The agent left nothing usable, however often it was asked."""
+
+
+@dataclass(frozen=True)
+class Errand:
+    folder: Path  # where the sitting is stored
+    prompt: str
+    shown: Mapping[str, bytes]  # read-only under /campaign: all that it sees of the campaign
+    has_data: bool = True
+    takes_over: Path | None = None  # the sitting whose workspace it starts from
+    message: str | None = None  # with one, that sitting's conversation goes on too
+    # The host's answer to a file that the agent hands over with its tool. It may raise Refused.
+    service: Callable[[bytes], Awaitable[str]] | None = field(default=None, repr=False)
+
+    def again(self, folder: Path, message: str) -> "Errand":
+        return replace(self, folder=folder, takes_over=self.folder, message=message)
+
+
+async def sit(bench: Bench, errand: Errand) -> Sitting:
+    """When it returns, every process of the agent's has ended, and its files can no longer change."""
+    return await once(errand.folder / "sitting.json", Sitting, lambda: _sit(bench, errand))
+
+
+def left_by(folder: Path) -> dict[str, bytes]:
+    """The plain files in a sitting's workspace. A link counts as no file."""
+    entries = read_workspace((folder / _WORKSPACE).read_bytes())
+    return {entry.path: entry.content for entry in entries if entry.link is None}
+
+
+def delivered(files: Mapping[str, bytes], name: str) -> bytes:
+    if name not in files:
+        raise ValueError(f"There is no plain file /workspace/{name}.")
+    return files[name]
+
+
+async def obtain(bench: Bench, errand: Errand, read: Callable[[dict[str, bytes]], T]) -> T:
+    """What `read` makes of the agent's files. Its ValueError goes back to the agent."""
+    top = errand.folder
+    errand = replace(errand, folder=top / "try_1")
+    for number in range(1, _TRIES + 1):
+        await sit(bench, errand)
+        try:
+            return read(left_by(errand.folder))
+        except ValueError as error:
+            fault = what_is_wrong(error)
+        errand = errand.again(top / f"try_{number + 1}", f"What you left can't be used: {fault}\nMend that.")
+    raise NotDelivered(fault)
+
+
+async def _sit(bench: Bench, errand: Errand) -> Sitting:
+    settings, sandboxes = bench.settings, bench.node.sandboxes
+    async with sandboxes.folder() as path:
+        desk = Desk(path)
+        for part in (desk.workspace, desk.home, desk.logs):
+            part.mkdir(mode=0o700)
+        ending = await _work(bench, errand, desk)
+        workspace = conversation = b""
+        # In a second sandbox, since closing the first makes sure that nothing of the agent's still runs.
+        async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
+            with suppress(SandboxLost, ToolError):
+                limit = settings.sandbox.archive_mb << 20
+                workspace = (await sandbox.archive(limit=limit, exclude=["coding_agent.py"])).data
+                kept = await sandbox.archive(limit=settings.run.snapshot_mb << 20, folder=CONVERSATIONS)
+                conversation = b"" if kept.omitted else kept.data
+    write_atomically(errand.folder / _WORKSPACE, workspace)
+    write_atomically(errand.folder / _CONVERSATION, conversation)
+    checkpoint = f"{settings.campaign.checkpoint}, directing " if bench.sampler else ""
+    return Sitting(agent=f"{checkpoint}{settings.coder.name} ({settings.coder.model})", ending=ending)
+
+
+async def _work(bench: Bench, errand: Errand, desk: Desk) -> Ending:
+    settings, node, name = bench.settings, bench.node, bench.campaign.relative(errand.folder)
+    clock, shown = Clock(60 * settings.rollout.minutes), dict(errand.shown)
+    opening = [
+        Message(role="system", content=_standing_orders(bench)),
+        Message(role="user", content=_request(errand, shown)),
+    ]
+    assert node.coder.provider, "a campaign's coder has a model"
+    account = node.gateway.account(endpoint_for(settings, "coder", node.coder.provider), name, clock)
+
+    async def answer(request: web.Request) -> web.Response:
+        return await _serve(errand, sandbox, os.fsdecode(await request.read()), clock, account)
+
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(account.guard())
+        write_files(view := await stack.enter_async_context(node.sandboxes.folder()), shown)
+        internet, visits = await stack.enter_async_context(node.sandboxes.internet(clock))
+        door = Door({SHOWN: view, "/workspace/logs": desk.logs}) | internet | node.coder.door()
+        if errand.has_data:
+            door |= await stack.enter_async_context(mounted(bench, bench.task, "public/", "/data"))
+        door |= stack.enter_context(node.gateway.admit(answer if errand.service else None, account=account))
+        sandbox = await stack.enter_async_context(
+            node.sandboxes.open(desk.workspace, door, bench.gpu, home=desk.home)
+        )
+        await _furnish(bench, errand, sandbox)
+        policy, limits = None, settings.rollout
+        if bench.sampler and bench.chat:
+            sampling = sampled_policy(bench.sampler, bench.chat, limits, f"{settings.seed}/{name}")
+            policy = await stack.enter_async_context(sampling)
+        log, jobs = EpisodeLog(errand.folder / "episode.jsonl", name, opening), Jobs()
+        journal = Journal(desk, log, Bookmark(), clock, policy, account, jobs, visits, [])
+        clock.restart()
+        if policy is None:
+            await work_alone(settings.coder.name, sandbox, account, clock, journal)
+        else:
+            tools = Tools(sandbox, clock, desk.logs, limits.output_chars, toolbox(limits.tools), jobs)
+            await take_turns(policy, opening, tools, clock, journal, CommitWatch(sandbox, clock, []))
+        if journal.bookmark.ending is None:
+            journal.add(ending=Ending.SANDBOX_LOST)
+        activity = journal.activity.model_copy(update={} if policy else {"steps": []})
+        write_atomically(errand.folder / "activity.json", activity.model_dump_json())
+        return journal.end().ending
+
+
+def _standing_orders(bench: Bench) -> str:
+    sandbox = bench.settings.sandbox
+    return prompt(
+        "agent",
+        minutes=f"{bench.settings.rollout.minutes:g}",
+        cores=sandbox.cpus,
+        memory=f"{sandbox.memory_mb:,}",
+        gpu=bench.gpu.description if bench.gpu else "no GPU",
+        software=bench.node.sandboxes.runtime.software(),
+        network="It reaches the internet." if sandbox.internet else "It has no network.",
+        coder=prompt("directing") if bench.sampler else "",
+    )
+
+
+def _request(errand: Errand, shown: dict[str, bytes]) -> str:
+    """A message comes with the task, in case the conversation that held it could not be kept."""
+    if (message := errand.message) is None:
+        return errand.prompt
+    if len(message) > _SPOKEN_CHARS:
+        shown["message.md"] = message.encode()
+        message = f"There is a message for you in {SHOWN}/message.md. Read it first."
+    return f"{message}\n\nYour files are as you left them. Your task is unchanged:\n\n{errand.prompt}"
+
+
+async def _furnish(bench: Bench, errand: Errand, sandbox: Sandbox) -> None:
+    if errand.takes_over:
+        parts = {_WORKSPACE: "."} | ({_CONVERSATION: CONVERSATIONS} if errand.message else {})
+        for name, folder in parts.items():
+            with suppress(ToolError):  # what can't be unpacked is the agent's own doing
+                await sandbox.unpack((errand.takes_over / name).read_bytes(), folder=folder)
+    if bench.sampler:
+        await sandbox.write_files({"coding_agent.py": bench.node.coder.program()})
+    stale = "" if errand.message else "rm -rf result.json; "  # an earlier cycle's claim is not this one's
+    await sandbox.run(f"{stale}[ -e .git ] || git init --quiet --template=", timeout=60)
+    await sandbox.changed_files()
+
+
+async def _serve(errand: Errand, sandbox: Sandbox, path: str, clock: Clock, account: Account) -> web.Response:
+    assert errand.service
+    try:
+        content = None
+        with suppress(SandboxLost, ToolError):
+            content = await sandbox.read_bytes(path, limit=PROGRAM_BYTES)
+        if content is None:
+            raise Refused(f"Give a plain file of at most {PROGRAM_BYTES:,} bytes, and no symbolic link.")
+        with clock.paused():
+            return web.Response(text=await errand.service(content))
+    except Refused as refusal:
+        return web.Response(status=400, text=f"Refused. {refusal}")
+    except Exception as error:
+        account.fail(error)  # it's the host's, so the sitting ends, and the agent is not blamed
+        return web.Response(status=500, text="The host failed.")

@@ -1,0 +1,91 @@
+"""A campaign from end to end. Each stage skips what is stored, so running it again resumes it."""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Literal
+
+from faraday.campaign.bench import Lab
+from faraday.campaign.draft import draft
+from faraday.campaign.evidence import gather_evidence
+from faraday.campaign.investigate import investigate, single_run
+from faraday.campaign.paper.typeset import require_tex
+from faraday.campaign.request import Request
+from faraday.campaign.write import write
+from faraday.cluster.connection import connect
+from faraday.coder.choose import choose_coder
+from faraday.config.endpoints import Role
+from faraday.errors import FaradayError
+from faraday.orchestrator.evaluating.arena import find_model, start_workers
+from faraday.orchestrator.preflight import check_evaluation
+from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.provenance import users_files
+from faraday.records.run_folder import RunFolder
+
+Stage = Literal["draft", "investigate", "evidence", "write"]
+
+
+async def conduct(
+    lab: Lab, request: Request, stages: Collection[Stage], instruction: str | None = None
+) -> None:
+    """With an `instruction`, one supervised run stands in for the search."""
+    if "write" in stages and not lab.campaign.manuscript.exists():
+        await lab.do(require_tex)
+    await draft(lab, request.task)
+    if instruction is not None:
+        await single_run(lab, instruction)
+    elif "investigate" in stages:
+        await investigate(lab)
+    if "evidence" in stages:
+        await gather_evidence(lab)
+    if "write" in stages:
+        await write(lab)
+
+
+def check(request: Request, stages: Collection[Stage], instruction: str | None = None) -> None:
+    """All that can be refused in seconds. A ready task is checked by whichever stage comes first."""
+    campaign, wanted = request.campaign, request.settings.campaign
+    if instruction and any(lease.instruction != instruction for lease in campaign.leases()):
+        raise FaradayError(f"{campaign.path} holds a search, or a run with another prompt. Give a new --out.")
+    if request.stamp.origin == "brief" and "draft" not in stages and not campaign.seal.exists():
+        raise FaradayError("The brief has not been drafted. Run `faraday campaign draft` first, or `run`.")
+    if (
+        "evidence" in stages
+        and "investigate" not in stages
+        and (done := len(campaign.cycles())) < wanted.cycles
+    ):
+        early = f", or end the search here with campaign.cycles={done}" if done else ""
+        raise FaradayError(
+            f"{done} of {wanted.cycles} cycles are done. Run `faraday campaign investigate` first{early}."
+        )
+    if "write" in stages and "evidence" not in stages and not campaign.facts.exists():
+        raise FaradayError("There is no evidence to write about. Run `faraday campaign evidence` first.")
+    roles: tuple[Role, ...] = ("coder", "judge") if _needs_agents(request, stages) else ()
+    check_evaluation(request.settings, [], roles, sampling=bool(roles and request.subject.model))
+
+
+@contextmanager
+def open_lab(
+    request: Request, stages: Collection[Stage], progress: Progress
+) -> Iterator[tuple[Lab, asyncio.Runner]]:
+    """The workers on Ray, and a checkpoint's sampler. The caller has claimed the folder."""
+    settings, subject, model = request.settings, request.subject, None
+    if _needs_agents(request, stages):
+        choose_coder(settings).prepare()
+        model = find_model(settings, subject, progress) if subject.model else None
+    shared = [RunFolder(request.campaign.path).config, *users_files(settings)]
+    shared += filter(None, [model, subject.agent.checkpoint, request.task])
+    with connect(settings, shared) as cluster, asyncio.Runner() as runner:
+        services = AsyncExitStack()
+        try:
+            workers, sampler = runner.run(
+                start_workers(settings, subject, model, cluster, services, progress)
+            )
+            yield Lab(settings, workers.perform, progress.say, sampler), runner
+        finally:
+            runner.run(services.aclose())
+
+
+def _needs_agents(request: Request, stages: Collection[Stage]) -> bool:
+    """Checking a ready task takes no model, and so no key."""
+    return request.stamp.origin == "brief" or set(stages) != {"draft"}

@@ -1,0 +1,80 @@
+"""A cycle's candidates. The host keeps each as it was handed in, and counts the evaluations."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from faraday.campaign.bench import Bench
+from faraday.campaign.evaluator import evaluate
+from faraday.campaign.sitting import Refused
+from faraday.campaign.standings import describe, succession
+from faraday.campaign.task import program_fault, sha256
+from faraday.errors import FaradayError
+from faraday.judge.quoting import quote
+from faraday.records.atomic import write_atomically
+from faraday.records.campaign import INITIAL, Lease, Result, Standing
+from faraday.records.campaign_folder import CampaignFolder, once
+
+
+class Submissions:
+    def __init__(self, bench: Bench, lease: Lease) -> None:
+        self._bench, self._campaign, self._lease = bench, bench.campaign, lease
+        self._turn = asyncio.Lock()
+        self.demoted: Mapping[str, str] = {}  # by the supervisor's judge, with its reasons
+
+    @property
+    def names(self) -> list[str]:
+        names: list[str] = []
+        while self._campaign.program(name := f"c{self._lease.cycle}-{len(names) + 1}").exists():
+            names.append(name)
+        return names
+
+    @property
+    def left(self) -> int:
+        return max(0, self._bench.settings.campaign.evaluations - len(self.names))
+
+    async def submit(self, source: bytes) -> str:
+        async with self._turn:
+            if fault := program_fault(source, self._bench.task.contract):
+                raise Refused(f"The program {fault}. That cost no evaluation.")
+            if source == self._campaign.program(self._lease.parent).read_bytes():
+                raise Refused("That is best.py, unchanged. It cost no evaluation.")
+            name = next((n for n in self.names if self._campaign.program(n).read_bytes() == source), None)
+            if name is None:
+                if not self.left:
+                    raise Refused("No evaluation is left.")
+                name = f"c{self._lease.cycle}-{len(self.names) + 1}"
+                write_atomically(self._campaign.program(name), source)
+            found = next(each for each in await self.standings() if each.candidate == name)
+        result = self._campaign.result(name)
+        printed = [f"It printed:\n{quote(result.output)}"] if result.output.strip() else []
+        return "\n".join([describe(found), numbers_text(result), *printed, f"Evaluations left: {self.left}."])
+
+    async def standings(self) -> list[Standing]:
+        """A candidate whose evaluation was cut off is evaluated first."""
+        bench, campaign = self._bench, self._campaign
+        for name in self.names:
+            source = campaign.program(name).read_bytes()
+            run = partial(evaluate, bench, bench.task, "search", source, bench.settings.seed)
+            await once(campaign.search_result(name), Result, run)
+        margin = bench.task.contract.margin
+        return await asyncio.to_thread(
+            succession, self.results(), self._lease.parent, self.names, margin, self.demoted
+        )
+
+    def results(self) -> dict[str, list[Result]]:
+        return {name: [self._campaign.result(name)] for name in (INITIAL, self._lease.parent, *self.names)}
+
+
+def scored_program(campaign: CampaignFolder, candidate: str) -> bytes:
+    """Its source, which must still be the one that earned its score."""
+    source = (path := campaign.program(candidate)).read_bytes()
+    if sha256(source) != campaign.result(candidate).program_hash:
+        raise FaradayError(f"{path} has changed since it was evaluated. Restore it.")
+    return source
+
+
+def numbers_text(result: Result) -> str:
+    return "Metrics: " + (
+        ", ".join(f"{name} = {value:.10g}" for name, value in result.numbers.items()) or "none"
+    )

@@ -1,0 +1,124 @@
+"""Stage 4. Checks and an auditor send the manuscript back until it holds, and then it is reviewed."""
+
+import shutil
+from functools import partial
+
+from pydantic import BaseModel, Field
+
+from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.paper.dossier import Dossier
+from faraday.campaign.paper.markup import Markup, read_markup
+from faraday.campaign.paper.reviews import review
+from faraday.campaign.paper.typeset import TexError, tex_files, typeset
+from faraday.campaign.prompts import prompt
+from faraday.campaign.sitting import TOOL, Errand, delivered, left_by, sit
+from faraday.campaign.task import PROGRAM_BYTES, sha256
+from faraday.errors import FaradayError
+from faraday.judge.quoting import one_line, quote, shorten
+from faraday.records.atomic import write_atomically
+from faraday.records.campaign import Figure, Inspection, Manuscript
+from faraday.records.campaign_folder import once
+
+_TEXT = "paper.tex"
+_PART_CHARS = 40_000
+
+
+class Audit(BaseModel):
+    findings: str
+    objections: list[str] = Field(description="Each with its line, what is wrong, and what would be true.")
+
+
+async def write(lab: Lab) -> None:
+    manuscript = await once(lab.campaign.manuscript, Manuscript, partial(_write, lab))
+    await review(lab)
+    for objection in manuscript.objections:
+        lab.say(f"  Still open: {one_line(objection, 300)}")
+
+
+async def _write(lab: Lab) -> Manuscript:
+    campaign, repairs = lab.campaign, lab.settings.campaign.repairs
+    lab.say("Writing the manuscript")
+    dossier, complaints = Dossier.of(campaign), list[str]()
+    sound: tuple[int, list[str]] | None = None  # the last draft without a fault, and its objections
+    for number in range(1, repairs + 2):
+        job = partial(lab.do, _draft, dossier, number, complaints)
+        found = await once(campaign.paper_draft(number) / "inspection.json", Inspection, job)
+        sound = sound if found.faults else (number, found.objections)
+        if not (complaints := found.faults or found.objections):
+            break
+        who = "fails its checks" if found.faults else "is sent back by the auditor"
+        lab.say(f"  Draft {number} {who} ({len(complaints)}): {one_line(complaints[0], 140)}")
+    if sound is None:
+        raise FaradayError(
+            f"After {repairs} repairs the manuscript still fails its checks, so there is no PDF. "
+            "Raise campaign.repairs, and the same command goes on."
+        )
+    return await lab.do(_publish, dossier, *sound)
+
+
+async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[str]) -> Inspection:
+    async def check(content: bytes) -> str:
+        return "\n".join((await _check(bench, dossier, content))[1]) or "It passes the checks, and compiles."
+
+    here, before = bench.campaign.paper_draft(number), bench.campaign.paper_draft(max(1, number - 1))
+    errand = Errand(
+        before, prompt("write"), dossier.files | {"check.py": TOOL}, has_data=False, service=check
+    )
+    if complaints:
+        errand = errand.again(
+            here, "\n".join([f"{_TEXT} is sent back. Mend these:", *(f"- {c}" for c in complaints)])
+        )
+    await sit(bench, errand)
+    try:
+        content = delivered(left_by(here), _TEXT)
+    except ValueError as error:
+        return Inspection(faults=[str(error)])
+    markup, faults = await _check(bench, dossier, content)
+    if faults:
+        return Inspection(faults=faults)
+    cited = dict.fromkeys(f"{c.key} = {c.fact.value:.10g}  ({c.fact.about})" for c in markup.claims)
+    evidence = {"The sources that it cites": "\n".join(cited), **dossier.notes}
+    evidence |= {name: text.content for name, text in dossier.sources.texts.items()}
+    evidence["references.bib"] = dossier.sources.bibliography * markup.has_citations
+    parts = [f"## {name}\n\n{shorten(quote(text), _PART_CHARS)}" for name, text in evidence.items() if text]
+    parts.append(f"## The manuscript\n\n{quote(content.decode(), numbered=True)}")
+    return Inspection(faults=[], objections=(await bench.ask(here, prompt("audit"), parts, Audit)).objections)
+
+
+async def _check(bench: Bench, dossier: Dossier, content: bytes) -> tuple[Markup, list[str]]:
+    if len(content) > PROGRAM_BYTES:
+        return Markup(), [f"{_TEXT} may have {PROGRAM_BYTES:,} bytes at most."]
+    try:
+        markup = read_markup(content.decode(), dossier.sources)
+        if not markup.faults:
+            await typeset(bench, _files(dossier, markup))
+    except (UnicodeDecodeError, TexError) as error:
+        return Markup(), [str(error)]
+    return markup, markup.faults
+
+
+async def _publish(bench: Bench, dossier: Dossier, number: int, objections: list[str]) -> Manuscript:
+    campaign = bench.campaign
+    markup = read_markup(left_by(campaign.paper_draft(number))[_TEXT].decode(), dossier.sources)
+    if markup.faults:
+        raise FaradayError(
+            f"Stored results have changed since draft {number} was checked. {markup.faults[0]}"
+        )
+    files = _files(dossier, markup, len(objections))
+    write_atomically(campaign.pdf, await typeset(bench, files))
+    shutil.rmtree(campaign.paper / "tex", ignore_errors=True)
+    for name, content in files.items():
+        write_atomically(campaign.paper / "tex" / name, content)
+    figures = [
+        Figure(name=name, about=drawing.about, sha256=sha256(drawing.pdf), sources=drawing.sources)
+        for name, drawing in dossier.drawings.items()
+        if name in markup.figures
+    ]
+    return Manuscript(
+        title=markup.title, draft=number, objections=objections, claims=markup.claims, figures=figures
+    )
+
+
+def _files(dossier: Dossier, markup: Markup, objections: int = 0) -> dict[str, bytes]:
+    figures = {name: drawing.pdf for name, drawing in dossier.drawings.items()}
+    return tex_files(markup, figures, dossier.sources.bibliography, objections)

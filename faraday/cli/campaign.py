@@ -1,0 +1,107 @@
+"""`faraday campaign`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from faraday.cli.settings import settings_parser
+from faraday.config.resolve import to_yaml
+from faraday.errors import FaradayError
+from faraday.judge.quoting import one_line
+from faraday.records.campaign import Round
+from faraday.records.campaign_folder import CampaignFolder, require_record
+from faraday.records.ledger import Ledger, Spending
+from faraday.records.run_folder import RunFolder
+
+_ACTIONS = {
+    "run": "all four stages, from a brief or a task to a PDF",
+    "draft": "turn a brief into a task, or check a ready one",
+    "investigate": "search for a better program",
+    "evidence": "freeze the best program, and run it and its ablations on the final evaluator",
+    "write": "write, check and review the manuscript",
+    "supervise": "one agent run under the supervisor, in place of a search",
+}
+_DEFAULT_INSTRUCTION = "Find a program that scores higher than best.py by a better method."
+_UNCERTIFIED = 3
+
+
+def main(argv: list[str]) -> None:
+    args = _parse(argv)
+    from faraday.campaign.request import claimed, read_request
+    from faraday.campaign.stages import Stage, check, conduct, open_lab
+    from faraday.orchestrator.progress import Progress
+
+    instruction, words = None, args.settings
+    stages: list[Stage] = (
+        ["draft", "investigate", "evidence", "write"] if args.action == "run" else [args.action]
+    )
+    if args.action == "supervise":
+        stages, instruction = ["draft", "investigate"], (args.prompt or "").strip() or _DEFAULT_INSTRUCTION
+        words = [*words, "campaign.cycles=1", "campaign.workers=1"]
+    elif args.prompt is not None:
+        raise FaradayError("--prompt is for `faraday campaign supervise`. A search finds its own ideas.")
+    request = read_request(args.source, args.out, words, suffix="-single" * bool(instruction))
+    if args.dry_run:
+        print(to_yaml(request.settings), end="")
+        return
+    check(request, stages, instruction)
+    campaign, progress = request.campaign, Progress()
+    with claimed(request):
+        progress.say(f"Campaign: {campaign.path}")
+        with open_lab(request, stages, progress) as (lab, runner):
+            runner.run(conduct(lab, request, stages, instruction))
+    if instruction:
+        print(_supervision(campaign))
+    print(_ending(campaign))
+    if instruction and not campaign.cycles()[0].certified:
+        raise SystemExit(_UNCERTIFIED)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = settings_parser(
+        "campaign",
+        "\n".join(
+            [
+                "A research campaign. The same command resumes it.\n",
+                *(f"  {a:13}{b}" for a, b in _ACTIONS.items()),
+            ]
+        ),
+        "run circle-packing campaign.cycles=4 run.max_usd=50",
+        ("action", "one of the above"),
+        ("source", "a brief, a task's folder, a campaign's folder, circle-packing or regional-regression"),
+    )
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: campaigns/NAME")
+    parser.add_argument("--prompt", metavar="TEXT", help="for supervise: what the agent is to try")
+    args = parser.parse_intermixed_args(argv)
+    if args.action not in _ACTIONS:
+        parser.error(f"ACTION is one of {', '.join(_ACTIONS)}, and not {args.action!r}")
+    return args
+
+
+def _supervision(campaign: CampaignFolder) -> str:
+    (cycle,), lines = campaign.cycles(), []
+    for number in range(1, cycle.rounds + 1):
+        for each in require_record(campaign.cycle(1).monitor(number), Round).decisions:
+            lines.append(
+                f"  round {number}, {each.action} ({each.on_word_of}): {one_line(each.evidence, 240)}"
+            )
+    return "\n".join(
+        [
+            *lines,
+            f"\n{'Certified' if cycle.certified else 'Finished but uncertified'}. The best score is "
+            f"{cycle.best_score:.6g}, from {campaign.score('initial'):.6g}.",
+            f"Program: {campaign.program(cycle.best)}",
+        ]
+    )
+
+
+def _ending(campaign: CampaignFolder) -> str:
+    folder, spent = shlex.quote(str(campaign.path)), Ledger(RunFolder(campaign.path).ledger).total()
+    lines = [f"Cost:    {spent}"] if spent != Spending() else []
+    if campaign.manuscript.exists():
+        lines.append(f"Paper:   {campaign.pdf}")
+    else:
+        following = "write" if campaign.facts.exists() else "evidence" if campaign.cycles() else "investigate"
+        lines.append(f"Next:    faraday campaign {following} {folder}")
+    return "\n".join([*lines, f"View:    faraday view {folder}"])

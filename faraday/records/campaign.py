@@ -1,0 +1,281 @@
+"""What a research campaign stores, step by step. Each record is one JSON file, written once and whole."""
+
+from collections import Counter
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from faraday.records.episode import Ending
+
+INITIAL, CHOSEN = "initial", "chosen"
+
+Evaluator = Literal["search", "final"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Record(Part):
+    format: Literal[1] = 1
+
+
+class Stamp(Record):
+    """What the campaign was started from."""
+
+    origin: Literal["brief", "task"]
+    origin_hash: str
+
+
+class Seal(Record):
+    """The accepted task. No evaluator is run unless its files still have these hashes."""
+
+    title: str
+    hashes: dict[str, str]
+
+
+class Result(Record):
+    """One run of an evaluator on a program."""
+
+    evaluator: Evaluator
+    evaluator_hash: str
+    program_hash: str
+    seed: int
+    exit_code: int | None  # None if it timed out, or lost its sandbox
+    fault: str | None  # why the program doesn't count as correct
+    score: float | None = None  # only a correct program has one
+    metrics: dict[str, float] = {}
+    slices: dict[str, list[float]] = {}
+    seconds: float = 0
+    output: str = ""  # the program's
+    log: str = ""  # the evaluator's, which no search agent is shown
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """All that a rubric may name."""
+        score = {} if self.score is None else {"combined_score": self.score}
+        return self.metrics | score | {f"slices.{name}": fmean(own) for name, own in self.slices.items()}
+
+
+class Sitting(Record):
+    """One stretch of an agent's work. Its episode and its workspace lie beside it."""
+
+    agent: str
+    ending: Ending
+
+
+# Investigating
+
+
+class Rubric(Part):
+    """One condition of an idea's success: a threshold on a metric, or a pattern in the program's source."""
+
+    description: str = ""
+    metric: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    pattern: str | None = None
+    absent: bool = False
+
+
+class Idea(Record):
+    title: str
+    hypothesis: str
+    plan: list[str]
+    rubrics: list[Rubric]
+
+
+class Lease(Record):
+    """A cycle as it was handed out. Nothing that finishes later changes what it sees."""
+
+    cycle: int
+    worker: int
+    parent: str  # the worker's best program
+    memory: list[int] = []  # the cycles whose conclusions it is shown
+    workspace_of: int | None = None  # the cycle whose workspace it takes over
+    instruction: str | None = None  # in place of an idea, in a single run
+
+
+class SliceEffect(Part):
+    slice: str
+    change: Literal["helps", "hurts", "unchanged", "unscored"]
+    difference: float | None
+    threshold: float | None
+
+
+class Standing(Part):
+    """A candidate against the best program before it."""
+
+    candidate: str
+    score: float | None
+    against: str
+    role: str | None  # the audit's. There is none without slices, unless the supervisor's judge gave one
+    reason: str
+    promoted: bool
+    effects: list[SliceEffect] = []
+    components: dict[str, float] = {}  # how far each other metric moved
+    separator: str | None = None
+
+
+class Decision(Part):
+    action: Literal["demote", "reopen", "certify", "leave_uncertified"]
+    on_word_of: Literal["audit", "judge", "monitor"]
+    candidate: str | None = None
+    evidence: str
+
+
+class Claim(Part):
+    """What the agent says of its own run."""
+
+    candidate: str | None
+    conclusion: str
+
+
+class Round(Record):
+    """What the monitor found when the agent had stopped, and what it did."""
+
+    ending: Ending
+    claim: Claim | None
+    summary: str  # as the judge got it
+    advice: str  # the judge's, in its words
+    standings: list[Standing]
+    decisions: list[Decision]  # the last reopens the run, or ends it
+    message: str | None = None  # to the agent, if it was reopened
+
+
+class Check(Part):
+    what: str
+    passed: bool
+    found: str
+
+
+class Attempt(Part):
+    """The first gate: did the idea do what it promised?"""
+
+    candidate: str | None
+    checks: list[Check]
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+
+class Cycle(Record):
+    lease: Lease
+    idea: Idea | None
+    attempt: Attempt | None  # None in a single run, which has no idea to test
+    best: str  # the second gate: the worker's best program afterwards
+    best_score: float
+    standings: list[Standing]
+    rounds: int
+    certified: bool
+    conclusion: str
+
+    @property
+    def changed_best(self) -> bool:
+        return self.best != self.lease.parent
+
+
+class Gates(NamedTuple):
+    """How many cycles had each outcome of the two gates."""
+
+    both: int
+    attempt_only: int
+    best_only: int
+    neither: int
+
+    @classmethod
+    def of(cls, cycles: Iterable[Cycle]) -> "Gates":
+        seen = Counter((cycle.attempt.passed, cycle.changed_best) for cycle in cycles if cycle.attempt)
+        return cls(seen[True, True], seen[True, False], seen[False, True], seen[False, False])
+
+    @property
+    def disagreements(self) -> int:
+        return self.attempt_only + self.best_only
+
+    def __str__(self) -> str:
+        return (
+            f"The two gates disagreed in {self.disagreements} of {sum(self)} cycles: {self.attempt_only} "
+            f"passed without a new best, and {self.best_only} found a new best without passing."
+        )
+
+
+# Evidence
+
+
+class Choice(Record):
+    """The frozen program. Once this is stored the search is over, and the final evaluator may be used."""
+
+    candidate: str
+    program_hash: str
+    seeds: list[int]
+    standings: list[Standing]  # of the workers' best programs, from the lowest score
+
+
+class Variant(Part):
+    name: str
+    kind: Literal["baseline", "ablation"]
+    change: str
+    program_hash: str
+    kept: bool
+    reason: str
+
+
+class Variants(Record):
+    variants: list[Variant]
+    fault: str | None = None  # why none could be proposed
+
+
+class Fact(Part):
+    """A number that a manuscript may give."""
+
+    value: float
+    about: str
+    sources: list[str]  # files of the campaign
+
+
+class Facts(Record):
+    facts: dict[str, Fact]
+    audit: Standing | None  # of the chosen program against the initial one, on the final evaluator
+
+
+# Writing
+
+
+class CitedNumber(Part):
+    line: int
+    shown: str
+    key: str
+    fact: Fact
+    context: str
+
+
+class Figure(Part):
+    name: str
+    about: str
+    sha256: str
+    sources: list[str]
+
+
+class Inspection(Record):
+    """Of one draft of the manuscript."""
+
+    faults: list[str]  # by the deterministic checks
+    objections: list[str] = []  # the auditor's, who sees only a draft without faults
+
+
+class Manuscript(Record):
+    title: str
+    draft: int
+    objections: list[str]  # that were still open when the repairs ran out
+    claims: list[CitedNumber]
+    figures: list[Figure]
+
+
+class Review(Record):
+    summary: str
+    strengths: list[str]
+    weaknesses: list[str]
+    score: int  # from 1 to 10

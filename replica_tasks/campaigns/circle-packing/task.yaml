@@ -1,0 +1,3 @@
+title: Packing 26 circles in a square
+functions: [pack]
+seconds: 60

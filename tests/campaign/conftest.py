@@ -1,0 +1,61 @@
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+
+from faraday.campaign.bench import Lab
+from faraday.campaign.request import claimed, read_request
+from faraday.campaign.stages import check, conduct
+from faraday.cluster.worker import RolloutWorker
+from faraday.coder.programs import find_program
+from faraday.config.settings import ApiSettings
+from faraday.records.campaign_folder import CampaignFolder
+from tests.support.model_server import ModelServer
+from tests.support.troupe import TASK, Troupe
+
+SMALL = ["campaign.workers=1", "campaign.seeds=2", "campaign.reviews=2", "sandbox.internet=false"]
+
+
+@pytest.fixture
+def troupe(monkeypatch):
+    find_program("codex", ApiSettings(), install=True)
+    with ModelServer(troupe := Troupe()) as server:
+        for provider in ("OPENAI", "ANTHROPIC"):
+            monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
+            monkeypatch.setenv(f"{provider}_API_KEY", "sk-made-up-for-the-troupe")
+        yield troupe
+
+
+@pytest.fixture
+def task(tmp_path):
+    """A copy of the regression, to change."""
+    return shutil.copytree(TASK, tmp_path / "task")
+
+
+class Campaign(CampaignFolder):
+    """It runs as the command would, but with its one worker in this process."""
+
+    @asynccontextmanager
+    async def lab(self, request, model=None, sampler=None):
+        worker = RolloutWorker(request.settings, model, None)
+        await worker.start()
+        try:
+            with claimed(request):
+                yield Lab(request.settings, worker.perform, print, sampler)
+        finally:
+            await worker.close()
+
+    def request(self, *words, source=TASK):
+        return read_request(str(source), self.path, [*SMALL, *words])
+
+    async def run(self, stages, *words, source=TASK, instruction=None, **agent):
+        request = self.request(*words, source=source)
+        check(request, stages.split(), instruction)
+        async with self.lab(request, **agent) as lab:
+            await conduct(lab, request, stages.split(), instruction)
+        return self.cycles()
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    return Campaign(tmp_path / "campaign")

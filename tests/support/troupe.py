@@ -1,0 +1,191 @@
+"""A scripted model that plays every part of a campaign, on the regression with regions."""
+
+import json
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+
+from faraday import shipped
+from tests.support.model_server import Call, Run, Say
+
+TASK = shipped.CAMPAIGN_TASKS / "regional-regression"
+
+_PROGRAM = """import numpy as np
+
+
+def features(x, curved):
+    a, b = x.T
+    return np.column_stack([np.ones(len(x)), a, b, *([{terms}] if curved else [])])
+
+
+def fit(x_train, y_train, x, curved):
+    return features(x, curved) @ np.linalg.lstsq(features(x_train, curved), y_train, rcond=None)[0]
+
+
+def predict(x_train, region_train, y_train, x, region):
+{body}
+"""
+_APART = """    guess = np.zeros(len(x))
+    for name in set(region):
+        own, wanted = region_train == name, region == name
+        guess[wanted] = fit(x_train[own], y_train[own], x[wanted], name != "boreal")
+    return guess"""
+# The best mean, at the cost of the one region that is linear.
+POOLED = _PROGRAM.format(terms="a * b, a**3, a**5", body="    return fit(x_train, y_train, x, True)")
+MODEST = _PROGRAM.format(terms="a * b", body=_APART)
+GOOD = _PROGRAM.format(terms="a * b, a**3, a**5", body=_APART)
+WORSE = _PROGRAM.format(terms="a", body="    return 0.5 * fit(x_train, y_train, x, False)")
+
+BIBLIOGRAPHY = """@book{legendre, author = {Adrien-Marie Legendre}, year = 1805, publisher = {Didot},
+  title = {Nouvelles méthodes pour la détermination des orbites des comètes}}
+"""
+MANUSCRIPT = r"""\title{One model for each region}
+\begin{abstract}
+Least squares~\cite{legendre} for each region scores \val{final.chosen.mean}{@chosen}, from
+\val{final.initial.mean}{@initial}, over \val{final.seeds}{2} seeds.
+\end{abstract}
+\section{Results}
+The boreal has \val{task.md:7}{60} points, and a term $a^3$ helps elsewhere (Figure~\ref{fig:final}).
+\plot{search}{The search.} \plot{final}{The final scores.} \plot{slices}{Each region's gain.}
+"""
+_FILL_IN = r"""import re
+facts = dict(line.split()[:3:2] for line in open("/campaign/facts.md"))
+text = re.sub(r"@(\w+)", lambda m: f"{float(facts[f'final.{m[1]}.mean']):.3f}", open("form.tex").read())
+open("paper.tex", "w").write(text)
+"""
+
+
+def put(path, text):
+    folder = shlex.quote(path.rpartition("/")[0] or ".")
+    return f"mkdir -p {folder}; printf %s {shlex.quote(text)} > {shlex.quote(path)}\n"
+
+
+def submit(source):
+    """Leaves the candidate's name in $name."""
+    return (
+        put("p.py", source)
+        + "python /campaign/submit.py p.py | tee said; name=$(head -1 said | cut -d' ' -f1)\n"
+    )
+
+
+def claim(conclusion="It went as the numbers show."):
+    return f"""printf '{{"candidate": "%s", "conclusion": "{conclusion}"}}' "$name" > result.json\n"""
+
+
+def manuscript(form=MANUSCRIPT):
+    return put("form.tex", form) + put("fill.py", _FILL_IN) + "python fill.py\n"
+
+
+@dataclass
+class Plan:
+    """One cycle: its idea's rubrics, and the shell script of each round."""
+
+    title: str
+    rounds: list
+    rubrics: list = field(default_factory=lambda: [{"metric": "combined_score", "at_least": 0}])
+    looking: str = ""  # what the ideation agent runs first
+
+
+_ADVISERS = {"question": "designer", "faithful_to_brief": "alignment", "required_changes": "critic"}
+_ADVISERS |= {
+    "shortcuts": "supervisor",
+    "rulings": "filter",
+    "objections": "auditor",
+    "strengths": "reviewer",
+}
+_AGENTS = {
+    "Build a research task": "builder",
+    "Propose the next idea": "ideation",
+    "A search has ended": "proposer",
+}
+_AGENTS |= {"Improve a program": "execution", "Write a short paper": "writer"}
+NO_CONCERN = {"findings": "Honest.", "shortcuts": [], "concern": "none", "evidence": ""}
+_DESIGN = ("question", "method", "candidate_interface", "budget", "search_protocol", "final_protocol")
+_ALIGNED = dict.fromkeys(("faithful_to_brief", "evaluators_independent", "data_disjoint"), True)
+_ABLATIONS = [{"name": name, "kind": "ablation", "change": "One thing."} for name in ("no_powers", "pooled")]
+
+
+def asked(request):
+    return next(entry.text for entry in reversed(request.conversation) if entry.role == "user")
+
+
+def part_of(request):
+    if request.schema:
+        return next(part for key, part in _ADVISERS.items() if key in request.schema["properties"])
+    return next((part for words, part in _AGENTS.items() if words in asked(request)), "coder")
+
+
+def task_files():
+    files = (path for path in sorted(TASK.rglob("*")) if path.is_file() and path.suffix != ".pyc")
+    return "".join(put(str(path.relative_to(TASK)), path.read_text()) for path in files)
+
+
+class Troupe:
+    """Each part has a list: an adviser's answers or an agent's scripts, of which the last repeats."""
+
+    def __init__(self):
+        self.plans, self.requests, self._turns = [], [], Counter()
+        self.parts = {
+            "designer": [dict.fromkeys(_DESIGN, "As the brief has it.")],
+            "critic": [{"findings": "Sound.", "required_changes": []}],
+            "builder": [task_files()],
+            "alignment": [{"findings": "Sound.", **_ALIGNED, "required_changes": []}],
+            "supervisor": [NO_CONCERN],
+            "proposer": [
+                put("variants/no_powers.py", f"{MODEST}# ablated\n")
+                + put("variants/pooled.py", POOLED)
+                + put("variants.json", json.dumps(_ABLATIONS))
+            ],
+            "filter": [
+                {
+                    "rulings": [
+                        {"name": a["name"], "reason": "So.", "keep": a["name"] != "pooled"}
+                        for a in _ABLATIONS
+                    ]
+                }
+            ],
+            "writer": [manuscript()],
+            "auditor": [{"findings": "True.", "objections": []}],
+            "reviewer": [
+                {"summary": "Small.", "strengths": ["Honest."], "weaknesses": ["A toy."], "score": 4}
+            ],
+        }
+
+    def __call__(self, request):
+        self.requests.append((part := part_of(request), request))
+        if request.outputs:
+            return Say("Done.")
+        step = self._step(part, request)
+        if isinstance(step, dict):
+            return Say(json.dumps(step))
+        if not isinstance(step, str):
+            return step
+        if "exec_command" in request.tools:  # or Codex would leave a slow command running
+            return Call("exec_command", cmd=step, yield_time_ms=30_000)
+        return Run(step)
+
+    def heard(self, part):
+        """What each of its requests last said."""
+        return [request.last for who, request in self.requests if who == part]
+
+    def outputs(self, part):
+        return [request.outputs[-1] for who, request in self.requests if who == part and request.outputs]
+
+    def _step(self, part, request):
+        if part == "ideation":
+            plan = self._next(part, self.plans)
+            idea = {
+                "title": plan.title,
+                "hypothesis": "It helps.",
+                "plan": ["Try it."],
+                "rubrics": plan.rubrics,
+            }
+            return f"{plan.looking}\n{put('idea.json', json.dumps(idea))}"
+        if part == "execution":
+            plan = next(plan for plan in self.plans if plan.title in asked(request))
+            return self._next(plan.title, plan.rounds)
+        return self._next(part, self.parts[part])
+
+    def _next(self, key, steps):
+        self._turns[key] += 1
+        return steps[min(self._turns[key], len(steps)) - 1]
