@@ -41,7 +41,9 @@ def draw_figures(campaign: CampaignFolder) -> dict[str, Drawing]:
         for name, build in builders.items():
             figure = Figure(figsize=(WIDTH, 2.6), layout="constrained")
             if drawn := build(figure.add_subplot(), campaign):
-                figure.savefig(pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+                figure.savefig(
+                    pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None}, transparent=True
+                )
                 figure.savefig(png := io.BytesIO(), format="png", dpi=150)
                 drawings[name] = Drawing(*drawn, pdf.getvalue(), png.getvalue())
     return drawings

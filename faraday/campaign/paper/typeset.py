@@ -27,9 +27,7 @@ class TexError(Exception):
 def tex_files(
     markup: Markup, figures: Mapping[str, bytes], bibliography: str, objections: int = 0
 ) -> dict[str, bytes]:
-    notice = (
-        "Machine-written, and read by no person before release. Each blue number links to its stored source."
-    )
+    notice = "This paper is machine-written. Each blue number links to its stored source."
     if objections:
         notice += (
             r"\par\textbf{Its auditor still had objections. They are in the campaign's manuscript.json.}"
