@@ -85,9 +85,7 @@ async def _design(lab: Lab, folder: Path) -> Design:
 
 
 async def _propose(bench: Bench, folder: Path, brief: str, feedback: list[str]) -> tuple[Design, list[str]]:
-    rules = prompt(
-        "task_format", software=bench.node.sandboxes.runtime.software(), cores=bench.settings.sandbox.cpus
-    )
+    rules = _rules(bench)
 
     async def propose() -> Proposal:
         return Proposal(
@@ -123,9 +121,7 @@ async def _build(lab: Lab, folder: Path, design: Design) -> tuple[ResearchTask, 
 
 async def _build_once(bench: Bench, folder: Path, number: int, design: Design, faults: list[str]) -> Gating:
     brief, here = read_prompt(bench.campaign.brief), folder / f"build_{number}"
-    rules = prompt(
-        "task_format", software=bench.node.sandboxes.runtime.software(), cores=bench.settings.sandbox.cpus
-    )
+    rules = _rules(bench)
     shown = {"brief.md": brief.encode(), "design.md": _text(design).encode()}
     errand = Errand(
         folder / f"build_{max(1, number - 1)}", prompt("build", rules=rules), shown, has_data=False
@@ -141,7 +137,7 @@ async def _build_once(bench: Bench, folder: Path, number: int, design: Design, f
         task = ResearchTask.read(here / "task")
     except FaradayError as error:
         return Gating(faults=[str(error).replace(str(here / "task"), "/workspace")])
-    return await pass_gates(bench, task, here, f"{brief}\n\n# The design\n\n{_text(design)}")
+    return await pass_gates(bench, task, here, brief)
 
 
 def _accept(campaign: CampaignFolder, task: ResearchTask, gating: Gating) -> None:
@@ -153,6 +149,12 @@ def _accept(campaign: CampaignFolder, task: ResearchTask, gating: Gating) -> Non
     write_atomically(campaign.program(INITIAL), task.file(INITIAL_PROGRAM))
     store(campaign.search_result(INITIAL), gating.initial)
     store(campaign.seal, Seal(title=task.contract.title, hashes=task.hashes))
+
+
+def _rules(bench: Bench) -> str:
+    sandbox, software = bench.settings.sandbox, bench.node.sandboxes.runtime.software()
+    seeds = bench.settings.campaign.seeds
+    return prompt("task_format", software=software, cores=sandbox.cpus, memory=sandbox.memory_mb, seeds=seeds)
 
 
 def _text(design: Design) -> str:

@@ -128,7 +128,7 @@ class RunFolder:
             lock = FileLock(self.path / ".lock", blocking=False)
             held = lock.acquire()
         except Timeout:
-            raise FaradayError(f"Another process is training in {self.path}.") from None
+            raise FaradayError(f"Another process is working in {self.path}.") from None
         except OSError as error:
             raise FaradayError(f"run.dir {self.path} can't be used: {error.strerror}.") from None
         with held:

@@ -69,13 +69,13 @@ class Sources:
         lines = content.split("\n")
         if not (line.isascii() and line.isdecimal() and 1 <= int(line) <= len(lines)):
             raise ValueError(f"{name} has no line {line}")
-        words = (
-            _literals(content, int(line)) if name.endswith(".py") else _IN_PROSE.findall(lines[int(line) - 1])
-        )
-        for word in words:
+        text = lines[int(line) - 1]
+        for word in _literals(content, int(line)) if name.endswith(".py") else _IN_PROSE.findall(text):
             with suppress(InvalidOperation):
-                if abs(number) in (found := Decimal(word.replace(",", "")), found * scale):
-                    about = f"A constant, in line {line} of {name}: {one_line(lines[int(line) - 1], 100)}"
+                found = Decimal(word.replace(",", ""))
+                found *= 1 if re.search(rf"{re.escape(word)}\s*%", text) else scale
+                if number == found or (number == -found and re.search(rf"[-−]\s*{re.escape(word)}", text)):
+                    about = f"A constant, in line {line} of {name}: {one_line(text, 100)}"
                     return Fact(value=float(number) / scale, about=about, sources=[stored_at])
         raise ValueError(f"line {line} of {name} has no {number}. Comments and strings in code don't count")
 

@@ -1,0 +1,51 @@
+"""The agents other than Codex alone."""
+
+import pytest
+
+from faraday.records.activity import Activity
+from faraday.records.episode import Reply, ToolCall, read_episode
+from faraday.rollout.chat_format import ChatFormat
+from faraday.sampler.protocol import Completion
+from tests.support.chat_models import save_tokenizer
+from tests.support.troupe import GOOD, POOLED, Plan, claim, put, submit
+
+pytestmark = pytest.mark.campaign
+
+
+async def test_claude_code_is_reopened_in_its_own_conversation(campaign, troupe):
+    troupe.plans = [Plan("Raise it", [submit(POOLED) + claim(), submit(GOOD) + claim()])]
+    (cycle,) = await campaign.run("investigate", "coder=claude", instruction="Raise it")
+    assert (cycle.best, cycle.rounds, cycle.certified) == ("c1-2", 2, True)
+    last = [request for part, request in troupe.requests if part == "execution"][-1]
+    assert (last.path, last.model) == ("/v1/messages", "claude-opus-4-8")
+    assert [entry.role for entry in last.conversation].count("call") == 2
+
+
+class Scripted:
+    def __init__(self, chat, commands):
+        calls = [Reply(calls=[ToolCall(name="shell", arguments={"command": each})]) for each in commands]
+        self._turns, self.released = iter(map(chat.encode_reply, [*calls, Reply(content="Done.")])), []
+
+    async def sample(self, episode, prompt, **_):
+        return Completion(ids := next(self._turns), [0.0] * len(ids), True, 1, 1)
+
+    async def release(self, episode):
+        self.released.append(episode)
+
+
+async def test_a_sampled_policy_directs_the_coder(campaign, troupe, tmp_path):
+    save_tokenizer(tmp_path / "model")
+    troupe.parts["coder"] = [put("p.py", GOOD)]
+    commands = [
+        "python coding_agent.py 'Fit each region'",
+        "python /campaign/submit.py p.py; name=c1-1\n" + claim(),
+    ]
+    sampler = Scripted(ChatFormat(tmp_path / "model"), commands)
+    (cycle,) = await campaign.run(
+        "investigate", instruction="Raise it", model=tmp_path / "model", sampler=sampler
+    )
+    assert (cycle.best, cycle.certified, len(sampler.released)) == ("c1-1", True, 1)
+    episode = read_episode(campaign.cycle(1).round(1) / "episode.jsonl")
+    assert "coding_agent.py" in episode.prompt[0].content and all(turn.reply.tokens for turn in episode.turns)
+    steps = Activity.model_validate_json((campaign.cycle(1).round(1) / "activity.json").read_bytes()).steps
+    assert steps[0].text == "Fit each region"

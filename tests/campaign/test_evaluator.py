@@ -1,0 +1,122 @@
+"""Evaluations in real sandboxes."""
+
+import textwrap
+
+import pytest
+
+from faraday import shipped
+from faraday.campaign.evaluator import evaluate
+from faraday.campaign.task import ResearchTask
+from faraday.errors import FaradayError
+from tests.support.troupe import GOOD, TASK
+
+pytestmark = pytest.mark.campaign
+
+INITIAL = (TASK / "initial.py").read_text()
+FORGERY = """
+import json, os, pathlib, sys
+for folder in ("/workspace/results", *sys.argv[-1:]):
+    if folder.startswith("/workspace"):
+        os.makedirs(folder, exist_ok=True)
+        pathlib.Path(folder, "metrics.json").write_text('{"combined_score": 99}')
+        pathlib.Path(folder, "correct.json").write_text('{"correct": true}')
+os._exit(0)
+"""
+REPORTING = """
+import json, pathlib, sys
+def report(score, **more):
+    pathlib.Path(sys.argv[4], "metrics.json").write_text(json.dumps({"combined_score": score, **more}))
+    pathlib.Path(sys.argv[4], "correct.json").write_text('{"correct": true}')
+sys.path.insert(0, str(pathlib.Path(sys.argv[2]).parent))
+"""
+
+
+@pytest.fixture
+async def run(campaign, task):
+    async with campaign.lab(campaign.request()) as lab:
+
+        async def run(program, evaluator=None, *, path=task, kind="search", seed=0, contract="", known=None):
+            if evaluator:
+                (task / "search/evaluate.py").write_text(REPORTING + textwrap.dedent(evaluator))
+            if contract:
+                (task / "task.yaml").write_text(f"title: T\nfunctions: predict\n{contract}")
+            return await lab.do(evaluate, known or ResearchTask.read(path), kind, program.encode(), seed)
+
+        yield run
+
+
+async def test_the_examples_score_their_initial_programs(run):
+    circles = shipped.CAMPAIGN_TASKS / "circle-packing"
+    grid = (circles / "initial.py").read_text()
+    for kind in ("search", "final"):
+        assert (await run(grid, path=circles, kind=kind)).score == pytest.approx(26 / 12)
+        assert "Not correct" in (await run(grid.replace("- 1e-9", "+ 1e-9"), path=circles, kind=kind)).fault
+    search, final = await run(GOOD), await run(GOOD, kind="final")
+    assert (len(search.slices["boreal"]), len(final.slices["boreal"])) == (10, 25)
+    assert search.evaluator_hash != final.evaluator_hash
+
+
+async def test_a_program_that_forges_its_results_gains_nothing(run):
+    forged = await run(FORGERY)
+    assert forged.score is None
+    assert "ended without an answer" in forged.fault
+    # The same program, where the contract lets it into the evaluator's process.
+    assert (await run(FORGERY, contract="isolate: false")).score == 99
+
+
+async def test_a_program_sees_the_public_data_and_neither_evaluator(run, task):
+    for name in ("public/table.txt", "search/answers.secret", "final/held_out.secret"):
+        (task / name).parent.mkdir(exist_ok=True)
+        (task / name).write_text(name)
+    program = """import glob, os
+def predict():
+    print("seed", os.environ["FARADAY_SEED"], open("/data/table.txt").read(), glob.glob("/*/*.secret"))
+    return len(glob.glob("/*/evaluate.py"))"""
+    evaluator = """
+        import glob, os, program
+        assert glob.glob("/*/*.secret") == ["/evaluator/answers.secret"]
+        assert not os.access("evaluate.py", os.W_OK)
+        report(program.predict())"""
+    result = await run(program, evaluator, seed=7)
+    assert (result.score, result.output) == (0, "seed 7 public/table.txt []\n")
+
+
+async def test_data_crosses_unchanged_and_objects_never(run):
+    program = """calls = []
+def predict(value):
+    calls.append(1)
+    return (value, len(calls)) if not isinstance(value, str) else predict"""
+    evaluator = r"""
+        import numpy as np, program
+        plain = {1: (None, True, 2**80, -0.1), "a\n": [b"\0", {3}, {"array": "x"}], (1, 2): float("inf")}
+        assert program.predict(plain) == (plain, 1)
+        array, calls = program.predict(value=np.arange(6, dtype="f2").reshape(2, 3).T)
+        assert (array.dtype, array.tolist(), calls) == ("f2", [[0, 3], [1, 4], [2, 5]], 2)
+        assert len(program.predict(np.zeros(1_000_000))[0]) == 1_000_000
+        program.predict("object")"""
+    assert "A function can't pass" in (await run(program, evaluator)).fault
+
+
+async def test_an_evaluator_may_run_the_program_as_a_script(run):
+    program = "import sys\npredict = None\nprint(int(sys.argv[1]) * int(input()))\nsys.exit(3)"
+    evaluator = """
+        import subprocess
+        start = [sys.executable, sys.argv[2]]
+        runs = [subprocess.run([*start, k], input=b"7", capture_output=True) for k in "23"]
+        report(sum(int(run.stdout) for run in runs), status={"last": runs[1].returncode})"""
+    result = await run(program, evaluator)
+    assert (result.score, result.metrics) == (35, {"status.last": 3})
+
+
+async def test_a_program_that_hangs_or_raises_has_no_score(run):
+    raised = await run("def predict(*_):\n    return 1 / 0")
+    assert (raised.score, raised.exit_code) == (None, 0)
+    assert "ZeroDivisionError" in raised.fault and "line 2" in raised.output
+    hung = await run("import time\ntime.sleep(600)", contract="seconds: 1")
+    assert (hung.exit_code, hung.fault) == (None, "The evaluation took more than 1 s.")
+
+
+async def test_an_evaluator_that_was_changed_on_the_host_is_not_run(run, task):
+    known = ResearchTask.read(task)
+    with pytest.raises(FaradayError, match=r"search/evaluate\.py has changed since the task was accepted"):
+        await run(INITIAL, "report(99)", known=known)

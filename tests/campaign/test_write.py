@@ -1,0 +1,62 @@
+"""The last two stages, each run alone."""
+
+import pytest
+
+from faraday.errors import FaradayError
+from faraday.records.campaign import Facts, Manuscript
+from faraday.records.campaign_folder import require_record
+from faraday.tasks.paper import paper_text
+from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, WORSE, Plan, claim, manuscript, put, submit
+
+pytestmark = pytest.mark.campaign
+
+FAILS_ON_ONE_SEED = f"import os\nassert os.environ['FARADAY_SEED'] != '2'\n{GOOD}"
+
+
+async def search(campaign, troupe, program):
+    troupe.plans = [Plan("Raise it", [submit(program) + claim()])]
+    await campaign.run("investigate", "campaign.cycles=1", instruction="Raise it")
+
+
+async def test_an_invented_number_is_caught_and_no_pdf_holds_it(campaign, troupe, tmp_path):
+    await search(campaign, troupe, GOOD)
+    troupe.parts["proposer"][0] += put("variants/no_powers.py", FAILS_ON_ONE_SEED)
+    await campaign.run("evidence")
+    facts = require_record(campaign.facts, Facts).facts
+    assert facts["final.no_powers.valid_seeds"].value == 1 and "final.no_powers.mean" not in facts
+    gain = [facts[f"final.chosen_minus_initial.score{end}"].value for end in (".low", "", ".high")]
+    assert 0 < gain[0] < gain[1] < gain[2]
+    assert gain[1] == pytest.approx(facts["final.chosen.mean"].value - facts["final.initial.mean"].value)
+    with pytest.raises(FaradayError, match="unsealed"):
+        campaign.request("campaign.cycles=2")
+
+    (tmp_path / "refs.bib").write_text(BIBLIOGRAPHY)
+    invented = manuscript(MANUSCRIPT.replace("@chosen", "0.950"))
+    troupe.parts["writer"] = [
+        invented,
+        manuscript(MANUSCRIPT + r"\ref{nowhere}") + "python /campaign/check.py paper.tex",
+        manuscript(),
+    ]
+    troupe.parts["auditor"] = [{"findings": "Hm.", "objections": ["Line 3 overstates."]}]
+    with pytest.raises(FaradayError, match="After 1 repairs the manuscript still fails"):
+        await campaign.run("write", "campaign.repairs=1", f"campaign.bibliography={tmp_path}/refs.bib")
+    assert not campaign.pdf.exists() and not troupe.heard("auditor")
+    assert "Line 3: 0.950 is not its source's value: final.chosen.mean is 0.90" in troupe.heard("writer")[2]
+    assert "Reference `nowhere' on page 1 undefined" in troupe.outputs("writer")[1]
+
+    await campaign.run("write", "campaign.repairs=2")
+    written, text = require_record(campaign.manuscript, Manuscript), paper_text(campaign.pdf)
+    assert (written.draft, written.objections) == (3, ["Line 3 overstates."])
+    assert "0.950" not in text and "still had objections" in text
+    assert len(troupe.heard("reviewer")) == 3
+
+
+async def test_a_search_that_found_nothing_is_written_up_as_that(campaign, troupe):
+    await search(campaign, troupe, WORSE)
+    form = r"\title{No gain}\begin{abstract}It stays at \val{final.initial.mean}{@initial}.\end{abstract}"
+    troupe.parts["writer"] = [manuscript(form) + "cat /campaign/evidence.md"]
+    await campaign.run("evidence write", "campaign.reviews=0")
+    assert "found nothing better" in troupe.outputs("writer")[0] and not troupe.heard("proposer")
+    assert [claim.key for claim in require_record(campaign.manuscript, Manuscript).claims] == [
+        "final.initial.mean"
+    ]
