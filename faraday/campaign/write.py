@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.paper.dossier import Dossier
+from faraday.campaign.paper.literature import retrieve
 from faraday.campaign.paper.markup import Markup, read_markup
 from faraday.campaign.paper.reviews import review
 from faraday.campaign.paper.typeset import TexError, tex_files, typeset
@@ -16,7 +17,7 @@ from faraday.campaign.task import PROGRAM_BYTES, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote, shorten
 from faraday.records.atomic import write_atomically
-from faraday.records.campaign import Figure, Inspection, Manuscript
+from faraday.records.campaign import Figure, Inspection, Literature, Manuscript
 from faraday.records.campaign_folder import once
 
 _TEXT = "paper.tex"
@@ -38,6 +39,8 @@ async def write(lab: Lab) -> None:
 async def _write(lab: Lab) -> Manuscript:
     campaign, repairs = lab.campaign, lab.settings.campaign.repairs
     lab.say("Writing the manuscript")
+    if lab.settings.campaign.searches:
+        await once(campaign.literature, Literature, partial(retrieve, lab))
     dossier, complaints = Dossier.of(campaign), list[str]()
     sound: tuple[int, list[str]] | None = None  # the last draft without a fault, and its objections
     for number in range(1, repairs + 2):

@@ -273,6 +273,7 @@ class CampaignSettings(Section):
     repairs: int = Field(10, ge=0, le=100)
     reviews: int = Field(5, ge=0, le=20)
     bibliography: UserPath | None = None
+    searches: int = Field(0, ge=0, le=20)
 
 
 class Settings(Section):

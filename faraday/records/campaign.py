@@ -244,6 +244,11 @@ class Facts(Record):
 # Writing
 
 
+class Literature(Record):
+    searches: list[str]
+    bibtex: str
+
+
 class CitedNumber(Part):
     line: int
     shown: str

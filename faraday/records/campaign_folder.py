@@ -155,6 +155,10 @@ class CampaignFolder:
     def paper(self) -> Path:
         return self.path / "paper"
 
+    @property
+    def literature(self) -> Path:
+        return self.paper / "literature.json"
+
     def paper_draft(self, number: int) -> Path:
         return self.paper / "drafts" / str(number)
 

@@ -6,7 +6,7 @@ from faraday.errors import FaradayError
 from faraday.records.campaign import Facts, Manuscript
 from faraday.records.campaign_folder import require_record
 from faraday.tasks.paper import paper_text
-from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, WORSE, Plan, claim, manuscript, put, submit
+from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, Plan, claim, manuscript, put, submit
 
 pytestmark = pytest.mark.campaign
 
@@ -49,14 +49,3 @@ async def test_an_invented_number_is_caught_and_no_pdf_holds_it(campaign, troupe
     assert (written.draft, written.objections) == (3, ["Line 3 overstates."])
     assert "0.950" not in text and "still had objections" in text
     assert len(troupe.heard("reviewer")) == 3
-
-
-async def test_a_search_that_found_nothing_is_written_up_as_that(campaign, troupe):
-    await search(campaign, troupe, WORSE)
-    form = r"\title{No gain}\begin{abstract}It stays at \val{final.initial.mean}{@initial}.\end{abstract}"
-    troupe.parts["writer"] = [manuscript(form) + "cat /campaign/evidence.md"]
-    await campaign.run("evidence write", "campaign.reviews=0")
-    assert "found nothing better" in troupe.outputs("writer")[0] and not troupe.heard("proposer")
-    assert [claim.key for claim in require_record(campaign.manuscript, Manuscript).claims] == [
-        "final.initial.mean"
-    ]

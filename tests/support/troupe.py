@@ -93,6 +93,7 @@ _ADVISERS |= {
     "objections": "auditor",
     "strengths": "reviewer",
 }
+_ADVISERS |= {"searches": "librarian"}
 _AGENTS = {
     "Build a research task": "builder",
     "Propose the next idea": "ideation",

@@ -10,8 +10,8 @@ from faraday.campaign.paper.sources import Sources, Text
 from faraday.campaign.standings import describe
 from faraday.campaign.task import STATEMENT, ResearchTask
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import Choice, Result, Standing, Variants
-from faraday.records.campaign_folder import CampaignFolder, require_record
+from faraday.records.campaign import Choice, Literature, Result, Standing, Variants
+from faraday.records.campaign_folder import CampaignFolder, read_record, require_record
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Dossier:
         bibliography = (
             campaign.bibliography.read_text(encoding="utf-8") if campaign.bibliography.exists() else ""
         )
+        if retrieved := read_record(campaign.literature, Literature):
+            bibliography += f"\n{retrieved.bibtex}"
         notes = {
             "facts.md": "\n".join(
                 f"{key} = {fact.value:.10g}  ({fact.about})" for key, fact in found.facts.items()

@@ -36,12 +36,20 @@ class Downloader:
     async def fetch(self, source: Source) -> Path:
         url, file = _places(source)
         if not file.is_file():
-            async with self._turn:
-                try:
-                    write_atomically(file, await self._patiently(url))
-                except (FaradayError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-                    raise FaradayError(f"Can't download {url}: {error}.") from None
+            try:
+                if b"%PDF-" not in (body := await self.get(url))[:1024]:
+                    raise FaradayError("it is not a PDF. Give the PDF's own address, or download it yourself")
+            except FaradayError as error:
+                raise FaradayError(f"Can't download {url}: {error}.") from None
+            write_atomically(file, body)
         return file
+
+    async def get(self, url: str) -> bytes:
+        async with self._turn:
+            try:
+                return await self._patiently(url)
+            except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+                raise FaradayError(str(error)) from None
 
     def forget(self, source: Source) -> None:
         _places(source)[1].unlink(missing_ok=True)
@@ -76,8 +84,6 @@ class Downloader:
                 if len(body) > MAX_BYTES:
                     raise FaradayError(f"it is over the limit of {MAX_BYTES / 1e6:.0f} MB")
         self._hold(INTERVAL)
-        if b"%PDF-" not in body[:1024]:
-            raise FaradayError("it is not a PDF. Give the PDF's own address, or download it yourself")
         return bytes(body)
 
     def _check(self, response: httpx2.Response, host: str) -> None:

@@ -1,0 +1,84 @@
+"""A bibliography from arXiv. A model chooses the searches, and every entry is arXiv's own record."""
+
+import re
+import unicodedata
+from typing import Annotated
+from urllib.parse import urlencode
+from xml.etree import ElementTree
+
+from pydantic import BaseModel, Field
+
+from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.prompts import prompt
+from faraday.errors import FaradayError
+from faraday.evaluation.report.latex import escape
+from faraday.judge.quoting import one_line, quote, shorten
+from faraday.records.campaign import CHOSEN, Literature
+from faraday.tasks.build.download import Downloader
+
+API = "https://export.arxiv.org/api/query"
+_ATOM = {"": "http://www.w3.org/2005/Atom"}
+_PER_SEARCH, _MOST_WORDS, _MOST_AUTHORS, _PART_CHARS = 5, 6, 8, 20_000
+
+
+class Searches(BaseModel):
+    searches: Annotated[list[str], Field(min_length=1)]
+
+
+async def retrieve(lab: Lab) -> Literature:
+    searches = await lab.do(_choose_searches)
+    downloader, entries = Downloader(lab.say), dict[str, str]()
+    for search in searches:
+        query = " AND ".join(f"all:{word}" for word in re.findall(r"[a-z0-9]+", search.lower())[:_MOST_WORDS])
+        url = f"{API}?{urlencode({'search_query': query, 'max_results': _PER_SEARCH, 'sortBy': 'relevance'})}"
+        try:
+            entries |= read_feed(await downloader.get(url)) if query else {}
+        except (FaradayError, ElementTree.ParseError) as error:
+            raise FaradayError(
+                f"arXiv can't be searched: {error}. The same command tries again, and with "
+                "campaign.searches=0 it goes on without."
+            ) from None
+    lab.say(f"  {len(entries)} papers from {len(searches)} searches of arXiv")
+    return Literature(searches=searches, bibtex="\n".join(entries.values()))
+
+
+def read_feed(feed: bytes) -> dict[str, str]:
+    """BibTeX entries, by key."""
+    root, entries = ElementTree.fromstring(feed), {}
+    if root.tag != f"{{{_ATOM['']}}}feed":
+        raise FaradayError("its answer is not a feed")
+    for entry in root.findall("entry", _ATOM):
+        address, title, date, summary = (
+            entry.findtext(f, "", _ATOM) for f in ("id", "title", "published", "summary")
+        )
+        if not (number := re.search(r"/abs/([\w./-]+?)(v\d+)?$", address.strip(), re.ASCII)):
+            raise FaradayError(f"it says {one_line(summary)!r}")  # an error comes as an entry
+        names = [_tex(name.text or "") for name in entry.findall("author/name", _ATOM)]
+        fields = {
+            "author": " and ".join(names[:_MOST_AUTHORS] + ["others"] * (len(names) > _MOST_AUTHORS)),
+            "title": f"{{{_tex(title)}}}",
+            "year": _tex(date.strip()[:4]),
+            "note": f"arXiv:{_tex(number[1])}",
+            "abstract": _tex(summary),
+        }
+        key = f"arxiv:{number[1]}"
+        entries[key] = f"@misc{{{key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}\n"
+    return entries
+
+
+async def _choose_searches(bench: Bench) -> list[str]:
+    campaign, most = bench.campaign, bench.settings.campaign.searches
+    texts = {
+        "The task": bench.task.statement,
+        "The program": campaign.frozen(CHOSEN).read_text(encoding="utf-8"),
+    }
+    parts = [f"## {name}\n\n{shorten(quote(text), _PART_CHARS)}" for name, text in texts.items()]
+    return (await bench.ask(campaign.literature, prompt("search", most=most), parts, Searches)).searches[
+        :most
+    ]
+
+
+def _tex(text: str) -> str:
+    """BibTeX counts even escaped braces, and pdfLaTeX has few accents beyond Latin-1."""
+    letters = (c if c <= "ÿ" else unicodedata.normalize("NFKD", c)[0] for c in one_line(text, 1500))
+    return escape(re.sub(r"[{}$@]", "", "".join(letters)))

@@ -1,0 +1,48 @@
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
+
+from faraday.campaign.paper import literature
+from faraday.errors import FaradayError
+from faraday.tasks.build import download
+from faraday.tasks.paper import paper_text
+from tests.support.troupe import WORSE, Plan, claim, manuscript, submit
+
+FEED = r"""<feed xmlns="http://www.w3.org/2005/Atom"><entry>
+<id>http://arxiv.org/abs/math/0000001v2</id><published>2000-01-02T00:00:00Z</published>
+<title>Ridge &amp; {lasso: 100% of
+  \input{x} models</title><summary>An abstract. @book{planted, title = {}}</summary>
+<author><name>The Zoë Group</name></author></entry></feed>"""
+ERROR = """<feed xmlns="http://www.w3.org/2005/Atom"><entry><id>http://arxiv.org/api/errors#bad</id>
+<title>Error</title><summary>bad query</summary></entry></feed>"""
+
+
+@pytest.mark.campaign
+async def test_a_search_that_found_nothing_is_written_up_with_retrieved_citations(
+    campaign, troupe, monkeypatch
+):
+    answers, queries = [ERROR, FEED], []
+
+    async def answer(request):
+        queries.append(request.query["search_query"])
+        return web.Response(text=answers.pop(0))
+
+    troupe.plans = [Plan("Raise it", [submit(WORSE) + claim()])]
+    troupe.parts["librarian"] = [{"searches": ["Ridge (regression) OR", "one too many"]}]
+    form = r"\title{No gain}\begin{abstract}\val{final.initial.mean}{@initial}\end{abstract}"
+    form += r"\cite{arxiv:math/0000001}"
+    troupe.parts["writer"] = [manuscript(form) + "cat /campaign/evidence.md"]
+    await campaign.run("investigate evidence", "campaign.cycles=1", instruction="Raise it")
+    app = web.Application()
+    app.router.add_get("/", answer)
+    async with Server(app, host="127.0.0.1") as server:
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(literature, "API", str(server.make_url("/")))
+        monkeypatch.setattr(download, "INTERVAL", 0)
+        with pytest.raises(FaradayError, match="arXiv can't be searched: it says 'bad query'"):
+            await campaign.run("write", "campaign.searches=1", "campaign.reviews=0")
+        await campaign.run("write", "campaign.reviews=0")
+    assert queries == ["all:ridge AND all:regression AND all:or"] * 2
+    assert "found nothing better" in troupe.outputs("writer")[0] and not troupe.heard("proposer")
+    text = " ".join(paper_text(campaign.pdf).split())
+    assert "Ridge & lasso: 100% of" in text and "arXiv:math/0000001" in text
