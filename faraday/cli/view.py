@@ -15,10 +15,14 @@ from faraday.viewer.site import Site
 def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="faraday view",
-        description="Open a local page on live or finished runs. It changes nothing in them.",
+        description="Open a local page on live or finished runs and campaigns. It changes nothing in them.",
     )
     parser.add_argument(
-        "paths", nargs="+", type=Path, metavar="RUN", help="a run, sweep or evaluation, or a folder of them"
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="RUN",
+        help="a run, sweep, evaluation or campaign, or a folder of them",
     )
     parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any that is free")
     parser.add_argument("--tasks", metavar="SET", help="the task set with the gold plots, if it has moved")

@@ -59,6 +59,9 @@ _JINJA.filters |= {
     "score": lambda value, digits=2: "–" if value is None else f"{value:.{digits}f}",
     "signed": lambda value: "–" if value is None else f"{value:+.2f}".replace("-", "−") if value else "0",
     "sign": lambda value: "up" if value and value > 0 else "down" if value else "",
+    "figure": lambda value: "–" if value is None else f"{value:.6g}".replace("-", "−", value < 0),
+    "change": lambda value: "–" if value is None else f"{value:+.4g}".replace("-", "−", value < 0),
+    "exact": lambda value: repr(value).removesuffix(".0"),
     "count": "{:,}".format,
     "spaced": lambda name: name.replace("_", " "),
 }

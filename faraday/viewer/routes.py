@@ -10,8 +10,10 @@ from aiohttp import web
 
 from faraday.errors import FaradayError
 from faraday.judge.quoting import clean_image
+from faraday.viewer.campaign import Campaign
 from faraday.viewer.filters import Filters
-from faraday.viewer.pages import overview
+from faraday.viewer.pages import campaign_files, campaign_overview, campaign_results, overview
+from faraday.viewer.pages.cycle import cycle_page, cycle_version
 from faraday.viewer.pages.rollout import heading, rollout_page
 from faraday.viewer.pages.search import credit_page, rollouts_page
 from faraday.viewer.pages.step import step_page
@@ -24,6 +26,8 @@ from faraday.viewer.stored import Place, rollout_folder
 _RUN = "/{key:[0-9a-f]+}"
 _STEP = _RUN + f"/{{split:{'|'.join(SPLITS)}}}/{{step:[0-9]{{1,6}}}}"
 _ROLLOUT = _STEP + f"/{{task:{TASK_ID}}}/{{number:[0-9]{{1,6}}}}"
+_CAMPAIGN = "/campaign/{campaign:[0-9a-f]+}"
+_CYCLE = _CAMPAIGN + "/cycles/{cycle:[0-9]{1,4}}"
 _THUMBNAIL = 480
 
 
@@ -44,11 +48,14 @@ class Visit:
 
     def home(self) -> web.Response:
         self._site.look_again()
-        if len(self._site.subjects) == 1 and not self._site.unreadable:
-            raise web.HTTPFound(f"{self._root}{next(iter(self._site.subjects))}/")
-        return self._page(
-            "home", {"version": overview.version(self._site)} | overview.all_sources(self._site)
-        )
+        addresses = [*self._site.subjects, *(each.address for each in self._site.campaigns.values())]
+        if len(addresses) == 1 and not self._site.unreadable:
+            raise web.HTTPFound(f"{self._root}{addresses[0]}/")
+        values = {"version": self._home_version} | overview.all_sources(self._site)
+        return self._page("home", values | campaign_overview.all_campaigns(self._site))
+
+    def home_version(self) -> web.Response:
+        return web.json_response(self._home_version)
 
     def version(self) -> web.Response:
         return web.json_response(overview.version(self._site))
@@ -116,6 +123,48 @@ class Visit:
             return self._picture(file_content(source, place, path))
         return self._picture((rollout_folder(source, place).path / "plot.png").read_bytes())
 
+    def campaign(self) -> web.Response:
+        values = {"version": self._campaign.version()} | campaign_overview.one_campaign(self._campaign)
+        return self._page("campaign/overview", values | campaign_results.results(self._campaign))
+
+    def campaign_version(self) -> web.Response:
+        return web.json_response(self._campaign.version())
+
+    def cycle(self) -> web.Response:
+        return self._page("campaign/cycle", cycle_page(self._campaign, int(self._parts["cycle"])))
+
+    def cycle_version(self) -> web.Response:
+        return web.json_response(cycle_version(self._campaign, int(self._parts["cycle"])))
+
+    def facts(self) -> web.Response:
+        page = Filters.of({"page": self._query.get("page", "")}).page
+        return self._page("campaign/facts", campaign_results.facts_page(self._campaign, page))
+
+    def sources(self) -> web.Response:
+        kind, name = self._query.get("of", ""), self._query.get("name", "")
+        return self._page("campaign/sources", campaign_results.sources_page(self._campaign, kind, name))
+
+    def stored_file(self) -> web.Response:
+        return self._page(
+            "campaign/file", campaign_files.file_page(self._campaign, self._query.get("path", ""))
+        )
+
+    def sitting(self) -> web.Response:
+        path, is_whole = self._parts["sitting"], "whole" in self._query
+        values = campaign_files.sitting_page(self._campaign, path, is_whole=is_whole)
+        return self._page("campaign/sitting", values)
+
+    def paper(self) -> web.Response:
+        return web.Response(body=campaign_files.pdf(self._campaign), content_type="application/pdf")
+
+    @property
+    def _home_version(self) -> str:
+        return "/".join([overview.version(self._site), *(c.version() for c in self._site.campaigns.values())])
+
+    @property
+    def _campaign(self) -> Campaign:
+        return self._site.campaign(self._parts["campaign"])
+
     @property
     def _subject(self) -> Subject:
         return self._site.subject(self._parts["key"])
@@ -139,11 +188,14 @@ class Visit:
 
     def _page(self, template: str, values: dict[str, Any], status: int = 200) -> web.Response:
         subject = self._site.subjects.get(self._parts.get("key", ""))
+        campaign = self._site.campaigns.get(self._parts.get("campaign", ""))
+        address = subject.source.key if subject else campaign and campaign.address
         frame = {
             "root": self._root,
             "subject": subject,
-            "base": f"{self._root}{subject.source.key}/" if subject else self._root,
-            "is_one_of_many": len(self._site.subjects) > 1,
+            "folder": subject.source if subject else campaign and campaign.folder,
+            "base": f"{self._root}{address}/" if address else self._root,
+            "is_one_of_many": len(self._site.subjects) + len(self._site.campaigns) > 1,
         }
         body = render(template, **frame, **values)
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
@@ -152,6 +204,7 @@ class Visit:
 PAGES: dict[str, Callable[[Visit], web.Response]] = {
     "/": Visit.home,
     "/version.json": Visit.version,
+    "/home.json": Visit.home_version,
     "/curves.json": Visit.curves,
     f"{_RUN}/": Visit.run,
     f"{_RUN}/groups": Visit.groups,
@@ -162,6 +215,15 @@ PAGES: dict[str, Callable[[Visit], web.Response]] = {
     f"{_ROLLOUT}/files": Visit.files,
     f"{_ROLLOUT}/commits": Visit.commits,
     f"{_ROLLOUT}/download": Visit.download,
+    f"{_CAMPAIGN}/": Visit.campaign,
+    f"{_CAMPAIGN}/version.json": Visit.campaign_version,
+    f"{_CAMPAIGN}/facts": Visit.facts,
+    f"{_CAMPAIGN}/sources": Visit.sources,
+    f"{_CAMPAIGN}/file": Visit.stored_file,
+    f"{_CAMPAIGN}/transcript/{{sitting:.+}}": Visit.sitting,
+    f"{_CAMPAIGN}/paper.pdf": Visit.paper,
+    _CYCLE: Visit.cycle,
+    f"{_CYCLE}/version.json": Visit.cycle_version,
 }
 # They use no index, so any thread may answer them.
 PICTURES: dict[str, Callable[[Visit], web.Response]] = {

@@ -1,4 +1,4 @@
-"""All that one viewer shows: its sources, each with an index and the figures of its tasks."""
+"""All that one viewer shows: its sources, each with an index and its tasks' figures, and its campaigns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faraday.errors import FaradayError
+from faraday.viewer.campaign import Campaign
 from faraday.viewer.figures import Figures
 from faraday.viewer.index import Index
-from faraday.viewer.sources import Source, find_sources
+from faraday.viewer.sources import Source, find_folders
 
 
 class Missing(Exception):
@@ -27,15 +28,17 @@ class Site:
     def __init__(self, paths: Sequence[Path], task_set: Path | None = None) -> None:
         self._paths, self._task_set = paths, task_set
         self.subjects: dict[str, Subject] = {}
+        self.campaigns: dict[str, Campaign] = {}
         self.unreadable: dict[str, str] = {}  # why, by name
         self.look_again()
-        if self.unreadable and not self.subjects:
+        if self.unreadable and not (self.subjects or self.campaigns):
             raise FaradayError("\n".join(self.unreadable.values()))
 
     def look_again(self) -> None:
         """A sweep's runs appear as they start."""
         subjects, self.unreadable = {}, {}
-        for source in find_sources(self._paths):
+        sources, campaigns = find_folders(self._paths)
+        for source in sources:
             try:
                 source.check_format()
                 subject = self.subjects.get(source.key)
@@ -46,11 +49,19 @@ class Site:
             except (FaradayError, OSError) as error:
                 self.unreadable[source.name] = str(error)
         self.subjects = subjects
+        self.campaigns = {each.key: self.campaigns.get(each.key) or Campaign(each) for each in campaigns}
+        for folder in campaigns:
+            self.campaigns[folder.key].folder = folder  # its name grows when a namesake appears
 
     def subject(self, key: str) -> Subject:
         if key not in self.subjects:
             raise Missing("There is no such run.")
         return self.subjects[key]
+
+    def campaign(self, key: str) -> Campaign:
+        if key not in self.campaigns:
+            raise Missing("There is no such campaign.")
+        return self.campaigns[key]
 
     def refresh(self) -> Iterator[bool]:
         """One pass over everything, in small pieces."""

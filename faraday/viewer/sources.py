@@ -1,4 +1,4 @@
-"""The runs and evaluations that a command line names, and where their rollouts lie."""
+"""The runs, evaluations and campaigns that a command line names, and where rollouts lie."""
 
 import hashlib
 import os
@@ -14,6 +14,7 @@ from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.stored import read_stored
+from faraday.records.campaign_folder import CampaignFolder
 from faraday.records.run_folder import Metrics, RunFolder
 from faraday.records.task import Split
 
@@ -34,8 +35,8 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
-    """A run or an evaluation. Nothing in it is read through a link."""
+class Folder:
+    """One that the viewer shows. Nothing in it is read through a link."""
 
     name: str
     path: Path  # resolved
@@ -47,6 +48,32 @@ class Source:
     @property
     def run(self) -> RunFolder:
         return RunFolder(self.path)
+
+    @property
+    def settings(self) -> Settings:
+        config = self.inside(self.run.config)
+        return _settings(config, config.stat().st_mtime_ns).in_folder(self.path)
+
+    def inside(self, path: Path) -> Path:
+        if Path(os.path.realpath(path)) != path or not path.is_relative_to(self.path):
+            raise FaradayError(f"{path} is reached through a link, and none is followed inside a run.")
+        return path
+
+    def plain(self, folder: Path) -> Path:
+        """A folder whose files may all be opened. Raises FileNotFoundError if there is none."""
+        with os.scandir(self.inside(folder)) as entries:
+            for entry in entries:
+                if not (entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)):
+                    raise FaradayError(f"{entry.path} is a link or a device, and none is read inside a run.")
+        return folder
+
+    def subfolders(self, folder: Path, pattern: str) -> list[str]:
+        return _folders(self.inside(folder), pattern)
+
+
+@dataclass(frozen=True)
+class Source(Folder):
+    """A run or an evaluation."""
 
     @property
     def is_evaluation(self) -> bool:
@@ -62,19 +89,9 @@ class Source:
             "claude",
         )
 
-    @property
-    def settings(self) -> Settings:
-        config = self.inside(self.run.config)
-        return _settings(config, config.stat().st_mtime_ns).in_folder(self.path)
-
     def check_format(self) -> None:
         for stamp in filter(Path.exists, (self.path / "provenance.json", self.path / "evaluation.json")):
             read_stored(stamp)
-
-    def inside(self, path: Path) -> Path:
-        if Path(os.path.realpath(path)) != path or not path.is_relative_to(self.path):
-            raise FaradayError(f"{path} is reached through a link, and none is followed inside a run.")
-        return path
 
     def history(self) -> list[Metrics]:
         self.inside(self.path / "metrics.jsonl")
@@ -88,7 +105,7 @@ class Source:
         found = [
             Step(split, int(name.removeprefix("step_")))
             for split in SPLITS
-            for name in _folders(self.inside(self.path / "rollouts" / split), r"step_\d{6}")
+            for name in self.subfolders(self.path / "rollouts" / split, r"step_\d{6}")
         ]
         return sorted(found, key=lambda step: (-step.number, SPLITS.index(step.split)))
 
@@ -96,26 +113,25 @@ class Source:
         return sorted(_folders(self.step_folder(step), TASK_ID))
 
     def indexes(self, step: Step, task: str) -> list[int]:
-        return sorted(map(int, _folders(self.inside(self.step_folder(step) / task), r"0|[1-9]\d{0,5}")))
+        return sorted(map(int, self.subfolders(self.step_folder(step) / task, r"0|[1-9]\d{0,5}")))
+
+
+def find_folders(paths: Sequence[Path]) -> tuple[list[Source], list[Folder]]:
+    """The runs and evaluations, and the campaigns. Each path is one of those, a sweep, or holds some."""
+    found = {path: _is_campaign(path) for given in paths for path in _named_by(given)}
+    named = list(zip(_names(list(found)), found, strict=True))
+    sources = [Source(name, path) for name, path in named if not found[path]]
+    if len(sources) > MAX_SOURCES:
+        raise FaradayError(f"That makes {len(sources)} runs and evaluations. Name at most {MAX_SOURCES}.")
+    return sources, [Folder(name, path) for name, path in named if found[path]]
 
 
 def find_sources(paths: Sequence[Path]) -> list[Source]:
-    """Each path is a run, an evaluation, a sweep, or a folder that holds some."""
-    found: dict[Path, None] = {}
-    for given in paths:
-        if not (path := given.expanduser().resolve()).is_dir():
-            raise FaradayError(f"{given} is not a folder. Give a run, a sweep or an evaluation.")
-        # A checkpoint, or an evaluation during training, stands for the run that has its rollouts.
-        around = [p for p in (path, *path.parents[:3]) if _is_source(p)]
-        inside = around[:1] or _below(path, _DEPTH)
-        if (path / "episode.jsonl").exists() and not around:
-            raise FaradayError(f"{given} is a single rollout. Give its run, or read its files as they are.")
-        if not inside and not (path / "sweep.json").exists():
-            raise FaradayError(f"{given} holds no run, sweep or evaluation.")
-        found |= dict.fromkeys(inside)
-    if len(found) > MAX_SOURCES:
-        raise FaradayError(f"That makes {len(found)} runs and evaluations. Name at most {MAX_SOURCES}.")
-    return [Source(name, path) for name, path in zip(_names(list(found)), found, strict=True)]
+    """Campaigns that lie beside them are passed over."""
+    sources, campaigns = find_folders(paths)
+    if campaigns and not sources:
+        raise FaradayError(f"{campaigns[0].path} is a campaign. Give a run, a sweep or an evaluation.")
+    return sources
 
 
 def one_run(path: Path) -> Source:
@@ -127,13 +143,33 @@ def one_run(path: Path) -> Source:
     return sources[0]
 
 
+def _named_by(given: Path) -> list[Path]:
+    if not (path := given.expanduser().resolve()).is_dir():
+        raise FaradayError(f"{given} is not a folder. Give a run, a sweep or an evaluation.")
+    # The outermost, since an agent wrote some of the files in a campaign, and chose their names.
+    if campaign := next(filter(_is_campaign, (*reversed(path.parents), path)), None):
+        return [campaign]
+    # A checkpoint, or an evaluation during training, stands for the run that has its rollouts.
+    around = [p for p in (path, *path.parents[:3]) if _is_source(p)]
+    inside = around[:1] or _below(path, _DEPTH)
+    if (path / "episode.jsonl").exists() and not around:
+        raise FaradayError(f"{given} is a single rollout. Give its run, or read its files as they are.")
+    if not inside and not (path / "sweep.json").exists():
+        raise FaradayError(f"{given} holds no run, sweep, evaluation or campaign.")
+    return inside
+
+
 def _is_source(path: Path) -> bool:
     stamps = ("provenance.json", "evaluation.json", "trained_on.json")
     return os.path.isfile(path / "config.yaml") and any(os.path.isfile(path / name) for name in stamps)  # noqa: PTH113
 
 
+def _is_campaign(path: Path) -> bool:
+    return all(map(os.path.isfile, (RunFolder(path).config, CampaignFolder(path).stamp)))
+
+
 def _below(path: Path, depth: int) -> list[Path]:
-    if _is_source(path):
+    if _is_campaign(path) or _is_source(path):
         return [path]
     names = sorted(_folders(path, r"[^.].*"), key=lambda name: (name != "runs", name)) if depth else []
     return [found for name in names for found in _below(path / name, depth - 1)]

@@ -1,7 +1,6 @@
 """One rollout as its folder holds it now, whether it's under way, judged or damaged."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
@@ -42,12 +41,7 @@ class Stored:
 
 def rollout_folder(source: Source, place: Place) -> RolloutFolder:
     """Raises FileNotFoundError if there is none."""
-    path = source.inside(source.step_folder(place.step) / place.task / str(place.number))
-    with os.scandir(path) as entries:
-        for entry in entries:
-            if not (entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)):
-                raise FaradayError(f"{entry.path} is a link or a device, and none is read inside a run.")
-    return RolloutFolder(path)
+    return RolloutFolder(source.plain(source.step_folder(place.step) / place.task / str(place.number)))
 
 
 def read_stored_rollout(source: Source, place: Place) -> Stored:

@@ -1,7 +1,9 @@
+import re
 from contextlib import asynccontextmanager
 
 import aiohttp
 import pytest
+from yarl import URL
 
 from faraday.viewer.server import serving
 from faraday.viewer.site import Site
@@ -21,13 +23,27 @@ def run(tmp_path):
 class Viewer:
     def __init__(self, site, root, client):
         self.site, self.root, self.client = site, root, client
-        self.base = f"{root}{next(iter(site.subjects), '')}/"
+        addresses = [*site.subjects, *(campaign.address for campaign in site.campaigns.values()), ""]
+        self.base = f"{root}{addresses[0]}/"
 
     async def get(self, address, status=200, **options):
         async with self.client.get(self.base + address, **options) as reply:
             body = await reply.read()
         assert reply.status == status, body
         return body.decode(errors="replace")
+
+    async def follow_every_link(self):
+        """From the first page. Each must lead to a page of the viewer. Returns their addresses."""
+        seen = [URL(self.root)]
+        for address in seen:
+            async with self.client.get(address) as reply:
+                assert reply.status == 200, (address, await reply.text())
+                page = await reply.text() if reply.content_type == "text/html" else ""
+            for link in re.findall(r'(?:href|src|data-follow)="([^"#]+)', page):
+                target = reply.url.join(URL(link.replace("&amp;", "&")))
+                assert link == "data:," or str(target).startswith(self.root)
+                seen += [target] if target not in seen and link != "data:," else []
+        return list(map(str, seen))
 
 
 @asynccontextmanager

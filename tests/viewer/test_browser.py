@@ -7,6 +7,7 @@ from playwright.async_api import expect
 from faraday.records.activity import Activity, AgentStep, Visit
 from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
 from tests.support.browser import open_tab
+from tests.support.invented_campaign import InventedCampaign, finished_campaign
 from tests.support.invented_run import TURNS, InventedRun, archive, picture
 from tests.viewer.conftest import viewing
 
@@ -20,6 +21,19 @@ HOSTILE = (
     "![a](http://leak.invalid/b) [b](javascript:window.owned=1) <http://leak.invalid/c> [c][1]\n\n"
     '[1]: http://leak.invalid/d\n\n```x" onmouseover="window.owned=1\ncode\n```\n\n| a |\n|:-:|\n| b |'
 )
+TARGETS = "(all) => all.map((e) => e.href?.baseVal ? location.origin + e.href.baseVal : e.href ?? e.src)"
+
+
+async def assert_only_text(tab, viewer, page, *, quotes):
+    await tab.goto(viewer.base + page, wait_until="networkidle")
+    text = await tab.locator("body").text_content()
+    assert not quotes or "<script>window.owned = 1</script>" in text
+    assert "1337" not in text and "\u202e" not in text
+    assert await tab.evaluate("window.owned") is None and tab.url.startswith(viewer.base)
+    active = "body :is(script, iframe, meta, style, [onerror], [onload], [onmouseover])"
+    await expect(tab.locator(active)).to_have_count(0)
+    targets = await tab.locator("a, img").evaluate_all(TARGETS)
+    assert all(target.startswith(viewer.root) for target in targets if target)
 
 
 async def test_from_a_curve_to_a_group_to_the_turn_that_got_the_credit(run):
@@ -119,12 +133,24 @@ async def test_a_hostile_rollout_stays_text_on_every_page(tmp_path):
     quoting += [f"{one}/commits", "train/1/ucb-bandit/3"]
     async with viewing(run.path) as viewer, open_tab() as tab:
         for page in [*quoting, "", "train/1", "credit", 'rollouts?task="><img src=x>&text=<b>script']:
-            await tab.goto(viewer.base + page, wait_until="networkidle")
-            text = await tab.locator("body").text_content()
-            assert page not in quoting or "<script>window.owned = 1</script>" in text
-            assert "1337" not in text and "\u202e" not in text
-            assert await tab.evaluate("window.owned") is None and tab.url.startswith(viewer.base)
-            active = "body :is(script, iframe, meta, style, [onerror], [onload], [onmouseover])"
-            await expect(tab.locator(active)).to_have_count(0)
-            targets = await tab.locator("a, img").evaluate_all("(all) => all.map((e) => e.href ?? e.src)")
-            assert all(target.startswith(viewer.root) for target in targets if target)
+            await assert_only_text(tab, viewer, page, quotes=page in quoting)
+
+
+async def test_a_live_campaign_is_followed_and_a_mark_leads_to_its_cycle(tmp_path):
+    campaign = InventedCampaign(tmp_path / "campaign").build().cycle((0.6, "defended"))
+    async with viewing(campaign.path) as viewer, open_tab() as tab:
+        await tab.goto(viewer.root)
+        await expect(tab.locator("a.mark")).to_have_count(1)
+        campaign.cycle((0.9, "score_winner"), worker=2)
+        await tab.locator("a.mark.demoted").click()
+        await expect(tab.locator("#c2-1:target")).to_contain_text("score winner")
+        await tab.locator("#round-1").get_by_text("Transcript").click()
+        await expect(tab.locator("#turn-1 .call")).to_have_text("exec_command Some words.")
+
+
+async def test_what_a_campaigns_agents_wrote_stays_text(tmp_path):
+    campaign = finished_campaign(tmp_path / "campaign", said=HOSTILE).build(2, faults=[HOSTILE])
+    pages = ["", "cycles/1", "facts", "sources?of=claim&name=search.cycles", "file?path=brief.md"]
+    async with viewing(campaign.path) as viewer, open_tab() as tab:
+        for page in [*pages, "transcript/cycles/0001/round_1"]:
+            await assert_only_text(tab, viewer, page, quotes=True)

@@ -76,15 +76,7 @@ async def test_every_link_leads_to_a_page(run):
     run.rollout(3, "ucb-bandit", 1, [])
     run.rollout(0, "verlet-energy", 0, [0.5], split="test", plot=None, turns=[], weights=[])
     async with viewing(run.path) as viewer:
-        seen = [URL(viewer.root)]
-        for address in seen:
-            async with viewer.client.get(address) as reply:
-                assert reply.status == 200, (address, await reply.text())
-                page = await reply.text() if reply.content_type == "text/html" else ""
-            for link in re.findall(r'(?:href|src)="([^"#]+)', page):
-                target = reply.url.join(URL(link.replace("&amp;", "&")))
-                seen += [target] if target not in seen and link != "data:," else []
-        assert len(seen) > 100 and all(str(address).startswith(viewer.root) for address in seen)
+        assert len(await viewer.follow_every_link()) > 100
 
 
 @pytest.mark.parametrize(

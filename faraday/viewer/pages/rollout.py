@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.records.activity import AgentStep
 from faraday.records.episode import MalformedCall, ToolCall, Turn
@@ -61,12 +60,12 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
     except FaradayError as error:
         files, later, values["fault"] = {}, {}, str(error)
     rubric = source.inside(source.run.rubric(place.task))
+    shares = credits(rollout, settings.advantage) if rollout.verdicts else None
     return (
         {"fault": None}
         | values
+        | transcript(rollout, shares, is_whole=is_whole)
         | {
-            "rollout": rollout,
-            "turns": _turns(rollout, settings),
             "baseline": fmean(others) if others else None,
             "rule": settings.advantage,
             "is_training": is_trained_on(source, place.step),
@@ -81,14 +80,20 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
             "rubric": rubric.read_text(errors="replace") if rubric.is_file() else None,
             "caption": subject.figures.caption(place.task),
             "has_gold": subject.figures.has_gold(place.task),
-            "chars": None if is_whole else _TEXT_CHARS,
-            "coder_chars": None if is_whole else _CODER_CHARS,
         }
     )
 
 
-def _turns(rollout: Stored, settings: Settings) -> list[ShownTurn]:
-    shares = credits(rollout, settings.advantage) if rollout.verdicts else None
+def transcript(rollout: Stored, shares: list[float] | None, *, is_whole: bool) -> dict[str, Any]:
+    return {
+        "rollout": rollout,
+        "turns": _turns(rollout, shares),
+        "chars": None if is_whole else _TEXT_CHARS,
+        "coder_chars": None if is_whole else _CODER_CHARS,
+    }
+
+
+def _turns(rollout: Stored, shares: list[float] | None) -> list[ShownTurn]:
     steps = rollout.activity.steps_by_turn([turn.seconds for turn in rollout.turns])
     return [
         ShownTurn(

@@ -1,4 +1,4 @@
-// Draws a first page's curves, and reloads it when a run moves on. What was chosen is kept in the address.
+// Draws a first page's curves, and reloads it when a run or campaign moves on. What was chosen is kept in the address.
 
 import { chart, element } from "./chart.js";
 
@@ -15,7 +15,7 @@ const choices = new URLSearchParams(location.search);
 let shown = { sections: [], runs: [] };
 
 async function get(address) {
-  const reply = await fetch(root + address);
+  const reply = await fetch(new URL(address, location.origin + root));
   if (!reply.ok) throw new Error(`The viewer answered ${reply.status}.`);
   return reply.json();
 }
@@ -91,7 +91,7 @@ if (section) {
   load();
 }
 
-const version = document.querySelector("[data-version]").dataset.version;
+const { version, follow = "version.json" } = document.querySelector("[data-version]").dataset;
 setInterval(async () => {
-  if (!document.hidden && version !== (await get("version.json").catch(() => version))) location.reload();
+  if (!document.hidden && version !== (await get(follow).catch(() => version))) location.reload();
 }, POLL_MS);

@@ -1,0 +1,117 @@
+"""One campaign as its folder holds it now, at whatever stage."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from faraday.errors import FaradayError
+from faraday.records.campaign import Cycle, Lease, Round, Standing
+from faraday.records.campaign_folder import CampaignFolder, R, read_record
+from faraday.records.ledger import Ledger, Spending
+from faraday.viewer.sources import Folder
+
+# Where the overview's records land. Storing one changes its folder's time.
+_WATCHED = ("draft/*", "draft/*/*", "cycles/*", "evidence", "evidence/runs/*", "paper/*", "paper/drafts/*")
+
+Fate = Literal["promoted", "demoted", "other"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    cycle: Cycle
+    demoted: frozenset[str | None]
+
+    @property
+    def candidates(self) -> list[tuple[Standing, Fate]]:
+        return [(each, fate_of(each, self.demoted)) for each in self.cycle.standings]
+
+
+def demotions(rounds: list[Round]) -> frozenset[str | None]:
+    return frozenset(d.candidate for each in rounds for d in each.decisions if d.action == "demote")
+
+
+def fate_of(standing: Standing, demoted: frozenset[str | None]) -> Fate:
+    """One that the audit demoted can still be promoted, once the judge has struck its rival."""
+    return "promoted" if standing.promoted else "demoted" if standing.candidate in demoted else "other"
+
+
+class Campaign:
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.paths = folder, CampaignFolder(folder.path)
+        self._ledger = Ledger(folder.run.ledger)
+        self._finished: dict[int, tuple[int, Finished]] = {}  # by number, with the time of its record
+
+    @property
+    def address(self) -> str:
+        return f"campaign/{self.folder.key}"
+
+    def has(self, path: Path) -> bool:
+        """Whether it's a plain file. Opening a pipe would hold up every page."""
+        return self.folder.inside(path).is_file()
+
+    def read(self, path: Path, kind: type[R]) -> R | None:
+        return read_record(path, kind) if self.has(path) else None
+
+    def link(self, path: Path) -> str | None:
+        """The name by which a page asks for the file, if it's there."""
+        return self.paths.relative(path) if self.has(path) else None
+
+    def transcript(self, sitting: Path) -> str | None:
+        return self.paths.relative(sitting) if self.has(sitting / "episode.jsonl") else None
+
+    def numbered(self, folder: Path, prefix: str = "") -> dict[int, Path]:
+        """Such as round_1 and round_2, in order."""
+        names = self.folder.subfolders(folder, prefix + r"\d{1,4}")
+        return dict(sorted((int(name.removeprefix(prefix)), folder / name) for name in names))
+
+    def tries(self, folder: Path) -> list[str]:
+        """The transcripts of an agent that may have been asked more than once."""
+        return list(filter(None, map(self.transcript, self.numbered(folder, "try_").values())))
+
+    def cycles(self) -> tuple[list[Finished], list[Lease]]:
+        """Those that are finished, and those that are only leased."""
+        finished, leased = [], []
+        for number in self.numbered(self.paths.path / "cycles"):
+            if found := self._finished_cycle(number):
+                finished.append(found)
+            elif lease := self.read(self.paths.cycle(number).lease, Lease):
+                leased.append(lease)
+        return finished, leased
+
+    def spent(self) -> Spending:
+        try:
+            self.folder.plain(self.folder.run.ledger)
+            return self._ledger.total() + Spending()  # which fails here if an amount is no number
+        except FileNotFoundError:
+            return Spending()
+        except TypeError:
+            raise FaradayError(f"{self.folder.run.ledger} has a damaged line. Mend or delete it.") from None
+
+    def version(self) -> str:
+        """It changes when the overview would, but for the cost."""
+        return version_of(self.paths.path, _WATCHED)
+
+    def _finished_cycle(self, number: int) -> Finished | None:
+        """Kept, because the rounds of a long campaign come to many megabytes."""
+        folder = self.paths.cycle(number)
+        if not self.has(folder.outcome):
+            return None
+        time, known = folder.outcome.stat().st_mtime_ns, self._finished.get(number)
+        if known and known[0] == time:
+            return known[1]
+        if (cycle := self.read(folder.outcome, Cycle)) is None:
+            return None
+        rounds = [self.read(folder.monitor(n), Round) for n in self.numbered(folder.path, "round_")]
+        found = Finished(cycle, demotions(list(filter(None, rounds))))
+        self._finished[number] = time, found
+        return found
+
+
+def version_of(folder: Path, patterns: tuple[str, ...]) -> str:
+    times = []
+    for path in (folder, *(path for pattern in patterns for path in folder.glob(pattern))):
+        with suppress(OSError):
+            times.append(os.lstat(path).st_mtime_ns)
+    return f"{len(times)}-{sum(times)}"

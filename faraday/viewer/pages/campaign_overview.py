@@ -1,0 +1,125 @@
+"""How a campaign stands: its stages, the drafts of its task, and its search."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from faraday.campaign.draft import Appraisal
+from faraday.campaign.gates import Gating
+from faraday.errors import FaradayError
+from faraday.records.campaign import INITIAL, Gates, Lease, Result, Seal, Stamp
+from faraday.records.ledger import Spending
+from faraday.viewer.campaign import Campaign, Finished
+from faraday.viewer.score_chart import score_chart
+from faraday.viewer.site import Site
+
+
+class Stage(NamedTuple):
+    name: str
+    state: Literal["done", "begun", "waiting"]
+    note: str
+
+
+class Draft(NamedTuple):
+    """A design and its review, or a task and its gates."""
+
+    name: str
+    faults: list[str] | None  # None until it has been looked at
+    folder: str
+    transcript: str | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    campaign: Campaign
+    title: str | None
+    stages: list[Stage]
+    initial: float | None
+    finished: list[Finished]
+    leased: list[Lease]
+    spent: Spending
+
+    @property
+    def best(self) -> float | None:
+        return max((each.cycle.best_score for each in self.finished), default=self.initial)
+
+    @property
+    def gates(self) -> Gates:
+        return Gates.of(each.cycle for each in self.finished)
+
+
+def progress(campaign: Campaign) -> Progress:
+    paths = campaign.paths
+    campaign.read(paths.stamp, Stamp)  # for its format
+    seal, initial = campaign.read(paths.seal, Seal), campaign.read(paths.search_result(INITIAL), Result)
+    finished, leased = campaign.cycles()
+    stages = _stages(campaign, finished, leased)
+    title, score = seal.title if seal else None, initial.score if initial else None
+    return Progress(campaign, title, stages, score, finished, leased, campaign.spent())
+
+
+def all_campaigns(site: Site) -> dict[str, Any]:
+    readable, faults = [], {}
+    for campaign in site.campaigns.values():
+        try:
+            readable.append(progress(campaign))
+        except (FaradayError, OSError) as error:
+            faults[campaign.folder.name] = str(error)
+    return {"campaigns": readable, "unreadable_campaigns": faults}
+
+
+def one_campaign(campaign: Campaign) -> dict[str, Any]:
+    now = progress(campaign)
+    standings = [standing for each in now.finished for standing in each.cycle.standings]
+    return {
+        "now": now,
+        "brief": campaign.link(campaign.paths.brief),
+        "statement": campaign.link(campaign.paths.task / "task.md"),
+        "drafts": _drafts(campaign),
+        "chart": score_chart(now.initial, now.finished) if now.finished and now.initial is not None else None,
+        "roles": Counter(standing.role for standing in standings if standing.role).most_common(),
+        "unscored": sum(standing.score is None for standing in standings),
+    }
+
+
+def _stages(campaign: Campaign, finished: list[Finished], leased: list[Lease]) -> list[Stage]:
+    paths, has = campaign.paths, campaign.has
+    is_single = any(lease.instruction is not None for lease in [*leased, *(f.cycle.lease for f in finished)])
+    wanted = 1 if is_single else campaign.folder.settings.campaign.cycles
+    is_over = has(paths.choice) or (len(finished) >= wanted and not leased)
+    count = f"{len(finished):,} of {max(wanted, len(finished) + len(leased)):,} cycles"
+
+    def stage(name: str, is_done: bool, is_begun: bool, note: str = "") -> Stage:
+        if is_done:
+            return Stage(name, "done", note or "done")
+        return Stage(name, "begun", note or "begun") if is_begun else Stage(name, "waiting", "not begun")
+
+    return [
+        stage("Draft", has(paths.seal), True),
+        stage("Investigate", is_over, bool(finished or leased), "one supervised run" if is_single else count),
+        stage("Evidence", has(paths.facts), has(paths.choice)),
+        stage("Write", has(paths.manuscript), bool(campaign.numbered(paths.paper_draft(1).parent))),
+    ]
+
+
+def _drafts(campaign: Campaign) -> list[Draft]:
+    """Of the brief or task as it is now."""
+    if (stamp := campaign.read(campaign.paths.stamp, Stamp)) is None:
+        return []
+    if not stamp.origin_hash.isalnum():
+        raise FaradayError(f"{campaign.paths.stamp} is damaged. Restore it from a copy.")
+    top, drafts = campaign.paths.draft(stamp.origin_hash), []
+
+    def add(name: str, faults: list[str] | None, folder: Path) -> None:
+        drafts.append(Draft(name, faults, campaign.paths.relative(folder), campaign.transcript(folder)))
+
+    for number, folder in campaign.numbered(top, "design_").items():
+        review = campaign.read(folder / "review.json", Appraisal)
+        add(f"Design {number}", review.critique.required_changes if review else None, folder)
+    for number, folder in campaign.numbered(top, "build_").items():
+        gating = campaign.read(folder / "gates.json", Gating)
+        add(f"Build {number}", gating.faults if gating else None, folder)
+    if gating := campaign.read(top / "gates.json", Gating):
+        add("The given task", gating.faults, top)
+    return drafts

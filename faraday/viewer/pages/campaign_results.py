@@ -1,0 +1,116 @@
+"""What a campaign found: the final evidence, the manuscript, and the files that each number comes from."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from faraday.records.campaign import (
+    CHOSEN,
+    INITIAL,
+    Choice,
+    CitedNumber,
+    Fact,
+    Facts,
+    Inspection,
+    Manuscript,
+    Review,
+    Variants,
+)
+from faraday.viewer.campaign import Campaign
+from faraday.viewer.pages.campaign_overview import Draft
+from faraday.viewer.site import Missing
+
+_FACTS_A_PAGE = 300
+
+
+class Final(NamedTuple):
+    """A program on the final evaluator. The gap is the chosen program's lead over it."""
+
+    name: str
+    valid_seeds: Fact | None
+    mean: Fact | None
+    sd: Fact | None
+    gap: Fact | None
+    low: Fact | None
+    high: Fact | None
+
+
+def results(campaign: Campaign) -> dict[str, Any]:
+    paths = campaign.paths
+    variants, facts = campaign.read(paths.variants, Variants), campaign.read(paths.facts, Facts)
+    names = [INITIAL, CHOSEN, *(each.name for each in (variants.variants if variants else []) if each.kept)]
+    finals = [_final(name, facts.facts) for name in names] if facts else []
+    return {
+        "choice": campaign.read(paths.choice, Choice),
+        "variants": variants,
+        "proposer": campaign.tries(paths.evidence / "proposing"),
+        "facts": facts,
+        "finals": [each for each in finals if each.valid_seeds],
+        "frozen": lambda name: f"{paths.relative(paths.frozen(INITIAL).parent)}/{name}.py",
+        "paper_drafts": _paper_drafts(campaign),
+        "manuscript": campaign.read(paths.manuscript, Manuscript),
+        "has_pdf": campaign.has(paths.pdf),
+        "reviews": _reviews(campaign),
+        "in_context": in_context,
+    }
+
+
+def facts_page(campaign: Campaign, page: int) -> dict[str, Any]:
+    facts = _facts(campaign)
+    keys = sorted(facts, key=lambda key: not key.startswith("final."))
+    shown = keys[(page - 1) * _FACTS_A_PAGE : page * _FACTS_A_PAGE]
+    pages = math.ceil(len(keys) / _FACTS_A_PAGE)
+    return {"facts": {key: facts[key] for key in shown}, "page": page, "pages": pages}
+
+
+def sources_page(campaign: Campaign, kind: str, name: str) -> dict[str, Any]:
+    """A count over the search comes from every cycle, which is too many files for a table's row."""
+    known: dict[str, Any] = {}
+    if kind == "fact":
+        known = _facts(campaign)
+    elif manuscript := campaign.read(campaign.paths.manuscript, Manuscript):
+        claims = {claim.key: claim.fact for claim in manuscript.claims}
+        known = claims if kind == "claim" else {figure.name: figure for figure in manuscript.figures}
+    if name not in known:
+        raise Missing("The campaign has no such fact, claim or figure.")
+    return {"name": name, "about": known[name].about, "sources": known[name].sources}
+
+
+def in_context(claim: CitedNumber) -> tuple[str, str]:
+    """The words before and after it. It was stored in their middle, between spaces and still in TeX."""
+    context, number = claim.context, "".join(rf"\\?{re.escape(char)}" for char in claim.shown)
+    places = re.finditer(f"(?<= ){number}(?= )", context)
+    if place := min(places, key=lambda place: abs(sum(place.span()) - len(context)), default=None):
+        return context[: place.start()], re.sub(r"^ (?=[,.;:)])", "", context[place.end() :])
+    return f"{context} → ", ""
+
+
+def _facts(campaign: Campaign) -> dict[str, Fact]:
+    if (facts := campaign.read(campaign.paths.facts, Facts)) is None:
+        raise Missing("The campaign has no evidence yet.")
+    return facts.facts
+
+
+def _final(name: str, facts: dict[str, Fact]) -> Final:
+    own = (f"final.{name}.{key}" for key in ("valid_seeds", "mean", "sd"))
+    gap = (f"final.chosen_minus_{name}.score{end}" for end in ("", ".low", ".high"))
+    return Final(name, *map(facts.get, (*own, *gap)))
+
+
+def _paper_drafts(campaign: Campaign) -> list[Draft]:
+    drafts = []
+    for number, folder in campaign.numbered(campaign.paths.paper_draft(1).parent).items():
+        found = campaign.read(folder / "inspection.json", Inspection)
+        faults = found.faults + found.objections if found else None
+        drafts.append(
+            Draft(f"Draft {number}", faults, campaign.paths.relative(folder), campaign.transcript(folder))
+        )
+    return drafts
+
+
+def _reviews(campaign: Campaign) -> dict[str, Review]:
+    folder = campaign.folder.inside(campaign.paths.review("meta").parent)
+    numbers = sorted(int(path.stem) for path in folder.glob("*.json") if path.stem.isdecimal())
+    names: dict[str, int | str] = {"Meta-review": "meta"} | {f"Review {n}": n for n in numbers}
+    found = {label: campaign.read(campaign.paths.review(name), Review) for label, name in names.items()}
+    return {label: review for label, review in found.items() if review}

@@ -1,0 +1,64 @@
+"""One cycle of a campaign, finished or not: its idea, its candidates, and the supervisor's rounds."""
+
+from typing import Any, NamedTuple
+
+from faraday.records.campaign import Cycle, Lease, Result, Round, Standing
+from faraday.viewer.campaign import Campaign, Fate, demotions, fate_of, version_of
+from faraday.viewer.site import Missing
+
+
+class Candidate(NamedTuple):
+    name: str
+    standing: Standing | None  # None until the monitor has seen it
+    fate: Fate
+    result: Result | None
+    program_file: str | None
+    result_file: str | None
+
+
+class ShownRound(NamedTuple):
+    number: int
+    record: Round | None  # None until the monitor has decided
+    transcript: str | None
+
+
+def cycle_page(campaign: Campaign, number: int) -> dict[str, Any]:
+    folder, version = campaign.paths.cycle(number), cycle_version(campaign, number)
+    cycle = campaign.read(folder.outcome, Cycle)
+    if (lease := cycle.lease if cycle else campaign.read(folder.lease, Lease)) is None:
+        raise Missing("There is no such cycle.")
+    rounds = [
+        ShownRound(n, campaign.read(folder.monitor(n), Round), campaign.transcript(path))
+        for n, path in campaign.numbered(folder.path, "round_").items()
+    ]
+    records = [each.record for each in rounds if each.record]
+    standings = cycle.standings if cycle else records[-1].standings if records else []
+    known, demoted = {each.candidate: each for each in standings}, demotions(records)
+    submitted = [path.name for path in campaign.numbered(folder.path / "candidates", f"c{number}-").values()]
+    return {
+        "version": version,
+        "number": number,
+        "lease": lease,
+        "cycle": cycle,
+        "neighbours": [n for n in (number - 1, number + 1) if campaign.has(campaign.paths.cycle(n).lease)],
+        "ideation": campaign.tries(folder.ideation),
+        "candidates": [
+            _candidate(campaign, name, known.get(name), demoted)
+            for name in dict.fromkeys([*known, *submitted])
+        ],
+        "rounds": rounds,
+    }
+
+
+def cycle_version(campaign: Campaign, number: int) -> str:
+    return version_of(campaign.paths.cycle(number).path, ("round_*", "ideation/*", "candidates/*"))
+
+
+def _candidate(
+    campaign: Campaign, name: str, standing: Standing | None, demoted: frozenset[str | None]
+) -> Candidate:
+    program, result = campaign.paths.program(name), campaign.paths.search_result(name)
+    fate = fate_of(standing, demoted) if standing else "other"
+    return Candidate(
+        name, standing, fate, campaign.read(result, Result), campaign.link(program), campaign.link(result)
+    )
