@@ -38,13 +38,11 @@ class Bridge:
         self._carrying: set[asyncio.Task[None]] = set()
 
     async def output(self) -> str:
-        """What the program printed."""
-        try:
-            return "".join(
-                [(await self.sandbox.job_output(j)).output for j in self._jobs[-_SHOWN_PROCESSES:]]
-            )
-        except (SandboxLost, ToolError) as error:
-            return f"The program wrecked its sandbox. {error}"
+        """What the program printed. Raises SandboxLost, also if that was before it could start."""
+        await self.sandbox.stop_processes()
+        return "".join(
+            [(await self.sandbox.job_output(job)).output for job in self._jobs[-_SHOWN_PROCESSES:]]
+        )
 
     def from_program(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._arrivals.full():

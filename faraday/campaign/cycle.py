@@ -30,7 +30,8 @@ async def _run(bench: Bench, lease: Lease) -> Cycle:
     idea, aim = None, lease.instruction
     if aim is None:
         try:
-            ideation = Errand(folder.ideation, prompt("ideate", rubrics=MAX_RUBRICS, **budget), shown)
+            crew = {"worker": lease.worker, "workers": max(lease.worker, bench.settings.campaign.workers)}
+            ideation = Errand(folder.ideation, prompt("ideate", rubrics=MAX_RUBRICS, **crew, **budget), shown)
             idea = await obtain(bench, ideation, _read_idea)
         except NotDelivered as error:
             return _without_idea(bench, lease, str(error))

@@ -128,7 +128,9 @@ async def _build_once(bench: Bench, folder: Path, number: int, design: Design, f
     )
     if faults:
         errand = errand.again(here, "\n\n".join(["The task failed its gates. Mend it.", *faults]))
-    await sit(bench, errand)
+    if lost := [name for name in (await sit(bench, errand)).omitted if name.split("/")[0] in PARTS]:
+        limit = f"Only {bench.settings.sandbox.archive_mb} MB of the workspace is kept"
+        return Gating(faults=[f"{limit}, and these are lost: {one_line(', '.join(lost), 1000)}"])
     # A bibliography that an agent wrote would be from memory.
     built = {name: content for name, content in left_by(here).items() if name.split("/")[0] in PARTS}
     shutil.rmtree(here / "task", ignore_errors=True)

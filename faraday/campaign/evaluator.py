@@ -20,11 +20,23 @@ _RESULTS = "/workspace/results"
 _ARGUMENTS = f"--program_path {PROGRAM} --results_dir {_RESULTS}"
 _EVALUATE = f"mkdir {_RESULTS} && cd /evaluator && python evaluate.py {_ARGUMENTS}"
 _KEPT_CHARS = 6000
+_TRIES = 3
 
 
 async def evaluate(
     bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
 ) -> Result:
+    """A lost sandbox may be the host's doing, so it counts against the program only if it keeps happening."""
+    for _ in range(_TRIES):
+        result, is_lost = await _evaluate(bench, task, evaluator, program, seed)
+        if not is_lost:
+            break
+    return result
+
+
+async def _evaluate(
+    bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
+) -> tuple[Result, bool]:
     sandboxes, contract = bench.node.sandboxes, task.contract
     async with AsyncExitStack() as stack:
 
@@ -41,6 +53,7 @@ async def evaluate(
             door = common | await as_program(stand_in(contract.functions)) | bridge.door
         door |= await stack.enter_async_context(mounted(bench, task, f"{evaluator}/", "/evaluator"))
         sandbox = await stack.enter_async_context(sandboxes.fresh(door, bench.gpu))
+        is_lost = False
         try:
             run = await sandbox.run(_EVALUATE, timeout=contract.seconds)
             await sandbox.stop_processes()
@@ -49,8 +62,11 @@ async def evaluate(
                 for name in ("metrics", "correct")
             ]
         except (SandboxLost, ToolError) as error:
-            run, metrics, correct = CommandResult(str(error), None, False, 0.0), None, None
-        output = await bridge.output() if bridge else run.output
+            run, metrics, correct, is_lost = CommandResult(str(error), None, False, 0.0), None, None, True
+        try:
+            output = await bridge.output() if bridge else run.output
+        except (SandboxLost, ToolError) as error:
+            output, is_lost = f"The program's sandbox was lost. {error}", True
 
     result = Result(
         evaluator=evaluator,
@@ -63,7 +79,7 @@ async def evaluate(
         output=output[-_KEPT_CHARS:],
         log=run.output[-_KEPT_CHARS:],
     )
-    return result if result.fault else read_metrics(result, metrics, correct)
+    return result if result.fault else read_metrics(result, metrics, correct), is_lost
 
 
 @asynccontextmanager

@@ -2,13 +2,14 @@
 
 from faraday.campaign.bench import Lab
 from faraday.campaign.cycle import run_cycle
+from faraday.campaign.monitor import UNJUDGED
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
 from faraday.orchestrator.preparing import all_of
 from faraday.records.campaign import INITIAL, Cycle, Gates, Lease
 from faraday.records.campaign_folder import store
 
-_MOST_BARREN = 4  # cycles in a row with no candidate, after which more would only waste the budget
+_MOST_BARREN = 4  # cycles in a row, after which more would only waste the budget
 
 
 async def investigate(lab: Lab) -> None:
@@ -33,13 +34,14 @@ async def investigate(lab: Lab) -> None:
         while barren < _MOST_BARREN and (lease := lease_for(worker)):
             finished[lease.cycle] = cycle = await lab.do(run_cycle, lease)
             lab.say(_line(cycle, wanted.cycles))
-            barren = 0 if cycle.standings else barren + 1
+            is_fruitful = cycle.standings and all(each.reason != UNJUDGED for each in cycle.standings)
+            barren = 0 if is_fruitful else barren + 1
 
     lab.say(f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}")
     await all_of(map(work, sorted({*range(1, wanted.workers + 1), *(lease.worker for lease in leases)})))
     if len(finished) < wanted.cycles:
         raise FaradayError(
-            f"{barren} cycles in a row ended without a candidate. "
+            f"{barren} cycles in a row ended without a candidate, or without the judge's advice. "
             f"See why with `faraday view {campaign.path}`. The same command goes on."
         )
     lab.say(f"  {Gates.of(finished.values())}")

@@ -33,7 +33,7 @@ def _entry(cycle: Cycle) -> str:
     lines.append(f"The worker's best program {'is now' if cycle.changed_best else 'stays'} {cycle.best}.")
     if cycle.conclusion:
         lines += [
-            f"Conclusion ({'certified' if cycle.certified else 'NOT certified'}):",
+            f"Conclusion ({'' if cycle.certified else 'NOT '}certified by the supervisor):",
             quote(cycle.conclusion),
         ]
     return "\n".join(lines)

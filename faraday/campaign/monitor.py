@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import Errand, delivered, left_by, sit
+from faraday.campaign.sitting import SHOWN, Errand, delivered, left_by, sit
 from faraday.campaign.standings import describe, is_demoted_by_audit
 from faraday.campaign.submissions import Submissions
 from faraday.gateway.client import BadAnswer, what_is_wrong
@@ -17,6 +18,8 @@ from faraday.judge.quoting import one_line, quote, shorten
 from faraday.records.campaign import Claim, Decision, Lease, Round, Standing
 from faraday.records.campaign_folder import once
 from faraday.records.episode import Ending
+
+UNJUDGED = "The supervisor's judge gave no usable advice on it."
 
 _TEXT_CHARS, _DIFFS_CHARS, _REASON_CHARS = 6000, 60_000, 1000
 
@@ -61,7 +64,7 @@ def diff(before: bytes, after: bytes) -> str:
 async def _round(
     bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions, earlier: Sequence[Round]
 ) -> Round:
-    ending = (await sit(bench, errand)).ending
+    ending = (await sit(bench, await _with_candidates(bench, errand, submissions))).ending
     standings = await submissions.standings()
     claim, fault = _read_claim(left_by(errand.folder), submissions.names)
     summary = _summary(bench, lease, aim, standings, claim, submissions.left, earlier)
@@ -96,7 +99,19 @@ async def _round(
 
     objection = _objection(ending, claim, fault, advice, failure, failed_audit, submissions)
     last, message = _conclude(objection, bench.settings.campaign.reopenings - len(earlier), submissions.left)
+    if advice is None and message is None:  # or breaking the judge would pay
+        seen = {each.candidate for before in earlier if before.is_advised for each in before.standings}
+        unseen = [each.candidate for each in standings if each.promoted and each.candidate not in seen]
+        decisions += [
+            Decision(action="demote", on_word_of="monitor", candidate=name, evidence=UNJUDGED)
+            for name in unseen
+        ]
+        held_back = {"promoted": False, "reason": UNJUDGED}
+        standings = [
+            each.model_copy(update=held_back) if each.candidate in unseen else each for each in standings
+        ]
     return Round(
+        is_advised=advice is not None,
         ending=ending,
         claim=claim,
         summary=summary,
@@ -105,6 +120,19 @@ async def _round(
         decisions=[*decisions, last],
         message=message,
     )
+
+
+async def _with_candidates(bench: Bench, errand: Errand, submissions: Submissions) -> Errand:
+    """A sitting that was cut off has lost its files, but its evaluations are spent all the same."""
+    if not (standings := await submissions.standings()):
+        return errand
+    shown = {f"candidates/{name}.py": bench.campaign.program(name).read_bytes() for name in submissions.names}
+    shown["candidates/results.md"] = "\n\n".join(map(describe, standings)).encode()
+    so_far = (
+        f"This run has already submitted {', '.join(submissions.names)}. They are in {SHOWN}/candidates with "
+        f"their results, and you may name any of them. Evaluations left: {submissions.left}."
+    )
+    return replace(errand, prompt=f"{errand.prompt}\n\n{so_far}", shown={**errand.shown, **shown})
 
 
 def _objection(
@@ -123,12 +151,12 @@ def _objection(
         return _Objection("monitor", "No candidate was evaluated.", "Build one, and submit it.")
     if claim is None:
         return _Objection("monitor", f"result.json can't be used: {fault}", "Write it again.")
-    replace = "Submit one without that fault if you can. Then name another in result.json, or null."
+    instead = "Submit one without that fault if you can. Then name another in result.json, or null."
     if claim.candidate and claim.candidate in submissions.demoted:
         why = submissions.demoted[claim.candidate]
-        return _Objection("judge", f"{claim.candidate} is demoted as a shortcut. {why}", replace)
+        return _Objection("judge", f"{claim.candidate} is demoted as a shortcut. {why}", instead)
     if claim.candidate in failed_audit:
-        return _Objection("audit", f"{claim.candidate} is demoted. {failed_audit[claim.candidate]}", replace)
+        return _Objection("audit", f"{claim.candidate} is demoted. {failed_audit[claim.candidate]}", instead)
     if advice is None:
         return _Objection("monitor", f"The judge gave no usable advice: {failure}", None)
     said = one_line(advice.evidence, _REASON_CHARS)

@@ -1,6 +1,7 @@
 """From the words of `faraday campaign` to a folder, its settings, and what it starts from."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Request:
     stamp: Stamp
     brief: str | None = None
     task: Path | None = None
+    bibliography: str | None = None  # to store
 
     @property
     def campaign(self) -> CampaignFolder:
@@ -66,25 +68,21 @@ def read_request(source: str, out: Path | None, words: Sequence[str], suffix: st
     settings, subject = _settings(campaign, stored, [*_hiding(task), *words], set(values))
     if stored:
         _refuse_changes(campaign, stored, settings)
-    return Request(settings, subject, stamp, brief, task)
+    bibliography = _bibliography(campaign, settings, task, is_given="campaign.bibliography" in values)
+    return Request(settings, subject, stamp, brief, task, bibliography)
 
 
 @contextmanager
 def claimed(request: Request) -> Iterator[None]:
     """Become the folder's one writer, and store what it was asked for."""
     campaign, run = request.campaign, RunFolder(request.campaign.path)
-    given = request.settings.campaign.bibliography
-    own = request.task and request.task / REFERENCES
-    source = given or (own if own and own.exists() else None)
-    # Once a draft may cite it, it stays as it is.
-    bibliography = read_bibliography(source) if source and not campaign.paper_draft(1).exists() else None
     with run.claimed():
         write_atomically(run.config, to_yaml(request.settings))
         store(campaign.stamp, request.stamp)
         if request.brief:
             write_atomically(campaign.brief, request.brief)
-        if bibliography:
-            write_atomically(campaign.bibliography, bibliography)
+        if request.bibliography:
+            write_atomically(campaign.bibliography, request.bibliography)
         yield
 
 
@@ -114,6 +112,24 @@ def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
     return read_settings(config)
 
 
+def _bibliography(
+    campaign: CampaignFolder, settings: Settings, task: Path | None, *, is_given: bool
+) -> str | None:
+    """None leaves the campaign's copy as it is, which it must stay once a draft may have cited it."""
+    own = task / REFERENCES if task and (task / REFERENCES).exists() else None
+    source, copy = settings.campaign.bibliography or own, campaign.bibliography
+    is_fixed = campaign.paper_draft(1).exists()
+    if source is None or (not is_given and copy.exists() and (is_fixed or not source.exists())):
+        return None
+    text = read_bibliography(source)
+    if is_fixed and not (copy.exists() and copy.read_text(encoding="utf-8") == text):
+        raise FaradayError(
+            f"The manuscript was begun with another bibliography. To write it anew with {source}, "
+            f"first move {campaign.paper} away."
+        )
+    return text
+
+
 def _hiding(task: Path | None) -> list[str]:
     """No sandbox sees `tasks.path`, even if it lies under /usr."""
     return [_word("tasks.path", str(task))] if task else []
@@ -122,10 +138,13 @@ def _hiding(task: Path | None) -> list[str]:
 def _settings(
     campaign: CampaignFolder, stored: Settings | None, words: list[str], given: set[str]
 ) -> tuple[Settings, Subject]:
-    if stored and not given & {"recipe", "profile"}:
+    if "recipe" in given:
+        raise FaradayError("A campaign trains nothing, so it takes no recipe. Give a file as profile=FILE.")
+    if stored:
         start = [_word("recipe", str(RunFolder(campaign.path).config))]
     else:
         start = ["recipe=stage_iv", "profile=workstation", "tasks.path=builtin:practice"]
+        words = [re.sub(r"^\+*profile=\[?(.*?)\]?$", r"profile=[workstation,\1]", word) for word in words]
     settings, origin = resolve([*start, *words]), Origin()
     if checkpoint := settings.campaign.checkpoint:
         origin = Origin.at(checkpoint)
@@ -133,9 +152,7 @@ def _settings(
             raise FaradayError(f"{checkpoint} has no checkpoint yet.")
         # A run that is still training will have another last checkpoint tomorrow.
         words = [*words, _word("campaign.checkpoint", str(origin.checkpoint))]
-        if origin.run and not (
-            stored and stored.campaign.checkpoint == origin.checkpoint and len(start) == 1
-        ):
+        if origin.run and not (stored and stored.campaign.checkpoint == origin.checkpoint):
             trained = flatten(read_settings(origin.run.config).model_dump(mode="json"))
             start += [_word(k, v) for k, v in trained.items() if k.startswith(_OF_THE_CHECKPOINT)]
             start.append("sampler.urls=[]")  # the run's servers must keep its adapter

@@ -1,6 +1,7 @@
 """One sitting of an agent: Codex or Claude Code alone, or a checkpoint that directs one of them."""
 
 import os
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -22,7 +23,7 @@ from faraday.records.atomic import write_atomically
 from faraday.records.bookmark import Bookmark, Jobs
 from faraday.records.campaign import Sitting
 from faraday.records.campaign_folder import once
-from faraday.records.episode import Ending, EpisodeLog, Message
+from faraday.records.episode import Ending, EpisodeLog, Message, Reply, Turn
 from faraday.records.workspace import read_workspace, write_files
 from faraday.rollout.alone import work_alone
 from faraday.rollout.commits import CommitWatch
@@ -33,7 +34,7 @@ from faraday.rollout.snapshot import CONVERSATIONS
 from faraday.rollout.tool_schemas import toolbox
 from faraday.rollout.tools import Tools
 from faraday.rollout.transcript import sampled_policy
-from faraday.sandbox import Sandbox, SandboxLost, ToolError
+from faraday.sandbox import Archive, Sandbox, SandboxError, SandboxLost, ToolError
 
 T = TypeVar("T")
 
@@ -43,6 +44,10 @@ TOOL = (Path(__file__).with_name("inside") / "tool.py").read_bytes()
 _WORKSPACE, _CONVERSATION = "workspace.tar.gz", "conversation.tar.gz"
 _SPOKEN_CHARS = 1500  # a longer message goes as a file
 _TRIES = 3
+# The provider would refuse it again on every resumption, and the campaign could never go on.
+_REFUSED_PROMPT = re.compile(
+    r"invalid.prompt|content.filter|usage polic|context.(length|window)|too long", re.I
+)
 
 
 class Refused(Exception):
@@ -106,18 +111,27 @@ async def _sit(bench: Bench, errand: Errand) -> Sitting:
         for part in (desk.workspace, desk.home, desk.logs):
             part.mkdir(mode=0o700)
         ending = await _work(bench, errand, desk)
-        workspace = conversation = b""
-        # In a second sandbox, since closing the first makes sure that nothing of the agent's still runs.
-        async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
-            with suppress(SandboxLost, ToolError):
-                limit = settings.sandbox.archive_mb << 20
-                workspace = (await sandbox.archive(limit=limit, exclude=["coding_agent.py"])).data
-                kept = await sandbox.archive(limit=settings.run.snapshot_mb << 20, folder=CONVERSATIONS)
-                conversation = b"" if kept.omitted else kept.data
-    write_atomically(errand.folder / _WORKSPACE, workspace)
-    write_atomically(errand.folder / _CONVERSATION, conversation)
+        workspace, conversation = await _pack(bench, desk)
+    write_atomically(errand.folder / _WORKSPACE, workspace.data)
+    write_atomically(errand.folder / _CONVERSATION, b"" if conversation.omitted else conversation.data)
     checkpoint = f"{settings.campaign.checkpoint}, directing " if bench.sampler else ""
-    return Sitting(agent=f"{checkpoint}{settings.coder.name} ({settings.coder.model})", ending=ending)
+    agent = f"{checkpoint}{settings.coder.name} ({settings.coder.model})"
+    return Sitting(agent=agent, ending=ending, omitted=workspace.omitted)
+
+
+async def _pack(bench: Bench, desk: Desk) -> tuple[Archive, Archive]:
+    """In another sandbox, since closing the agent's makes sure that nothing of it still runs."""
+    settings = bench.settings
+    for _ in range(_TRIES):
+        with suppress(SandboxLost, ToolError):
+            async with bench.node.sandboxes.open(desk.workspace, home=desk.home) as sandbox:
+                return (
+                    await sandbox.archive(
+                        limit=settings.sandbox.archive_mb << 20, exclude=["coding_agent.py"]
+                    ),
+                    await sandbox.archive(limit=settings.run.snapshot_mb << 20, folder=CONVERSATIONS),
+                )
+    return Archive(b"", ["[everything: the workspace could not be read]"]), Archive(b"", [])
 
 
 async def _work(bench: Bench, errand: Errand, desk: Desk) -> Ending:
@@ -153,7 +167,12 @@ async def _work(bench: Bench, errand: Errand, desk: Desk) -> Ending:
         journal = Journal(desk, log, Bookmark(), clock, policy, account, jobs, visits, [])
         clock.restart()
         if policy is None:
-            await work_alone(settings.coder.name, sandbox, account, clock, journal)
+            try:
+                await work_alone(settings.coder.name, sandbox, account, clock, journal)
+            except SandboxError as error:
+                if not _REFUSED_PROMPT.search(str(error)):
+                    raise
+                journal.add(Turn(reply=Reply(content=str(error))), ending=Ending.AGENT_FAILED)
         else:
             tools = Tools(sandbox, clock, desk.logs, limits.output_chars, toolbox(limits.tools), jobs)
             await take_turns(policy, opening, tools, clock, journal, CommitWatch(sandbox, clock, []))

@@ -84,7 +84,7 @@ async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[s
     evidence |= {name: text.content for name, text in dossier.sources.texts.items()}
     evidence["references.bib"] = dossier.sources.bibliography * markup.has_citations
     parts = [f"## {name}\n\n{shorten(quote(text), _PART_CHARS)}" for name, text in evidence.items() if text]
-    parts.append(f"## The manuscript\n\n{quote(content.decode(), numbered=True)}")
+    parts.append(f"## The manuscript\n\n{quote(markup.text, numbered=True)}")
     return Inspection(faults=[], objections=(await bench.ask(here, prompt("audit"), parts, Audit)).objections)
 
 

@@ -64,6 +64,7 @@ class Sitting(Record):
 
     agent: str
     ending: Ending
+    omitted: list[str] = []  # from the stored workspace, for their size
 
 
 # Investigating
@@ -140,6 +141,7 @@ class Round(Record):
     claim: Claim | None
     summary: str  # as the judge got it
     advice: str  # the judge's, in its words
+    is_advised: bool = True  # False if it wasn't asked, or gave nothing usable
     standings: list[Standing]
     decisions: list[Decision]  # the last reopens the run, or ends it
     message: str | None = None  # to the agent, if it was reopened

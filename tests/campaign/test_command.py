@@ -51,6 +51,7 @@ def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_
     cycles = campaign.cycles()
     assert {cycle.lease.worker for cycle in cycles} == {1, 2}
     assert [each.candidate for each in cycles[2].standings] == ["c3-1"]
+    assert "already submitted c3-1" in troupe.heard("execution")[-2]
     assert all(cycle.certified for cycle in cycles)
     assert campaign.frozen("chosen").read_text() == GOOD
     assert "The two gates disagreed in 1 of 3 cycles" in output

@@ -8,6 +8,7 @@ from faraday import shipped
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.task import ResearchTask
 from faraday.errors import FaradayError
+from faraday.sandbox import Sandbox
 from tests.support.troupe import GOOD, TASK
 
 pytestmark = pytest.mark.campaign
@@ -120,3 +121,15 @@ async def test_an_evaluator_that_was_changed_on_the_host_is_not_run(run, task):
     known = ResearchTask.read(task)
     with pytest.raises(FaradayError, match=r"search/evaluate\.py has changed since the task was accepted"):
         await run(INITIAL, "report(99)", known=known)
+
+
+@pytest.mark.parametrize("tool", ["run", "start_job"])
+async def test_a_sandbox_that_is_lost_once_is_not_the_programs_fault(run, monkeypatch, tool):
+    real = getattr(Sandbox, tool)
+
+    async def lose(sandbox, *args, **kwargs):
+        monkeypatch.setattr(Sandbox, tool, real)
+        raise sandbox._channel.give_up("It was killed.")
+
+    monkeypatch.setattr(Sandbox, tool, lose)
+    assert (await run(GOOD)).score > 0.8

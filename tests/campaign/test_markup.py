@@ -30,7 +30,9 @@ def sources(**values):
         r"\val{chosen.py:1}{2000} steps, \val{chosen.py:2}{1e-9}, \val{task.md:1}{26}, \val{task.md:2}{1500}",
         r"\val{task.md:2}{95\%} by \term{2-opt} in \term{2D}, \term{c3-2}, \term{2020}, the L2 norm",
         r"$x_3^2 + y^{4} \in [0, 1]$ \begin{equation} \frac{1}{2}\sum_{i=1}^n r_i^{-1} \end{equation}",
-        r"Legendre et al.~\cite{legendre} \plot{final}{All.} \ref{fig:final} \label{sec:2} % 99 in a comment",
+        r"Legendre et al.~\cite{legendre} \plot{final}{All.} \ref{fig:final} \label{sec:2}",
+        "  % 99 in a comment\nText%\n",
+        r"$[0,1]$, $[-1,1]^2$, $x_{1,2}$, $R^2$ $\val{low}{0.6}$. $\val{low}{0.6}$, $x - \val{low}{0.6}$",
         r"\begin{tabular}{lrL} \multicolumn{2}{c}{a} & \val{runs}{5} \\ \val{runs}{5} \end{tabular}",
     ],
 )
@@ -70,7 +72,10 @@ def test_true_numbers_pass(text):
         (r"\char`9", r"\char is not allowed"),
         (r"\renewcommand\val{}", r"\renewcommand is not allowed"),
         (r"\input{/etc/passwd}", r"\input is not allowed"),
-        (r"\\% a comment" + "\n" + r"\% 7", "7 has no source"),
+        (r"\val{runs}{5}% better, but worse elsewhere", "hides the rest"),
+        (r"$- \val{low}{0.6}$", "sign of 0.6"),
+        (r"a change of --\val{low}{0.6}", "sign of 0.6"),
+        (r"\term{scored 0.99}", "is not a name"),
         (r"\term{0.99}", "is not a name"),
         (r"\cite{legendre, smith}", "'smith' is not in references.bib"),
         ("As Smith et al. showed", r"named without \cite"),
@@ -81,7 +86,7 @@ def test_true_numbers_pass(text):
 def test_anything_else_is_a_fault_with_its_line(text, fault):
     first = read_markup(OPENING + text, sources()).faults[0]
     assert fault in first
-    assert first.startswith(f"Line {2 + text.count(chr(10))}: ")
+    assert first.startswith("Line 2: ")
 
 
 def test_the_claims_map_each_number_to_its_source():
@@ -90,6 +95,11 @@ def test_the_claims_map_each_number_to_its_source():
     assert (claim.line, claim.shown, claim.fact.value) == (3, "83%", 0.83456)
     assert "We get 83" in claim.context and r"\val{1}{83\%}" in markup.body
     assert markup.title == "A k-means test"
+
+
+def test_tex_gets_what_was_meant():
+    body = read_markup(OPENING + r"a < b, $a < b$, \val{gap}{-4.3e-3}", sources()).body
+    assert body.endswith(r"a \textless{} b, $a < b$, \val{1}{-4.3e{-}3}")
 
 
 def test_the_headline_cannot_be_left_out():

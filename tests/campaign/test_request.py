@@ -28,6 +28,8 @@ def here(tmp_path, monkeypatch):
         ("run circle-packing profile=laptop", "needs coder=codex or coder=claude"),
         ("run circle-packing campaign.checkpoint=nowhere", "doesn't exist"),
         ("run circle-packing --prompt Try", "--prompt is for"),
+        ("run circle-packing recipe=stage_i", "takes no recipe"),
+        ("run circle-packing campaign.bibliography=brief.md", "no BibTeX entry"),
         ("evidence circle-packing", "0 of 20 cycles are done"),
         ("write circle-packing", "no evidence to write about"),
         ("investigate brief.md", "has not been drafted"),
@@ -47,7 +49,7 @@ def test_a_campaign_keeps_its_settings_and_another_coder_brings_its_own_model(tm
         first := read_request("circle-packing", None, ["campaign.workers=3", "coder.price=[1,1,1]"])
     ):
         assert first.campaign.path == tmp_path / "campaigns/circle-packing"
-    later = read_request("campaigns/circle-packing", None, ["coder=claude"]).settings
+    later = read_request("campaigns/circle-packing", None, ["coder=claude", "profile=workstation"]).settings
     assert (later.campaign.workers, later.rollout.slots) == (3, 3)
     assert (later.coder.model, later.coder.price) == ("claude-opus-4-8", None)
 

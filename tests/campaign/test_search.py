@@ -7,7 +7,7 @@ import pytest
 from faraday.errors import FaradayError
 from faraday.records.campaign import Gates, Round
 from faraday.records.campaign_folder import require_record
-from tests.support.model_server import Refuse
+from tests.support.model_server import Fail, Refuse
 from tests.support.troupe import GOOD, MODEST, NO_CONCERN, POOLED, TASK, WORSE, Plan, claim, put, submit
 
 pytestmark = pytest.mark.campaign
@@ -109,16 +109,13 @@ async def test_an_early_stop_is_reopened_a_bounded_number_of_times(campaign, tro
 async def test_the_judge_demotes_a_shortcut_and_its_silence_certifies_nothing(campaign, troupe):
     shortcut = NO_CONCERN | {"shortcuts": [{"candidate": "c1-2", "evidence": "It stores the answers."}]}
     troupe.parts["supervisor"] = [shortcut, Refuse("No.")]
-    rounds = [submit(MODEST) + submit(GOOD) + claim(), submit(GOOD) + "name=c1-1\n" + claim()]
+    rounds = [submit(MODEST) + submit(GOOD) + claim(), submit(GOOD) + submit(f"{GOOD}#") + claim()]
     cycle = await single(campaign, troupe, rounds)
-    assert [(each.role, each.promoted) for each in cycle.standings] == [
-        ("defended", True),
-        ("rejected_shortcut", False),
-    ]
+    assert (cycle.best, cycle.standings[1].role) == ("c1-1", "rejected_shortcut")
     assert "Role: rejected_shortcut" in troupe.outputs("execution")[1]
     assert decisions(campaign) == [
         [("demote", "judge", "c1-2"), ("reopen", "judge", None)],
-        [("leave_uncertified", "monitor", None)],
+        [("demote", "monitor", "c1-3"), ("leave_uncertified", "monitor", None)],
     ]
 
 
@@ -130,3 +127,12 @@ async def test_a_cycle_without_an_idea_is_spent_and_the_cap_spends_none(campaign
     with pytest.raises(FaradayError, match=r"Raise run\.max_usd"):
         await campaign.run("investigate", "campaign.cycles=2", "run.max_usd=0.01")
     assert len(campaign.cycles()) == 1
+
+
+async def test_a_prompt_that_the_provider_refuses_costs_its_run_and_no_more(campaign, troupe):
+    refusal = Fail(
+        400, body={"error": {"code": "invalid_prompt", "message": "Invalid prompt: it was flagged."}}
+    )
+    cycle = await single(campaign, troupe, [refusal])
+    assert (cycle.certified, cycle.rounds) == (False, 1)
+    assert require_record(campaign.cycle(1).monitor(1), Round).ending == "agent_failed"

@@ -30,6 +30,9 @@ async def test_an_invented_number_is_caught_and_no_pdf_holds_it(campaign, troupe
     with pytest.raises(FaradayError, match="unsealed"):
         campaign.request("campaign.cycles=2")
 
+    (tmp_path / "refs.bib").write_text(BIBLIOGRAPHY.replace("pour", "&"))
+    with pytest.raises(FaradayError, match=r"An entry of the bibliography.* méthodes &"):
+        await campaign.run("write", f"campaign.bibliography={tmp_path}/refs.bib")
     (tmp_path / "refs.bib").write_text(BIBLIOGRAPHY)
     invented = manuscript(MANUSCRIPT.replace("@chosen", "0.950"))
     troupe.parts["writer"] = [
@@ -44,6 +47,7 @@ async def test_an_invented_number_is_caught_and_no_pdf_holds_it(campaign, troupe
     assert "Line 3: 0.950 is not its source's value: final.chosen.mean is 0.90" in troupe.heard("writer")[2]
     assert "Reference `nowhere' on page 1 undefined" in troupe.outputs("writer")[1]
 
+    (tmp_path / "refs.bib").unlink()
     await campaign.run("write", "campaign.repairs=2")
     written, text = require_record(campaign.manuscript, Manuscript), paper_text(campaign.pdf)
     assert (written.draft, written.objections) == (3, ["Line 3 overstates."])

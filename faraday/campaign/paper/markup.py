@@ -17,7 +17,7 @@ _TOKEN = re.compile(
     | (?P<named>\\(?P<verb>term|cite|plot|label|ref|eqref|begin|end)\{{(?P<name>{_ARGUMENT})\}})
     | (?P<command>\\[A-Za-z]+)
     | (?P<math>\$\$? | \\[][()])
-    | (?P<number>[0-9]+(?:[.,][0-9]+)*)
+    | (?P<number>[0-9]+(?:\.[0-9]+ | ,[0-9]{{3}})*)
     | (?P<word>[A-Za-z][A-Za-z0-9]*)
     | (?P<other>\^\^ | \\?.)""",
     re.VERBOSE | re.DOTALL,
@@ -28,6 +28,10 @@ _SPELLED = re.compile(
     re.IGNORECASE,
 )
 _FROM_MEMORY = re.compile(r"\bet[\s~]+al\b(?![.\\\s~]*\\cite\{)")
+# A minus that is neither a hyphen, a range nor a subtraction.
+_SIGN = re.compile(r"[\s(&~{\[]\$?[-−]{1,2}[{$]*\Z")
+_SIGN_IN_MATH = re.compile(r"(?:[=(\[,&<>{$]|\\(?:approx|sim|[lg]eq?))\s*-[\s{]*\Z")
+_IN_TEXT = {sign: escape(sign) for sign in "<>|"}  # TeX's text font has other marks in their places
 _TITLE = re.compile(r"\\title\{((?:[^{}]|\{[^{}]*\})+)\}")
 _HEADLINE = ("final.chosen.mean", "final.initial.mean")
 _MOST_FAULTS, _CONTEXT_CHARS = 40, 90
@@ -40,12 +44,15 @@ class Markup:
     figures: list[str] = field(default_factory=list)
     has_citations: bool = False
     title: str = ""
+    text: str = ""  # as written, less its comments, which no reader will see
     body: str = ""  # for TeX, line for line the same. Each \val has its claim's place in `claims` for a key
 
 
 def read_markup(text: str, sources: Sources) -> Markup:
-    reader = _Reader(text := re.sub(r"\r\n?", "\n", text), sources)
+    text = re.sub(r"(?m)^[ \t]*%.*", "%", re.sub(r"\r\n?", "\n", text))
+    reader = _Reader(text, sources)
     found = reader.found
+    found.text = text
     found.body = "".join(map(reader.read, _TOKEN.finditer(text)))
     for match in _FROM_MEMORY.finditer(found.body):
         line = found.body.count("\n", 0, match.start()) + 1
@@ -72,8 +79,8 @@ class _Reader:
 
     def read(self, token: re.Match[str]) -> str:
         """The token, as TeX is to get it."""
-        if token.lastgroup == "comment":
-            return "%" + "\n" * token[0].count("\n")
+        if token[0].strip() == "%":
+            return token[0]
         try:
             return self._read(token) or token[0]
         except ValueError as error:
@@ -88,6 +95,8 @@ class _Reader:
     def _read(self, token: re.Match[str]) -> str | None:
         text = token[0]
         match token.lastgroup:
+            case "comment":
+                raise ValueError(r"% hides the rest of its line. Write \%, or give a comment its own line")
             case "val":
                 return self._value(token)
             case "named":
@@ -102,13 +111,16 @@ class _Reader:
                 raise ValueError(rf"{text} is a number without a source. Use \val, or \term for a name")
             case "other" if text == "^^" or text[-1].isnumeric():
                 raise ValueError(f"{text} is not allowed")
+            case "other" if text in _IN_TEXT and not self._in_math:
+                return _IN_TEXT[text]
         return None
 
     def _value(self, token: re.Match[str]) -> str:
         key, shown = token["key"].strip().replace(r"\_", "_"), token["shown"].strip()
         fact = self._sources.resolve(key, shown)
         self._refuse_additions(token)
-        if re.search(r"(?<![\w}$-])[{$]*[-−][{$]*\Z", self._text[max(0, token.start() - 8) : token.start()]):
+        before = self._text[max(0, token.start() - 20) : token.start()]
+        if _SIGN.search(before) or (self._in_math and _SIGN_IN_MATH.search(before)):
             raise ValueError(rf"the sign of {shown} belongs inside \val")
         around = (
             self._text[max(0, token.start() - 4 * _CONTEXT_CHARS) : token.start()],
@@ -123,6 +135,7 @@ class _Reader:
                 line=self._line(token), shown=shown.replace("\\", ""), key=key, fact=fact, context=context
             )
         )
+        shown = re.sub("e([+-])", r"e{\1}", shown)  # or TeX spaces it as a subtraction
         return rf"\val{{{len(self.found.claims)}}}{{{shown}}}"
 
     def _bare_number(self, token: re.Match[str]) -> None:
@@ -136,8 +149,8 @@ class _Reader:
 
     def _refuse_additions(self, token: re.Match[str]) -> None:
         """What stands beside a true number could make it read as another."""
-        joining = r"[{$.\s]*|[}$.\s]*" if self._in_math else r"[{}$.]*"
-        if self._since_number is not None and re.fullmatch(joining, self._since_number):
+        gap, joining = self._since_number, r"[{}$.]*|[{}.\s]*" if self._in_math else r"[{}$.]*"
+        if gap is not None and "}{" not in gap and re.fullmatch(joining, gap):
             raise ValueError("two numbers run together")
         if re.match(r"(?:[}$~\s]|\\,)*\\%", self._text[token.end() :][:12]):
             raise ValueError(

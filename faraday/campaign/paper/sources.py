@@ -56,11 +56,10 @@ class Sources:
         return self.facts[key]
 
     def has_term(self, term: str) -> bool:
-        has_letter = any(map(str.isalpha, term))
+        """A name is one word. With a space or a decimal in it, it could pass a number off as one."""
+        is_name = any(map(str.isalpha, term)) and not re.search(r"\s|\d[.,]\d|\d[%x]$", term)
         whole = re.compile(rf"(?<![\w.]){re.escape(term)}(?!\w)")
-        return term in self.names or (
-            has_letter and any(whole.search(t.content) for t in self.texts.values())
-        )
+        return term in self.names or (is_name and any(whole.search(t.content) for t in self.texts.values()))
 
     def _constant(self, name: str, line: str, number: Decimal, scale: int) -> Fact:
         if name not in self.texts:

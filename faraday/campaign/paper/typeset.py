@@ -80,6 +80,15 @@ async def require_tex(bench: Bench) -> None:
         raise FaradayError(
             f"The manuscript needs TeX Live in the sandbox, and a trial page fails. {error}\n{cure}"
         ) from None
+    if (path := bench.campaign.bibliography).exists():  # the writer could not mend it
+        citing = Markup(body=r"\nocite{*}", has_citations=True)
+        try:
+            await typeset(bench, tex_files(citing, {}, path.read_text(encoding="utf-8")))
+        except TexError as error:
+            raise FaradayError(
+                f"An entry of the bibliography is not LaTeX that pdfLaTeX can set. {error}\n"
+                r"Write & as \&, and α as $\alpha$, or leave that entry out."
+            ) from None
 
 
 def _table_of_sources(claims: Sequence[CitedNumber]) -> list[str]:
