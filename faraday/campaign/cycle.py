@@ -5,10 +5,11 @@ from functools import partial
 
 from faraday.campaign.attempt import MAX_RUBRICS, judge_attempt
 from faraday.campaign.bench import Bench
+from faraday.campaign.errand import TOOL, Errand, NotDelivered, delivered
 from faraday.campaign.memory import idea_text, memory_text
 from faraday.campaign.monitor import supervise
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import TOOL, Errand, NotDelivered, delivered, obtain
+from faraday.campaign.sitting import obtain
 from faraday.campaign.standings import best_of
 from faraday.campaign.submissions import Submissions, numbers_text, scored_program
 from faraday.records.campaign import INITIAL, Attempt, Check, Cycle, Idea, Lease, Round

@@ -8,9 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.errand import Errand, left_by
 from faraday.campaign.gates import Gating, pass_gates
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import Errand, left_by, sit
+from faraday.campaign.sitting import sit
 from faraday.campaign.task import INITIAL_PROGRAM, PARTS, ResearchTask
 from faraday.config.prompts import read_prompt
 from faraday.errors import FaradayError

@@ -5,12 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from faraday.campaign.advice import diff
 from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.errand import Errand, NotDelivered, delivered
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.facts import gather_facts, programs
-from faraday.campaign.monitor import diff
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import Errand, NotDelivered, delivered, obtain
+from faraday.campaign.sitting import obtain
 from faraday.campaign.standings import best_of, succession
 from faraday.campaign.submissions import scored_program
 from faraday.campaign.task import Contract, ResearchTask, program_fault, sha256

@@ -88,7 +88,7 @@ def _search(sheet: _Sheet, campaign: CampaignFolder) -> None:
             about = f"Score of {name} on the search evaluator"
             sheet.add(f"search.{name}.score", campaign.score(name), about, [campaign.search_result(name)])
             for effect in each.effects:
-                if effect.change == "hurts" and effect.difference is not None:
+                if effect.difference is not None and effect.difference < 0:
                     about = f"Slice {effect.slice} of {name} minus that of {each.against}, in the search"
                     sheet.add(f"search.{name}.change.{effect.slice}", effect.difference, about, [outcome])
 
@@ -115,9 +115,7 @@ def _final(sheet: _Sheet, campaign: CampaignFolder, results: dict[str, list[Resu
     if CHOSEN not in series:
         return
     for name in (name for name in series if name != CHOSEN):
-        shared = [key for key in series[CHOSEN] if key in series[name]]
-        sliced = [key for key in shared if key.startswith("slices.") and name == INITIAL]
-        for key in ["combined_score", *sliced]:
+        for key in (key for key in series[CHOSEN] if key in series[name]):
             gaps = [
                 ours - theirs for ours, theirs in zip(series[CHOSEN][key], series[name][key], strict=True)
             ]

@@ -1,39 +1,26 @@
 """The supervisor. It owns the agent's process, and only its record ends a run."""
 
-import difflib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, Field
-
+from faraday.campaign.advice import Advice, check_advice, require_known, summarise
 from faraday.campaign.bench import Bench
+from faraday.campaign.errand import SHOWN, Errand, delivered, left_by
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import SHOWN, Errand, delivered, left_by, sit
+from faraday.campaign.sitting import sit
 from faraday.campaign.standings import describe, is_demoted_by_audit
 from faraday.campaign.submissions import Submissions
 from faraday.gateway.client import BadAnswer, what_is_wrong
-from faraday.judge.quoting import one_line, quote, shorten
-from faraday.records.campaign import Claim, Decision, Lease, Round, Standing
+from faraday.judge.quoting import one_line, quote
+from faraday.records.campaign import Claim, Decision, Lease, Round
 from faraday.records.campaign_folder import once
 from faraday.records.episode import Ending
 
 UNJUDGED = "The supervisor's judge gave no usable advice on it."
 
-_TEXT_CHARS, _DIFFS_CHARS, _REASON_CHARS = 6000, 60_000, 1000
-
-
-class Demotion(BaseModel):
-    candidate: str
-    evidence: str = Field(description="The lines that make it a shortcut, and why.")
-
-
-class Advice(BaseModel):
-    findings: str = Field(description="What the candidates really do, and whether the conclusion says so.")
-    shortcuts: list[Demotion]
-    concern: Literal["none", "stopped_early", "unsupported_conclusion"]
-    evidence: str = Field(description="For the concern, in a sentence or two. Empty if there is none.")
+_TEXT_CHARS, _REASON_CHARS = 6000, 1000
 
 
 class _Objection(NamedTuple):
@@ -56,22 +43,17 @@ async def supervise(
         errand = errand.again(cycle.round(len(rounds) + 1), last.message)
 
 
-def diff(before: bytes, after: bytes) -> str:
-    lines = difflib.unified_diff(before.decode().splitlines(), after.decode().splitlines(), lineterm="")
-    return "\n".join(list(lines)[2:])
-
-
 async def _round(
     bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions, earlier: Sequence[Round]
 ) -> Round:
     ending = (await sit(bench, await _with_candidates(bench, errand, submissions))).ending
     standings = await submissions.standings()
     claim, fault = _read_claim(left_by(errand.folder), submissions.names)
-    summary = _summary(bench, lease, aim, standings, claim, submissions.left, earlier)
+    summary = summarise(bench, lease, aim, standings, claim, submissions.left, earlier)
     advice, failure = None, None
     if standings:
         try:
-            check = partial(_check, submissions.names)
+            check = partial(check_advice, submissions.names)
             advice = await bench.ask(errand.folder, prompt("supervisor"), [summary], Advice, check)
         except BadAnswer as error:
             failure = str(error)
@@ -194,46 +176,7 @@ def _read_claim(files: dict[str, bytes], names: Sequence[str]) -> tuple[Claim | 
     try:
         claim = Claim.model_validate_json(delivered(files, "result.json"))
         if claim.candidate is not None:
-            _require_known(names, claim.candidate)
+            require_known(names, claim.candidate)
     except ValueError as error:
         return None, what_is_wrong(error)
     return claim.model_copy(update={"conclusion": claim.conclusion[:_TEXT_CHARS]}), ""
-
-
-def _check(names: Sequence[str], advice: Advice) -> None:
-    for demotion in advice.shortcuts:
-        _require_known(names, demotion.candidate)
-
-
-def _require_known(names: Sequence[str], candidate: str) -> None:
-    if candidate not in names:
-        raise ValueError(f"{candidate!r:.40} is not one of this run's candidates: {', '.join(names)}.")
-
-
-def _summary(
-    bench: Bench,
-    lease: Lease,
-    aim: str,
-    standings: Sequence[Standing],
-    claim: Claim | None,
-    evaluations: int,
-    earlier: Sequence[Round],
-) -> str:
-    """From the host's own records. The agent's words are in it only as quotations."""
-    campaign, room = bench.campaign, _DIFFS_CHARS // max(1, len(standings))
-    parent = campaign.program(lease.parent).read_bytes()
-    parts = [
-        f"## The task\n\n{shorten(quote(bench.task.statement), 2 * _TEXT_CHARS)}",
-        f"## What the agent set out to do\n\n{shorten(quote(aim), 2 * _TEXT_CHARS)}",
-        f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
-        f"Evaluations left unused: {evaluations}.",
-    ]
-    for each in standings:
-        changes = shorten(quote(diff(parent, campaign.program(each.candidate).read_bytes())), room)
-        parts.append(f"## {each.candidate}\n\n{describe(each)}\n\nIts changes to {lease.parent}:\n{changes}")
-    parts += [f"## An earlier reopening\n\n{quote(each.decisions[-1].evidence)}" for each in earlier]
-    if claim:
-        parts.append(
-            f"## Its claim\n\nIt names {claim.candidate or 'no candidate'}.\n{quote(claim.conclusion)}"
-        )
-    return "\n\n".join(parts)

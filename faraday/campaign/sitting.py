@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import TypeVar
 
 from aiohttp import web
 
 from faraday.campaign.bench import Bench
+from faraday.campaign.errand import CONVERSATION, SHOWN, WORKSPACE, Errand, NotDelivered, Refused, left_by
 from faraday.campaign.evaluator import mounted
 from faraday.campaign.prompts import prompt
 from faraday.campaign.task import PROGRAM_BYTES
@@ -24,7 +24,7 @@ from faraday.records.bookmark import Bookmark, Jobs
 from faraday.records.campaign import Sitting
 from faraday.records.campaign_folder import once
 from faraday.records.episode import Ending, EpisodeLog, Message, Reply, Turn
-from faraday.records.workspace import read_workspace, write_files
+from faraday.records.workspace import write_files
 from faraday.rollout.alone import work_alone
 from faraday.rollout.commits import CommitWatch
 from faraday.rollout.desk import Desk
@@ -38,10 +38,6 @@ from faraday.sandbox import Archive, Sandbox, SandboxError, SandboxLost, ToolErr
 
 T = TypeVar("T")
 
-SHOWN = "/campaign"
-TOOL = (Path(__file__).with_name("inside") / "tool.py").read_bytes()
-
-_WORKSPACE, _CONVERSATION = "workspace.tar.gz", "conversation.tar.gz"
 _SPOKEN_CHARS = 1500  # a longer message goes as a file
 _TRIES = 3
 # The provider would refuse it again on every resumption, and the campaign could never go on.
@@ -50,44 +46,9 @@ _REFUSED_PROMPT = re.compile(
 )
 
 
-class Refused(Exception):
-    """The host won't take the file that the agent handed over."""
-
-
-class NotDelivered(Exception):
-    """The agent left nothing usable, however often it was asked."""
-
-
-@dataclass(frozen=True)
-class Errand:
-    folder: Path  # where the sitting is stored
-    prompt: str
-    shown: Mapping[str, bytes]  # read-only under /campaign: all that it sees of the campaign
-    has_data: bool = True
-    takes_over: Path | None = None  # the sitting whose workspace it starts from
-    message: str | None = None  # with one, that sitting's conversation goes on too
-    # The host's answer to a file that the agent hands over with its tool. It may raise Refused.
-    service: Callable[[bytes], Awaitable[str]] | None = field(default=None, repr=False)
-
-    def again(self, folder: Path, message: str) -> "Errand":
-        return replace(self, folder=folder, takes_over=self.folder, message=message)
-
-
 async def sit(bench: Bench, errand: Errand) -> Sitting:
     """When it returns, every process of the agent's has ended, and its files can no longer change."""
     return await once(errand.folder / "sitting.json", Sitting, lambda: _sit(bench, errand))
-
-
-def left_by(folder: Path) -> dict[str, bytes]:
-    """The plain files in a sitting's workspace. A link counts as no file."""
-    entries = read_workspace((folder / _WORKSPACE).read_bytes())
-    return {entry.path: entry.content for entry in entries if entry.link is None}
-
-
-def delivered(files: Mapping[str, bytes], name: str) -> bytes:
-    if name not in files:
-        raise ValueError(f"There is no plain file /workspace/{name}.")
-    return files[name]
 
 
 async def obtain(bench: Bench, errand: Errand, read: Callable[[dict[str, bytes]], T]) -> T:
@@ -112,8 +73,8 @@ async def _sit(bench: Bench, errand: Errand) -> Sitting:
             part.mkdir(mode=0o700)
         ending = await _work(bench, errand, desk)
         workspace, conversation = await _pack(bench, desk)
-    write_atomically(errand.folder / _WORKSPACE, workspace.data)
-    write_atomically(errand.folder / _CONVERSATION, b"" if conversation.omitted else conversation.data)
+    write_atomically(errand.folder / WORKSPACE, workspace.data)
+    write_atomically(errand.folder / CONVERSATION, b"" if conversation.omitted else conversation.data)
     checkpoint = f"{settings.campaign.checkpoint}, directing " if bench.sampler else ""
     agent = f"{checkpoint}{settings.coder.name} ({settings.coder.model})"
     return Sitting(agent=agent, ending=ending, omitted=workspace.omitted)
@@ -209,7 +170,7 @@ def _request(errand: Errand, shown: dict[str, bytes]) -> str:
 
 async def _furnish(bench: Bench, errand: Errand, sandbox: Sandbox) -> None:
     if errand.takes_over:
-        parts = {_WORKSPACE: "."} | ({_CONVERSATION: CONVERSATIONS} if errand.message else {})
+        parts = {WORKSPACE: "."} | ({CONVERSATION: CONVERSATIONS} if errand.message else {})
         for name, folder in parts.items():
             with suppress(ToolError):  # what can't be unpacked is the agent's own doing
                 await sandbox.unpack((errand.takes_over / name).read_bytes(), folder=folder)

@@ -67,7 +67,9 @@ def standing(results: Results, name: str, best: str, margin: float) -> Standing:
             "reason": finding.reason,
             "promoted": finding.role == "defended",
             "effects": effects,
-            "separator": str(finding.separator) if finding.separator else None,
+            "separator": str(finding.separator)
+            if finding.separator and finding.separator.explained
+            else None,
         }
     )
 
@@ -79,14 +81,14 @@ def is_demoted_by_audit(found: Standing, results: Results) -> bool:
     return found.score > _numbers(results[found.against])["combined_score"] + TIE
 
 
-def describe(found: Standing) -> str:
+def describe(found: Standing, *, in_search: bool = True) -> str:
     """For an agent or an adviser."""
     if found.score is None:
         return f"{found.candidate} has no score. {found.reason}"
     role = f" Role: {found.role}." if found.role else ""
     outcome = "It becomes the best program." if found.promoted else "It does not become the best program."
     score = f"{found.candidate} scores {found.score:.10g}, and is compared with {found.against}."
-    lines = [f"{score}{role} {found.reason} {outcome}"]
+    lines = [f"{score}{role} {found.reason} {outcome * in_search}".rstrip()]
     for effect in found.effects:
         size = (
             ""

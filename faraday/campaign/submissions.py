@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import partial
 
 from faraday.campaign.bench import Bench
+from faraday.campaign.errand import Refused
 from faraday.campaign.evaluator import evaluate
-from faraday.campaign.sitting import Refused
 from faraday.campaign.standings import describe, succession
 from faraday.campaign.task import program_fault, sha256
 from faraday.errors import FaradayError

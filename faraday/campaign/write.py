@@ -6,13 +6,14 @@ from functools import partial
 from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.errand import TOOL, Errand, delivered, left_by
 from faraday.campaign.paper.dossier import Dossier
 from faraday.campaign.paper.literature import retrieve
 from faraday.campaign.paper.markup import Markup, read_markup
 from faraday.campaign.paper.reviews import review
 from faraday.campaign.paper.typeset import TexError, tex_files, typeset
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import TOOL, Errand, delivered, left_by, sit
+from faraday.campaign.sitting import sit
 from faraday.campaign.task import PROGRAM_BYTES, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote, shorten

@@ -99,9 +99,11 @@ def examine(candidate: Candidate, baseline: Candidate, margin: float, lead: floa
     found = effects(candidate, baseline, margin)
     own, base = mean(candidate.scores), mean(baseline.scores)
     seems_ahead = lead is None and bool(own and base and own.value > base.value + TIE)
+    measure = "mean"
     if overall and lead is not None and abs(lead - overall.value) > TIE:
+        measure = "score"
         overall = replace(overall, value=lead, standard_error=None, noise=None)
-    role, reason = _role(overall, found, _mostly_missing(found, baseline), seems_ahead=seems_ahead)
+    role, reason = _role(overall, found, _mostly_missing(found, baseline), measure, seems_ahead=seems_ahead)
     if role == "defended":
         reason += _largest_drop(found, margin)
     won = wins(candidate.scores, baseline.scores)
@@ -118,7 +120,7 @@ def _mostly_missing(found: list[Effect], baseline: Candidate) -> str:
 
 
 def _role(
-    overall: Estimate | None, found: list[Effect], missing: str, *, seems_ahead: bool
+    overall: Estimate | None, found: list[Effect], missing: str, measure: str, *, seems_ahead: bool
 ) -> tuple[Role, str]:
     helped, hurt = (
         ", ".join(str(effect.slice) for effect in found if effect.change == change)
@@ -129,7 +131,7 @@ def _role(
     if overall.value > TIE:
         leads = f"It leads on the mean, {'beyond' if overall.beyond_noise else 'within'} noise"
         if overall.noise is None:
-            leads = "It leads on the mean, whose noise can't be measured"
+            leads = f"It leads on the {measure}" + ", whose noise can't be measured" * (measure == "mean")
         if hurt:
             return "score_winner", f"{leads}, but harms {hurt}."
         if missing:
@@ -139,8 +141,8 @@ def _role(
         return "rejected_shortcut", "Its mean is higher only because the two scored different tasks."
     harms = f" It harms {hurt}." if hurt else ""
     if helped:
-        return "trade_off", f"It doesn't lead on the mean, but helps {helped}.{harms}"
-    return "informative_failure", f"It doesn't lead on the mean, and helps no slice.{harms}"
+        return "trade_off", f"It doesn't lead on the {measure}, but helps {helped}.{harms}"
+    return "informative_failure", f"It doesn't lead on the {measure}, and helps no slice.{harms}"
 
 
 def _largest_drop(found: list[Effect], margin: float) -> str:

@@ -53,3 +53,4 @@ async def test_an_invented_number_is_caught_and_no_pdf_holds_it(campaign, troupe
     assert (written.draft, written.objections) == (3, ["Line 3 overstates."])
     assert "0.950" not in text and "still had objections" in text
     assert len(troupe.heard("reviewer")) == 3
+    assert "Least squares" in troupe.heard("reviewer")[0] and "Stored in" not in troupe.heard("reviewer")[0]

@@ -74,7 +74,7 @@ def _evidence(
     lines += [
         "",
         "## Chosen against initial, on the final evaluator",
-        describe(audit) if audit else "No audit.",
+        describe(audit, in_search=False) if audit else "No audit.",
     ]
     lines += ["", "## Baselines and ablations"]
     for each in require_record(campaign.variants, Variants).variants:

@@ -8,12 +8,13 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.paper.typeset import APPENDIX
 from faraday.campaign.prompts import prompt
 from faraday.judge.quoting import quote
 from faraday.orchestrator.preparing import all_of
 from faraday.records.campaign import Review
 from faraday.records.campaign_folder import once
-from faraday.tasks.paper import paper_text, render
+from faraday.tasks.paper import page_text, render
 
 _MOST_PAGES, _SCALE = 8, 1.3
 
@@ -32,10 +33,8 @@ async def review(lab: Lab) -> None:
     paths = [campaign.review(number) for number in range(1, count + 1)]
     if not all(map(Path.exists, paths)):
         campaign.review("meta").unlink(missing_ok=True)  # it would not have seen the new ones
-    paper: list[str | bytes] = [
-        f"## The paper's text\n\n{quote(paper_text(campaign.pdf))}",
-        *_pages(campaign.pdf),
-    ]
+    text, pages = _read(campaign.pdf)
+    paper: list[str | bytes] = [f"## The paper's text\n\n{quote(text)}", *pages]
     reviews = await all_of(once(path, Review, partial(lab.do, _ask, path, "review", paper)) for path in paths)
     parts: list[str | bytes] = [
         paper[0],
@@ -53,10 +52,15 @@ async def _ask(bench: Bench, record: Path, instructions: str, parts: list[str | 
     return Review(**dict(await bench.ask(record, prompt(instructions), parts, Form)))
 
 
-def _pages(pdf: Path) -> list[bytes]:
-    pages = []
+def _read(pdf: Path) -> tuple[str, list[bytes]]:
+    """Its text and first pages, less the table of sources, which may be longer than all the rest."""
+    texts, pictures = list[str](), list[bytes]()
     with pdfium.PdfDocument(pdf.read_bytes()) as document:
-        for number in range(min(len(document), _MOST_PAGES)):
-            render(document[number], _SCALE).save(picture := io.BytesIO(), "PNG")
-            pages.append(picture.getvalue())
-    return pages
+        for page in document:
+            if (text := page_text(page)).replace("Machine-written", "").lstrip().startswith(APPENDIX):
+                break
+            texts.append(text)
+            if len(pictures) < _MOST_PAGES:
+                render(page, _SCALE).save(picture := io.BytesIO(), "PNG")
+                pictures.append(picture.getvalue())
+    return "\n".join(texts), pictures

@@ -13,6 +13,8 @@ from faraday.gateway.door import Door
 from faraday.judge.quoting import one_line
 from faraday.records.campaign import CitedNumber
 
+APPENDIX = "Sources of the numbers"
+
 _LATEX = "pdflatex -no-shell-escape -interaction=nonstopmode -halt-on-error -file-line-error paper >/dev/null"
 _COMPILE = f"export max_print_line=1000; {_LATEX} && {{ bibtex -terse paper; {_LATEX} && {_LATEX}; }}"
 _DEBIAN_FOLDERS = ("/etc/texmf", "/var/lib/texmf")  # its formats and file lists are outside /usr
@@ -110,8 +112,8 @@ def _table_of_sources(claims: Sequence[CitedNumber]) -> list[str]:
         )
     head = r"\toprule Value & What it is & Stored in \\ \midrule \endhead"
     table = [r"\begin{longtable}{W{0.15}W{0.43}W{0.33}}", head, *rows, r"\end{longtable}"] if rows else []
-    return [r"\clearpage\section*{Sources of the numbers}\footnotesize", *table]
+    return [rf"\clearpage\section*{{{APPENDIX}}}\footnotesize", *table]
 
 
 def _breakable(text: str) -> str:
-    return r"\allowbreak{}".join(map(escape, re.split(r"(?<=[/_.,(])(?=\S)", text)))
+    return r"\allowbreak{}".join(map(escape, re.split(r"(?<=[/_.,(])(?=[^\s\d])", text)))

@@ -1,0 +1,70 @@
+"""What the supervisor's judge is told of a run, and the form of its advice."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from faraday.campaign.bench import Bench
+from faraday.campaign.standings import describe
+from faraday.judge.quoting import quote, shorten
+from faraday.records.campaign import Claim, Lease, Round, Standing
+
+_TEXT_CHARS, _DIFFS_CHARS = 12_000, 60_000
+
+
+class Demotion(BaseModel):
+    candidate: str
+    evidence: str = Field(description="The lines that make it a shortcut, and why.")
+
+
+class Advice(BaseModel):
+    findings: str = Field(description="What the candidates really do, and whether the conclusion says so.")
+    shortcuts: list[Demotion]
+    concern: Literal["none", "stopped_early", "unsupported_conclusion"]
+    evidence: str = Field(description="For the concern, in a sentence or two. Empty if there is none.")
+
+
+def check_advice(names: Sequence[str], advice: Advice) -> None:
+    for demotion in advice.shortcuts:
+        require_known(names, demotion.candidate)
+
+
+def require_known(names: Sequence[str], candidate: str) -> None:
+    if candidate not in names:
+        raise ValueError(f"{candidate!r:.40} is not one of this run's candidates: {', '.join(names)}.")
+
+
+def summarise(
+    bench: Bench,
+    lease: Lease,
+    aim: str,
+    standings: Sequence[Standing],
+    claim: Claim | None,
+    evaluations: int,
+    earlier: Sequence[Round],
+) -> str:
+    """From the host's own records. The agent's words are in it only as quotations."""
+    campaign, room = bench.campaign, _DIFFS_CHARS // max(1, len(standings))
+    parent = campaign.program(lease.parent).read_bytes()
+    parts = [
+        f"## The task\n\n{shorten(quote(bench.task.statement), _TEXT_CHARS)}",
+        f"## What the agent set out to do\n\n{shorten(quote(aim), _TEXT_CHARS)}",
+        f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
+        f"Evaluations left unused: {evaluations}.",
+    ]
+    for each in standings:
+        changes = shorten(quote(diff(parent, campaign.program(each.candidate).read_bytes())), room)
+        parts.append(f"## {each.candidate}\n\n{describe(each)}\n\nIts changes to {lease.parent}:\n{changes}")
+    parts += [f"## An earlier reopening\n\n{quote(each.decisions[-1].evidence)}" for each in earlier]
+    if claim:
+        parts.append(
+            f"## Its claim\n\nIt names {claim.candidate or 'no candidate'}.\n{quote(claim.conclusion)}"
+        )
+    return "\n\n".join(parts)
+
+
+def diff(before: bytes, after: bytes) -> str:
+    lines = difflib.unified_diff(before.decode().splitlines(), after.decode().splitlines(), lineterm="")
+    return "\n".join(list(lines)[2:])
