@@ -59,7 +59,12 @@ async def _round(
             failure = str(error)
 
     decisions = [
-        Decision(action="demote", on_word_of="judge", candidate=name, evidence=one_line(why, _REASON_CHARS))
+        Decision(
+            action="demote",
+            on_word_of="judge",
+            candidate=name,
+            evidence=one_line(why, _REASON_CHARS) or "It gave no reason.",
+        )
         for name, why in ({d.candidate: d.evidence for d in advice.shortcuts} if advice else {}).items()
         if name not in submissions.demoted
     ]
@@ -138,7 +143,7 @@ def _objection(
         why = submissions.demoted[claim.candidate]
         return _Objection("judge", f"{claim.candidate} is demoted as a shortcut. {why}", instead)
     if claim.candidate in failed_audit:
-        return _Objection("audit", f"{claim.candidate} is demoted. {failed_audit[claim.candidate]}", instead)
+        return _Objection("audit", f"{claim.candidate} is demoted.\n{failed_audit[claim.candidate]}", instead)
     if advice is None:
         return _Objection("monitor", f"The judge gave no usable advice: {failure}", None)
     said = one_line(advice.evidence, _REASON_CHARS)

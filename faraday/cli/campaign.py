@@ -69,6 +69,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "run circle-packing campaign.cycles=4 run.max_usd=50",
         ("action", "one of the above"),
         ("source", "a brief, a task's folder, a campaign's folder, circle-packing or regional-regression"),
+        takes_recipe=False,
     )
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: campaigns/NAME")
@@ -84,7 +85,7 @@ def _supervision(campaign: CampaignFolder) -> str:
     for number in range(1, cycle.rounds + 1):
         for each in require_record(campaign.cycle(1).monitor(number), Round).decisions:
             lines.append(
-                f"  round {number}, {each.action} ({each.on_word_of}): {one_line(each.evidence, 240)}"
+                f"  round {number}, {each.action} ({each.on_word_of}): {one_line(each.evidence.splitlines()[0], 300)}"
             )
     return "\n".join(
         [

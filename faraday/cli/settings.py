@@ -4,7 +4,7 @@ import argparse
 
 
 def settings_parser(
-    command: str, description: str, example: str, *leading: tuple[str, str]
+    command: str, description: str, example: str, *leading: tuple[str, str], takes_recipe: bool = True
 ) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"faraday {command}", description=description, epilog=f"Example: faraday {command} {example}"
@@ -15,7 +15,7 @@ def settings_parser(
         "settings",
         nargs="*",
         metavar="key=value",
-        help="recipe=NAME, profile=NAME, and any setting to override",
+        help="recipe=NAME, " * takes_recipe + "profile=NAME, and any setting to override",
     )
     parser.add_argument(
         "--dry-run", action="store_true", help="print the resolved settings and start nothing"
