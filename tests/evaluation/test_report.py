@@ -1,7 +1,6 @@
 import base64
 import csv
 import json
-import shutil
 import subprocess
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -25,6 +24,7 @@ from faraday.evaluation.report.wording import pathless
 from faraday.evaluation.score_table import Score, tabulate
 from faraday.evaluation.sources import read_candidates
 from faraday.records.evaluation import Agent, EvaluationFolder
+from tests.sandbox.engines import unavailable
 from tests.support.invented_evaluations import evaluation_of, noisy, scored
 
 BASE, SCRIPT, FORMULA = "_base $x^$", "<script>alert(1)</script>", '=HYPERLINK("x") 50% & #1'
@@ -146,8 +146,9 @@ def test_latex_is_escaped():
     assert r"{[}x{]} \textbackslash{}input\{f\} & $-$1 é (U+6A21) \\" in tex
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles(compared, tmp_path):
+    if subprocess.run("kpsewhich booktabs.sty", shell=True, capture_output=True).returncode != 0:
+        unavailable("TeX Live with booktabs is not installed. scripts/setup-runtimes installs it.")
     every_character = Table(
         "All", ["a", "b"], [[chr(code), "1"] for code in range(33, 256) if chr(code).isprintable()]
     )
