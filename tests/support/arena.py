@@ -4,12 +4,11 @@ from contextlib import nullcontext
 
 from faraday.cluster.worker import RolloutWorker
 from faraday.orchestrator.evaluating import arena
-from faraday.orchestrator.evaluating.dispatcher import Dispatcher
 
 
 def keep_in_this_process(monkeypatch):
     monkeypatch.setattr(arena, "connect", lambda *_: nullcontext())
-    monkeypatch.setattr(arena, "_start", start)
+    monkeypatch.setattr(arena, "start_workers", start)
     monkeypatch.setattr("faraday.cli.evaluate.publish", without_a_report)
 
 
@@ -17,7 +16,7 @@ async def start(settings, subject, model, cluster, services, progress):
     worker = RolloutWorker(settings, model, None)
     services.push_async_callback(worker.close)
     await worker.start()
-    return Dispatcher(settings, worker, subject.seat), None
+    return worker, None
 
 
 def without_a_report(folder, evaluation):
