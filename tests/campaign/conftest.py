@@ -10,6 +10,7 @@ from faraday.cluster.worker import RolloutWorker
 from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
 from faraday.records.campaign_folder import CampaignFolder
+from tests.sandbox.engines import require
 from tests.support.model_server import ModelServer
 from tests.support.troupe import TASK, Troupe
 
@@ -24,6 +25,11 @@ def troupe(monkeypatch):
             monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
             monkeypatch.setenv(f"{provider}_API_KEY", "sk-made-up-for-the-troupe")
         yield troupe
+
+
+@pytest.fixture
+def tex():
+    require("pdflatex")
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from tests.support.command import Command
 from tests.support.model_server import Hang
 from tests.support.troupe import BIBLIOGRAPHY, GOOD, MODEST, POOLED, WORSE, Plan, claim, submit
 
-pytestmark = pytest.mark.campaign
+pytestmark = [pytest.mark.campaign, pytest.mark.usefixtures("tex")]
 
 
 def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_path):

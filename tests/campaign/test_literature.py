@@ -18,6 +18,7 @@ ERROR = """<feed xmlns="http://www.w3.org/2005/Atom"><entry><id>http://arxiv.org
 
 
 @pytest.mark.campaign
+@pytest.mark.usefixtures("tex")
 async def test_a_search_that_found_nothing_is_written_up_with_retrieved_citations(
     campaign, troupe, monkeypatch
 ):

@@ -8,7 +8,7 @@ from faraday.records.campaign_folder import require_record
 from faraday.tasks.paper import paper_text
 from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, Plan, claim, manuscript, put, submit
 
-pytestmark = pytest.mark.campaign
+pytestmark = [pytest.mark.campaign, pytest.mark.usefixtures("tex")]
 
 FAILS_ON_ONE_SEED = f"import os\nassert os.environ['FARADAY_SEED'] != '2'\n{GOOD}"
 
