@@ -5,11 +5,9 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, Field
-
 from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.errand import Errand, left_by
-from faraday.campaign.gates import Gating, pass_gates
+from faraday.campaign.gates import pass_gates
 from faraday.campaign.prompts import prompt
 from faraday.campaign.sitting import sit
 from faraday.campaign.task import INITIAL_PROGRAM, PARTS, ResearchTask
@@ -17,36 +15,23 @@ from faraday.config.prompts import read_prompt
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote
 from faraday.records.atomic import atomic_folder, write_atomically
-from faraday.records.campaign import INITIAL, Record, Seal, Stamp
+from faraday.records.campaign import (
+    INITIAL,
+    Appraisal,
+    Critique,
+    Design,
+    Gating,
+    Proposal,
+    Seal,
+    Stamp,
+)
 from faraday.records.campaign_folder import CampaignFolder, once, require_record, store
 from faraday.records.workspace import write_files
 
 _TRIES = 3  # in one command
 
 
-class Design(BaseModel):
-    question: str = Field(description="What the campaign is to find out.")
-    method: str = Field(description="The space of methods to search, and the simple one to start from.")
-    candidate_interface: str = Field(description="Each function's name, arguments and result, with shapes.")
-    budget: str = Field(description="The time and memory of one evaluation, and sizes that fit them.")
-    search_protocol: str = Field(description="Data, score, slices and the checks of correctness.")
-    final_protocol: str = Field(description="The same, on disjoint data, and what the seed changes.")
-
-
-class Critique(BaseModel):
-    findings: str
-    required_changes: list[str] = Field(description="Empty if the design may be built as it is.")
-
-
-class Proposal(Record):
-    design: Design
-
-
-class Appraisal(Record):
-    critique: Critique
-
-
-async def draft(lab: Lab, given: Path | None) -> None:
+async def draft(lab: Lab, given: ResearchTask | None) -> None:
     """`given` is a ready task. Without one, the campaign's brief is drafted."""
     campaign = lab.campaign
     if campaign.seal.exists():
@@ -59,10 +44,10 @@ async def draft(lab: Lab, given: Path | None) -> None:
         if given is None:
             raise FaradayError(f"{campaign.path} has no accepted task yet. Give the task's folder again.")
         lab.say("Checking the task")
-        task = ResearchTask.read(given)
+        task = given
         gating = store(folder / "gates.json", await lab.do(pass_gates, task, folder))
         if gating.faults:
-            raise FaradayError("\n".join([f"The task in {given} fails its gates.", *gating.faults]))
+            raise FaradayError("\n".join([f"The task in {task.path} fails its gates.", *gating.faults]))
     _accept(campaign, task, gating)
     lab.say(f"  {one_line(task.contract.title)}: the initial program scores {campaign.score(INITIAL):.6g}")
 

@@ -9,7 +9,7 @@ from faraday.campaign.advice import diff
 from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.errand import Errand, NotDelivered, delivered
 from faraday.campaign.evaluator import evaluate
-from faraday.campaign.facts import gather_facts, programs
+from faraday.campaign.facts import final_results, gather_facts, programs
 from faraday.campaign.prompts import prompt
 from faraday.campaign.sitting import obtain
 from faraday.campaign.standings import best_of, succession
@@ -54,7 +54,7 @@ async def gather_evidence(lab: Lab) -> None:
         for name, digest in hashes.items()
         for seed in choice.seeds
     )
-    found = store(campaign.facts, gather_facts(campaign))
+    found = store(campaign.facts, gather_facts(campaign, campaign.cycles(), final_results(campaign)))
     for name in hashes:
         mean, sd, valid = (found.facts.get(f"final.{name}.{key}") for key in ("mean", "sd", "valid_seeds"))
         assert valid

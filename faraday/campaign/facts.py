@@ -5,10 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev, variance
 
-from faraday.campaign.standings import standing
+from faraday.campaign.standings import Results, by_metric, standing
 from faraday.campaign.task import ResearchTask
 from faraday.evaluation.intervals import ALPHA, Noise
-from faraday.records.campaign import CHOSEN, INITIAL, Choice, Fact, Facts, Gates, Result, Round, Variants
+from faraday.records.campaign import (
+    CHOSEN,
+    INITIAL,
+    Choice,
+    Cycle,
+    Fact,
+    Facts,
+    Gates,
+    Result,
+    Round,
+    Variants,
+    demotions,
+)
 from faraday.records.campaign_folder import CampaignFolder, require_record
 
 
@@ -28,9 +40,10 @@ def final_results(campaign: CampaignFolder) -> dict[str, list[Result]]:
     }
 
 
-def gather_facts(campaign: CampaignFolder) -> Facts:
-    sheet, results = _Sheet(campaign), final_results(campaign)
-    _search(sheet, campaign)
+def gather_facts(campaign: CampaignFolder, cycles: Sequence[Cycle], results: Results) -> Facts:
+    """`results` are the final evaluator's."""
+    sheet = _Sheet(campaign)
+    _search(sheet, campaign, cycles)
     _final(sheet, campaign, results)
     audit = None
     if CHOSEN in results and not any(result.fault for result in results[INITIAL]):
@@ -50,14 +63,10 @@ class _Sheet:
         self.facts[key] = Fact(value=value, about=about, sources=list(map(self._campaign.relative, sources)))
 
 
-def _search(sheet: _Sheet, campaign: CampaignFolder) -> None:
-    cycles = campaign.cycles()
-    folders = [campaign.cycle(cycle.lease.cycle) for cycle in cycles]
-    outcomes = [folder.outcome for folder in folders]
-    monitors = [
-        f.monitor(n) for f, cycle in zip(folders, cycles, strict=True) for n in range(1, cycle.rounds + 1)
-    ]
-    decisions = [decision for path in monitors for decision in require_record(path, Round).decisions]
+def _search(sheet: _Sheet, campaign: CampaignFolder, cycles: Sequence[Cycle]) -> None:
+    outcomes = [campaign.cycle(cycle.lease.cycle).outcome for cycle in cycles]
+    monitors = [path for cycle in cycles for path in campaign.monitors(cycle)]
+    rounds = [require_record(path, Round) for path in monitors]
     standings, gates = [each for cycle in cycles for each in cycle.standings], Gates.of(cycles)
     for key, count, about in [
         ("cycles", len(cycles), "Cycles of the search"),
@@ -71,11 +80,9 @@ def _search(sheet: _Sheet, campaign: CampaignFolder) -> None:
         ("gates.disagreements", gates.disagreements, "Cycles in which the two gates disagreed"),
     ]:
         sheet.add(f"search.{key}", count, about, outcomes)
-    demoted = {decision.candidate for decision in decisions if decision.action == "demote"}
-    sheet.add("search.demoted", len(demoted), "Candidates that the supervisor demoted", monitors)
-    sheet.add(
-        "search.reopenings", sum(d.action == "reopen" for d in decisions), "Reopenings of runs", monitors
-    )
+    sheet.add("search.demoted", len(demotions(rounds)), "Candidates that the supervisor demoted", monitors)
+    reopenings = sum(decision.action == "reopen" for each in rounds for decision in each.decisions)
+    sheet.add("search.reopenings", reopenings, "Reopenings of runs", monitors)
 
     chosen = require_record(campaign.choice, Choice).candidate
     for name, who in {INITIAL: INITIAL, CHOSEN: chosen}.items():
@@ -93,7 +100,7 @@ def _search(sheet: _Sheet, campaign: CampaignFolder) -> None:
                     sheet.add(f"search.{name}.change.{effect.slice}", effect.difference, about, [outcome])
 
 
-def _final(sheet: _Sheet, campaign: CampaignFolder, results: dict[str, list[Result]]) -> None:
+def _final(sheet: _Sheet, campaign: CampaignFolder, results: Results) -> None:
     seeds = [result.seed for result in results[INITIAL]]
     files = {name: [campaign.final_result(name, seed) for seed in seeds] for name in results}
     sheet.add("final.seeds", len(seeds), "Seeds of each program on the final evaluator", [campaign.choice])
@@ -104,8 +111,7 @@ def _final(sheet: _Sheet, campaign: CampaignFolder, results: dict[str, list[Resu
         sheet.add(f"final.{name}.valid_seeds", valid, f"Seeds on which {name} was correct", files[name])
         if valid < len(runs):  # a mean of the seeds that happened to work would flatter it
             continue
-        each = [run.numbers for run in runs]
-        series[name] = {key: [n[key] for n in each] for key in each[0] if all(key in n for n in each)}
+        series[name] = by_metric(runs)
         scores = series[name]["combined_score"]
         sheet.add(f"final.{name}.mean", fmean(scores), f"Mean final score of {name}", files[name])
         sheet.add(f"final.{name}.sd", stdev(scores), f"Standard deviation of {name} over seeds", files[name])

@@ -2,31 +2,15 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, Field
-
 from faraday.campaign.bench import Bench
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.prompts import prompt
 from faraday.campaign.task import INITIAL_PROGRAM, ResearchTask
 from faraday.judge.quoting import one_line, quote, shorten
-from faraday.records.campaign import Evaluator, Record, Result
+from faraday.records.campaign import Alignment, Evaluator, Gating
 
 _EVALUATORS: tuple[Evaluator, ...] = ("search", "final")
 _FILE_CHARS, _DATA_CHARS, _MAX_FILES = 30_000, 600, 40
-
-
-class Alignment(BaseModel):
-    findings: str
-    faithful_to_brief: bool
-    evaluators_independent: bool
-    data_disjoint: bool
-    required_changes: list[str] = Field(description="One for each answer that is false.")
-
-
-class Gating(Record):
-    faults: list[str]
-    initial: Result | None = None  # on the search evaluator. Its final score is sealed, and is not kept
-    alignment: Alignment | None = None
 
 
 async def pass_gates(bench: Bench, task: ResearchTask, record: Path, brief: str | None = None) -> Gating:

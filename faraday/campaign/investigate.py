@@ -14,9 +14,9 @@ _MOST_BARREN = 4  # cycles in a row, after which more would only waste the budge
 
 async def investigate(lab: Lab) -> None:
     campaign, wanted = lab.campaign, lab.settings.campaign
-    finished = {cycle.lease.cycle: cycle for cycle in campaign.cycles()}
     if campaign.choice.exists():
         return
+    finished = {cycle.lease.cycle: cycle for cycle in campaign.cycles()}
     leases, barren = campaign.leases(), 0
 
     def lease_for(worker: int) -> Lease | None:

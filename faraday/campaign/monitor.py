@@ -14,7 +14,7 @@ from faraday.campaign.standings import describe, is_demoted_by_audit
 from faraday.campaign.submissions import Submissions
 from faraday.gateway.client import BadAnswer, what_is_wrong
 from faraday.judge.quoting import one_line, quote
-from faraday.records.campaign import Claim, Decision, Lease, Round
+from faraday.records.campaign import Claim, Decision, Lease, Round, demotions
 from faraday.records.campaign_folder import once
 from faraday.records.episode import Ending
 
@@ -77,7 +77,7 @@ async def _round(
         for each in standings
         if each.candidate not in submissions.demoted and is_demoted_by_audit(each, results)
     }
-    on_record = {d.candidate for each in earlier for d in each.decisions if d.action == "demote"}
+    on_record = demotions(earlier)
     decisions += [
         Decision(action="demote", on_word_of="audit", candidate=name, evidence=evidence)
         for name, evidence in failed_audit.items()

@@ -40,7 +40,7 @@ class Request:
     subject: Subject
     stamp: Stamp
     brief: str | None = None
-    task: Path | None = None
+    task: ResearchTask | None = None
     bibliography: str | None = None  # to store
 
     @property
@@ -58,7 +58,8 @@ def read_request(source: str, out: Path | None, words: Sequence[str], suffix: st
             raise FaradayError(f"A campaign goes on in its own folder. For a new one, give {path / 'task'}.")
         out = path
     elif path.is_dir():
-        task, stamp = path, Stamp(origin="task", origin_hash=ResearchTask.read(path).digest())
+        task = ResearchTask.read(path)
+        stamp = Stamp(origin="task", origin_hash=task.digest())
     else:
         brief = read_prompt(path)
         stamp = Stamp(origin="brief", origin_hash=sha256(brief.encode()))
@@ -113,10 +114,10 @@ def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
 
 
 def _bibliography(
-    campaign: CampaignFolder, settings: Settings, task: Path | None, *, is_given: bool
+    campaign: CampaignFolder, settings: Settings, task: ResearchTask | None, *, is_given: bool
 ) -> str | None:
     """None leaves the campaign's copy as it is, which it must stay once a draft may have cited it."""
-    own = task / REFERENCES if task and (task / REFERENCES).exists() else None
+    own = task.path / REFERENCES if task and REFERENCES in task.hashes else None
     source, copy = settings.campaign.bibliography or own, campaign.bibliography
     is_fixed = campaign.paper_draft(1).exists()
     if source is None or (not is_given and copy.exists() and (is_fixed or not source.exists())):
@@ -130,9 +131,9 @@ def _bibliography(
     return text
 
 
-def _hiding(task: Path | None) -> list[str]:
+def _hiding(task: ResearchTask | None) -> list[str]:
     """No sandbox sees `tasks.path`, even if it lies under /usr."""
-    return [_word("tasks.path", str(task))] if task else []
+    return [_word("tasks.path", str(task.path))] if task else []
 
 
 def _settings(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Literal
 
 from faraday.campaign.bench import Lab
@@ -12,11 +12,10 @@ from faraday.campaign.investigate import investigate, single_run
 from faraday.campaign.paper.typeset import require_tex
 from faraday.campaign.request import Request
 from faraday.campaign.write import write
-from faraday.cluster.connection import connect
 from faraday.coder.choose import choose_coder
 from faraday.config.endpoints import Role
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.arena import find_model, start_workers
+from faraday.orchestrator.evaluating.arena import find_model, open_workers
 from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import users_files
@@ -74,16 +73,9 @@ def open_lab(
         choose_coder(settings).prepare()
         model = find_model(settings, subject, progress) if subject.model else None
     shared = [RunFolder(request.campaign.path).config, *users_files(settings)]
-    shared += filter(None, [model, subject.agent.checkpoint, request.task])
-    with connect(settings, shared) as cluster, asyncio.Runner() as runner:
-        services = AsyncExitStack()
-        try:
-            workers, sampler = runner.run(
-                start_workers(settings, subject, model, cluster, services, progress)
-            )
-            yield Lab(settings, workers.perform, progress.say, sampler), runner
-        finally:
-            runner.run(services.aclose())
+    shared += filter(None, [model, subject.agent.checkpoint, request.task.path if request.task else None])
+    with open_workers(settings, subject, model, shared, progress) as (runner, workers, sampler):
+        yield Lab(settings, workers.perform, progress.say, sampler), runner
 
 
 def _needs_agents(request: Request, stages: Collection[Stage]) -> bool:

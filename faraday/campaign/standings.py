@@ -115,6 +115,11 @@ def _audit(results: Results, name: str, baseline: str, margin: float, lead: floa
     return examine(candidate, base, margin, lead)
 
 
-def _numbers(runs: Sequence[Result]) -> dict[str, float]:
+def by_metric(runs: Sequence[Result]) -> dict[str, list[float]]:
+    """Each number that all the runs report, with its value in each."""
     each = [run.numbers for run in runs]
-    return {key: fmean(numbers[key] for numbers in each) for key in each[0] if all(key in n for n in each)}
+    return {key: [numbers[key] for numbers in each] for key in each[0] if all(key in n for n in each)}
+
+
+def _numbers(runs: Sequence[Result]) -> dict[str, float]:
+    return {key: fmean(values) for key, values in by_metric(runs).items()}

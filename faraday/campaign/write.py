@@ -62,7 +62,8 @@ async def _write(lab: Lab) -> Manuscript:
 
 async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[str]) -> Inspection:
     async def check(content: bytes) -> str:
-        return "\n".join((await _check(bench, dossier, content))[1]) or "It passes the checks, and compiles."
+        markup = await _check(bench, dossier, content)
+        return "\n".join(markup.faults) or "It passes the checks, and compiles."
 
     here, before = bench.campaign.paper_draft(number), bench.campaign.paper_draft(max(1, number - 1))
     errand = Errand(
@@ -77,9 +78,8 @@ async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[s
         content = delivered(left_by(here), _TEXT)
     except ValueError as error:
         return Inspection(faults=[str(error)])
-    markup, faults = await _check(bench, dossier, content)
-    if faults:
-        return Inspection(faults=faults)
+    if (markup := await _check(bench, dossier, content)).faults:
+        return Inspection(faults=markup.faults)
     cited = dict.fromkeys(f"{c.key} = {c.fact.value:.10g}  ({c.fact.about})" for c in markup.claims)
     evidence = {"The sources that it cites": "\n".join(cited), **dossier.notes}
     evidence |= {name: text.content for name, text in dossier.sources.texts.items()}
@@ -89,16 +89,16 @@ async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[s
     return Inspection(faults=[], objections=(await bench.ask(here, prompt("audit"), parts, Audit)).objections)
 
 
-async def _check(bench: Bench, dossier: Dossier, content: bytes) -> tuple[Markup, list[str]]:
+async def _check(bench: Bench, dossier: Dossier, content: bytes) -> Markup:
     if len(content) > PROGRAM_BYTES:
-        return Markup(), [f"{_TEXT} may have {PROGRAM_BYTES:,} bytes at most."]
+        return Markup(faults=[f"{_TEXT} may have {PROGRAM_BYTES:,} bytes at most."])
     try:
         markup = read_markup(content.decode(), dossier.sources)
         if not markup.faults:
             await typeset(bench, _files(dossier, markup))
     except (UnicodeDecodeError, TexError) as error:
-        return Markup(), [str(error)]
-    return markup, markup.faults
+        return Markup(faults=[str(error)])
+    return markup
 
 
 async def _publish(bench: Bench, dossier: Dossier, number: int, objections: list[str]) -> Manuscript:

@@ -82,8 +82,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 def _supervision(campaign: CampaignFolder) -> str:
     (cycle,), lines = campaign.cycles(), []
-    for number in range(1, cycle.rounds + 1):
-        for each in require_record(campaign.cycle(1).monitor(number), Round).decisions:
+    for number, path in enumerate(campaign.monitors(cycle), 1):
+        for each in require_record(path, Round).decisions:
             gist = one_line(each.evidence.partition("\n  ")[0], 300)  # without the table of slices
             lines.append(f"  round {number}, {each.action} ({each.on_word_of}): {gist}")
     return "\n".join(

@@ -8,15 +8,20 @@ from faraday.errors import FaradayError
 _MAX_BYTES = 200_000
 
 
-def read_prompt(path: Path) -> str:
+def read_text(path: Path, kind: str, max_bytes: int) -> str:
+    """`kind` is what a message calls the file."""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise FaradayError(f"The prompt {path} is over the limit of {_MAX_BYTES:,} bytes.")
-        text = path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size > max_bytes:
+            raise FaradayError(f"The {kind} {path} is over the limit of {max_bytes:,} bytes.")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise FaradayError(f"The prompt {path} can't be read: {error.strerror}.") from None
+        raise FaradayError(f"The {kind} {path} can't be read: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise FaradayError(f"The prompt {path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise FaradayError(f"The {kind} {path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_prompt(path: Path) -> str:
+    text = read_text(path, "prompt", _MAX_BYTES)
     if not text.strip():
         raise FaradayError(f"The prompt {path} is empty.")
     return text

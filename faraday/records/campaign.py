@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from faraday.records.episode import Ending
 
@@ -65,6 +65,45 @@ class Sitting(Record):
     agent: str
     ending: Ending
     omitted: list[str] = []  # from the stored workspace, for their size
+
+
+# Drafting
+
+
+class Design(BaseModel):
+    question: str = Field(description="What the campaign is to find out.")
+    method: str = Field(description="The space of methods to search, and the simple one to start from.")
+    candidate_interface: str = Field(description="Each function's name, arguments and result, with shapes.")
+    budget: str = Field(description="The time and memory of one evaluation, and sizes that fit them.")
+    search_protocol: str = Field(description="Data, score, slices and the checks of correctness.")
+    final_protocol: str = Field(description="The same, on disjoint data, and what the seed changes.")
+
+
+class Critique(BaseModel):
+    findings: str
+    required_changes: list[str] = Field(description="Empty if the design may be built as it is.")
+
+
+class Proposal(Record):
+    design: Design
+
+
+class Appraisal(Record):
+    critique: Critique
+
+
+class Alignment(BaseModel):
+    findings: str
+    faithful_to_brief: bool
+    evaluators_independent: bool
+    data_disjoint: bool
+    required_changes: list[str] = Field(description="One for each answer that is false.")
+
+
+class Gating(Record):
+    faults: list[str]
+    initial: Result | None = None  # on the search evaluator. Its final score is sealed, and is not kept
+    alignment: Alignment | None = None
 
 
 # Investigating
@@ -145,6 +184,10 @@ class Round(Record):
     standings: list[Standing]
     decisions: list[Decision]  # the last reopens the run, or ends it
     message: str | None = None  # to the agent, if it was reopened
+
+
+def demotions(rounds: Iterable[Round]) -> frozenset[str | None]:
+    return frozenset(d.candidate for each in rounds for d in each.decisions if d.action == "demote")
 
 
 class Check(Part):

@@ -105,6 +105,10 @@ class CampaignFolder:
         """Those that are finished."""
         return [require_record(path, Cycle) for path in sorted(self.path.glob("cycles/*/cycle.json"))]
 
+    def monitors(self, cycle: Cycle) -> list[Path]:
+        """The monitor's record of each of its rounds."""
+        return [self.cycle(cycle.lease.cycle).monitor(number) for number in range(1, cycle.rounds + 1)]
+
     def candidate(self, name: str) -> Path:
         """The folder of `initial`, or of a candidate such as c3-2: the second of cycle 3."""
         if name == INITIAL:

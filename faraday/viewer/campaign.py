@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from faraday.errors import FaradayError
-from faraday.records.campaign import Cycle, Lease, Round, Standing
+from faraday.records.campaign import Cycle, Lease, Round, Standing, demotions
 from faraday.records.campaign_folder import CampaignFolder, R, read_record
 from faraday.records.ledger import Ledger, Spending
 from faraday.viewer.sources import Folder
@@ -26,10 +26,6 @@ class Finished:
     @property
     def candidates(self) -> list[tuple[Standing, Fate]]:
         return [(each, fate_of(each, self.demoted)) for each in self.cycle.standings]
-
-
-def demotions(rounds: list[Round]) -> frozenset[str | None]:
-    return frozenset(d.candidate for each in rounds for d in each.decisions if d.action == "demote")
 
 
 def fate_of(standing: Standing, demoted: frozenset[str | None]) -> Fate:

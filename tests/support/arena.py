@@ -8,7 +8,7 @@ from faraday.orchestrator.evaluating import arena
 
 def keep_in_this_process(monkeypatch):
     monkeypatch.setattr(arena, "connect", lambda *_: nullcontext())
-    monkeypatch.setattr(arena, "start_workers", start)
+    monkeypatch.setattr(arena, "_start", start)
     monkeypatch.setattr("faraday.cli.evaluate.publish", without_a_report)
 
 

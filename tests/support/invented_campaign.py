@@ -1,11 +1,9 @@
 """A campaign's folder, made from its records a step at a time. No agent or evaluator runs."""
 
-from faraday.campaign.draft import Appraisal, Critique
-from faraday.campaign.gates import Gating
 from faraday.config.resolve import resolve, to_yaml
 from faraday.records import campaign as records
 from faraday.records.atomic import write_atomically
-from faraday.records.campaign import CHOSEN, INITIAL
+from faraday.records.campaign import CHOSEN, INITIAL, Appraisal, Critique, Gating
 from faraday.records.campaign_folder import CampaignFolder, store
 from faraday.records.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
 from faraday.records.ledger import Ledger, Spending

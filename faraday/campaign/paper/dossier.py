@@ -10,7 +10,7 @@ from faraday.campaign.paper.sources import Sources, Text
 from faraday.campaign.standings import describe
 from faraday.campaign.task import STATEMENT, ResearchTask
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import Choice, Literature, Result, Standing, Variants
+from faraday.records.campaign import INITIAL, Choice, Literature, Result, Standing, Variants
 from faraday.records.campaign_folder import CampaignFolder, read_record, require_record
 
 
@@ -22,8 +22,8 @@ class Dossier:
 
     @classmethod
     def of(cls, campaign: CampaignFolder) -> Self:
-        task, found, results = ResearchTask.sealed(campaign), gather_facts(campaign), final_results(campaign)
-        cycles, drawings = campaign.cycles(), draw_figures(campaign)
+        task, cycles, results = ResearchTask.sealed(campaign), campaign.cycles(), final_results(campaign)
+        found, drawings = gather_facts(campaign, cycles, results), draw_figures(campaign, cycles, results)
         files = {
             name: campaign.task / name for name in (STATEMENT, "search/evaluate.py", "final/evaluate.py")
         }
@@ -32,7 +32,7 @@ class Dossier:
             name: Text(campaign.relative(path), path.read_text(encoding="utf-8-sig", errors="replace"))
             for name, path in files.items()
         }
-        runs = [campaign.result("initial"), *(run for own in results.values() for run in own)]
+        runs = [campaign.result(INITIAL), *(run for own in results.values() for run in own)]
         names = {*results, *(each.candidate for cycle in cycles for each in cycle.standings)}
         names |= {name for run in runs for name in (*run.slices, *run.metrics)}
         bibliography = (
@@ -66,7 +66,7 @@ def _evidence(
 ) -> str:
     choice = require_record(campaign.choice, Choice)
     lines = [f"# {one_line(task.contract.title)}", ""]
-    if choice.candidate == "initial":
+    if choice.candidate == INITIAL:
         lines.append("The search found nothing better than the initial program, so there is no chosen.py.")
     else:
         lines.append(f"chosen.py is the candidate {choice.candidate}. It was frozen before any final run.")

@@ -1,19 +1,18 @@
 """The manuscript's figures. We draw them from the stored results, so none can show anything else."""
 
 import io
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from faraday.campaign.facts import final_results
-from faraday.evaluation.report.drawing import COLOURS, STYLE, WIDTH
-from faraday.records.campaign import CHOSEN, INITIAL
+from faraday.campaign.standings import Results
+from faraday.evaluation.report.drawing import COLOURS, WIDTH, styled
+from faraday.records.campaign import CHOSEN, INITIAL, Cycle
 from faraday.records.campaign_folder import CampaignFolder
 
 _MOST_SLICES = 24
@@ -29,18 +28,18 @@ class Drawing(NamedTuple):
 _Drawn = tuple[str, list[str]] | None  # what it shows and from which files, or nothing to show
 
 
-def draw_figures(campaign: CampaignFolder) -> dict[str, Drawing]:
-    builders: dict[str, Callable[[Axes, CampaignFolder], _Drawn]] = {
-        "search": _search,
-        "final": _final,
-        "slices": _slices,
+def draw_figures(campaign: CampaignFolder, cycles: Sequence[Cycle], results: Results) -> dict[str, Drawing]:
+    """`results` are the final evaluator's."""
+    builders: dict[str, Callable[[Axes], _Drawn]] = {
+        "search": partial(_search, campaign, cycles),
+        "final": partial(_final, campaign, results),
+        "slices": partial(_slices, campaign, results),
     }
     drawings = {}
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with styled():
         for name, build in builders.items():
             figure = Figure(figsize=(WIDTH, 2.6), layout="constrained")
-            if drawn := build(figure.add_subplot(), campaign):
+            if drawn := build(figure.add_subplot()):
                 figure.savefig(
                     pdf := io.BytesIO(), format="pdf", metadata={"CreationDate": None}, transparent=True
                 )
@@ -49,8 +48,8 @@ def draw_figures(campaign: CampaignFolder) -> dict[str, Drawing]:
     return drawings
 
 
-def _search(axes: Axes, campaign: CampaignFolder) -> _Drawn:
-    cycles, start = campaign.cycles(), campaign.score(INITIAL)
+def _search(campaign: CampaignFolder, cycles: Sequence[Cycle], axes: Axes) -> _Drawn:
+    start = campaign.score(INITIAL)
     for worker in sorted({cycle.lease.worker for cycle in cycles}):
         own, colour = [c for c in cycles if c.lease.worker == worker], COLOURS[worker % len(COLOURS)]
         numbers, best = [0, *(c.lease.cycle for c in own)], [start, *(c.best_score for c in own)]
@@ -73,8 +72,8 @@ def _search(axes: Axes, campaign: CampaignFolder) -> _Drawn:
     return about, [campaign.relative(campaign.cycle(cycle.lease.cycle).outcome) for cycle in cycles]
 
 
-def _final(axes: Axes, campaign: CampaignFolder) -> _Drawn:
-    results, labels = final_results(campaign), []
+def _final(campaign: CampaignFolder, results: Results, axes: Axes) -> _Drawn:
+    labels = []
     for row, (name, runs) in enumerate(results.items()):
         scores = [run.score for run in runs if run.score is not None]
         colour = COLOURS[name == CHOSEN]
@@ -84,11 +83,10 @@ def _final(axes: Axes, campaign: CampaignFolder) -> _Drawn:
         labels.append(name if len(scores) == len(runs) else f"{name} (not always correct)")
     _rows(axes, labels, "Final score")
     about = "Each program's score on the final evaluator: a circle for each seed, and a bar at the mean."
-    return about, _files(campaign, *results)
+    return about, _files(campaign, results, *results)
 
 
-def _slices(axes: Axes, campaign: CampaignFolder) -> _Drawn:
-    results = final_results(campaign)
+def _slices(campaign: CampaignFolder, results: Results, axes: Axes) -> _Drawn:
     pairs = list(zip(results.get(CHOSEN, ()), results[INITIAL], strict=False))
     gaps = {
         name: [fmean(ours.slices[name]) - fmean(theirs.slices[name]) for ours, theirs in pairs]
@@ -105,7 +103,7 @@ def _slices(axes: Axes, campaign: CampaignFolder) -> _Drawn:
     _rows(axes, worst, "Chosen minus initial, on the final evaluator")
     about = "Chosen minus initial in each slice: a circle for each seed, and a bar at the mean."
     about += " Only the slices with the smallest gains are shown." * (len(worst) < len(gaps))
-    return about, _files(campaign, CHOSEN, INITIAL)
+    return about, _files(campaign, results, CHOSEN, INITIAL)
 
 
 def _rows(axes: Axes, labels: list[str], measure: str) -> None:
@@ -116,8 +114,7 @@ def _rows(axes: Axes, labels: list[str], measure: str) -> None:
     axes.figure.set_figheight(0.8 + 0.26 * len(labels))
 
 
-def _files(campaign: CampaignFolder, *names: str) -> list[str]:
-    results = final_results(campaign)
+def _files(campaign: CampaignFolder, results: Results, *names: str) -> list[str]:
     return [
         campaign.relative(campaign.final_result(name, run.seed)) for name in names for run in results[name]
     ]

@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
+from faraday.config.prompts import read_text
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
 from faraday.records.campaign import Fact
@@ -91,16 +92,7 @@ def citation_keys(bibliography: str) -> list[str]:
 
 
 def read_bibliography(path: Path) -> str:
-    try:
-        if path.stat().st_size > _BIBLIOGRAPHY_BYTES:
-            raise FaradayError(
-                f"The bibliography {path} is over the limit of {_BIBLIOGRAPHY_BYTES >> 20} MB."
-            )
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise FaradayError(f"The bibliography {path} can't be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise FaradayError(f"The bibliography {path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path, "bibliography", _BIBLIOGRAPHY_BYTES)
     if not (keys := [key.lower() for key in citation_keys(text)]):
         raise FaradayError(f"{path} has no BibTeX entry, such as @article{{KEY, …}}. Export it as BibTeX.")
     if len(set(keys)) < len(keys):

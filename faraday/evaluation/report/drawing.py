@@ -3,7 +3,8 @@
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -16,7 +17,7 @@ WIDTH = 6.5  # inches: a paper's text
 COLOURS = ("#4d4d4d", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#882255")
 _MARKERS = "osD^vPX<"
 _DASHES = ((), (4, 1.5), (6, 1.5, 1, 1.5), (1, 1.5), (9, 1.5), (2, 1), (4, 1, 1, 1, 1, 1), (1, 3))
-STYLE = {
+_STYLE = {
     "text.parse_math": False,  # names may hold $
     "font.size": 9,
     "legend.fontsize": 8,
@@ -42,11 +43,17 @@ class Plot(NamedTuple):
     svg: bytes
 
 
+@contextmanager
+def styled() -> Iterator[None]:
+    with _ONE_AT_A_TIME, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
+        yield
+
+
 def draw(build: Builder, contents: Contents) -> Plot | None:
     if not contents.scored:
         return None
-    with _ONE_AT_A_TIME, matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
+    with styled():
         figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
         if not (caption := build(figure, contents)):
             return None

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -97,15 +97,27 @@ def open_arena(
     asyncio.run(_prepare(settings, subject, tasks, progress))
     shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings)]
     shared += filter(None, [model, subject.agent.checkpoint])
+    starting = progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
+    with open_workers(settings, subject, model, shared, progress, starting) as (runner, workers, sampler):
+        yield Arena(settings, subject, runner, Dispatcher(settings, workers, subject.seat), sampler, progress)
+
+
+@contextmanager
+def open_workers(
+    settings: Settings,
+    subject: Subject,
+    model: Path | None,
+    shared: Sequence[Path],
+    progress: Progress,
+    starting: AbstractContextManager[object] | None = None,
+) -> Iterator[tuple[asyncio.Runner, "RemoteWorkers", Sampler | None]]:
+    """The workers on Ray, the sampler if there is a `model`, and the loop on which to call them."""
     with connect(settings, shared) as cluster, asyncio.Runner() as runner:
         services = AsyncExitStack()
         try:
-            with progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers"):
-                workers, sampler = runner.run(
-                    start_workers(settings, subject, model, cluster, services, progress)
-                )
-            dispatcher = Dispatcher(settings, workers, subject.seat)
-            yield Arena(settings, subject, runner, dispatcher, sampler, progress)
+            with starting or nullcontext():
+                workers, sampler = runner.run(_start(settings, subject, model, cluster, services, progress))
+            yield runner, workers, sampler
         finally:
             runner.run(services.aclose())
 
@@ -132,7 +144,7 @@ async def _prepare(settings: Settings, subject: Subject, tasks: Sequence[Task], 
         await prepare(node, tasks, subject.roles, progress)
 
 
-async def start_workers(
+async def _start(
     settings: Settings,
     subject: Subject,
     model: Path | None,

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from faraday.campaign.draft import Appraisal
-from faraday.campaign.gates import Gating
 from faraday.errors import FaradayError
-from faraday.records.campaign import INITIAL, Gates, Lease, Result, Seal, Stamp
+from faraday.records.campaign import INITIAL, Appraisal, Gates, Gating, Lease, Result, Seal, Stamp
 from faraday.records.ledger import Spending
 from faraday.viewer.campaign import Campaign, Finished
 from faraday.viewer.score_chart import score_chart

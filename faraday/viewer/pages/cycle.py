@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from faraday.records.campaign import Cycle, Lease, Result, Round, Standing
-from faraday.viewer.campaign import Campaign, Fate, demotions, fate_of, version_of
+from faraday.records.campaign import Cycle, Lease, Result, Round, Standing, demotions
+from faraday.viewer.campaign import Campaign, Fate, fate_of, version_of
 from faraday.viewer.site import Missing
 
 
