@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench
+from faraday.campaign.prompts import sections
 from faraday.campaign.standings import describe
 from faraday.judge.quoting import quote, shorten
 from faraday.records.campaign import Claim, Lease, Round, Standing
@@ -49,8 +50,7 @@ def summarise(
     campaign, room = bench.campaign, _DIFFS_CHARS // max(1, len(standings))
     parent = campaign.program(lease.parent).read_bytes()
     parts = [
-        f"## The task\n\n{shorten(quote(bench.task.statement), _TEXT_CHARS)}",
-        f"## What the agent set out to do\n\n{shorten(quote(aim), _TEXT_CHARS)}",
+        *sections({"The task": bench.task.statement, "What the agent set out to do": aim}, _TEXT_CHARS),
         f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
         f"Evaluations left unused: {evaluations}.",
     ]

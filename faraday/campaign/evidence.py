@@ -10,7 +10,7 @@ from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.errand import Errand, NotDelivered, delivered
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.facts import final_results, gather_facts, programs
-from faraday.campaign.prompts import prompt
+from faraday.campaign.prompts import prompt, sections
 from faraday.campaign.sitting import obtain
 from faraday.campaign.standings import best_of, succession
 from faraday.campaign.submissions import scored_program
@@ -100,7 +100,7 @@ async def _find_variants(bench: Bench, choice: Choice) -> Variants:
         if sorted(ruling.name for ruling in answer.rulings) != sorted(proposals):
             raise ValueError(f"Rule once on each of {', '.join(proposals)}.")
 
-    parts = [f"## {name}\n\n{shorten(quote(text.decode()), _SOURCE_CHARS)}" for name, text in shown.items()]
+    parts = sections({name: text.decode() for name, text in shown.items()}, _SOURCE_CHARS)
     for name, (proposed, source) in proposals.items():
         body = diff(chosen, source) if proposed.kind == "ablation" else source.decode()
         heading = f"## {name} ({proposed.kind})\n\n{quote(proposed.change)}"

@@ -1,6 +1,5 @@
 """From the words of `faraday campaign` to a folder, its settings, and what it starts from."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from faraday.campaign.paper.sources import read_bibliography
 from faraday.campaign.task import CONTRACT, REFERENCES, ResearchTask, sha256
 from faraday.config.keys import flatten
 from faraday.config.prompts import read_prompt
-from faraday.config.resolve import read_settings, resolve, to_yaml
+from faraday.config.resolve import as_word, read_settings, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.agents import Origin, find_subject
@@ -133,7 +132,7 @@ def _bibliography(
 
 def _hiding(task: ResearchTask | None) -> list[str]:
     """No sandbox sees `tasks.path`, even if it lies under /usr."""
-    return [_word("tasks.path", str(task.path))] if task else []
+    return [as_word("tasks.path", str(task.path))] if task else []
 
 
 def _settings(
@@ -142,7 +141,7 @@ def _settings(
     if "recipe" in given:
         raise FaradayError("A campaign trains nothing, so it takes no recipe. Give a file as profile=FILE.")
     if stored:
-        start = [_word("recipe", str(RunFolder(campaign.path).config))]
+        start = [as_word("recipe", str(RunFolder(campaign.path).config))]
     else:
         start = ["recipe=stage_iv", "profile=workstation", "tasks.path=builtin:practice"]
         words = [re.sub(r"^\+*profile=\[?(.*?)\]?$", r"profile=[workstation,\1]", word) for word in words]
@@ -152,10 +151,10 @@ def _settings(
         if origin.checkpoint is None:
             raise FaradayError(f"{checkpoint} has no checkpoint yet.")
         # A run that is still training will have another last checkpoint tomorrow.
-        words = [*words, _word("campaign.checkpoint", str(origin.checkpoint))]
+        words = [*words, as_word("campaign.checkpoint", str(origin.checkpoint))]
         if origin.run and not (stored and stored.campaign.checkpoint == origin.checkpoint):
             trained = flatten(read_settings(origin.run.config).model_dump(mode="json"))
-            start += [_word(k, v) for k, v in trained.items() if k.startswith(_OF_THE_CHECKPOINT)]
+            start += [as_word(k, v) for k, v in trained.items() if k.startswith(_OF_THE_CHECKPOINT)]
             start.append("sampler.urls=[]")  # the run's servers must keep its adapter
     workers = settings.campaign.workers
     settings = resolve([*start, *words, f"rollout.slots={workers}"]).in_folder(campaign.path)
@@ -166,10 +165,6 @@ def _settings(
     kind = "checkpoint" if checkpoint else settings.coder.name
     subject, settings = find_subject(kind, origin, settings, is_model_given="model.name" in given)
     return settings, subject
-
-
-def _word(key: str, value: object) -> str:
-    return f"{key}={json.dumps(value, ensure_ascii=False)}"
 
 
 def _refuse_changes(campaign: CampaignFolder, then: Settings, now: Settings) -> None:

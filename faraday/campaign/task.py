@@ -21,6 +21,7 @@ from faraday.evaluation.audit import MARGIN
 from faraday.gateway.client import what_is_wrong
 from faraday.records.campaign import Seal
 from faraday.records.campaign_folder import CampaignFolder, require_record
+from faraday.records.digest import file_digest
 
 CONTRACT, STATEMENT, INITIAL_PROGRAM, REFERENCES = "task.yaml", "task.md", "initial.py", "references.bib"
 PROGRAM_BYTES = 200_000
@@ -59,7 +60,7 @@ class ResearchTask:
         """As its files are now. It must keep to its contract."""
         if missing := [name for name in _REQUIRED if not (path / name).is_file()]:
             raise FaradayError(f"{path} is not a whole task: it lacks {', '.join(missing)}.")
-        task = cls(path, {file.relative_to(path).as_posix(): _hash(file) for file in _files(path)})
+        task = cls(path, {file.relative_to(path).as_posix(): file_digest(file) for file in _files(path)})
         read_prompt(path / STATEMENT)
         if fault := program_fault(task.file(INITIAL_PROGRAM), task.contract):
             raise FaradayError(f"{path / INITIAL_PROGRAM} {fault}.")
@@ -102,7 +103,7 @@ class ResearchTask:
             self._check(name, target)
 
     def _check(self, name: str, file: Path) -> None:
-        if not file.is_file() or _hash(file) != self.hashes[name]:
+        if not file.is_file() or file_digest(file) != self.hashes[name]:
             raise FaradayError(
                 f"{self.path / name} has changed since the task was accepted, so scores could no longer be "
                 "compared. Restore it, or start another campaign from the changed task."
@@ -140,17 +141,9 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _files(task: Path) -> Iterator[Path]:
-    waiting, count, size = (
-        [task / name for name in (*PARTS, REFERENCES) if os.path.lexists(task / name)],
-        0,
-        0,
-    )
+    waiting = [task / name for name in (*PARTS, REFERENCES) if os.path.lexists(task / name)]
+    count = size = 0
     while waiting:
         path = waiting.pop()
         if path.name.startswith(".") or path.name == "__pycache__":

@@ -7,16 +7,16 @@ from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.errand import TOOL, Errand, delivered, left_by
-from faraday.campaign.paper.dossier import Dossier
+from faraday.campaign.paper.dossier import Dossier, fact_line
 from faraday.campaign.paper.literature import retrieve
 from faraday.campaign.paper.markup import Markup, read_markup
 from faraday.campaign.paper.reviews import review
 from faraday.campaign.paper.typeset import TexError, tex_files, typeset
-from faraday.campaign.prompts import prompt
+from faraday.campaign.prompts import prompt, sections
 from faraday.campaign.sitting import sit
 from faraday.campaign.task import PROGRAM_BYTES, sha256
 from faraday.errors import FaradayError
-from faraday.judge.quoting import one_line, quote, shorten
+from faraday.judge.quoting import one_line, quote
 from faraday.records.atomic import write_atomically
 from faraday.records.campaign import Figure, Inspection, Literature, Manuscript
 from faraday.records.campaign_folder import once
@@ -80,11 +80,11 @@ async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[s
         return Inspection(faults=[str(error)])
     if (markup := await _check(bench, dossier, content)).faults:
         return Inspection(faults=markup.faults)
-    cited = dict.fromkeys(f"{c.key} = {c.fact.value:.10g}  ({c.fact.about})" for c in markup.claims)
+    cited = dict.fromkeys(fact_line(claim.key, claim.fact) for claim in markup.claims)
     evidence = {"The sources that it cites": "\n".join(cited), **dossier.notes}
     evidence |= {name: text.content for name, text in dossier.sources.texts.items()}
     evidence["references.bib"] = dossier.sources.bibliography * markup.has_citations
-    parts = [f"## {name}\n\n{shorten(quote(text), _PART_CHARS)}" for name, text in evidence.items() if text]
+    parts = sections({name: text for name, text in evidence.items() if text}, _PART_CHARS)
     parts.append(f"## The manuscript\n\n{quote(markup.text, numbered=True)}")
     return Inspection(faults=[], objections=(await bench.ask(here, prompt("audit"), parts, Audit)).objections)
 

@@ -8,7 +8,7 @@ from faraday.cli.settings import settings_parser
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import Round
+from faraday.records.campaign import INITIAL, Round
 from faraday.records.campaign_folder import CampaignFolder, require_record
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.run_folder import RunFolder
@@ -90,7 +90,7 @@ def _supervision(campaign: CampaignFolder) -> str:
         [
             *lines,
             f"\n{'Certified' if cycle.certified else 'Finished but uncertified'}. The best score is "
-            f"{cycle.best_score:.6g}, from {campaign.score('initial'):.6g}.",
+            f"{cycle.best_score:.6g}, from {campaign.score(INITIAL):.6g}.",
             f"Program: {campaign.program(cycle.best)}",
         ]
     )

@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import get_args
 
 from faraday.cli import judge_study
-from faraday.config.resolve import resolve
+from faraday.config.resolve import as_word, resolve
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.judge_identity import judge_name
@@ -80,9 +80,7 @@ def _rubrics(args: argparse.Namespace) -> None:
                 print(f"{task.id}: {path}")
 
     with scratch_folder() as books:
-        settings = resolve(
-            [*_DEFAULTS, *args.settings, f"tasks.path={json.dumps(args.tasks, ensure_ascii=False)}"]
-        ).in_folder(books)
+        settings = resolve([*_DEFAULTS, *args.settings, as_word("tasks.path", args.tasks)]).in_folder(books)
         try:
             asyncio.run(write(settings))
         finally:
@@ -93,9 +91,7 @@ def _score(args: argparse.Namespace) -> None:
     run = RunFolder(args.run.expanduser().absolute())
     if not run.config.is_file():
         raise FaradayError(f"{args.run} is not a run: it has no config.yaml.")
-    settings = resolve(
-        [f"recipe={json.dumps(str(run.config), ensure_ascii=False)}", "run.max_usd=null", *args.settings]
-    )
+    settings = resolve([as_word("recipe", str(run.config)), "run.max_usd=null", *args.settings])
     name = args.name or judge_name(settings)
     if not re.fullmatch(r"\w[\w.-]{0,79}", name):
         raise FaradayError(

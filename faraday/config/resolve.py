@@ -69,6 +69,11 @@ def resolve(words: Sequence[str]) -> Settings:
     return settings.in_folder(Path("runs", name))
 
 
+def as_word(key: str, value: object) -> str:
+    """An override for `resolve`. A text is quoted, so that it is not read as a number or a list."""
+    return f"{key}={json.dumps(value, ensure_ascii=False)}"
+
+
 def to_yaml(settings: Settings) -> str:
     """As a recipe, it gives the same settings, so a `${` in a text is escaped."""
     tree = _each_text(settings.model_dump(mode="json"), partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))

@@ -1,6 +1,5 @@
 """Checkpoints, each stamped with the base model that it belongs to."""
 
-import hashlib
 import json
 import shutil
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import RECORD
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import atomic_folder
+from faraday.records.digest import file_digest
 from faraday.records.run_folder import RunFolder
 
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
@@ -56,7 +56,6 @@ def read_stamp(checkpoint: Path) -> dict[str, Any]:
 
 def adapter_hash(checkpoint: Path) -> str:
     try:
-        with (checkpoint / "adapter_model.safetensors").open("rb") as weights:
-            return hashlib.file_digest(weights, "sha256").hexdigest()
+        return file_digest(checkpoint / "adapter_model.safetensors")
     except FileNotFoundError:
         return "missing"

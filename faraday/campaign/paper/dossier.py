@@ -7,10 +7,10 @@ from faraday.campaign.facts import final_results, gather_facts
 from faraday.campaign.memory import memory_text
 from faraday.campaign.paper.figures import Drawing, draw_figures
 from faraday.campaign.paper.sources import Sources, Text
-from faraday.campaign.standings import describe
+from faraday.campaign.standings import Results, describe
 from faraday.campaign.task import STATEMENT, ResearchTask
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import INITIAL, Choice, Literature, Result, Standing, Variants
+from faraday.records.campaign import INITIAL, Choice, Fact, Literature, Standing, Variants
 from faraday.records.campaign_folder import CampaignFolder, read_record, require_record
 
 
@@ -41,9 +41,7 @@ class Dossier:
         if retrieved := read_record(campaign.literature, Literature):
             bibliography += f"\n{retrieved.bibtex}"
         notes = {
-            "facts.md": "\n".join(
-                f"{key} = {fact.value:.10g}  ({fact.about})" for key, fact in found.facts.items()
-            ),
+            "facts.md": "\n".join(fact_line(key, fact) for key, fact in found.facts.items()),
             "evidence.md": _evidence(campaign, task, results, found.audit),
             "search.md": memory_text(cycles),
             "figures.md": "\n".join(f"{name}: {drawing.about}" for name, drawing in drawings.items()),
@@ -61,9 +59,11 @@ class Dossier:
         return {name: text.encode() for name, text in texts.items()} | pictures
 
 
-def _evidence(
-    campaign: CampaignFolder, task: ResearchTask, results: dict[str, list[Result]], audit: Standing | None
-) -> str:
+def fact_line(key: str, fact: Fact) -> str:
+    return f"{key} = {fact.value:.10g}  ({fact.about})"
+
+
+def _evidence(campaign: CampaignFolder, task: ResearchTask, results: Results, audit: Standing | None) -> str:
     choice = require_record(campaign.choice, Choice)
     lines = [f"# {one_line(task.contract.title)}", ""]
     if choice.candidate == INITIAL:

@@ -9,10 +9,10 @@ from xml.etree import ElementTree
 from pydantic import BaseModel, Field
 
 from faraday.campaign.bench import Bench, Lab
-from faraday.campaign.prompts import prompt
+from faraday.campaign.prompts import prompt, sections
 from faraday.errors import FaradayError
 from faraday.evaluation.report.latex import escape
-from faraday.judge.quoting import one_line, quote, shorten
+from faraday.judge.quoting import one_line
 from faraday.records.campaign import CHOSEN, Literature
 from faraday.tasks.build.download import Downloader
 
@@ -72,10 +72,9 @@ async def _choose_searches(bench: Bench) -> list[str]:
         "The task": bench.task.statement,
         "The program": campaign.frozen(CHOSEN).read_text(encoding="utf-8"),
     }
-    parts = [f"## {name}\n\n{shorten(quote(text), _PART_CHARS)}" for name, text in texts.items()]
-    return (await bench.ask(campaign.literature, prompt("search", most=most), parts, Searches)).searches[
-        :most
-    ]
+    parts = sections(texts, _PART_CHARS)
+    answer = await bench.ask(campaign.literature, prompt("search", most=most), parts, Searches)
+    return answer.searches[:most]
 
 
 def _tex(text: str) -> str:

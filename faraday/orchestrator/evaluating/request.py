@@ -12,7 +12,7 @@ from typing import Any, get_args
 from pydantic import JsonValue
 
 from faraday.config.keys import KEYS, PRESETS, flatten, is_logistics, nearest
-from faraday.config.resolve import read_settings, resolve
+from faraday.config.resolve import as_word, read_settings, resolve
 from faraday.config.settings import EvalSettings, Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import adapter_hash
@@ -117,7 +117,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
         start = []
     elif origin.run:
         # The run's servers may be sampling for it, and must keep its adapter.
-        start = [f"recipe={json.dumps(str(origin.run.config), ensure_ascii=False)}", "sampler.urls=[]"]
+        start = [as_word("recipe", str(origin.run.config)), "sampler.urls=[]"]
     else:
         raise FaradayError(
             "There is no run to take the settings from. Give one as checkpoint=RUN, or give recipe= and "

@@ -12,13 +12,14 @@ from filelock import FileLock, Timeout
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
+from faraday.records.digest import file_digest
 from faraday.tasks.build.cutting import cut_figures, name_figures, survey
 from faraday.tasks.build.download import Downloader
 from faraday.tasks.build.isolation import isolated
 from faraday.tasks.build.shelf import Copy, Shelf
 from faraday.tasks.build.source import Source
 from faraday.tasks.build.splits import SplitRule
-from faraday.tasks.build.state import FOLDER, Reading, State, file_digest
+from faraday.tasks.build.state import FOLDER, Reading, State
 from faraday.tasks.figure import Figure
 from faraday.tasks.paper import MAX_BYTES
 from faraday.tasks.task_set import listed_tasks

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
+from faraday.records.digest import file_digest
 from faraday.records.task import Split
 from faraday.tasks.build.splits import SplitRule
 from faraday.tasks.figure import Figure
@@ -84,8 +85,3 @@ def files_digest(folder: Path, *fields: Any) -> str:
     files = [folder / name for name in (*REQUIRED_FILES, "experiment.py")]
     hashes = [file_digest(file) if file.is_file() else None for file in files]
     return hashlib.sha256(json.dumps([hashes, fields]).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
