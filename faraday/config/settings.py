@@ -205,9 +205,9 @@ class SandboxSettings(Section):
     gpu: Literal["none", "mig", "shared"] = "none"
     per_gpu: PositiveInt = 7
     cpus: PositiveInt = 1
-    internet: bool = False
+    internet: bool | Literal["open"] = False
     blocked_hosts: tuple[Text, ...] = ()
-    allowed_hosts: tuple[Annotated[str, Field(pattern=r"^[^/\s]+:\d+$")], ...] = ()
+    allowed_hosts: tuple[Annotated[str, Field(pattern=r"^[^/\s]+$")], ...] = ()
     memory_mb: int = Field(16_384, ge=256)
     processes: int = Field(512, ge=16)
     file_mb: PositiveInt = 4096
