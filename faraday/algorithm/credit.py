@@ -1,9 +1,7 @@
 """How a rollout's advantage is shared among its turns."""
 
 import math
-import statistics
 from collections.abc import Sequence
-from fractions import Fraction
 
 
 def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Sequence[int]) -> list[float]:
@@ -25,13 +23,19 @@ def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Seq
         if not all(0 <= u < math.inf for u in weights):
             raise ValueError(f"sample {sample}'s weights must be finite and at least 0, not {list(weights)}")
 
-    # In fractions, equal weights give exactly 1, and no scale of weights overflows or underflows.
+    # In whole numbers, equal weights give exactly 1, and no scale of weights overflows or underflows.
     counts = [int(n) for n in token_counts]
-    samples = [_normalise([Fraction(float(u)) for u in weights], counts) for weights in weights_per_sample]
-    return [float(statistics.mean(turn)) for turn in zip(*samples, strict=True)]
+    samples = [_normalise(weights, counts) for weights in weights_per_sample]
+    common = math.prod(denominator for _, denominator in samples)
+    scaled = [[u * (common // denominator) for u in numerators] for numerators, denominator in samples]
+    return [sum(turn) / (common * len(samples)) for turn in zip(*scaled, strict=True)]
 
 
-def _normalise(weights: list[Fraction], token_counts: list[int]) -> list[Fraction]:
+def _normalise(weights: Sequence[float], token_counts: list[int]) -> tuple[list[int], int]:
+    """One sample's û, as numerators over one denominator."""
+    ratios = [float(u).as_integer_ratio() for u in weights]
+    scale = math.lcm(*(denominator for _, denominator in ratios))
+    whole = [numerator * (scale // denominator) for numerator, denominator in ratios]
     tokens = sum(token_counts)
-    weighted_tokens = sum(u * n for u, n in zip(weights, token_counts, strict=True))
-    return [u * tokens / weighted_tokens if weighted_tokens else Fraction(1) for u in weights]
+    weighted_tokens = sum(u * n for u, n in zip(whole, token_counts, strict=True))
+    return ([u * tokens for u in whole], weighted_tokens) if weighted_tokens else ([1] * len(whole), 1)

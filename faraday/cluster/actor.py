@@ -1,6 +1,7 @@
 """An object in a process of its own, called like a coroutine."""
 
 import asyncio
+import gc
 import inspect
 import re
 import textwrap
@@ -29,6 +30,8 @@ class _Host:
 
     async def build(self, make: Callable[[], Any]) -> None:
         self._object = make()
+        # Its imports leave some 500,000 objects, and each full collection would stop the loop to walk them.
+        gc.freeze()
 
     async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         result = getattr(self._object, method)(*args, **kwargs)

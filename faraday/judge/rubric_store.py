@@ -1,5 +1,6 @@
 """Rubrics are written once, kept with their task, and never overwritten."""
 
+import asyncio
 import hashlib
 import json
 import os
@@ -61,12 +62,11 @@ class RubricStore:
         return path
 
     async def _write(self, task: Task, gateway: Gateway) -> str:
+        paper = await asyncio.to_thread(paper_text, task.paper)
         account = gateway.account(self.endpoint, f"rubrics/{task.id}/")
         try:
             async with account.guard(), open_client(gateway, account) as client:
-                return await write_rubric(
-                    client, self._prompt, caption=task.caption, paper=paper_text(task.paper)
-                )
+                return await write_rubric(client, self._prompt, caption=task.caption, paper=paper)
         except (BadAnswer, ProviderDown) as error:
             raise FaradayError(f"{self.endpoint.model} wrote no rubric for {task.id}: {error}") from None
 

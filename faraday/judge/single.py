@@ -29,7 +29,7 @@ class SingleCallJudge(Judge):
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
         dossier = await asyncio.to_thread(Dossier.of, submission)
         history = await read_history(sitting.sandboxes, submission)
-        paper, turns = quote(paper_text(submission.task.paper)), len(dossier.turns)
+        paper, turns = quote(await asyncio.to_thread(paper_text, submission.task.paper)), len(dossier.turns)
         parts: list[str | bytes] = ["The gold plot:", dossier.gold]
         parts += ["The researcher's plot:", dossier.plot] if dossier.plot else []
         parts.append(pack(dossier, history, paper, self.settings.judge.evidence_chars))

@@ -1,5 +1,6 @@
 """From judged groups to an advantage for every token that the policy wrote."""
 
+from array import array
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -21,7 +22,7 @@ def assign_credit(groups: list[Group], rule: AdvantageSettings) -> tuple[list[Sc
             if advantage is None:
                 continue
             turns = rollout.turn_tokens
-            credit = turn_shares(rollout.verdicts, [len(turn.ids) for turn in turns], rule)
+            credit = turn_shares(rollout.verdicts, [len(turn.packed_ids) for turn in turns], rule)
             sequences.append(_sequence(turns, [advantage * min(share, rule.max_credit) for share in credit]))
             advantages.append(advantage)
             capped += [share > rule.max_credit for share in credit]
@@ -49,14 +50,11 @@ def turn_shares(verdicts: list[Verdict], token_counts: list[int], rule: Advantag
 
 
 def _sequence(turns: list[TurnTokens], turn_advantages: list[float]) -> ScoredSequence:
-    ids: list[int] = []
-    positions: list[int] = []
-    logprobs: list[float] = []
-    advantages: list[float] = []
+    ids, positions, logprobs, advantages = array("i"), array("i"), array("d"), array("d")
     for turn, advantage in zip(turns, turn_advantages, strict=True):
-        ids += turn.prompt_ids
-        positions += range(len(ids), len(ids) + len(turn.ids))
-        ids += turn.ids
-        logprobs += turn.logprobs
-        advantages += [advantage] * len(turn.ids)
+        ids += turn.packed_prompt_ids
+        positions.extend(range(len(ids), len(ids) + len(turn.packed_ids)))
+        ids += turn.packed_ids
+        logprobs += turn.packed_logprobs
+        advantages += array("d", [advantage]) * len(turn.packed_ids)
     return ScoredSequence(ids, positions, logprobs, advantages)

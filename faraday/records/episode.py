@@ -1,11 +1,13 @@
 """An episode: what the policy was told, each turn that it took, and why it ended."""
 
+from array import array
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, JsonValue, TypeAdapter, ValidationError
+from pydantic_core import core_schema
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
@@ -46,12 +48,47 @@ class MalformedCall(_Record):
     error: str
 
 
+def _packed(typecode: str, item: core_schema.CoreSchema) -> GetPydanticSchema:
+    """A list in the file, and an array in memory."""
+    items = core_schema.list_schema(item)
+    schema = core_schema.no_info_after_validator_function(
+        lambda values: array(typecode, values),
+        items,
+        serialization=core_schema.plain_serializer_function_ser_schema(array.tolist, return_schema=items),
+    )
+    return GetPydanticSchema(lambda *_: schema)
+
+
+_Ids = Annotated[Any, _packed("i", core_schema.int_schema(ge=0, lt=2**31))]
+_Floats = Annotated[Any, _packed("d", core_schema.float_schema())]
+
+
 class TurnTokens(_Record):
-    prompt_ids: list[int]  # what was appended since the turn before
-    ids: list[int]  # the policy's own, as sampled
-    logprobs: list[float]
+    """A turn's tokens, as the sampler saw them.
+
+    They are held as arrays. The episodes in flight have tens of millions, and as lists they would take ten
+    times the memory, and stop the process at each garbage collection.
+    """
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    packed_prompt_ids: _Ids = Field(alias="prompt_ids")  # what was appended since the turn before
+    packed_ids: _Ids = Field(alias="ids")  # the policy's own, as sampled
+    packed_logprobs: _Floats = Field(alias="logprobs")
     first_version: int
     last_version: int
+
+    @property
+    def prompt_ids(self) -> list[int]:
+        return list(self.packed_prompt_ids)
+
+    @property
+    def ids(self) -> list[int]:
+        return list(self.packed_ids)
+
+    @property
+    def logprobs(self) -> list[float]:
+        return list(self.packed_logprobs)
 
 
 class Reply(_Record):

@@ -34,6 +34,7 @@ class Submission:
     omitted: list[str] = field(default_factory=list)  # files that the archive had to leave out
     activity: Activity = field(default_factory=Activity)
     rubric: str | None = None  # added for a judge that uses one
+    home: Path | None = None  # its home folder on this machine, if kept. Opened only inside a sandbox
 
 
 @dataclass(frozen=True)

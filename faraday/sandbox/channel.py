@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from faraday.sandbox.closing import finish
-from faraday.sandbox.guest.wire import LENGTHS, frame
+from faraday.sandbox.guest.wire import LENGTHS, frame, header
 from faraday.sandbox.types import Launch, SandboxError, SandboxLost, ToolError
 
 PATIENCE_SECONDS = 30
@@ -20,6 +20,7 @@ PATIENCE_SECONDS = 30
 
 _EXIT_SECONDS = 2
 _STDERR_BYTES = 4000
+_CHUNK_BYTES = 1 << 18  # a workspace passes in pieces, since one copy of it would stall the event loop
 _PING = frame({"id": -1, "tool": "ping", "arguments": {}})
 
 
@@ -40,6 +41,8 @@ class Channel:
         self._pending: dict[int, _Request] = {}
         self._lost: str | None = None
         self._silent_seconds = 0
+        self._outgoing: asyncio.Queue[bytes] = asyncio.Queue()
+        self._sender = asyncio.create_task(self._send())
         self._last_words = asyncio.create_task(self._read_stderr())
         self._listener = asyncio.create_task(self._listen())
         self._watcher = asyncio.create_task(self._watch())
@@ -58,15 +61,18 @@ class Channel:
         if self._lost:
             raise SandboxLost(self._lost)
         number = next(self._ids)
-        message = frame({"id": number, "tool": tool, "arguments": arguments}, data)
+        message = header({"id": number, "tool": tool, "arguments": arguments}, len(data))
         request = _Request(asyncio.get_running_loop().create_future(), data_limit, seconds + PATIENCE_SECONDS)
         self._pending[number] = request
-        self._stdin.write(message)
+        self._outgoing.put_nowait(message)
+        self._outgoing.put_nowait(data)
 
         def stop() -> None:
             request.seconds_left = min(request.seconds_left, PATIENCE_SECONDS)
             if not self._lost and number in self._pending:
-                self._stdin.write(frame({"id": -1, "tool": "cancel", "arguments": {"request": number}}))
+                self._outgoing.put_nowait(
+                    frame({"id": -1, "tool": "cancel", "arguments": {"request": number}})
+                )
 
         alarm = asyncio.ensure_future(until() if until else request.reply)
         alarm.add_done_callback(lambda _: stop())
@@ -88,6 +94,7 @@ class Channel:
             if not request.reply.done():
                 request.reply.set_result(None)
         self._pending.clear()
+        self._sender.cancel()
         self._stdin.close()
         return SandboxLost(self._lost)
 
@@ -95,7 +102,7 @@ class Channel:
         self.give_up("The sandbox has been closed.")
         self._watcher.cancel()
         self._listener.cancel()
-        await asyncio.wait([self._watcher, self._listener])
+        await asyncio.wait([self._watcher, self._listener, self._sender])
         # A guest that ends by itself is reaped only after all its processes, so that is worth a short wait.
         ended = asyncio.create_task(self._wait_for_exit())
         await asyncio.wait([ended], timeout=_EXIT_SECONDS)
@@ -110,6 +117,22 @@ class Channel:
         await self._last_words
         await self._process.wait()
 
+    async def _send(self) -> None:
+        with suppress(OSError):  # the guest has ended, which the listener reports
+            while True:
+                data = await self._outgoing.get()
+                for start in range(0, len(data), _CHUNK_BYTES):
+                    self._stdin.write(data[start : start + _CHUNK_BYTES])
+                    await self._stdin.drain()
+                del data  # or a workspace would stay in memory until the next request
+
+    async def _read_data(self, size: int) -> bytes:
+        chunks = [
+            await self._stdout.readexactly(min(_CHUNK_BYTES, size - start))
+            for start in range(0, size, _CHUNK_BYTES)
+        ]
+        return await asyncio.to_thread(b"".join, chunks) if len(chunks) > 4 else b"".join(chunks)
+
     async def _listen(self) -> None:
         try:
             while True:
@@ -118,7 +141,7 @@ class Channel:
                 if text_bytes > self._text_limit or data_bytes > data_limit:
                     raise ValueError("it is too large")
                 reply = json.loads(await self._stdout.readexactly(text_bytes))
-                data = await self._stdout.readexactly(data_bytes)
+                data = await self._read_data(data_bytes)
                 self._silent_seconds = 0
                 request = self._pending.pop(reply["id"], None)
                 if request and not request.reply.done():
@@ -143,7 +166,7 @@ class Channel:
             if self._silent_seconds > PATIENCE_SECONDS or seconds_left < 0:
                 self.give_up("The sandbox's guest stopped answering.")
             else:
-                self._stdin.write(_PING)
+                self._outgoing.put_nowait(_PING)
 
     async def _read_stderr(self) -> str:
         tail = b""

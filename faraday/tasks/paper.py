@@ -1,6 +1,9 @@
 """Reading a paper: its text, and pictures of its pages. PDFium allows one thread at a time."""
 
+import asyncio
 import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +16,9 @@ from faraday.tasks.box import Box
 MAX_BYTES = 100_000_000
 MAX_PAGES = 500
 MAX_PAGE_SIDE = 3600  # points, or 50 inches
+
+_READING_TEXT = threading.Lock()
+_READER = ThreadPoolExecutor(1, "paper")  # of its own, so that a queue of papers holds up no other work
 
 
 def read_paper(pdf: Path) -> bytes:
@@ -38,7 +44,15 @@ def read_paper(pdf: Path) -> bytes:
 def paper_text(pdf: Path) -> str:
     """The text of every page, with a blank line between pages."""
     status = pdf.stat()
-    return _text(pdf, status.st_mtime_ns, status.st_size)
+    with _READING_TEXT:
+        return _text(pdf, status.st_mtime_ns, status.st_size)
+
+
+async def paper_files(pdf: Path) -> dict[str, bytes]:
+    """`paper.pdf` and `paper.txt`, as a sandbox gets them. They are read off the event loop."""
+    return await asyncio.get_running_loop().run_in_executor(
+        _READER, lambda: {"paper.pdf": pdf.read_bytes(), "paper.txt": paper_text(pdf).encode()}
+    )
 
 
 @lru_cache(maxsize=512)  # every rollout and judge sample of a task asks for it

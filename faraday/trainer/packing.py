@@ -35,7 +35,7 @@ class MicroBatch:
 def pack(sequences: Sequence[TokenSequence], max_tokens: int, device: torch.device) -> Iterator[MicroBatch]:
     """Micro-batches that hold each sequence with a policy token once. Only a lone one passes `max_tokens`."""
     # The last policy token and all that follows it predict nothing that we train on.
-    inputs = {i: s.ids[: s.policy_positions[-1]] for i, s in enumerate(sequences) if s.policy_positions}
+    inputs = {i: list(s.ids[: s.policy_positions[-1]]) for i, s in enumerate(sequences) if s.policy_positions}
     for shares in _fill(inputs, max_tokens):
         ids: list[int] = []
         positions: list[int] = []

@@ -1,10 +1,12 @@
 """What the trainer is given, as plain data."""
 
 import math
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -61,21 +63,29 @@ class Rank:
 
 @dataclass(frozen=True)
 class TokenSequence:
-    ids: list[int]
-    policy_positions: list[int]  # Indices into `ids` of the policy's own tokens, in rising order.
+    ids: Sequence[int]
+    policy_positions: Sequence[int]  # Indices into `ids` of the policy's own tokens, in rising order.
 
     def __post_init__(self) -> None:
-        if not all(a < b for a, b in pairwise([0, *self.policy_positions, len(self.ids) or 1])):
+        if (np.diff(self.policy_positions, prepend=0, append=len(self.ids) or 1) <= 0).any():
             raise ValueError(
                 f"policy_positions must rise strictly and lie between 1 and {len(self.ids) - 1}, "
                 "the last index of ids; nothing predicts the token at 0"
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as numpy arrays, which Ray copies without holding up the sender's other threads."""
+        return self._from_arrays, tuple(np.asarray(getattr(self, field.name)) for field in fields(self))
+
+    @classmethod
+    def _from_arrays(cls, *arrays: np.ndarray) -> Self:
+        return cls(*(values.tolist() for values in arrays))
+
 
 @dataclass(frozen=True)
 class ScoredSequence(TokenSequence):
-    sampler_logprobs: list[float]  # One for each policy position.
-    advantages: list[float]  # One for each policy position.
+    sampler_logprobs: Sequence[float]  # One for each policy position.
+    advantages: Sequence[float]  # One for each policy position.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from faraday.config.settings import AdvantageSettings
@@ -7,7 +9,9 @@ from tests.support.records import rollout
 
 
 def assign(*groups, **rule):
-    return assign_credit([Group(None, list(group)) for group in groups], AdvantageSettings(**rule))
+    """The sequences as a trainer's process receives them, and the metrics."""
+    credited = assign_credit([Group(None, list(group)) for group in groups], AdvantageSettings(**rule))
+    return pickle.loads(pickle.dumps(credited))
 
 
 def test_each_token_gets_its_turns_credit_times_its_rollouts_advantage():

@@ -18,8 +18,13 @@ class Refusal(Exception):
 
 
 def frame(message: dict[str, object], data: bytes = b"") -> bytes:
+    return header(message, len(data)) + data
+
+
+def header(message: dict[str, object], data_bytes: int) -> bytes:
+    """All of a frame but its raw bytes."""
     text = json.dumps(message).encode()
-    return LENGTHS.pack(len(text), len(data)) + text + data
+    return LENGTHS.pack(len(text), data_bytes) + text
 
 
 def explain(error: Exception) -> str:
