@@ -32,6 +32,7 @@ def build(engines, tmp_path, monkeypatch):
     return build
 
 
+@pytest.mark.containers
 @pytest.mark.parametrize("name", CONTAINER_RUNTIMES)
 async def test_a_runtime_finds_the_image_that_was_built_for_it(build, name, tmp_path, capsys):
     build(name)
@@ -46,6 +47,7 @@ async def test_a_runtime_finds_the_image_that_was_built_for_it(build, name, tmp_
             assert await output_of(sandbox, "ls /opt") == "faraday"
 
 
+@pytest.mark.containers
 @pytest.mark.skipif("apptainer" not in CONTAINER_RUNTIMES, reason="test_ordinary_user.py runs this for root.")
 def test_apptainer_replaces_nothing_but_an_image(build, tmp_path):
     (tmp_path / "thesis").mkdir()

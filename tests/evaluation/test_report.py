@@ -24,8 +24,8 @@ from faraday.evaluation.report.wording import pathless
 from faraday.evaluation.score_table import Score, tabulate
 from faraday.evaluation.sources import read_candidates
 from faraday.records.evaluation import Agent, EvaluationFolder
-from tests.sandbox.engines import unavailable
 from tests.support.invented_evaluations import evaluation_of, noisy, scored
+from tests.support.tiers import unavailable
 
 BASE, SCRIPT, FORMULA = "_base $x^$", "<script>alert(1)</script>", '=HYPERLINK("x") 50% & #1'
 
@@ -146,6 +146,7 @@ def test_latex_is_escaped():
     assert r"{[}x{]} \textbackslash{}input\{f\} & $-$1 é (U+6A21) \\" in tex
 
 
+@pytest.mark.tex
 def test_latex_compiles(compared, tmp_path):
     if subprocess.run("kpsewhich booktabs.sty", shell=True, capture_output=True).returncode != 0:
         unavailable("TeX Live with booktabs is not installed. scripts/setup-runtimes installs it.")

@@ -6,7 +6,6 @@ import stat
 import subprocess
 import sys
 import time
-import warnings
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ import pytest
 
 from faraday.sandbox import make_runtime, scratch_folder
 from tests.sandbox.small_image import make_root
+from tests.support.tiers import assert_second_tier, unavailable
 
 # Apptainer is for ordinary users. For root, test_ordinary_user.py runs the suite again as one.
 CONTAINER_RUNTIMES = ["containerd", "docker", "podman", *(["apptainer"] if os.geteuid() else [])]
@@ -23,14 +23,8 @@ IMAGE = "localhost/small:latest"
 PATH = f"{os.environ['PATH']}:/usr/sbin:{sys.prefix}/apptainer/bin"
 
 
-def unavailable(reason):
-    if os.environ.get("CI") == "true" or os.environ.get("FARADAY_REQUIRE_RUNTIMES") == "1":
-        pytest.fail(reason, pytrace=False)
-    warnings.warn(f"NOT TESTED: {reason}", stacklevel=1)  # pytest prints warnings, and not skips.
-    pytest.skip(reason)
-
-
 def require(*programs):
+    assert_second_tier()
     for program in programs:
         if not shutil.which(program, path=PATH):
             unavailable(f"{program} is not installed. Run: scripts/setup-runtimes")
@@ -60,6 +54,8 @@ class Engines:
         )
 
     def runtime(self, name):
+        if name != "bubblewrap":
+            assert_second_tier()
         if name not in self._runtimes:
             runtime = self.unchecked(name, getattr(self, f"_{name}"))
             assert not (problems := runtime.problems()), problems

@@ -23,6 +23,7 @@ def in_view(*folders):
     return options
 
 
+@pytest.mark.containers
 @pytest.mark.skipif(os.geteuid() != 0, reason="An ordinary user runs the Apptainer tests directly.")
 def test_apptainer_conforms_for_an_ordinary_user():
     require("apptainer")

@@ -24,6 +24,7 @@ def test_a_missing_program_is_named(name, program, tmp_path, monkeypatch):
     assert f"needs the program {program}" in problem
 
 
+@pytest.mark.containers
 @pytest.mark.parametrize(("name", "program"), [("containerd", "ctr"), ("docker", "docker")])
 def test_a_daemon_that_does_not_answer_is_named(name, program, tmp_path, monkeypatch):
     require(program)

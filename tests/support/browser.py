@@ -4,7 +4,7 @@ import shutil
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-from tests.sandbox.engines import unavailable
+from tests.support.tiers import assert_second_tier, unavailable
 
 _FLAGS = [
     "--disable-background-networking",
@@ -18,12 +18,21 @@ _FLAGS = [
 ]
 
 
+def expect(*arguments):
+    """Playwright's `expect`, imported on use, since the first tier collects these tests without it."""
+    from playwright import async_api
+
+    async_api.expect.set_options(timeout=60_000)  # for a busy machine
+    return async_api.expect(*arguments)
+
+
 @asynccontextmanager
 async def open_tab():
     """Yields a Playwright page. Fails if a script threw, or the page asked for anything off this machine."""
+    assert_second_tier()
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         unavailable("Chromium is not installed. scripts/setup-runtimes installs it.")
-    from playwright.async_api import async_playwright, expect
+    from playwright.async_api import async_playwright
 
     faults = []
 
@@ -35,7 +44,6 @@ async def open_tab():
         if "Content Security Policy" in message.text:  # which stops a request before it is seen
             faults.append(message.text)
 
-    expect.set_options(timeout=60_000)  # for a busy machine
     async with (
         async_playwright() as playwright,
         await playwright.chromium.launch(executable_path=chromium, args=_FLAGS) as browser,

@@ -16,6 +16,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.tiers import assert_second_tier, unavailable
+
 ADDRESSES = {"n1": "10.77.0.1", "n2": "10.77.0.2"}
 CONFIG = """\
 ClusterName=test
@@ -99,11 +101,11 @@ def until(condition, seconds=300):
 
 @contextmanager
 def two_node_cluster():
+    assert_second_tier()
     path = f"{os.environ['PATH']}:/usr/sbin"
     lacking = [name for name in ("slurmctld", "slurmd", "munged", "ip") if not shutil.which(name, path=path)]
     if lacking or os.geteuid():
-        give_up = pytest.fail if os.environ.get("FARADAY_REQUIRE_RUNTIMES") else pytest.skip
-        give_up("A SLURM cluster takes root, and what scripts/setup-runtimes installs.")
+        unavailable("A SLURM cluster takes root, and what scripts/setup-runtimes installs.")
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp")))
         home.chmod(0o755)

@@ -2,11 +2,10 @@ import re
 import zlib
 
 import pytest
-from playwright.async_api import expect
 
 from faraday.records.activity import Activity, AgentStep, Visit
 from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
-from tests.support.browser import open_tab
+from tests.support.browser import expect, open_tab
 from tests.support.invented_campaign import InventedCampaign, finished_campaign
 from tests.support.invented_run import TURNS, InventedRun, archive, picture
 from tests.viewer.conftest import viewing

@@ -3,11 +3,10 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.async_api import expect
 
 from faraday.tasks.review.server import serving
 from faraday.tasks.task_set import load_tasks
-from tests.support.browser import open_tab
+from tests.support.browser import expect, open_tab
 from tests.tasks.papers import BOX, CAPTION, SIDE
 from tests.tasks.review.sets import set_hash, statuses
 
