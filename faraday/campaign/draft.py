@@ -26,6 +26,7 @@ from faraday.records.campaign import (
     Stamp,
 )
 from faraday.records.campaign_folder import CampaignFolder, once, require_record, store
+from faraday.records.ownership import discard, is_copy
 from faraday.records.workspace import write_files
 
 _TRIES = 3  # in one command
@@ -131,9 +132,9 @@ async def _build_once(bench: Bench, folder: Path, number: int, design: Design, f
 def _accept(campaign: CampaignFolder, task: ResearchTask, gating: Gating) -> None:
     """The seal comes last."""
     assert gating.initial
-    shutil.rmtree(campaign.task, ignore_errors=True)
     with atomic_folder(campaign.task) as copy:
-        task.copy("", copy)
+        task.copy("", copy)  # first, since the task may lie where its copy will
+        discard(campaign.task, lambda file: is_copy(file, copy / file.relative_to(campaign.task)))
     write_atomically(campaign.program(INITIAL), task.file(INITIAL_PROGRAM))
     store(campaign.search_result(INITIAL), gating.initial)
     store(campaign.seal, Seal(title=task.contract.title, hashes=task.hashes))

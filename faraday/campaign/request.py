@@ -20,6 +20,7 @@ from faraday.orchestrator.evaluating.subject import Subject
 from faraday.records.atomic import write_atomically
 from faraday.records.campaign import Choice, Stamp
 from faraday.records.campaign_folder import CampaignFolder, read_record, store
+from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 
 # A checkpoint keeps the model and the harness that it was trained with.
@@ -76,7 +77,7 @@ def read_request(source: str, out: Path | None, words: Sequence[str], suffix: st
 def claimed(request: Request) -> Iterator[None]:
     """Become the folder's one writer, and store what it was asked for."""
     campaign, run = request.campaign, RunFolder(request.campaign.path)
-    with run.claimed():
+    with run.claimed("campaign", "--out"):
         write_atomically(run.config, to_yaml(request.settings))
         store(campaign.stamp, request.stamp)
         if request.brief:
@@ -101,8 +102,7 @@ def _find(source: str) -> Path:
 def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
     config = RunFolder(campaign.path).config
     if (stored := read_record(campaign.stamp, Stamp)) is None:
-        if campaign.path.is_file() or any(path != config for path in campaign.path.glob("[!.]*")):
-            raise FaradayError(f"{campaign.path} holds files but no campaign. Give --out a new folder.")
+        check_usable(campaign.path, "campaign", "--out")
         return None
     if stored != stamp and campaign.seal.exists():
         raise FaradayError(

@@ -1,6 +1,5 @@
 """Stage 4. Checks and an auditor send the manuscript back until it holds, and then it is reviewed."""
 
-import shutil
 from functools import partial
 
 from pydantic import BaseModel, Field
@@ -20,6 +19,7 @@ from faraday.judge.quoting import one_line, quote
 from faraday.records.atomic import write_atomically
 from faraday.records.campaign import Figure, Inspection, Literature, Manuscript
 from faraday.records.campaign_folder import once
+from faraday.records.ownership import discard
 
 _TEXT = "paper.tex"
 _PART_CHARS = 40_000
@@ -110,9 +110,10 @@ async def _publish(bench: Bench, dossier: Dossier, number: int, objections: list
         )
     files = _files(dossier, markup, len(objections))
     write_atomically(campaign.pdf, await typeset(bench, files))
-    shutil.rmtree(campaign.paper / "tex", ignore_errors=True)
+    tex = campaign.paper / "tex"
+    discard(tex, lambda file: file.read_bytes() == files.get(str(file.relative_to(tex))))
     for name, content in files.items():
-        write_atomically(campaign.paper / "tex" / name, content)
+        write_atomically(tex / name, content)
     figures = [
         Figure(name=name, about=drawing.about, sha256=sha256(drawing.pdf), sources=drawing.sources)
         for name, drawing in dossier.drawings.items()

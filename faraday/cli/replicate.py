@@ -11,6 +11,7 @@ import psutil
 
 from faraday import shipped
 from faraday.cli.settings import is_given, settings_parser
+from faraday.config.endpoints import Role, endpoint_for
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import SandboxSettings, Settings, TaskSettings
 from faraday.errors import FaradayError
@@ -68,10 +69,12 @@ def _with_shares_of_the_cap(settings: Settings) -> Settings:
     """Reaching the cap would lose the episode, so its agents get budgets that end it in time to be judged."""
     if (cap := settings.run.max_usd) is None:
         return settings
-    shares = [("researcher", settings.researcher, 0.25), ("coder", settings.coder, 0.35)]
-    budgets = {
-        name: role.model_copy(update={"max_usd": role.max_usd or share * cap}) for name, role, share in shares
-    }
+    shares: dict[Role, float] = {"researcher": 0.25, "coder": 0.35}
+    budgets = {}
+    for name, share in shares.items():
+        role = getattr(settings, name)
+        if any(endpoint_for(settings, name).price or ()):  # a budget needs a price
+            budgets[str(name)] = role.model_copy(update={"max_usd": role.max_usd or share * cap})
     return settings.model_copy(update=budgets)
 
 

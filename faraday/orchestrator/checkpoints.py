@@ -11,13 +11,11 @@ from faraday.orchestrator.lineage import RECORD
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import atomic_folder
 from faraday.records.digest import file_digest
-from faraday.records.run_folder import RunFolder
+from faraday.records.run_folder import OPTIMIZER as OPTIMIZER
+from faraday.records.run_folder import STAMP, RunFolder
 
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
     from faraday.cluster.trainers import RemoteTrainer
-
-STAMP = "faraday.json"
-OPTIMIZER = "optimizer.safetensors"
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from faraday.config.places import cache_folder
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder
+from faraday.records.ownership import discard, is_copy
 from faraday.trainer.architecture import read_architecture
+from faraday.trainer.files import new_file_mode
 from faraday.trainer.spec import TrainerSpec
 
 LINEAGE_FILE = "trained_on.json"  # fetched with a model, but no part of its hash
@@ -79,10 +82,18 @@ def copy_model(source: Path, target: Path) -> None:
     """By hard links where the file system allows, so that the copy costs no space."""
     with atomic_folder(target) as draft:
         for file in filter(Path.is_file, source.iterdir()):
-            try:
-                os.link(file, draft / file.name)
-            except OSError:
-                shutil.copyfile(file, draft / file.name)
+            copy = draft / file.name
+            with suppress(OSError):
+                if file.stat().st_mode == new_file_mode(draft):  # a link would share its permissions
+                    os.link(file, copy)
+            if not copy.exists():
+                shutil.copyfile(file, copy)
+
+
+def discard_warm_start(folder: Path) -> None:
+    """Remove a run's copy of a cached warm start. A model that someone else put there is kept."""
+    cached = list((cache_folder() / "warm-start").glob("*/model"))
+    discard(folder, lambda file: any(is_copy(file, model / file.name) for model in cached))
 
 
 def trainer_spec(settings: Settings, model: Path) -> TrainerSpec:

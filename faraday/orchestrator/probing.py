@@ -20,7 +20,7 @@ async def probe(settings: Settings, pairs: list[Pair], progress: Progress) -> Re
     scripts = {script: pair.task for pair in pairs for script in (pair.honest, pair.flawed)}
     tasks = list(dict.fromkeys(scripts.values()))
     check_rollouts(settings, tasks, ["judge"])
-    with RunFolder(settings.run.folder).claimed():
+    with RunFolder(settings.run.folder).claimed("scoring", "--out"):
         async with local_node(settings) as node:
             await seat_judge(node, tasks, progress, describe(pairs))
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 from collections.abc import Collection
 from importlib.metadata import distribution, version
@@ -14,6 +13,7 @@ from faraday.config.parts import is_part, part_file
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.orchestrator.models import discard_warm_start
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
@@ -26,8 +26,8 @@ _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
 def record_settings(run: RunFolder, settings: Settings) -> None:
     """Store the settings. If the run has begun, refuse those that would make it a different one."""
     if not run.begun:
-        shutil.rmtree(run.base_model, ignore_errors=True)  # an attempt with other settings may have left it
-        shutil.rmtree(run.rubrics, ignore_errors=True)
+        discard_warm_start(run.base_model)  # an attempt with other settings may have left it
+        run.discard_rubrics()
         write_atomically(run.config, to_yaml(settings))
     check_same_run(run, settings)
 
@@ -44,7 +44,7 @@ def check_same_run(run: RunFolder, settings: Settings) -> None:
 
 def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, model: str, tasks: str) -> None:
     """Store the hashes of the model and the tasks, or check them against the stored ones."""
-    hashes = {"model": model, "tasks": tasks, "prompts": _hash_prompts(settings)}
+    hashes = {"model": model, "tasks": tasks, "prompts": hash_prompts(settings)}
     if run.begun:
         stored = read_stored(run.provenance, "hashes")
         for name, what in [("model", "another model"), ("tasks", "other tasks")]:
@@ -71,7 +71,7 @@ def users_files(
     return [*map(part_file, [*parts, *values.get("rollout.tools", ())]), *map(Path, prompts)]
 
 
-def _hash_prompts(settings: Settings) -> str:
+def hash_prompts(settings: Settings) -> str:
     """Of all the text that steers the agents and the judge."""
     digest = hashlib.sha256(prompt_template(settings.rollout.prompt).encode())
     judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if settings.judge.name != "evidence" else []

@@ -13,12 +13,14 @@ from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
 from faraday.gateway.faults import ProviderDown
 from faraday.judge.quoting import one_line
+from faraday.orchestrator.judge_identity import judge_name
 from faraday.orchestrator.preflight import check_rollouts, rehearsal_notes
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.verdict_text import verdict_text
-from faraday.records.atomic import write_atomically
+from faraday.records.atomic import draft_of, write_atomically
 from faraday.records.episode import Message, Reply, ToolCall
+from faraday.records.ownership import discard, unused_path
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
@@ -29,6 +31,7 @@ from faraday.sandbox import SandboxError, SandboxLost
 
 ROLES: tuple[Role, ...] = ("researcher", "coder", "judge")
 
+_SAMPLES_JUDGE = ".samples-judge"
 _GIT_DATA = ("HEAD", "index", "packed-refs", "refs", "objects", "logs")
 
 
@@ -38,24 +41,40 @@ async def replicate(settings: Settings, task: Task, progress: Progress) -> Rollo
     for note in rehearsal_notes(settings, [task]):
         progress.say(note)
     run, folder = RunFolder(settings.run.folder), RolloutFolder(settings.run.folder)
-    with run.claimed():
+    workspace = run.path / "workspace"
+    with run.claimed("replication", "--out"):
         submission = folder.read_submission(task)
-        if run.begun or (submission and (submission.episode.task_id != task.id or folder.read().verdicts)):
+        if submission and (submission.episode.task_id != task.id or folder.read().verdicts):
             raise FaradayError(f"{run.path} already holds finished work. Give --out a new folder.")
+        _keep_samples_of_one_judge(run, settings, is_played=submission is not None)
         write_atomically(run.config, to_yaml(settings))
         async with local_node(settings) as node:
             await prepare(node, [task], ROLES, progress)
             if submission is None:
                 with progress.phase(f"Replicating {task.id}, for up to {settings.rollout.minutes:g} minutes"):
                     submission = await _play(node, task, folder, progress)
-            _unpack(submission, run.path / "workspace")
+                discard(workspace)
+            if not workspace.exists():  # or else the user may have worked in it since
+                _unpack(submission, workspace)
             shutil.copyfile(task.gold_plot, run.path / "gold.png")
             with progress.phase(f"Judging (judge={settings.judge.name}, samples: {settings.judge.samples})"):
-                rollout = await node.judge(submission, folder)
+                rollout = await node.judge(submission, folder, keep=True)
         if rollout.verdicts:
             folder.save_verdicts(rollout.verdicts)
             write_atomically(run.path / "verdict.md", verdict_text(rollout.verdicts))
+            folder.tidy()
+            (run.path / _SAMPLES_JUDGE).unlink()
     return rollout
+
+
+def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played: bool) -> None:
+    """The samples that an earlier try finished count only for the same episode and the same judge."""
+    judge = settings.judge.model_copy(update={"samples": 1})  # fewer may be all that the cap allows
+    name, stamp = judge_name(settings.model_copy(update={"judge": judge})), run.path / _SAMPLES_JUDGE
+    if not (is_played and stamp.exists() and stamp.read_text() == name):
+        if (samples := run.path / "samples.json").exists():
+            samples.rename(unused_path(run.path / "samples.earlier.json"))
+        write_atomically(stamp, name)
 
 
 async def _play(node: Node, task: Task, folder: RolloutFolder, progress: Progress) -> Submission:
@@ -94,8 +113,9 @@ def _unpack(submission: Submission, folder: Path) -> None:
         )  # that makes a bare repository
 
     entries = read_workspace(submission.workspace)
-    shutil.rmtree(folder, ignore_errors=True)
-    write_files(folder, {e.path: e.content for e in entries if e.link is None and is_safe(e.path)})
-    if (folder / ".git").is_dir():
+    (draft := draft_of(folder)).mkdir()
+    write_files(draft, {e.path: e.content for e in entries if e.link is None and is_safe(e.path)})
+    if (draft / ".git").is_dir():
         for name in ("refs", "objects"):  # git looks for these even when they are empty
-            (folder / ".git" / name).mkdir(exist_ok=True)
+            (draft / ".git" / name).mkdir(exist_ok=True)
+    draft.rename(folder)

@@ -37,7 +37,7 @@ async def rescore(
     work = _with_tasks(folders, {task.id: task for task in tasks}, settings.tasks.folder)
     needed = list(dict.fromkeys(work.values()))
     check_rollouts(settings, needed, ["judge"])
-    with RunFolder(settings.run.folder).claimed():
+    with RunFolder(settings.run.folder).claimed("scoring", "--name"):
         async with local_node(settings) as node:
             await seat_judge(node, needed, progress)
             in_memory = asyncio.Semaphore(settings.rollout.slots)  # a run's workspaces don't all fit

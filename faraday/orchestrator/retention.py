@@ -1,16 +1,16 @@
 """Which checkpoints a run keeps. At the published scale each is 11 GB, and a stage makes hundreds."""
 
 import fcntl
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from faraday.config.settings import Settings
 from faraday.orchestrator.alarm import last_healthy_step
-from faraday.orchestrator.checkpoints import OPTIMIZER, STAMP, read_stamp
+from faraday.orchestrator.checkpoints import read_stamp
 from faraday.records.atomic import draft_of
-from faraday.records.run_folder import Metrics, RunFolder
+from faraday.records.ownership import discard
+from faraday.records.run_folder import OPTIMIZER, STAMP, Metrics, RunFolder, is_checkpoint_file
 
 _PIN = "KEEP"
 
@@ -38,8 +38,10 @@ def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
             if keep_adapter:
                 (checkpoint / OPTIMIZER).unlink(missing_ok=True)
                 return
-            doomed = checkpoint.rename(draft_of(checkpoint))  # so that no reader meets half of it
-        shutil.rmtree(doomed, ignore_errors=True)
+            # So that no reader meets half of it. A draft is cleared after a kill, with whatever it holds.
+            is_plain = all(map(is_checkpoint_file, checkpoint.iterdir()))
+            doomed = checkpoint.rename(draft_of(checkpoint)) if is_plain else checkpoint
+        discard(doomed, is_checkpoint_file, checkpoint.name)
 
 
 def pin(checkpoint: Path) -> Path | None:

@@ -1,6 +1,7 @@
 """Writes that a reader sees whole or not at all, also after a crash and on NFS."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 def remove_drafts(folder: Path) -> None:
     """Delete what a killed writer left unfinished. The caller must be the only writer."""
-    for draft in folder.glob(".*.draft"):
+    for draft in filter(is_draft, folder.glob(".*.draft")):
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)
         else:
@@ -44,6 +45,11 @@ def remove_drafts(folder: Path) -> None:
 
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
+
+
+def is_draft(path: Path) -> bool:
+    """Whether `draft_of` gave it its name."""
+    return bool(re.fullmatch(r"\..+\.[0-9a-f]{8}\.draft", path.name, re.DOTALL))
 
 
 def _sync(path: Path) -> None:

@@ -1,32 +1,33 @@
 """The run folder, which is a run's only state."""
 
 import json
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-from pydantic import BaseModel
-
 from faraday.errors import FaradayError
 from faraday.records.atomic import remove_drafts, write_atomically
 from faraday.records.evaluation import EvaluationFolder
+from faraday.records.held_out import HeldOutScore as HeldOutScore
+from faraday.records.ownership import CONFIG, Kind, claim, discard, is_generated_rubric
 from faraday.records.rollout import RolloutFolder
 
 Metrics = dict[str, float]
 
+ADAPTER_CONFIG, ADAPTER, OPTIMIZER = (
+    "adapter_config.json",
+    "adapter_model.safetensors",
+    "optimizer.safetensors",
+)
+STAMP = "faraday.json"
 
-class HeldOutScore(BaseModel):
-    step: int
-    mean: float  # over tasks, of each task's mean reward
-    standard_error: float | None  # over tasks, so one task has none
-    judged: int
-    failed: int
-    by_task: dict[str, float]
-    doubts: list[str] | None = None  # why it may not be held out. None in a run from before they were stored
+
+def is_checkpoint_file(file: Path) -> bool:
+    """Whether Faraday saved it. One in a subfolder of the checkpoint is someone's copy."""
+    is_at_top = file.parent.parent.name == "checkpoints"
+    return is_at_top and file.name in (ADAPTER_CONFIG, ADAPTER, OPTIMIZER, STAMP, "trained_on.json")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class RunFolder:
 
     @property
     def config(self) -> Path:
-        return self.path / "config.yaml"
+        return self.path / CONFIG
 
     @property
     def provenance(self) -> Path:
@@ -108,33 +109,27 @@ class RunFolder:
 
     def finish_step(self, metrics: Metrics) -> None:
         """The step's line is what finishes it, so its checkpoint must be saved first."""
-        self._append("metrics.jsonl", metrics)
+        self._write("metrics.jsonl", [*self.metrics(), metrics])
 
     def held_out(self) -> dict[int, HeldOutScore]:
-        return {line["step"]: HeldOutScore(**line) for line in self._read("held_out.jsonl")}
+        lines = sorted(self._read("held_out.jsonl"), key=lambda line: line["step"])
+        return {line["step"]: HeldOutScore(**line) for line in lines}
 
     def add_held_out(self, score: HeldOutScore) -> None:
-        self._append("held_out.jsonl", score.model_dump())
+        """It replaces an earlier score of the same step."""
+        scores = self.held_out() | {score.step: score}
+        self._write("held_out.jsonl", [scores[step].model_dump() for step in sorted(scores)])
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Become the folder's one writer, and clear what a killed one left half done."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            if not self.config.exists() and any(
-                not file.name.startswith(".") for file in self.path.iterdir()
-            ):
-                raise FaradayError(f"{self.path} holds files but no run. Give run.dir a new or empty folder.")
-            lock = FileLock(self.path / ".lock", blocking=False)
-            held = lock.acquire()
-        except Timeout:
-            raise FaradayError(f"Another process is working in {self.path}.") from None
-        except OSError as error:
-            raise FaradayError(f"run.dir {self.path} can't be used: {error.strerror}.") from None
-        with held:
-            remove_drafts(self.path)
+    def claimed(self, kind: Kind = "run", option: str = "run.dir") -> Iterator[None]:
+        """Become the folder's one writer. Other kinds of work than a run keep the same layout."""
+        with claim(self.path, kind, option):
             remove_drafts(self.path / "checkpoints")
             yield
+
+    def discard_rubrics(self) -> None:
+        """They are copied anew, while nothing has been judged by them."""
+        discard(self.rubrics, is_generated_rubric)
 
     def discard_unfinished_step(self) -> None:
         """Remove a checkpoint that was saved just before a kill, and never got its line."""
@@ -144,7 +139,7 @@ class RunFolder:
                 f"{self.path}/metrics.jsonl ends at step {step}, but the run went further. Restore the file. "
                 "To branch from an earlier step, give its checkpoint as init_from, with a new run.dir."
             )
-        shutil.rmtree(self.checkpoint(step + 1), ignore_errors=True)
+        discard(self.checkpoint(step + 1), is_checkpoint_file)
 
     def _has_rollouts_newer_than(self, version: int) -> bool:
         later = [f for f in self.path.glob("rollouts/*/step_*") if f.name > f"step_{version:06d}"]
@@ -160,7 +155,6 @@ class RunFolder:
         except ValueError as error:
             raise FaradayError(f"{path} is damaged: {error}") from None
 
-    def _append(self, name: str, line: Mapping[str, Any]) -> None:
+    def _write(self, name: str, lines: Sequence[Mapping[str, Any]]) -> None:
         # A few hundred lines at most, so replacing the file is cheap, and no reader meets half a line.
-        lines = [*self._read(name), line]
         write_atomically(self.path / name, "".join(json.dumps(x, allow_nan=False) + "\n" for x in lines))

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from faraday.errors import FaradayError
 from faraday.trainer import layout
 from faraday.trainer.architecture import read_architecture
-from faraday.trainer.files import open_tensors, read_json
+from faraday.trainer.files import open_tensors, read_json, save_tensors
 from faraday.trainer.layout import Cut
 from faraday.trainer.lora import Update
 from faraday.trainer.world import World
@@ -83,7 +82,7 @@ class BaseModel:
                 tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
                 for name in tensors.keys() & updates.keys():
                     tensors[name] = updates[name].merged_into(tensors[name])
-                save_file(tensors, folder / shard.name, metadata={"format": "pt"})
+                save_tensors(tensors, folder / shard.name, metadata={"format": "pt"})
         for pattern in (*_COMPANIONS, _INDEX) if self._sharded else _COMPANIONS:
             for source in filter(Path.is_file, self.folder.glob(pattern)):
                 copy = folder / source.relative_to(self.folder)

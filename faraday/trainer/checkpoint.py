@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor
 from torch.optim import Adam
 
 from faraday.errors import FaradayError
-from faraday.trainer.files import open_tensors, read_json, writing_in
+from faraday.trainer.files import open_tensors, read_json, save_tensors, writing_in
 from faraday.trainer.lora import Adapter, Matrix
 from faraday.trainer.world import World
 
@@ -50,8 +49,8 @@ def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, worl
         if world.index == 0:
             with writing_in(folder):
                 (folder / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
-                save_file(weights, folder / _WEIGHTS, metadata={"format": "pt"})
-                save_file(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
+                save_tensors(weights, folder / _WEIGHTS, metadata={"format": "pt"})
+                save_tensors(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
 
 
 def load(folder: Path, adapter: Adapter, optimizer: Adam, world: World) -> None:

@@ -1,6 +1,7 @@
-"""Reads the files of models and adapters, and says which one is at fault when it can't."""
+"""Reads and writes the files of models and adapters, and says which one is at fault when it can't."""
 
 import json
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,6 +40,23 @@ def writing_in(folder: Path) -> Iterator[None]:
         raise FaradayError(
             f"Can't write in {folder.parent} ({error}). Make room there, and the same command resumes."
         ) from None
+
+
+def save_tensors(tensors: dict[str, Any], path: Path, metadata: dict[str, str]) -> None:
+    """Write a safetensors file with a new file's usual permissions. The library's own are 600."""
+    from safetensors.torch import save_file  # it imports torch
+
+    save_file(tensors, path, metadata=metadata)
+    path.chmod(new_file_mode(path.parent))
+
+
+def new_file_mode(folder: Path) -> int:
+    """The mode that the umask, or the folder's default ACL, gives a file that is made in it."""
+    (probe := folder / f".{uuid.uuid4().hex}").touch()
+    try:
+        return probe.stat().st_mode
+    finally:
+        probe.unlink()
 
 
 def require_empty(folder: Path) -> None:
