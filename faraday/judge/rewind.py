@@ -48,7 +48,7 @@ async def rewind(
                 await unpack(sandbox, submission)
                 and (await sandbox.run(script, timeout=_SECONDS)).exit_code == 0
             ):
-                plot = await sandbox.read_bytes("plot.png", limit=PLOT_BYTES)
+                plot = await sandbox.read_bytes("plot.png", limit=PLOT_BYTES, links_within=".")
                 archive = await sandbox.archive(limit=archive_bytes, exclude=["paper.pdf", "paper.txt"])
                 return _until(seen.seconds, submission, archive.data, plot, archive.omitted)
     raise LostCommit("the commit is missing from the stored repository, damaged or too large")

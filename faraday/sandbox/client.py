@@ -89,9 +89,12 @@ class Sandbox:
             "write_files", arguments, seconds=_TOOL_SECONDS, data=b"".join(files.values())
         )
 
-    async def read_bytes(self, path: str, *, limit: int) -> bytes | None:
-        """None unless this is a regular file within the limit, reached through no link."""
-        arguments = {"path": path, "limit": limit}
+    async def read_bytes(self, path: str, *, limit: int, links_within: str | None = None) -> bytes | None:
+        """The content of a regular file within the limit, or else None.
+
+        A link counts only if it leads to a file in the folder `links_within`, and on no read-only mount.
+        """
+        arguments = {"path": path, "limit": limit, "links_within": links_within}
         found, data = await self._channel.call(
             "read_bytes", arguments, seconds=_TOOL_SECONDS, data_limit=limit
         )

@@ -98,6 +98,20 @@ async def test_bytes_go_in_and_out_unchanged(sandbox):
         assert await sandbox.read_bytes(path, limit=10**7) is None
 
 
+async def test_a_link_is_read_only_if_it_stays_in_the_given_folder(start, tmp_path):
+    (tmp_path / "mounted").write_text("the host's")
+    sandbox = await start(read_only={"/workspace/logs": tmp_path})
+    await output_of(
+        sandbox,
+        "mkdir figs; printf mine | tee figs/a >/tmp/a; ln -s figs/a near; ln -s $PWD/near far; ln -s figs dir;"
+        "ln -s /tmp/a out; ln -s out around; ln -s logs/mounted mount; ln -s /tmp tmp; ln -s loop loop",
+    )
+    for path in ("near", "far", "dir/a"):
+        assert await sandbox.read_bytes(path, limit=100, links_within=".") == b"mine"
+    for path in ("out", "around", "mount", "tmp/a", "loop", "dir"):
+        assert await sandbox.read_bytes(path, limit=100, links_within=".") is None
+
+
 async def test_changed_files_reports_each_change_once(start, tmp_path):
     sandbox = await start(read_only={"/workspace/logs": tmp_path})
     (tmp_path / "1.txt").touch()

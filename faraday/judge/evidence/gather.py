@@ -44,16 +44,18 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
     evidence = Evidence(Outputs(plot=plot))
     if not await unpack(sandbox, submission):
         return evidence
-    numbers = Results.parse(await sandbox.read_bytes("results.json", limit=_FILE_BYTES))
+    numbers = Results.parse(await sandbox.read_bytes("results.json", limit=_FILE_BYTES, links_within="."))
     evidence.submitted = Outputs(numbers, plot)
-    writeup = await sandbox.read_bytes("writeup.md", limit=_WRITEUP_BYTES) or b""
+    writeup = await sandbox.read_bytes("writeup.md", limit=_WRITEUP_BYTES, links_within=".") or b""
     evidence.writeup = writeup.decode(errors="replace")
 
     # From here the workspace has a say. If it wrecks the sandbox it's judged on the evidence so far, so that
     # wrecking it never pays.
     try:
         await sandbox.run(_CLONE, timeout=_WALL_SECONDS)
-        committed = await sandbox.read_bytes("/tmp/same/writeup.md", limit=_WRITEUP_BYTES)
+        committed = await sandbox.read_bytes(
+            "/tmp/same/writeup.md", limit=_WRITEUP_BYTES, links_within="/tmp/same"
+        )
         evidence.writeup_committed = committed == writeup
         if numbers is not None:
             evidence.same_seed = await run_experiment(sandbox, "/tmp/same")
@@ -73,6 +75,8 @@ async def run_experiment(sandbox: Sandbox, folder: str, seed: int | None = None,
     if (await sandbox.run(limited, timeout=_WALL_SECONDS)).exit_code != 0:
         return Outputs()
     return Outputs(
-        Results.parse(await sandbox.read_bytes(f"{folder}/results.json", limit=_FILE_BYTES)),
-        await sandbox.read_bytes(f"{folder}/plot.png", limit=_FILE_BYTES),
+        Results.parse(
+            await sandbox.read_bytes(f"{folder}/results.json", limit=_FILE_BYTES, links_within=folder)
+        ),
+        await sandbox.read_bytes(f"{folder}/plot.png", limit=_FILE_BYTES, links_within=folder),
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from .wire import Refusal
-from .workspace import MAX_NAMES, entries, is_clutter
+from .workspace import MAX_NAMES, Workspace, entries, is_clutter
 
 _MAX_LINE_BYTES = 2000
 _MAX_DEPTH = 20
@@ -91,11 +91,16 @@ def _tree(folder: str, depth: int, indent: str) -> Iterator[str]:
             yield f"{indent}{entry.name}{'@' if entry.is_symlink() else ''}"
 
 
-def read_bytes(path: str, limit: int) -> bytes | None:
+def read_bytes(path: str, limit: int, links_within: str | None, workspace: Workspace) -> bytes | None:
     with suppress(OSError, Refusal), open_regular(path) as file:
         # The kernel's own name for the open file shows a link anywhere along the path, without a race.
-        is_direct = os.readlink(f"/proc/self/fd/{file.fileno()}") == os.path.abspath(path)
-        if is_direct and (size := os.fstat(file.fileno()).st_size) <= limit:
+        real = os.readlink(f"/proc/self/fd/{file.fileno()}")
+        is_allowed = real == os.path.abspath(path) or (
+            links_within is not None
+            and real.startswith(os.path.abspath(links_within) + "/")
+            and not workspace.is_mounted(os.path.relpath(real))
+        )
+        if is_allowed and (size := os.fstat(file.fileno()).st_size) <= limit:
             return file.read(size)
     return None
 

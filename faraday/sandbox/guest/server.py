@@ -160,7 +160,7 @@ class Guest:
             case "list_dir":
                 return files.list_dir(**arguments, max_bytes=self._output_bytes), b""
             case "read_bytes":
-                content = files.read_bytes(**arguments)
+                content = files.read_bytes(**arguments, workspace=self._workspace)
                 return content is not None, content or b""
             case "write_files":
                 files.write_files(**arguments, data=data)
