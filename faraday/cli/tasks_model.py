@@ -6,9 +6,14 @@ from faraday.errors import FaradayError
 
 
 def builder_settings(model: str | None, words: list[str]) -> Settings:
-    if stray := [word for word in words if not word.startswith(("builder.", "api.", "run.max_usd="))]:
+    if stray := [
+        word
+        for word in words
+        if not word.startswith(("builder.", "api.", "run.max_usd=", "run.max_unpriced_tokens="))
+    ]:
         raise FaradayError(
-            f"This command has no use for {stray[0]}. It takes builder.*, api.* and run.max_usd."
+            f"This command has no use for {stray[0]}. It takes builder.*, api.*, run.max_usd and "
+            "run.max_unpriced_tokens."
         )
     settings = resolve(["recipe=stage_iv", *words])
     builder = settings.builder.model_copy(update={"model": model or settings.builder.model})

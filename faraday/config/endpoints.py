@@ -12,6 +12,7 @@ Role = Literal["coder", "judge", "rubric", "researcher", "builder", "rewriter"]
 
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 DEFAULT_MODELS = {"openai": "gpt-5.5", "anthropic": "claude-opus-4-8"}
+RAISE_THE_CAP = "Raise run.max_usd, or give run.max_usd=unlimited, and the same command resumes."
 
 
 class Price(NamedTuple):
@@ -21,6 +22,13 @@ class Price(NamedTuple):
     cached: float
     output: float
     cache_write: float | None = None  # Anthropic's; without it, the same as input
+
+    def usd(self, fresh: float, cached: float, output: float, cache_write: float) -> float:
+        """The cost of so many tokens of each kind."""
+        writing = self.input if self.cache_write is None else self.cache_write
+        return (
+            fresh * self.input + cached * self.cached + cache_write * writing + output * self.output
+        ) / 1e6
 
 
 _LIST_PRICES = {
@@ -55,6 +63,21 @@ class Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise FaradayError(f"{self.key_env} holds characters that no key has. Copy the key again.")
         return key
+
+
+def check_price(endpoint: Endpoint, max_usd: float | None, max_unpriced_tokens: int | None) -> None:
+    """Refuse a model that could spend past a limit unseen. One that is sent no key has nobody to bill."""
+    if endpoint.price is not None:
+        return
+    role = endpoint.role
+    cure = f"Set {role}.price=[INPUT,CACHED,OUTPUT], in dollars for a million tokens"
+    if endpoint.max_usd is not None:
+        raise FaradayError(f"{role}.max_usd needs a price, and that of {endpoint.model} is unknown. {cure}.")
+    if max_usd is not None and max_unpriced_tokens is None and endpoint.key_env is not None:
+        raise FaradayError(
+            f"run.max_usd={max_usd:g} needs the price of {endpoint.model}. {cure}, or {role}.price=[0,0,0] "
+            "if it's free. Or bound it in tokens, with run.max_unpriced_tokens=N."
+        )
 
 
 def endpoint_for(settings: Settings, role: Role, provider: Provider = "openai") -> Endpoint:

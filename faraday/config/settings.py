@@ -6,9 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
+    PlainSerializer,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -34,11 +36,27 @@ JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names t
 MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
 
 
+def _read_cap(value: object) -> object:
+    """Only the word lifts the cap. The `null` in an older config.yaml is a cap that nobody set."""
+    if isinstance(value, str) and value.strip().lower() == "unlimited":
+        return None
+    if isinstance(value, str) and not any(map(str.isdigit, value)):
+        raise ValueError("give a number of dollars, or unlimited")
+    return value
+
+
+# In dollars, or None for no cap.
+Cap = Annotated[
+    PositiveFloat | None, BeforeValidator(_read_cap), PlainSerializer(lambda usd: usd or "unlimited")
+]
+
+
 class RunSettings(Section):
     dir: UserPath | None = None
     scratch: UserPath | None = None
     max_failure_rate: Share = 0.5
-    max_usd: PositiveFloat | None = None
+    max_usd: Cap = None
+    max_unpriced_tokens: PositiveInt | None = None
     snapshot_minutes: PositiveFloat = 5
     snapshot_mb: PositiveInt = 128
     keep_checkpoints: PositiveInt = 2
@@ -48,6 +66,11 @@ class RunSettings(Section):
     def folder(self) -> Path:
         assert self.dir is not None, "resolving the settings fills it in"
         return self.dir
+
+    @property
+    def limits(self) -> tuple[float | None, int | None]:
+        """The limits on spending: in dollars, and in tokens that have no price."""
+        return self.max_usd, self.max_unpriced_tokens
 
 
 class ModelSettings(Section):

@@ -16,6 +16,7 @@ from faraday.gateway.retries import Retries
 from faraday.gateway.treasury import Treasury
 from faraday.gateway.upstream import Upstream, events
 from faraday.gateway.vetting import Question
+from faraday.records.ledger import SentRequest
 
 _STREAM_OPENING_SECONDS = 300
 _SLOW_OPENING_SECONDS = (
@@ -31,7 +32,8 @@ class Exchange:
     ) -> None:
         self._account, self._lane, self._upstream, self._treasury = account, lane, upstream, treasury
         self._patience = patience_seconds
-        self._unpaid: tuple[Question, Reply] | None = None
+        self._unpaid: tuple[Question, Reply, SentRequest | None] | None = None
+        self._status: int | None = None  # the provider's, for the latest attempt
         self._began = self._heard = 0.0  # of the latest attempt
         self._passed_on = False
         account.stoppage.open(self)
@@ -58,7 +60,6 @@ class Exchange:
         while True:
             self._check_account()
             async with self._lane.turn(self._account, self):
-                await self._treasury.check_cap()
                 self._check_account()
                 worked = stoppage.worked
                 try:
@@ -80,17 +81,20 @@ class Exchange:
     async def _attempt(self, question: Question, outlet: Outlet) -> None:
         account = self._account
         reply = REPLIES[question.route](account.log.said, account.log.called)
-        open_ends = set() if question.free else account.log.asked(question.body)
+        request = await self._treasury.begin(
+            account, question, lambda: account.stoppage.mark(self, "waiting")
+        )
+        account.stoppage.mark(self, "working")
         self._began = self._heard = time.monotonic()
-        self._unpaid = None if question.free else (question, reply)
+        self._unpaid, self._status = (question, reply, request), None
+        open_ends = set() if question.free else account.log.asked(question.body)
         try:
             last = await self._listen(question, reply, outlet)
-        except Failure:
-            if not (self._passed_on or reply.metered):
-                self._unpaid = None
-            self._pay(until=self._heard)
+        except Failure as failure:
+            self._status = failure.status or None
+            self._pay(until=self._heard, billed=self._passed_on or reply.metered)
             raise
-        # Before the sender has the end of the reply, so that it finds the account up to date.
+        # Before the sender has the end of the reply, so that it finds the account and the ledger up to date.
         self._pay(until=time.monotonic())
         account.log.answered(open_ends)
         if not question.free:
@@ -98,6 +102,7 @@ class Exchange:
             account.stoppage.answered()
             if not self._passed_on:  # or it was noted at its first content
                 self._lane.note(account, self._began, answered=True)
+        await self._treasury.flush()
         if question.streams:
             outlet.send(last)
             outlet.end(whole=True)
@@ -114,6 +119,7 @@ class Exchange:
         try:
             async with asyncio.timeout(limit) as opening, self._upstream.post(endpoint, question) as response:
                 opening.reschedule(None)
+                self._status = response.status
                 slow.cancel()
                 stoppage.mark(self, "working")
                 if response.content_type == "text/html" or (
@@ -177,8 +183,12 @@ class Exchange:
         reply.read_end()
         return held
 
-    def _pay(self, until: float) -> None:
+    def _pay(self, until: float, *, billed: bool = True) -> None:
         if self._unpaid:
-            (question, reply), self._unpaid = self._unpaid, None
-            spending = reply.spending(question, until - self._began, self._account.endpoint.price)
-            self._treasury.charge(self._account, spending)
+            (question, reply, request), self._unpaid = self._unpaid, None
+            endpoint, used = self._account.endpoint, None
+            if billed and not question.free:
+                used = reply.spending(question, until - self._began, endpoint.price)
+                if reply.finished:
+                    self._treasury.learn(endpoint, question, used)
+            self._treasury.end(self._account, request, used, self._status)

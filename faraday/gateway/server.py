@@ -54,10 +54,11 @@ class Gateway:
         ledger: Ledger | None = None,
         api: ApiSettings = _DEFAULT_API,
         max_usd: float | None = None,
+        max_unpriced_tokens: int | None = None,
     ) -> None:
         self.socket = socket
         self._patience_seconds = api.patience_minutes * 60
-        self._treasury = Treasury(ledger, max_usd)
+        self._treasury = Treasury(ledger, max_usd, max_unpriced_tokens)
         self._upstream = Upstream()
         self._lanes: defaultdict[tuple[str, str], Lane] = defaultdict(lambda: Lane(api))
         self._guests: dict[str, _Guest] = {}
@@ -77,6 +78,7 @@ class Gateway:
                 guest.leave()
             await runner.cleanup()
             await self._upstream.close()
+            await self._treasury.flush()
 
     def account(self, endpoint: Endpoint, purpose: str, clock: Clock | None = None) -> Account:
         """`purpose` goes in the ledger. `clock` stands still while the provider keeps the account waiting."""

@@ -1,10 +1,11 @@
 """Everything that would stop a run, found in seconds and said at once. Nothing is swapped silently."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 from faraday.cluster.placement import Machine, Placement, place, place_evaluation, uses_gpus
 from faraday.coder.choose import choose_coder
-from faraday.config.endpoints import Endpoint, Role, endpoint_for
+from faraday.config.endpoints import Endpoint, Role, check_price, endpoint_for
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.addresses import Rules
@@ -121,12 +122,7 @@ def role_problems(settings: Settings, roles: Collection[Role]) -> Iterator[str]:
         except FaradayError as error:
             yield str(error)
     yield from key_problems(needed)
-    for endpoint in needed:
-        if endpoint.price is None and (settings.run.max_usd or endpoint.max_usd):
-            yield (
-                f"A limit in dollars needs the price of {endpoint.model}. Set {endpoint.role}.price="
-                "[INPUT,CACHED,OUTPUT], in dollars for a million tokens."
-            )
+    yield from failures(*(partial(check_price, endpoint, *settings.run.limits) for endpoint in needed))
 
 
 def key_problems(needed: Iterable[Endpoint]) -> Iterator[str]:

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from faraday import shipped
+from faraday.config.endpoints import Endpoint, Price
+from faraday.gateway.account import Account
 from faraday.gateway.faults import CapReached
 from faraday.gateway.treasury import Treasury
 from faraday.launch import driver
@@ -91,8 +93,10 @@ async def test_one_cap_covers_all_its_runs_and_evaluations(sweep, faraday, tmp_p
     sweep("seed=0,1", "run.max_usd=10", code=1)
     for folder in ("runs/seed_0", "runs/seed_1", "evaluations/seed_0@test-1"):
         Ledger(tmp_path / "grid" / folder / "ledger").add("", "coder", "m", Spending(1, usd=4.0))
+    treasury = Treasury(Ledger(tmp_path / "grid/runs/seed_1/ledger"), 10)
+    account = Account(Endpoint("coder", "openai", "", "m", price=Price(1, 1, 1)), "")
     with pytest.raises(CapReached, match=r"The sweep has spent \$12\.00"):
-        await Treasury(Ledger(tmp_path / "grid/runs/seed_1/ledger"), 10).check_cap()
+        await treasury.begin(account, question=None, on_wait=None)
     Path("seed_1.fails").unlink()
     assert "The sweep has spent $12.00" in faraday("sweep", "resume", "grid", code=1)
     table = faraday("sweep", "resume", "grid", "run.max_usd=20").splitlines()

@@ -1,13 +1,16 @@
 import asyncio
 import json
+from contextlib import AsyncExitStack, ExitStack
 
+import aiohttp
 import pytest
 
 from faraday.config.endpoints import Price
 from faraday.errors import FaradayError
 from faraday.gateway.faults import CapReached
+from faraday.gateway.server import Gateway
 from faraday.records.ledger import Ledger, Spending
-from tests.support.gateway_rig import ROUTES, rigged, streaming, until
+from tests.support.gateway_rig import ROUTES, Rig, failing, rigged, streaming, until
 from tests.support.model_server import Hang, Say
 
 PRICE = Price(input=5, cached=0.5, output=30, cache_write=10)
@@ -95,3 +98,52 @@ async def test_the_runs_cap_counts_what_other_nodes_spent():
             async with caller.account.guard():
                 await caller.ask()
     assert len(rig.requests) == 1
+
+
+async def test_every_attempt_is_in_the_ledger_before_the_provider_sees_it_and_a_failed_one_is_free():
+    replies, counted = [failing(429, "Slow down."), failing(500, "Oops."), Say("Hi.")], []
+
+    def script(request):
+        counted.append(sum(line["requests"] for line in lines()))
+        return replies.pop(0)
+
+    def lines():
+        files = rig.gateway.socket.with_name("ledger").iterdir()
+        return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+    async with rigged(script) as rig:
+        caller = rig.caller(price=PRICE)
+        await caller.ask()
+        assert counted == [1, 2, 3]
+        ends = [(line["status"], line["usd"]) for line in lines() if "status" in line]
+        assert ends == [(429, 0), (500, 0), (200, caller.account.spent.usd)]
+        assert rig.ledger.total() == caller.account.spent + Spending(requests=2)
+
+
+@pytest.mark.parametrize("nodes", [1, 4])
+async def test_hundreds_of_requests_at_once_pass_the_cap_by_one_for_each_node_at_most(nodes):
+    """Each costs $0.10, where the gateways expect $0.15 until they have had an answer."""
+    async with (
+        rigged(lambda request: Say("Hi.", usage=(2000, 0, 3000))) as rig,
+        AsyncExitStack() as stack,
+    ):
+        callers, folder = [], rig.gateway.socket.with_name("ledger")
+        for number in range(nodes):
+            gateway = Gateway(folder.with_name(f"{number}.sock"), Ledger(folder), max_usd=3)
+            await stack.enter_async_context(gateway.serving())
+            connector = aiohttp.UnixConnector(str(gateway.socket), limit=0)
+            http = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
+            node = Rig(gateway, None, rig.server, http, stack.enter_context(ExitStack()))
+            callers += [node.caller(price=PRICE) for _ in range(200 // nodes)]
+        await asyncio.gather(*(caller.ask() for caller in callers))
+        assert 30 <= len(rig.requests) <= 30 + nodes
+        assert rig.ledger.total().usd == pytest.approx(0.1 * len(rig.requests))
+    assert sum(isinstance(caller.account.fault, CapReached) for caller in callers) == 200 - len(rig.requests)
+
+
+async def test_nothing_is_sent_that_the_ledger_cant_hold():
+    with pytest.raises(FaradayError, match="The ledger can't be written"):
+        async with rigged([]) as rig:
+            rig.gateway.socket.with_name("ledger").touch()
+            await (caller := rig.caller()).ask()
+    assert not rig.requests and "Check the run folder's disk" in str(caller.account.fault)

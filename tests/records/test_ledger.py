@@ -48,3 +48,17 @@ def test_a_line_that_cant_be_read_is_an_error_and_not_a_lower_total(tmp_path, li
     (tmp_path / "a.jsonl").write_text(line + "\n")
     with pytest.raises(FaradayError, match=said):
         Ledger(tmp_path).total()
+
+
+def test_a_request_counts_at_its_estimate_until_its_end_is_read_in_whichever_file(tmp_path):
+    writer, reader = Ledger(tmp_path / "a"), Ledger(tmp_path / "a")
+    request = writer.begin("rollouts/0/", "coder", "m", Spending(output_tokens=9, usd=5.0))
+    writer.flush()
+    assert reader.total() == reader.by_role()["coder"] == Spending(1, output_tokens=9, usd=5.0)
+    writer.end(request, ONE, 200)
+    writer.flush()
+    assert reader.total() == ONE and reader.usd_under(["rollouts/", "x/"]) == {"rollouts/": 0.42, "x/": 0}
+    (file,) = (tmp_path / "a").iterdir()
+    for name, line in zip("21", file.read_text().splitlines(keepends=True), strict=True):
+        (tmp_path / f"{name}.jsonl").write_text(line)
+    assert Ledger(tmp_path).total() == ONE

@@ -21,9 +21,7 @@ class Tokens(NamedTuple):
     cache_write: float = 0
 
     def usd(self, price: Price) -> float:
-        writing = price.input if price.cache_write is None else price.cache_write
-        prices = price.input, price.cached, price.output, writing
-        return sum(count * each for count, each in zip(self, prices, strict=True)) / 1e6
+        return price.usd(*self)
 
 
 _CODER_A_MINUTE = Tokens(5_000, 80_000, 1_400)

@@ -6,9 +6,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from faraday.config.endpoints import endpoint_for
+from faraday.config.endpoints import check_price, endpoint_for
 from faraday.config.settings import Settings
-from faraday.errors import FaradayError
 from faraday.gateway.client import ModelClient, open_client
 from faraday.gateway.server import Gateway
 from faraday.records.ledger import Ledger
@@ -26,13 +25,9 @@ async def open_builder(settings: Settings, ledger: Path) -> AsyncIterator[Client
     """Each client has an account of its own, and so its own budget and faults. `ledger` is a folder."""
     endpoint = endpoint_for(settings, "builder")
     endpoint.key()  # A missing key is one error now, and not one for each paper.
-    if endpoint.price is None and (settings.run.max_usd or endpoint.max_usd):
-        raise FaradayError(
-            f"A limit in dollars needs the price of {endpoint.model}. "
-            "Set builder.price=[INPUT,CACHED,OUTPUT], in dollars for a million tokens."
-        )
+    check_price(endpoint, *settings.run.limits)
     with scratch_folder(settings.run.scratch) as scratch:
-        gateway = Gateway(scratch / "sock", Ledger(ledger), settings.api, settings.run.max_usd)
+        gateway = Gateway(scratch / "sock", Ledger(ledger), settings.api, *settings.run.limits)
         async with gateway.serving():
             yield lambda: open_client(gateway, gateway.account(endpoint, "tasks/"))
 
