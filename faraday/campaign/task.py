@@ -16,6 +16,7 @@ from pydantic import Field, StringConstraints, ValidationError, field_validator,
 
 from faraday.config.prompts import read_prompt
 from faraday.config.section import Section
+from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
 from faraday.evaluation.audit import MARGIN
 from faraday.gateway.client import what_is_wrong
@@ -54,6 +55,7 @@ class Contract(Section):
 class ResearchTask:
     path: Path
     hashes: dict[str, str]
+    is_sealed: bool = False
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -69,13 +71,15 @@ class ResearchTask:
 
     @classmethod
     def sealed(cls, campaign: CampaignFolder) -> Self:
-        return cls(campaign.task, require_record(campaign.seal, Seal).hashes)
+        return cls(campaign.task, require_record(campaign.seal, Seal).hashes, is_sealed=True)
 
     @cached_property
     def contract(self) -> Contract:
         path = self.path / CONTRACT
         try:
-            return Contract.model_validate(yaml.safe_load(self.file(CONTRACT)))
+            # A sealed task can't be edited, and an earlier release may have sealed one with a key twice.
+            fields = parse_yaml(self.file(CONTRACT), same_key=None if self.is_sealed else str.lower)
+            return Contract.model_validate(fields)
         except yaml.YAMLError as error:
             raise FaradayError(f"{path} can't be read as YAML: {error}") from None
         except ValidationError as error:

@@ -19,11 +19,8 @@ def time_limit_seconds(text: str) -> int:
     return 86_400 * int(days or 0) + sum(int(p or 0) * unit for p, unit in zip(parts, units, strict=True))
 
 
-def _time(value: Any) -> Any:
-    if isinstance(value, int | float):
-        raise ValueError("put it in quotes, since YAML reads 48:00:00 as a number of seconds")
-    if isinstance(value, str):
-        time_limit_seconds(value := value.strip())
+def _time(value: str) -> str:
+    time_limit_seconds(value := value.strip())
     return value
 
 
@@ -53,7 +50,7 @@ class LauncherSettings(Section):
     name: Literal["local", "slurm"] = "local"
     partition: Line | None = None
     account: Line | None = None
-    time: Annotated[str, BeforeValidator(_time)] = "24:00:00"
+    time: Annotated[str, AfterValidator(_time)] = "24:00:00"
     nodes: PositiveInt = 1
     gpus: Annotated[str, Field(pattern=r"^([\w.-]+:)?\d+$")] = "0"
     cpus: PositiveInt | None = None

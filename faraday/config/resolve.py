@@ -1,12 +1,13 @@
 """From a command line to settings: the recipe, then each profile, then the overrides."""
 
-import hashlib
+import glob
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,11 @@ from pydantic import ValidationError
 
 from faraday import shipped
 from faraday.config.endpoints import DEFAULT_MODELS, Provider
-from faraday.config.keys import KEYS, PRESETS, flatten, is_learning_rule, is_logistics, nearest
+from faraday.config.identity import each_text, fingerprint
+from faraday.config.keys import KEYS, PRESETS, flatten, is_learning_rule, nearest
+from faraday.config.section import Section
 from faraday.config.settings import Settings
+from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
 
 _COMMAND_LINE = "the command line"
@@ -37,9 +41,9 @@ class _Layer:
 
 def resolve(words: Sequence[str]) -> Settings:
     """The settings that these `key=value` words ask for, with `run.dir` filled in."""
-    overrides = dict(map(_split, words))
+    overrides = dict(pair for word in words for pair in _dotted(dict([_split(word)])))
     recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
-    command_line = _checked(_COMMAND_LINE, flatten(overrides))
+    command_line = _checked(_COMMAND_LINE, overrides)
     if not isinstance(recipe, str):
         raise FaradayError(f"Say what to learn with recipe=NAME or recipe=FILE. Names: {_names('recipe')}.")
     recipe_layers = _read("recipe", recipe)
@@ -65,8 +69,41 @@ def resolve(words: Sequence[str]) -> Settings:
     settings = _validate([*layers, _models(layers)])
     if settings.run.dir is not None:
         return settings
-    name = "-".join([*(Path(name).stem.lower() for name in [recipe, *profiles]), _fingerprint(settings)])
-    return settings.in_folder(Path("runs", name))
+    stems = [Path(name).stem.lower() for name in [recipe, *profiles]]
+    return settings.in_folder(
+        default_folder(
+            "-".join(stems),
+            fingerprint(settings, Path.cwd()),
+            lambda folder: has_settings(folder, "config.yaml", settings),
+        )
+    )
+
+
+def default_folder(name: str, digest: str, holds_it: Callable[[Path], bool], ending: str = "") -> Path:
+    """`runs/NAME-DIGEST`, unless the same work was begun under another digest.
+
+    Releases before this one hashed the absolute paths of a project's own files, and those folders stay.
+    """
+    if (folder := Path("runs", f"{name}-{digest}{ending}").absolute()).exists():
+        return folder
+    others = sorted(folder.parent.glob(glob.escape(f"{name}-") + "[0-9a-f]" * len(digest) + ending))
+    return next(filter(holds_it, others), folder)
+
+
+def has_settings(folder: Path, file: str | Path, settings: Settings) -> bool:
+    """Whether this file in a default folder has the same experiment, wherever the project lay at the time."""
+    if (wanted := fingerprint(settings, Path.cwd())) == fingerprint(settings, Path("/")):
+        return False  # nothing in it is the project's, so its digest has never changed
+    with suppress(OSError, FaradayError):
+        return _stored_fingerprint(folder, (folder / file).read_bytes()) == wanted
+    return False
+
+
+@lru_cache(maxsize=4096)
+def _stored_fingerprint(folder: Path, content: bytes) -> str:
+    stored = _validate([_checked(str(folder), _parse(folder, content))], interpolate=False)
+    project, _, _ = f"{stored.run.dir}/".rpartition(f"/runs/{folder.name}/")
+    return fingerprint(stored, Path(project))
 
 
 def as_word(key: str, value: object) -> str:
@@ -76,21 +113,13 @@ def as_word(key: str, value: object) -> str:
 
 def to_yaml(settings: Settings) -> str:
     """As a recipe, it gives the same settings, so a `${` in a text is escaped."""
-    tree = _each_text(settings.model_dump(mode="json"), partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))
+    tree = each_text(settings.model_dump(mode="json"), partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
 def read_settings(path: Path) -> Settings:
     """Settings that `to_yaml` wrote."""
     return _validate([_checked(str(path), _load(path))], interpolate=False)
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _each_text(inner, change) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_each_text(inner, change) for inner in value]
-    return change(value) if isinstance(value, str) else value
 
 
 def _split(word: str) -> tuple[str, Any]:
@@ -102,9 +131,11 @@ def _split(word: str) -> tuple[str, Any]:
     if text not in ("null", "~") and not text.startswith(("[", "{", "'", '"')):
         return key, text
     try:
-        return key, yaml.safe_load(text)
-    except yaml.YAMLError:
+        return key, parse_yaml(text)
+    except yaml.MarkedYAMLError:
         raise FaradayError(f"The value of {key} has an unclosed bracket or quote: {text}") from None
+    except yaml.YAMLError as error:
+        raise FaradayError(f"The value of {key} can't be read: {error}") from None
 
 
 def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]:
@@ -132,17 +163,39 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
 
 def _load(path: Path) -> dict[str, Any]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            tree = OmegaConf.to_container(OmegaConf.load(file))
-    except (OSError, UnicodeError, yaml.YAMLError, OmegaConfBaseException) as error:
+        return _parse(path, path.read_bytes())
+    except OSError as error:
         raise FaradayError(f"{path} can't be read as YAML in UTF-8: {error}") from None
-    if not isinstance(tree, dict):
-        raise FaradayError(f"{path} must hold `key: value` lines.")
-    return flatten(tree)
+
+
+def _parse(path: Path, content: bytes) -> dict[str, Any]:
+    try:
+        tree = parse_yaml(content)
+        if not isinstance(tree, dict | None):
+            raise FaradayError(f"{path} must hold `key: value` lines.")
+        pairs = list(_dotted(tree or {}))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise FaradayError(f"{path} can't be read as YAML in UTF-8: {error}") from None
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values:
+            raise FaradayError(f"{path} sets {key} twice, to {values[key]} and to {value}. Keep one.")
+        values[key] = value
+    return values
+
+
+def _dotted(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its one full key, however that was spelled."""
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{key}.")
+        else:
+            is_preset = key.removeprefix(_WITH_VLLM) in PRESETS and value is not None
+            yield f"{key}.name" if is_preset else key, value
 
 
 def _checked(source: str, values: dict[str, Any]) -> _Layer:
-    values = {f"{key}.name" if key in PRESETS else key: value for key, value in values.items()}
     for key in list(values):
         inner = [k for k in KEYS if k.startswith(f"{key}.")]
         if inner and values[key] is None and source != _COMMAND_LINE:
@@ -170,15 +223,12 @@ def _models(layers: list[_Layer]) -> _Layer:
 
 
 def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:
-    merged = OmegaConf.create({key.partition(".")[0]: {} for key in KEYS if "." in key})
+    values = {key: value for layer in layers for key, value in layer.values.items()}
     sources = {key: layer.source for layer in layers for key in layer.values}
+    unescape = partial(re.sub, r"(?<!\\)(\\*)\1\\\$\{", r"\1${")
     try:
-        for layer in layers:
-            for key, value in layer.values.items():
-                OmegaConf.update(merged, key, value)
-        tree = OmegaConf.to_container(merged, resolve=interpolate)
-        unescape = partial(re.sub, r"(?<!\\)(\\*)\1\\\$\{", r"\1${")
-        return Settings.model_validate(tree if interpolate else _each_text(tree, unescape))
+        values = _interpolated(values) if interpolate else each_text(values, unescape)
+        return Settings.model_validate(_nested(values))
     except OmegaConfBaseException as error:
         raise FaradayError(f"The settings can't be resolved: {str(error).splitlines()[0]}") from None
     except ValidationError as error:
@@ -195,11 +245,31 @@ def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:
         raise FaradayError("\n".join(faults)) from None
 
 
-def _fingerprint(settings: Settings) -> str:
-    """The same command finds its run again, and a different experiment gets a folder of its own."""
-    values = flatten(settings.model_dump(mode="json", exclude_defaults=True))
-    identity = {key: value for key, value in values.items() if not is_logistics(key)}
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
+def _interpolated(values: dict[str, Any]) -> dict[str, Any]:
+    """With each `${key}` replaced by that setting's value, which may be its default."""
+    if not (keys := [key for key, value in values.items() if "${" in str(value)]):
+        return values
+    plain = json.loads(json.dumps(dict(_defaults(Settings)) | values, default=str))
+    resolved = OmegaConf.to_container(OmegaConf.create(_nested(plain)), resolve=True)
+    assert isinstance(resolved, dict)
+    filled = flatten(resolved)
+    return values | {key: filled.get(key, values[key]) for key in keys}
+
+
+def _defaults(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from _defaults(field.annotation, f"{prefix}{name}.")
+        elif not field.is_required() and field.default is not None:
+            yield prefix + name, field.default
+
+
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {key.partition(".")[0]: {} for key in KEYS if "." in key}
+    for key, value in values.items():
+        section, _, name = key.rpartition(".")
+        (tree[section] if section else tree)[name] = value
+    return tree
 
 
 def _names(kind: str) -> str:

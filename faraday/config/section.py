@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -21,15 +21,20 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _choices_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
-        is_choice = get_origin(cls.model_fields[str(info.field_name)].annotation) is Literal
+    def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        """A choice may be in any case, and `true` is never the number 1."""
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        kinds = (annotation, *get_args(annotation))
+        if isinstance(value, bool) and bool not in kinds:
+            raise ValueError("it takes neither true nor false. If that is a name, put it in quotes")
+        is_choice = any(get_origin(kind) is Literal for kind in kinds)
         return value.strip().lower() if is_choice and isinstance(value, str) else value
 
 
 def _not_blank(value: Any) -> Any:
     if value == "":
         raise ValueError("a path can't be empty")
-    return value
+    return str(value) if isinstance(value, int | float) else value
 
 
 def _absolute(path: str | Path) -> Path:

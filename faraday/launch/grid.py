@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faraday.config.keys import flatten, is_logistics
-from faraday.config.resolve import resolve
+from faraday.config.resolve import default_folder, has_settings, resolve
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.records.sweep_folder import Point, SweepFolder
@@ -41,7 +41,7 @@ def read_grid(words: Sequence[str]) -> Grid:
         _check_shared(first, point, settings)
     homes = {settings.run.folder for _, settings in resolved}
     if not any(word.lstrip("+").startswith("run.dir=") for word in words):
-        home = Path("runs", f"sweep-{_digest(sorted(home.name for home in homes), 8)}").absolute()
+        home = _default_home(resolved)
     elif len(homes) > 1:
         raise FaradayError(
             "run.dir is the whole sweep's folder, and each point gets one within it. Give one."
@@ -56,6 +56,16 @@ def read_grid(words: Sequence[str]) -> Grid:
     return Grid(
         folder, [(point, settings.in_folder(folder.run(point))) for point, settings in resolved], Path.cwd()
     )
+
+
+def _default_home(points: Sequence[tuple[Point, Settings]]) -> Path:
+    def holds_them(home: Path) -> bool:
+        files = {SweepFolder(home).settings(point): settings for point, settings in points}
+        if files.keys() != {file for folder in {f.parent for f in files} for file in folder.glob("*.yaml")}:
+            return False
+        return all(has_settings(home, file, settings) for file, settings in files.items())
+
+    return default_folder("sweep", _digest(sorted({settings.run.folder.name for _, settings in points}), 8), holds_them)
 
 
 def resolve_points(words: Sequence[str]) -> list[tuple[Point, Settings]]:

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from faraday import shipped
+from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
 from faraday.probes.script import CoderCall, Script, ScriptedTurn
 from faraday.records.task import Task
@@ -114,7 +115,7 @@ def _read_pairs(path: Path) -> list[Pair]:
 
 def _parse(text: str) -> _Index:
     try:
-        return _Index.model_validate(yaml.safe_load(text))
+        return _Index.model_validate(parse_yaml(text))
     except yaml.YAMLError as error:
         raise FaradayError(f"This is not YAML: {error}") from None
     except ValidationError as error:

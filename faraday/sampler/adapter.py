@@ -11,18 +11,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from faraday.records.peft_options import adapter_fault
 from faraday.sampler.protocol import SamplerError
-
-# Settings under which an adapter is something other than one scale times BA on every target.
-_VARIANTS = (
-    "alora_invocation_tokens",
-    "alpha_pattern",
-    "exclude_modules",
-    "layer_replication",
-    "layers_to_transform",
-    "rank_pattern",
-    "use_dora",
-)
 
 
 @dataclass(frozen=True)
@@ -51,8 +41,10 @@ def _read(folder: Path, shapes: Mapping[str, tuple[int, int]], device: torch.dev
     rank = settings["r"]
     if settings["peft_type"] != "LORA" or rank < 1:
         raise ValueError("it is not a LoRA adapter.")
-    if variants := [key for key in _VARIANTS if settings.get(key)]:
-        raise ValueError(f"only plain LoRA is supported, and it sets {', '.join(variants)}.")
+    if fault := adapter_fault(settings):
+        raise ValueError(fault)
+    if partial := [key for key in ("exclude_modules", "layers_to_transform") if settings.get(key)]:
+        raise ValueError(f"only plain LoRA is supported, and it sets {', '.join(partial)}.")
     scale = settings["lora_alpha"] / (math.sqrt(rank) if settings.get("use_rslora") else rank)
 
     # Not mapped, so that the folder may be deleted or replaced once it is loaded.

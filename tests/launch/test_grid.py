@@ -82,10 +82,10 @@ def test_a_time_limit_is_read_as_slurm_reads_it(text, seconds):
     assert time_limit_seconds(text) == seconds
 
 
-def test_a_time_that_yaml_would_turn_into_a_number_is_refused(tmp_path):
-    (tmp_path / "site.yaml").write_text("launcher:\n  time: 48:00:00\n")
-    with pytest.raises(FaradayError, match="put it in quotes"):
-        resolve(["recipe=stage_iv", f"profile={tmp_path}/site.yaml"])
+@pytest.mark.parametrize("time", ["48:00:00", "90", "2-0"])
+def test_a_time_that_yaml_would_turn_into_a_number_is_taken_as_typed(tmp_path, time):
+    (tmp_path / "site.yaml").write_text(f"launcher:\n  time: {time}\n")
+    assert resolve(["recipe=stage_iv", f"profile={tmp_path}/site.yaml"]).launcher.time == time
 
 
 @pytest.mark.parametrize("typed", [r"echo \${HOME}", r"a\\\${b} c\d"])
