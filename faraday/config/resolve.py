@@ -24,6 +24,7 @@ from faraday.config.section import Section
 from faraday.config.settings import Settings
 from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
+from faraday.records.ownership import CONFIG, kind_of
 
 _COMMAND_LINE = "the command line"
 _WITH_VLLM = "with_vllm."
@@ -113,8 +114,12 @@ def as_word(key: str, value: object) -> str:
 
 def to_yaml(settings: Settings) -> str:
     """As a recipe, it gives the same settings, so a `${` in a text is escaped."""
-    tree = each_text(settings.model_dump(mode="json"), partial(re.sub, r"(\\*)\$\{", r"\1\1\\${"))
+    tree = each_text(settings.model_dump(mode="json"), _escaped)
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def read_settings(path: Path) -> Settings:
@@ -153,6 +158,8 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
     if path in children:
         raise FaradayError(f"{path} extends itself.")
     values = _load(path)
+    if path.name == CONFIG and kind_of(path.parent):  # the run may have been copied or moved here
+        values["run.dir"] = _escaped(str(path.parent))
     parent = values.pop("extends", None)
     parents = _read(kind, str(parent), (*children, path)) if parent else []
     cluster = {

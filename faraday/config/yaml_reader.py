@@ -40,7 +40,9 @@ def parse_yaml(document: str | bytes, same_key: Callable[[str], Hashable] | None
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        None: [(f"tag:yaml.org,2002:{tag}", re.compile(rf"({form})\Z")) for tag, form in _PLAIN_VALUES.items()]
+        None: [
+            (f"tag:yaml.org,2002:{tag}", re.compile(rf"({form})\Z")) for tag, form in _PLAIN_VALUES.items()
+        ]
     }
     same_key: Callable[[str], Hashable] | None
 

@@ -65,7 +65,9 @@ def _default_home(points: Sequence[tuple[Point, Settings]]) -> Path:
             return False
         return all(has_settings(home, file, settings) for file, settings in files.items())
 
-    return default_folder("sweep", _digest(sorted({settings.run.folder.name for _, settings in points}), 8), holds_them)
+    return default_folder(
+        "sweep", _digest(sorted({settings.run.folder.name for _, settings in points}), 8), holds_them
+    )
 
 
 def resolve_points(words: Sequence[str]) -> list[tuple[Point, Settings]]:

@@ -19,7 +19,7 @@ _BASE_KEEPING_INITS = (True, False, "gaussian", "eva", "orthogonal", "mica", "no
 
 
 def adapter_fault(config: Mapping[str, Any]) -> str | None:
-    """Why this `adapter_config.json` isn't one scale times BA on the base model's own weights, if it isn't."""
+    """What keeps this `adapter_config.json` from meaning one scale times BA on the base weights."""
     if (kind := config.get("peft_type", "LORA")) != "LORA":
         return f"it is not a LoRA adapter, but of type {kind}. Use a LORA one."
     if (init := config.get("init_lora_weights", True)) not in _BASE_KEEPING_INITS:

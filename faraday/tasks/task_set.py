@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder, write_atomically
+from faraday.records.ownership import discard, is_copy, is_generated_rubric
 from faraday.records.task import Task
 
 INDEX = "tasks.jsonl"
@@ -125,6 +126,7 @@ def store_task(task: Task, files: Mapping[str, bytes], *, replace: bool) -> None
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):
         lines = lines_with(task, replace=replace)
+        was_listed = any(other.id == task.id for other in listed_tasks(root))
         old = root / f".{task.id}.{uuid.uuid4().hex[:8]}.old"
         if not (root / "README.md").exists():
             write_atomically(root / "README.md", _CARD)
@@ -142,7 +144,11 @@ def store_task(task: Task, files: Mapping[str, bytes], *, replace: bool) -> None
             if old.exists():
                 old.rename(task.folder)
             raise
-        shutil.rmtree(old, ignore_errors=True)
+        discard(
+            old,
+            lambda file: (was_listed and _is_generated(file)) or is_copy(file, task.folder / file.name),
+            task.id,
+        )
 
 
 def update_paper(root: Path, paper_id: str, changes: Mapping[str, Any]) -> None:
@@ -163,7 +169,11 @@ def remove_task(task: Task) -> None:
         lines = _read_lines(index)
         kept = [lines[number] for number, other in _parse(index, lines).items() if other.id != task.id]
         write_atomically(index, "".join(f"{line}\n" for line in kept))
-        shutil.rmtree(task.folder, ignore_errors=True)
+        discard(task.folder, _is_generated)
+
+
+def _is_generated(file: Path) -> bool:
+    return file.name in (*REQUIRED_FILES, ".rubric.lock") or is_generated_rubric(file)
 
 
 def _cure_for_missing(path: Path) -> str:
