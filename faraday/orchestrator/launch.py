@@ -10,7 +10,7 @@ from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
-from faraday.orchestrator.mirroring import mirrored
+from faraday.orchestrator.mirroring import mirrored, separate_copy
 from faraday.orchestrator.models import fetch_model, model_config
 from faraday.orchestrator.plan import layout_problems
 from faraday.orchestrator.plan.figures import assume
@@ -27,9 +27,11 @@ from faraday.orchestrator.preflight import (
 )
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import record_settings, users_files
+from faraday.orchestrator.provenance import check_same_run, record_settings, users_files
+from faraday.orchestrator.recovery import Recovery
 from faraday.orchestrator.replay import adopt_base_model
 from faraday.orchestrator.retention import in_use
+from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
 from faraday.tasks.task_set import held_out_tasks, load_tasks
@@ -45,13 +47,19 @@ def launch_training(settings: Settings, progress: Progress) -> RunFolder:
 
 
 def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
-    check_training(settings)
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
+    check_usable(run.path, "run", "run.dir")  # before a model is downloaded
+    if run.begun:
+        with run.claimed():
+            check_same_run(run, settings)  # a command that is refused changes nothing
+            Recovery(run, progress.say).repair(settings.train.steps)
+    check_training(settings)
     # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
     origin = RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
     is_made = origin.begun and origin.base_model.exists()
     model = origin.base_model if is_made else _find_model(settings, progress, sampling=sampling)
     with run.claimed():
+        separate_copy(run)
         record_settings(run, settings)
         adopt_base_model(run, origin)
         record_lineage(run, settings)
@@ -89,6 +97,7 @@ def _train_on(settings: Settings, model: Path, cluster: Cluster, progress: Progr
                     "memory. The same command resumes."
                 ) from None
             progress.say(f"  {death} The run starts its parts again, after step {step}.")
+            Recovery(RunFolder(settings.run.folder), progress.say).repair(settings.train.steps)
 
 
 def launch_warm_start(settings: Settings, progress: Progress) -> Path:

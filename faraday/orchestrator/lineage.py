@@ -1,7 +1,6 @@
 """The papers that a model or an adapter has learned from, so that none of them passes for held out."""
 
 import hashlib
-import json
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +14,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import warm_start_episodes
 from faraday.orchestrator.models import LINEAGE_FILE, lineage_folder
+from faraday.orchestrator.stored import input_hashes
 from faraday.records.atomic import write_atomically
 from faraday.records.dataset import dataset_file
 from faraday.records.run_folder import RunFolder
@@ -88,15 +88,21 @@ def run_lineage(run: RunFolder) -> Lineage:
         return stored
     settings = read_settings(run.config)
     tasks = _tasks_left(settings)
-    if (
-        tasks
-        and run.begun
-        and json.loads(run.provenance.read_bytes())["hashes"]["tasks"] == content_hash(tasks)
-    ):
+    if tasks and run.provenance.exists() and input_hashes(run)["tasks"] == content_hash(tasks):
         return _with_sources(run, settings, Lessons(papers=_papers(t for t in tasks if t.split == "train")))
     played = {folder.name for folder in (settings.train.replay or run.path).glob("rollouts/train/step_*/*")}
     own = _by_task_id(played, tasks) + Lessons(gaps=[f"the task set of {run.path} has changed or gone"])
     return _with_sources(run, settings, own)
+
+
+def has_other_tasks(run: RunFolder, tasks: Sequence[Task]) -> bool:
+    """Whether the run's record lacks any of these training tasks, or has another gold plot for one."""
+    if not (stored := _stored(run.path)):
+        return False
+    known = {
+        pair for paper in stored.adapter.papers for pair in zip(paper.tasks, paper.gold_hashes, strict=False)
+    }
+    return any((task.id, _gold_hash(task)) not in known for task in tasks if task.split == "train")
 
 
 def held_out_doubts(run: RunFolder, settings: Settings) -> list[str]:
@@ -182,8 +188,12 @@ def _papers(tasks: Iterable[Task]) -> list[Paper]:
         if task.paper_id not in papers:
             papers[task.paper_id] = Paper(id=task.paper_id, tasks=[], sketch=sketch(paper_text(task.paper)))
         papers[task.paper_id].tasks.append(task.id)
-        papers[task.paper_id].gold_hashes.append(hashlib.sha256(task.gold_plot.read_bytes()).hexdigest())
+        papers[task.paper_id].gold_hashes.append(_gold_hash(task))
     return list(papers.values())
+
+
+def _gold_hash(task: Task) -> str:
+    return hashlib.sha256(task.gold_plot.read_bytes()).hexdigest()
 
 
 def _tasks_left(settings: Settings) -> list[Task]:

@@ -9,10 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.stored import read_stored
 from faraday.records.run_folder import RunFolder
 
+JOURNAL = "wandb/run.json"  # the id of the run on W&B, and the rows that it was sent
 _FOLLOWER = [sys.executable, "-P", "-m", "faraday.export.wandb_follower"]
 _PATIENCE, _HASTE = 120, 15  # seconds for its last upload, when the run has ended and when it was stopped
 
@@ -51,6 +55,19 @@ def mirrored(settings: Settings, run: RunFolder, progress: Progress) -> Iterator
                 f"W&B may lack some of this run: see {run.logs / 'wandb.log'}. "
                 f"`faraday export {shlex.quote(str(run.path))} --wandb` sends the rest."
             )
+
+
+def separate_copy(run: RunFolder) -> None:
+    """Make a copy of a run forget the original's W&B id. One that was moved leaves no original behind.
+
+    Call it before the run's settings are stored again, since they say where it was.
+    """
+    own = run.path / JOURNAL
+    with suppress(FaradayError, OSError):  # it has no id, or the original is out of reach
+        name = read_stored(own, "id")["id"]
+        origin = read_settings(run.config).run.folder
+        if not origin.samefile(run.path) and read_stored(origin / JOURNAL, "id")["id"] == name:
+            own.unlink()
 
 
 def _relay(lines: IO[bytes], progress: Progress) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import subprocess
 from collections.abc import Collection
 from importlib.metadata import distribution, version
@@ -13,12 +14,14 @@ from faraday.config.parts import is_part, part_file
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.orchestrator.lineage import has_other_tasks
 from faraday.orchestrator.models import discard_warm_start
 from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.stored import read_stored
+from faraday.orchestrator.stored import input_hashes
 from faraday.records.atomic import write_atomically
 from faraday.records.run_folder import RunFolder
 from faraday.rollout.prompts import prompt_template
+from faraday.tasks.task_set import load_tasks
 
 _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
 
@@ -37,27 +40,55 @@ def check_same_run(run: RunFolder, settings: Settings) -> None:
         return
     # These may move, since their content is checked. Under a warm start, that's not model.name's content.
     hashed = {"tasks.path"} if settings.warm_start.steps else {"tasks.path", "model.name"}
-    then, now = (flatten(s.model_dump(mode="json")) for s in (read_settings(run.config), settings))
+    if not (run.provenance.exists() or run.checkpoint_steps()):  # the hashes are lost
+        hashed.clear()
+    stored = _stored_settings(run)
+    if run.checkpoint_steps() and _start_moved_along(stored, settings):
+        hashed.add("init_from")
+    then, now = (flatten(s.model_dump(mode="json")) for s in (stored, settings))
     if changed := [k for k in now if then[k] != now[k] and not is_logistics(k) and k not in hashed]:
         _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
+
+
+def _stored_settings(run: RunFolder) -> Settings:
+    try:
+        return read_settings(run.config)
+    except FaradayError as error:
+        cause = f"can't be read. {error}" if run.config.exists() else "is missing."
+        raise FaradayError(
+            f"{run.config} {cause}\nRestore it, or write it again: add `--dry-run > {run.config}` to the "
+            "very command that started the run."
+        ) from None
+
+
+def _start_moved_along(then: Settings, now: Settings) -> bool:
+    """Whether `init_from` lies where it did, seen from the run, as when a folder of stages is moved."""
+    old, new = (s.init_from and os.path.relpath(s.init_from, s.run.folder) for s in (then, now))
+    return old == new
 
 
 def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, model: str, tasks: str) -> None:
     """Store the hashes of the model and the tasks, or check them against the stored ones."""
     hashes = {"model": model, "tasks": tasks, "prompts": hash_prompts(settings)}
-    if run.begun:
-        stored = read_stored(run.provenance, "hashes")
-        for name, what in [("model", "another model"), ("tasks", "other tasks")]:
-            if stored["hashes"][name] != hashes[name]:
-                _refuse(run, what)
-        if (
-            stored["hashes"]["prompts"] != hashes["prompts"]
-        ):  # allowed, since it may be a fix that the run needs
-            progress.say("Note: a prompt, or a file of your own parts, has changed since this run began.")
-    else:
+    is_lost = run.begun and not run.provenance.exists()
+    stored = input_hashes(run) if run.provenance.exists() or run.checkpoint_steps() else {}
+    for name, what in [("model", "another model"), ("tasks", "other tasks")]:
+        if stored.get(name, hashes[name]) != hashes[name]:
+            _refuse(run, what)
+    if is_lost and "tasks" not in stored and has_other_tasks(run, load_tasks(settings.tasks.folder)):
+        _refuse(run, "other tasks")
+    if stored.get("prompts", hashes["prompts"]) != hashes["prompts"]:  # it may be a fix that the run needs
+        progress.say("Note: a prompt, or a file of your own parts, has changed since this run began.")
+    if not run.provenance.exists():
         packages = {name: version(name) for name in _PACKAGES}
-        stored = {"format": 1, "commit": _commit(), "packages": packages, "hashes": hashes}
-        write_atomically(run.provenance, json.dumps(stored, indent=2) + "\n")
+        record = {"format": 1, "commit": _commit(), "packages": packages, "hashes": hashes | stored}
+        write_atomically(run.provenance, json.dumps(record, indent=2) + "\n")
+    if is_lost:
+        unknown = ", ".join(name for name in hashes if name not in stored)
+        progress.say(
+            f"Note: {run.provenance} was missing. It's written again, with today's commit and packages."
+            + f" Nothing else holds these hashes, so they are today's too: {unknown}." * bool(unknown)
+        )
     write_atomically(run.config, to_yaml(settings))
 
 

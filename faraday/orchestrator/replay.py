@@ -1,6 +1,5 @@
 """Training again on another run's stored rollouts, with no sampler, sandbox or API call."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from faraday.config.keys import flatten
@@ -9,6 +8,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.models import copy_model
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.stored import input_hashes
 from faraday.records.rollout import Group
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
@@ -23,7 +23,7 @@ class Replay:
     def __init__(self, settings: Settings, model_hash: str, progress: Progress) -> None:
         assert settings.train.replay
         self._source, self._progress = RunFolder(settings.train.replay), progress
-        if json.loads(self._source.provenance.read_bytes())["hashes"]["model"] != model_hash:
+        if input_hashes(self._source)["model"] != model_hash:
             raise FaradayError(f"{self._source.path} was sampled from another base model than this run's.")
 
     async def collect(self, tasks: Sequence[Task], step: int, group_size: int) -> list[Group]:

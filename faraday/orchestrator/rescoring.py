@@ -1,7 +1,6 @@
 """Scoring a run's stored rollouts again. The earlier verdicts stay as they are."""
 
 import asyncio
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from faraday.orchestrator.judge_identity import seat_judge
 from faraday.orchestrator.preflight import check_rollouts
 from faraday.orchestrator.preparing import all_of, local_node
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.stored import input_hashes
 from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
@@ -32,7 +32,7 @@ async def rescore(
 ) -> list[Rescored]:
     """`run.dir` is the scoring's own folder, and its name is the scoring's."""
     tasks = load_tasks(settings.tasks.folder)
-    if run.begun and json.loads(run.provenance.read_bytes())["hashes"]["tasks"] != content_hash(tasks):
+    if run.provenance.exists() and input_hashes(run)["tasks"] != content_hash(tasks):
         progress.say(f"Note: {settings.tasks.folder} has changed since the run was started.")
     work = _with_tasks(folders, {task.id: task for task in tasks}, settings.tasks.folder)
     needed = list(dict.fromkeys(work.values()))

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.orchestrator.alarm import last_healthy_step
 from faraday.orchestrator.checkpoints import read_stamp
 from faraday.records.atomic import draft_of
@@ -29,10 +30,11 @@ def prune(settings: Settings, run: RunFolder, history: list[Metrics]) -> None:
 
 
 def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
-    # One from a release that kept them all is the user's to delete.
-    if (checkpoint / _PIN).exists() or not read_stamp(checkpoint).get("prunable"):
-        return
-    with suppress(OSError):  # it's being read, or this disk has no locks by which to tell
+    # It's being read, or this disk has no locks by which to tell, or its stamp is damaged.
+    with suppress(OSError, FaradayError):
+        # One from a release that kept them all is the user's to delete.
+        if (checkpoint / _PIN).exists() or not read_stamp(checkpoint).get("prunable"):
+            return
         with (checkpoint / STAMP).open("r+b") as stamp:
             fcntl.flock(stamp, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if keep_adapter:

@@ -37,9 +37,11 @@ def kind_of(folder: Path) -> Kind | None:
         return "run"
     if not _has_resolved_settings(folder):
         return None
-    if (folder / "metrics.jsonl").exists() and any(folder.glob("checkpoints/step_*/faraday.json")):
+    # Without its provenance.json. A copied checkpoint or a model, with settings beside it, has no lock.
+    is_locked, has_metrics = (folder / _LOCK).exists(), (folder / "metrics.jsonl").exists()
+    if any(folder.glob("checkpoints/step_*/faraday.json")) and (is_locked or has_metrics):
         return "run"
-    if (folder / "trained_on.json").exists() and (folder / _LOCK).exists():  # a model has the first too
+    if is_locked and (folder / "trained_on.json").exists():
         return "run"
     if (folder / "episode.jsonl").exists():
         return "replication"

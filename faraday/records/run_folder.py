@@ -16,12 +16,8 @@ from faraday.records.rollout import RolloutFolder
 
 Metrics = dict[str, float]
 
-ADAPTER_CONFIG, ADAPTER, OPTIMIZER = (
-    "adapter_config.json",
-    "adapter_model.safetensors",
-    "optimizer.safetensors",
-)
-STAMP = "faraday.json"
+ADAPTER_CONFIG, ADAPTER = "adapter_config.json", "adapter_model.safetensors"
+OPTIMIZER, STAMP = "optimizer.safetensors", "faraday.json"
 
 
 def is_checkpoint_file(file: Path) -> bool:
@@ -45,7 +41,10 @@ class RunFolder:
     @property
     def begun(self) -> bool:
         """Until then nothing depends on the settings, and they may change freely."""
-        return self.provenance.exists()
+        # Any one file may have been lost. An evaluation has rollouts too, but no trained_on.json.
+        signs = (self.provenance, self.path / "metrics.jsonl", self.path / "held_out.jsonl")
+        has_played = (self.path / "trained_on.json").exists() and (self.path / "rollouts").exists()
+        return any(map(Path.exists, signs)) or has_played or bool(self.checkpoint_steps())
 
     @property
     def base_model(self) -> Path:
@@ -135,11 +134,14 @@ class RunFolder:
         """Remove a checkpoint that was saved just before a kill, and never got its line."""
         step = len(self.metrics())
         if max(self.checkpoint_steps(), default=0) > step + 1 or self._has_rollouts_newer_than(step):
-            raise FaradayError(
-                f"{self.path}/metrics.jsonl ends at step {step}, but the run went further. Restore the file. "
-                "To branch from an earlier step, give its checkpoint as init_from, with a new run.dir."
-            )
+            raise self.went_further()
         discard(self.checkpoint(step + 1), is_checkpoint_file)
+
+    def went_further(self) -> FaradayError:
+        return FaradayError(
+            f"{self.path}/metrics.jsonl ends at step {len(self.metrics())}, but the run went further. "
+            "Restore the file, or give a checkpoint as init_from, with a new run.dir."
+        )
 
     def _has_rollouts_newer_than(self, version: int) -> bool:
         later = [f for f in self.path.glob("rollouts/*/step_*") if f.name > f"step_{version:06d}"]
@@ -153,7 +155,7 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             return []
         except ValueError as error:
-            raise FaradayError(f"{path} is damaged: {error}") from None
+            raise FaradayError(f"{path} is damaged: {error}. Restore it, or resume the run.") from None
 
     def _write(self, name: str, lines: Sequence[Mapping[str, Any]]) -> None:
         # A few hundred lines at most, so replacing the file is cheap, and no reader meets half a line.

@@ -2,13 +2,13 @@
 
 import json
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
+from faraday.records.ownership import discard
 from faraday.records.task import Split, Task
 from faraday.tasks.build.likeness import Thumbnail, same_plot, same_text, sketch, thumbnail
 from faraday.tasks.build.source import Source
@@ -169,7 +169,7 @@ class Shelf:
             replace = name in present or digest == _digest(task, task.folder)
             store_task(task, {file: (cut / file).read_bytes() for file in REQUIRED_FILES}, replace=replace)
             written[name] = digest
-            shutil.rmtree(self._root / REJECTED / name, ignore_errors=True)
+            discard(self._root / REJECTED / name, lambda file: file.name in ("gold.png", FIGURE))
         for name in untouched - {finding.id for finding in findings if not finding.cause}:
             remove_task(present[name])
             del written[name]

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder, write_atomically
+from faraday.records.ownership import discard
 from faraday.records.task import Task
 from faraday.tasks.box import Box
 from faraday.tasks.build.likeness import Thumbnail, same_plot, thumbnail
@@ -22,6 +23,7 @@ from faraday.tasks.review.entries import (
     DECISIONS,
     FIGURE,
     FORMAT,
+    REJECTED,
     SOURCES,
     Entry,
     read_decisions,
@@ -124,7 +126,8 @@ def _store(root: Path, entry: Entry, changes: dict[str, Any], files: Mapping[str
         if entry.rejection:
             _refuse_twin(task, others)
         _write_index(root, lines)
-    shutil.rmtree(entry.rejected_folder, ignore_errors=True)
+    # A rejected figure's files have just been copied. Beside a listed task, they are an older rejection's.
+    discard(entry.rejected_folder, lambda file: bool(entry.rejection) or file.name in ("gold.png", FIGURE))
 
 
 def _refuse_twin(task: Task, others: list[Entry]) -> None:
@@ -198,7 +201,11 @@ def _copied(
         if old.exists():
             old.rename(target)
         raise
-    shutil.rmtree(old, ignore_errors=True)
+    if source == target:
+        shutil.rmtree(old, ignore_errors=True)
+    else:  # it was in the way, and is in no copy
+        was_rejected = target.parent.name == REJECTED
+        discard(old, lambda file: was_rejected and file.name in ("gold.png", FIGURE), target.name)
 
 
 def _write_index(root: Path, lines: list[str]) -> None:
