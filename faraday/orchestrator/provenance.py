@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-import os
 import subprocess
 from collections.abc import Collection
 from importlib.metadata import distribution, version
 from pathlib import Path
 
 from faraday import shipped
-from faraday.config.keys import flatten, is_logistics
+from faraday.config.identity import changed_keys
+from faraday.config.keys import flatten
 from faraday.config.parts import is_part, part_file
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
@@ -43,10 +43,8 @@ def check_same_run(run: RunFolder, settings: Settings) -> None:
     if not (run.provenance.exists() or run.checkpoint_steps()):  # the hashes are lost
         hashed.clear()
     stored = _stored_settings(run)
-    if run.checkpoint_steps() and _start_moved_along(stored, settings):
-        hashed.add("init_from")
     then, now = (flatten(s.model_dump(mode="json")) for s in (stored, settings))
-    if changed := [k for k in now if then[k] != now[k] and not is_logistics(k) and k not in hashed]:
+    if changed := [key for key in changed_keys(stored, settings) if key not in hashed]:
         _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
 
 
@@ -59,12 +57,6 @@ def _stored_settings(run: RunFolder) -> Settings:
             f"{run.config} {cause}\nRestore it, or write it again: add `--dry-run > {run.config}` to the "
             "very command that started the run."
         ) from None
-
-
-def _start_moved_along(then: Settings, now: Settings) -> bool:
-    """Whether `init_from` lies where it did, seen from the run, as when a folder of stages is moved."""
-    old, new = (s.init_from and os.path.relpath(s.init_from, s.run.folder) for s in (then, now))
-    return old == new
 
 
 def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, model: str, tasks: str) -> None:

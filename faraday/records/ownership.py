@@ -37,7 +37,9 @@ def kind_of(folder: Path) -> Kind | None:
         return "run"
     if not _has_resolved_settings(folder):
         return None
-    # Without its provenance.json. A copied checkpoint or a model, with settings beside it, has no lock.
+    if (folder / "provenance.json").exists():  # which is damaged
+        return "run"
+    # Without that file. A copied checkpoint or a model, with settings beside it, has no lock.
     is_locked, has_metrics = (folder / _LOCK).exists(), (folder / "metrics.jsonl").exists()
     if any(folder.glob("checkpoints/step_*/faraday.json")) and (is_locked or has_metrics):
         return "run"

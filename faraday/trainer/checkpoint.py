@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.optim import Adam
 
 from faraday.errors import FaradayError
+from faraday.records.peft_options import adapter_fault
 from faraday.trainer.files import open_tensors, read_json, save_tensors, writing_in
 from faraday.trainer.lora import Adapter, Matrix
 from faraday.trainer.world import World
@@ -23,8 +24,6 @@ _CONFIG = "adapter_config.json"
 _WEIGHTS = "adapter_model.safetensors"
 _OPTIMIZER = "optimizer.safetensors"  # Holds NAME.exp_avg, NAME.exp_avg_sq and NAME.step for each PEFT name.
 _MOMENTS = ("exp_avg", "exp_avg_sq")
-# PEFT options that give tensors of the same shapes another meaning.
-_VARIANTS = ("use_rslora", "use_dora", "rank_pattern", "alpha_pattern", "alora_invocation_tokens")
 
 
 def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, world: World) -> None:
@@ -72,10 +71,10 @@ def _fresh_state(parameter: Tensor) -> dict[str, Tensor]:
 
 def _check_config(folder: Path, adapter: Adapter) -> None:
     config = read_json(folder / _CONFIG)
-    if config.get("peft_type") != "LORA":
-        raise FaradayError(f"The adapter in {folder} is of type {config.get('peft_type')}. Use a LORA one.")
-    if variants := [option for option in _VARIANTS if config.get(option)]:
-        raise FaradayError(f"The adapter in {folder} sets {', '.join(variants)}. Use a plain LoRA adapter.")
+    if fault := adapter_fault(config):
+        raise FaradayError(f"The adapter in {folder} can't be used: {fault}")
+    if config.get("use_rslora"):
+        raise FaradayError(f"The adapter in {folder} sets use_rslora. Use a plain LoRA adapter.")
     for setting, key, ours in (("rank", "r", adapter.rank), ("alpha", "lora_alpha", adapter.alpha)):
         if config.get(key) != ours:
             raise FaradayError(
