@@ -59,7 +59,8 @@ class RemoteTrainer:
             await self._everywhere("load", adapter)
 
     async def step(self, sequences: Sequence[ScoredSequence]) -> Metrics:
-        return cast(Metrics, await self._everywhere("step", ray.put(sequences)))
+        batch = await asyncio.to_thread(ray.put, sequences)  # millions of tokens would stall the loop
+        return cast(Metrics, await self._everywhere("step", batch))
 
     async def imitate(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
         return cast(Metrics, await self._everywhere("imitate", sequences, lr))
