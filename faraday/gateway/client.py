@@ -6,7 +6,6 @@ The SDK takes a second to import, which only a command that uses it should pay.
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
@@ -27,6 +26,7 @@ from faraday.gateway.client_protocols import (
 from faraday.gateway.failures import Failure
 from faraday.gateway.faults import ProviderDown
 from faraday.gateway.server import Gateway
+from faraday.gateway.vetting import CLIENT_AGENT
 
 if TYPE_CHECKING:
     from openai import APIStatusError, AsyncOpenAI
@@ -35,8 +35,6 @@ T = TypeVar("T", bound=BaseModel)
 
 _TRIES = 3
 _QUOTED_CHARS = 500
-# These are about one request's content, where any other 400 is about the settings and would come every time.
-_REFUSED = re.compile(r"invalid_prompt|content_filter|policy|invalid_image|image_parse_error")
 
 
 class BadAnswer(Exception):
@@ -102,7 +100,7 @@ class ModelClient:
                 try:
                     return await conversation.advance(self._sdk, endpoint, max_tokens)
                 except openai.APIStatusError as error:
-                    if not self.account.over_budget and not conversation.do_without(error.param or ""):
+                    if not self.account.over_budget:
                         return self._as_a_refusal(error)
                 except (openai.APIConnectionError, json.JSONDecodeError, Unreadable) as error:
                     raise ProviderDown(
@@ -117,9 +115,10 @@ class ModelClient:
         said = said[:_QUOTED_CHARS]
         if status in (408, 409, 429) or status >= 500:
             raise ProviderDown(f"{endpoint.model} answered {status}: {said}") from error
-        if Failure(status, said, error.code).too_long:
+        failure = Failure(status, said, error.code, error.type)
+        if failure.too_long:
             raise TooLong(f"The request is too long for {endpoint.model}: {said}") from error
-        if _REFUSED.search(str(error.code)):
+        if failure.bad_content:
             return Completion(refusal=said)
         raise FaradayError(
             f"The {endpoint.role}'s model, {endpoint.model}, answered {status}: {said}\n"
@@ -139,7 +138,8 @@ async def open_client(gateway: Gateway, account: Account) -> AsyncIterator[Model
         async with openai.AsyncOpenAI(
             api_key=token,
             base_url="http://gateway/v1",
-            default_headers={"Authorization": f"Bearer {token}"},  # whatever OPENAI_CUSTOM_HEADERS says
+            # Whatever OPENAI_CUSTOM_HEADERS says.
+            default_headers={"Authorization": f"Bearer {token}", "User-Agent": CLIENT_AGENT},
             max_retries=0,
             timeout=None,
             http_client=httpx2.AsyncClient(transport=transport, trust_env=False),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from faraday.config.endpoints import Endpoint
+from faraday.gateway.replies import chat_texts
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -60,27 +61,17 @@ class Conversation(ABC):
     @abstractmethod
     def _part(self, part: str | bytes) -> Json: ...
 
-    def do_without(self, parameter: str) -> bool:
-        """Stop sending a parameter that the server has refused, if the answer is the same without it."""
-        return False
-
 
 class ResponsesConversation(Conversation):
     """The provider stores nothing, so the model's reasoning comes here encrypted and is sent back."""
-
-    def __init__(self, tools: Sequence[Json] = (), schema: Json | None = None) -> None:
-        super().__init__(tools, schema)
-        # Models that don't reason refuse both, and OpenAI refuses summaries to an unverified organisation.
-        self._extras = {"include"} if schema else {"include", "reasoning.summary"}
 
     def add_result(self, call: Call, text: str) -> None:
         self.history.append({"type": "function_call_output", "call_id": call.id, "output": text})
 
     async def advance(self, sdk: "AsyncOpenAI", endpoint: Endpoint, max_tokens: int | None) -> Completion:
-        summary = "auto" if "reasoning.summary" in self._extras else None
         options = _given(
-            include=["reasoning.encrypted_content"] if "include" in self._extras else None,
-            reasoning=_given(effort=endpoint.effort, summary=summary),
+            include=["reasoning.encrypted_content"],
+            reasoning=_given(effort=endpoint.effort, summary=None if self._schema else "auto"),
             max_output_tokens=max_tokens and max(16, max_tokens),  # the least that OpenAI takes
             # Strict is this protocol's default, and would make every optional argument a required one.
             tools=[{"type": "function", "strict": False, **tool["function"]} for tool in self._tools],
@@ -121,11 +112,6 @@ class ResponsesConversation(Conversation):
             output_tokens=response.usage.output_tokens if response.usage else 0,
         )
 
-    def do_without(self, parameter: str) -> bool:
-        optional = parameter in self._extras
-        self._extras.discard(parameter)
-        return optional
-
     def _part(self, part: str | bytes) -> Json:
         if isinstance(part, str):
             return {"type": "input_text", "text": part}
@@ -147,24 +133,21 @@ class ChatConversation(Conversation):
         if not getattr(response, "choices", None):
             raise Unreadable(getattr(response, "error", None) or response)
         message, finish = response.choices[0].message, response.choices[0].finish_reason
-        calls = [
-            Call(c.id, c.function.name, c.function.arguments)
-            for c in message.tool_calls or ()
-            if c.type != "custom"
-        ]
-        # The protocol has no field for reasoning. Servers add one of these, and want it back under its name.
-        thoughts = _given(
-            **{name: getattr(message, name, None) for name in ("reasoning", "reasoning_content")}
-        )
-        text = message.content or ""
-        self.history.append(
-            {"role": "assistant", "content": text, **thoughts, **_given(tool_calls=list(map(_echo, calls)))}
-        )
+        said: Json = message.to_dict(warnings=False)
+        calls = [call for call in said.get("tool_calls") or () if call.get("type") != "custom"]
+        text, thoughts = chat_texts(said)
+        # Servers add fields of their own, such as reasoning and its signatures, and want them back unchanged.
+        echo = {
+            "role": "assistant",
+            "content": said.get("content") or "",
+            **_given(**message.model_extra or {}),
+        }
+        self.history.append(echo | _given(tool_calls=list(map(_echo, calls))))
         return Completion(
             text=text,
-            reasoning=next(iter(thoughts.values()), ""),
+            reasoning=thoughts,
             refusal=_FILTERED if finish == "content_filter" else message.refusal or "",
-            calls=calls,
+            calls=[Call(c["id"], c["function"]["name"], c["function"].get("arguments") or "") for c in calls],
             truncated=finish == "length",
             input_tokens=response.usage.prompt_tokens if response.usage else 0,
             output_tokens=response.usage.completion_tokens if response.usage else 0,
@@ -191,11 +174,12 @@ def _data_url(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _echo(call: Call) -> Json:
+def _echo(call: Json) -> Json:
     """A server with a chat template parses earlier calls, and one broken call would fail every later turn."""
     try:
-        whole = isinstance(json.loads(call.arguments), dict)
+        whole = isinstance(json.loads(call["function"].get("arguments") or ""), dict)
     except (ValueError, RecursionError):
         whole = False
-    function = {"name": call.name, "arguments": call.arguments if whole else "{}"}
-    return {"id": call.id, "type": "function", "function": function}
+    function = call["function"] | ({} if whole else {"arguments": "{}"})
+    kept = {name: value for name, value in call.items() if name != "index" and value is not None}
+    return kept | {"type": "function", "function": function}

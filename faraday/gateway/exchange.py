@@ -56,16 +56,16 @@ class Exchange:
 
     async def _persist(self, question: Question, outlet: Outlet) -> None:
         stoppage = self._account.stoppage
-        retries = Retries(self._account, self._lane, self._patience)
+        retries = Retries(question, self._account, self._lane, self._control, self._patience)
         while True:
             self._check_account()
             async with self._lane.turn(self._account, self):
                 self._check_account()
                 worked = stoppage.worked
                 try:
-                    return await self._attempt(question, outlet)
+                    return await self._attempt(retries.question, outlet)
                 except Failure as failure:  # Within the turn, so that a hold is there before the next begins.
-                    delay = retries.after(failure, self._began, cut=self._passed_on, free=question.free)
+                    delay = await retries.after(failure, self._began, cut=self._passed_on)
                     if retries.excused:
                         stoppage.make_good(self, worked)
             if self._passed_on:
@@ -81,25 +81,15 @@ class Exchange:
     async def _attempt(self, question: Question, outlet: Outlet) -> None:
         account = self._account
         reply = REPLIES[question.route](account.log.said, account.log.called)
-        request = await self._treasury.begin(
-            account, question, lambda: account.stoppage.mark(self, "waiting")
-        )
-        account.stoppage.mark(self, "working")
-        self._began = self._heard = time.monotonic()
-        self._unpaid, self._status = (question, reply, request), None
+        await self._begin(question, reply)
         open_ends = set() if question.free else account.log.asked(question.body)
-        try:
-            last = await self._listen(question, reply, outlet)
-        except Failure as failure:
-            self._status = failure.status or None
-            self._pay(until=self._heard, billed=self._passed_on or reply.metered)
-            raise
-        # Before the sender has the end of the reply, so that it finds the account and the ledger up to date.
-        self._pay(until=time.monotonic())
+        # It's paid before the sender has the end of the reply, so that it finds the ledger up to date.
+        last = await self._listen_and_pay(question, reply, outlet)
         account.log.answered(open_ends)
         if not question.free:
             account.streak = None
             account.stoppage.answered()
+            self._lane.remember(account, question, reply.output_tokens)
             if not self._passed_on:  # or it was noted at its first content
                 self._lane.note(account, self._began, answered=True)
         await self._treasury.flush()
@@ -109,7 +99,34 @@ class Exchange:
         else:
             outlet.send_whole(last)
 
-    async def _listen(self, question: Question, reply: Reply, outlet: Outlet) -> bytes:
+    async def _control(self, question: Question) -> Failure | None:
+        """Send a request that is known to be good, to see if the provider works. Nobody sees the reply."""
+        reply = REPLIES[question.route](lambda said: None, lambda called: None)
+        await self._begin(question, reply)
+        try:
+            await self._listen_and_pay(question, reply, None)
+        except Failure as failure:
+            return failure
+        return None
+
+    async def _begin(self, question: Question, reply: Reply) -> None:
+        stoppage = self._account.stoppage
+        request = await self._treasury.begin(self._account, question, lambda: stoppage.mark(self, "waiting"))
+        stoppage.mark(self, "working")
+        self._began = self._heard = time.monotonic()
+        self._unpaid, self._status = (question, reply, request), None
+
+    async def _listen_and_pay(self, question: Question, reply: Reply, outlet: Outlet | None) -> bytes:
+        try:
+            last = await self._listen(question, reply, outlet)
+        except Failure as failure:
+            self._status = failure.status or None
+            self._pay(until=self._heard, billed=reply.begun or reply.metered)
+            raise
+        self._pay(until=time.monotonic())
+        return last
+
+    async def _listen(self, question: Question, reply: Reply, outlet: Outlet | None) -> bytes:
         """Pass a stream on as it comes, and return the last of the reply."""
         stoppage, endpoint = self._account.stoppage, self._account.endpoint
         limit = min(_STREAM_OPENING_SECONDS, self._patience) if question.streams else None
@@ -127,9 +144,8 @@ class Exchange:
                 ):
                     raise Failure(0, f"It answered with {response.content_type}.", unreachable=True)
                 self._lane.reached = True
-                outlet.headers = {
-                    name: response.headers[name] for name in _HEADERS_BACK if name in response.headers
-                }
+                if outlet:
+                    outlet.headers = {n: response.headers[n] for n in _HEADERS_BACK if n in response.headers}
                 last = await (
                     self._pass_on(response, question, reply, outlet) if question.streams else response.read()
                 )
@@ -146,7 +162,7 @@ class Exchange:
                 raise ProviderDown(f"{describe(endpoint)} sent JSON that is no reply of its API.") from None
         if reply.error:
             failure = Failure.of_event(reply.error, endpoint.key())
-            if question.streams and not failure.passing:
+            if outlet and question.streams and failure.about_the_request:
                 outlet.send(last)  # the opening events, since clients act on an error in a stream differently
             raise failure
         if not reply.finished:
@@ -154,7 +170,7 @@ class Exchange:
         return last
 
     async def _pass_on(
-        self, response: aiohttp.ClientResponse, question: Question, reply: Reply, outlet: Outlet
+        self, response: aiohttp.ClientResponse, question: Question, reply: Reply, outlet: Outlet | None
     ) -> bytes:
         held = b""  # until there is content, so that the attempt can be made again unseen
         async for raw, data in events(response):
@@ -174,7 +190,7 @@ class Exchange:
                 held += raw
             if reply.finished:
                 return held
-            if reply.begun and held:
+            if outlet and reply.begun and held:
                 if not self._passed_on:
                     self._lane.note(self._account, self._began, answered=True)
                 self._passed_on = True

@@ -18,15 +18,24 @@ _TOO_LONG = re.compile(
     r"|maximum model length|max_model_len",
     re.I,
 )
-_ABOUT_THE_CONTENT = re.compile(r"invalid_prompt|content_filter|policy|image")
-# By code, or by how the message begins, since a provider may quote any words that the sender chooses.
+# These go by the code, or by how the message begins, since a provider may quote any words of the sender's.
+_BAD_CONTENT = re.compile(
+    r"invalid_prompt|content_filter|content_policy_violation|invalid_(image|base64)"
+    r"|image_(parse_error|too_(large|small)|file_too_large|content_policy_violation)"
+    r"|Item with id .* not found"
+)
 _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_|credit_balance_exhausted|(organization|project)_(spend|usage)_limit"
+    r"|budget_exceeded|Budget has been exceeded|ExceededBudget"
     r"|Your credit balance is too low|You have reached your (\w+ ){0,2}API usage limit"
     r"|You exceeded your current quota|This organization has been disabled"
 )
+_NO_MODEL = re.compile(r"model_not_found|deployment_?not_?found", re.I)
+_FLAGGED = re.compile(r"cyber_policy")
+_RESTRICTED = re.compile(r"account_deactivated|access_terminated|unsupported_country")
 _STATUS_BY_CODE = {
     re.compile(r"authentication|invalid_api_key"): 401,
+    re.compile(r"permission|forbidden"): 403,
     re.compile(r"rate_limit|too_many_requests"): 429,
     re.compile(r"overloaded|slow_down"): 503,
     re.compile(r"server_error|api_error"): 500,
@@ -90,26 +99,47 @@ class Failure(Exception):
         return self.status == 413 or (self.status in (400, 422) and said_so)
 
     @property
-    def passing(self) -> bool:
-        """Whether the same request may succeed later."""
-        if self.status == 429:  # OpenAI's answer to a request that is larger than a minute's whole allowance
-            return not (self.message.startswith("Request too large") or self._no_credit)
-        return self.status in (0, 408, 409) or (self.status >= 500 and not self._no_credit)
+    def bad_content(self) -> bool:
+        return self.status in (400, 404, 422) and self._says(_BAD_CONTENT)
 
     @property
-    def _no_credit(self) -> bool:
-        return self.status == 402 or any(
-            _NO_CREDIT.match(t or "") for t in (self.code, self.kind, self.message)
-        )
+    def flagged(self) -> bool:
+        """Whether a safety check refused it, which may be for this request or for the key's earlier ones."""
+        return self._says(_FLAGGED)
 
-    def for_the_user(self, endpoint: Endpoint, proven: bool) -> FaradayError | None:
-        """The fault, if only the user can mend this. `proven` settings have had an answer before."""
+    @property
+    def never_fits(self) -> bool:
+        """Whether the request is larger than a minute's whole allowance, as OpenAI puts it."""
+        return self.status == 429 and self.message.startswith("Request too large")
+
+    @property
+    def about_the_request(self) -> bool:
+        """Whether the provider blames this one request's length or content."""
+        return (self.too_long or self.bad_content or self.never_fits) and not self.about_the_account
+
+    @property
+    def about_the_account(self) -> bool:
+        """Whether the provider blames the key, its credit or permissions, the address or the model's name."""
+        by_status = self.status in (401, 402, 407) or 300 <= self.status < 400
+        return by_status or any(map(self._says, (_NO_CREDIT, _NO_MODEL, _RESTRICTED)))
+
+    @property
+    def passing(self) -> bool:
+        """Whether this is a kind of failure that ends by itself."""
+        by_status = self.status in (0, 408, 409, 429) or self.status >= 500
+        return by_status and not (self.never_fits or self.about_the_account)
+
+    def _says(self, pattern: re.Pattern[str]) -> bool:
+        return any(pattern.match(text or "") for text in (self.code, self.kind, self.message))
+
+    def for_the_user(self, endpoint: Endpoint) -> FaradayError:
+        """The error that stops the run, with the likeliest cure."""
         role = endpoint.role
         if self.status == 401:
             cure = f"Check the key in {endpoint.key_env}, or name another variable with {role}.key_env."
             if endpoint.key_env is None:
                 cure = f"No key was sent. Set {role}.key_env to the name of a variable that holds one."
-        elif self._no_credit:
+        elif self.status == 402 or self._says(_NO_CREDIT):
             cure = f"Add credit to the key's account, or name another key's variable with {role}.key_env."
         elif self.status == 407:
             cure = "Check the user and password in HTTPS_PROXY and HTTP_PROXY."
@@ -119,21 +149,15 @@ class Failure(Exception):
             cure = (
                 f"Check {role}.endpoint, that the server is up, and HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
             )
-        elif self.code != "model_not_found" and (proven or self._about_one_request):
-            return None
+        elif self.status == 403 or self.flagged or self._says(_RESTRICTED):
+            cure = f"Ask the provider for access, or name another key's variable with {role}.key_env."
         else:
             cure = f"Check {role}.model, {role}.effort and {role}.endpoint."
-            if self.status == 429:
-                cure = f"Ask the provider for a higher rate limit, or choose another {role}.model."
-            elif self.status in (404, 405) and endpoint.provider == "openai" and endpoint.protocol != "chat":
+            no_route = self.status in (404, 405) and not self._says(_NO_MODEL)
+            if no_route and endpoint.provider == "openai" and endpoint.protocol != "chat":
                 way = "Codex needs that route." if role == "coder" else f"Then set {role}.protocol=chat."
                 cure += f" The server may have no /responses. {way}"
         return FaradayError(f"{describe(endpoint)} failed: {self}\n{cure}")
-
-    @property
-    def _about_one_request(self) -> bool:
-        optional = self.param in ("include", "reasoning.summary")  # the model client asks again without these
-        return self.too_long or optional or bool(_ABOUT_THE_CONTENT.search(self.code or ""))
 
 
 def describe(endpoint: Endpoint) -> str:

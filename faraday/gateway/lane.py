@@ -5,10 +5,12 @@ import time
 from collections import Counter, deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from faraday.config.settings import ApiSettings
 from faraday.gateway.account import Account
+from faraday.gateway.vetting import Question
 
 # Usage is known only afterwards, so a budget can be passed by this many replies.
 _AT_ONCE_ON_A_BUDGET = 8
@@ -16,6 +18,8 @@ _MAX_HOLD_SECONDS = 60
 _REMEMBERED_ATTEMPTS = 200
 _ENOUGH_ANSWERS = 3
 _HEALTHY_SHARE = 0.8
+_MAX_EXAMPLES = 64
+_MAX_EXAMPLE_BYTES = 64 << 20
 
 
 class _Attempt(NamedTuple):
@@ -23,6 +27,11 @@ class _Attempt(NamedTuple):
     account: int  # its id, so that a finished rollout's steps can be freed
     settings: object
     answered: bool
+
+
+class _Example(NamedTuple):
+    question: Question
+    tokens: int
 
 
 class Lane:
@@ -35,7 +44,7 @@ class Lane:
         self._held_until = self._next_start = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._attempts: deque[_Attempt] = deque(maxlen=_REMEMBERED_ATTEMPTS)
-        self._proven: set[object] = set()
+        self._examples: dict[tuple[object, str], _Example] = {}  # the one answered last comes last
         self.reached = False
 
     @asynccontextmanager
@@ -62,12 +71,30 @@ class Lane:
 
     def note(self, account: Account, began: float, *, answered: bool) -> None:
         self._attempts.append(_Attempt(began, id(account), _settings(account), answered))
-        if answered:
-            self._proven.add(_settings(account))
 
-    def has_answered(self, account: Account) -> bool:
-        """Whether this account's settings are known to work."""
-        return _settings(account) in self._proven
+    def remember(self, account: Account, question: Question, output_tokens: int) -> None:
+        """Keep the cheapest answered request for each set of options, as one that is known to be good."""
+        key, examples = (_settings(account), question.options), self._examples
+        bare = replace(question, body={"stream": question.streams})  # The payload is what gets sent.
+        new = _Example(bare, question.input_tokens + output_tokens)
+        old = examples.pop(key, new)
+        examples[key] = old if old.tokens <= new.tokens and old.question.avoided == question.avoided else new
+        while len(examples) > _MAX_EXAMPLES or (
+            len(examples) > 1 and sum(len(e.question.payload) for e in examples.values()) > _MAX_EXAMPLE_BYTES
+        ):
+            del examples[next(iter(examples))]
+
+    def example(self, account: Account, question: Question) -> Question | None:
+        """An answered request with this account's settings. It has this one's options, if any has."""
+        if same := self._examples.get((_settings(account), question.options)):
+            return same.question
+        alike = [
+            example for (settings, _), example in self._examples.items() if settings == _settings(account)
+        ]
+        return min(alike, key=lambda example: example.tokens).question if alike else None
+
+    def runs_others(self, account: Account) -> bool:
+        return any(other is not account and _settings(other) == _settings(account) for other in self._running)
 
     def serves_others(self, account: Account, since: float) -> bool:
         """Whether there is evidence that others with its settings have been answered since that time."""

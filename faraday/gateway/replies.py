@@ -1,6 +1,7 @@
 """A provider's reply in each of the three APIs: what the model did, and what that used."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,8 @@ from faraday.records.ledger import Spending
 
 _CHARS_PER_TOKEN = 4
 _HIDDEN_TOKENS_PER_SECOND = 50  # Reasoning is billed and never shown, so only its duration tells of it.
+# Servers have many names for a good ending, so the bad ones are listed.
+_FAILED_FINISH = re.compile(r"error|abort|cancel|fail|insufficient|timeout", re.I)
 
 
 class Reply(ABC):
@@ -41,6 +44,10 @@ class Reply(ABC):
     @property
     def metered(self) -> bool:
         return self._usage_is_final
+
+    @property
+    def output_tokens(self) -> int:
+        return self._reported().output_tokens or self._chars // _CHARS_PER_TOKEN
 
     def spending(self, question: Question, seconds: float, price: Price | None) -> Spending:
         """As reported. What wasn't is estimated, from the request, the text so far and the time taken."""
@@ -95,6 +102,14 @@ class ResponsesReply(Reply):
         if body.get("error") or body.get("status") in ("failed", "cancelled"):
             self.error = body.get("error") or "The response failed, and no reason was given."
             return
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if (
+            body.get("status") == "incomplete"
+            and reason not in (None, "content_filter")
+            and "token" not in reason
+        ):
+            self.error = f"The response was left incomplete: {reason}."
+            return
         if not self._items_came:
             for item in body["output"] or ():
                 self._read_item(item)
@@ -123,6 +138,9 @@ class ChatReply(Reply):
     def read_event(self, event: Json) -> None:
         self.error = event.get("error")
         for choice in event.get("choices") or ():
+            self.error = self.error or _error_of(choice)
+            if self.error:
+                break
             self._read_delta(choice.get("delta") or {})
             if choice.get("finish_reason"):
                 self._stop()
@@ -131,7 +149,7 @@ class ChatReply(Reply):
 
     def read_body(self, body: Json) -> None:
         self._meter(body.get("usage"), "completion_tokens")
-        self.error = body.get("error")
+        self.error = body.get("error") or _error_of(body["choices"][0])
         if not self.error:
             self._read_delta(body["choices"][0]["message"])
             self._stop()
@@ -141,8 +159,9 @@ class ChatReply(Reply):
         self.finished = self._stopped
 
     def _read_delta(self, delta: Json) -> None:
-        self._text.append(delta.get("content") or delta.get("refusal") or "")
-        pieces = [self._text[-1], delta.get("reasoning") or delta.get("reasoning_content") or ""]
+        text, thoughts = chat_texts(delta)
+        self._text.append(text or delta.get("refusal") or "")
+        pieces = [self._text[-1], thoughts]
         for position, call in enumerate(delta.get("tool_calls") or ()):
             name, arguments = self._calls.setdefault(call.get("index", position), ([], []))
             function = call.get("function") or call.get("custom") or {}
@@ -222,6 +241,28 @@ REPLIES: dict[str, type[Reply]] = {
     "/messages": MessagesReply,
     "/messages/count_tokens": CountReply,
 }
+
+
+def chat_texts(message: Json) -> tuple[str, str]:
+    """What a Chat Completions message says, and its reasoning. The content may be a list of parts."""
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    thoughts = "".join(_text_of(part.get("thinking")) for part in parts)
+    return _text_of(content), _text_of(
+        message.get("reasoning") or message.get("reasoning_content")
+    ) or thoughts
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return content if isinstance(content, str) else ""
+
+
+def _error_of(choice: Json) -> Any:
+    """Routers such as OpenRouter report a model's failure as the way in which its answer finished."""
+    failed = _FAILED_FINISH.search(finish := choice.get("finish_reason") or "")
+    return choice.get("error") or (f"Its reply ended with finish_reason {finish!r}." if failed else None)
 
 
 def _count(usage: Json, field: str) -> int:

@@ -1,16 +1,23 @@
 """After a failed attempt: how long to wait, and who is to blame when waiting doesn't help.
 
-A policy could craft a request that always fails, to stop its clock or to be let off being judged. So failures
-that go on while other accounts are answered are the sender's. Any others are the infrastructure's.
+A provider's failure must never become a reward. But a policy could craft a request that always fails, to stop
+its clock, to be let off being judged or to stop the run. So a failure is the sender's only if the provider
+blames the request's length or content, or if there is evidence that the provider works: other accounts are
+being answered, or a control request is. The control is a request that was answered before, sent again.
 """
 
 import random
 import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from faraday.gateway.account import Account, Streak
 from faraday.gateway.failures import Failure, describe
 from faraday.gateway.faults import ProviderDown
 from faraday.gateway.lane import Lane
+from faraday.gateway.vetting import CONTENT_FIELDS, Question, greeting
+
+Control = Callable[[Question], Awaitable[Failure | None]]  # sends a request once
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 30
@@ -20,45 +27,144 @@ _CUTS_IN_A_ROW = 4  # Codex gives up by itself after five retries, which would l
 _LONE_FAILURES_OF_A_REQUEST = 5
 _LONE_FAILURES_EXCUSED = 8
 _BUSY = (429, 503, 529)
+_MALFORMED = (400, 422)
+_ANSWERED_CONTROLS = 2  # each between two failures of the request
+_REFUSED_CONTROLS = 3
+_FAILURES_BEFORE_A_CONTROL = 3
+_FIRST_ANSWER_SECONDS = 120
 
 
 class Retries:
-    """Of one request."""
+    """The attempts at one request."""
 
-    def __init__(self, account: Account, lane: Lane, patience_seconds: float) -> None:
-        self._account, self._lane, self._patience = account, lane, patience_seconds
-        self._failures = self._lone_failures = 0
+    def __init__(
+        self, question: Question, account: Account, lane: Lane, control: Control, patience_seconds: float
+    ) -> None:
+        self._account, self._lane, self._control, self._patience = account, lane, control, patience_seconds
+        self._failures = self._lone_failures = self._answered_controls = self._refused_controls = 0
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._streak: Streak | None = None
+        self._first_refused: float | None = None
+        self._may_be_crafted = account.endpoint.role == "coder"  # A policy has no other role's token.
         self.excused = True  # whether the time lost to the latest failure is kept off the account's clock
         if account.streak and time.monotonic() - account.streak.last > _STREAK_GAP_SECONDS:
             account.streak = None
+        self.question = question  # as the next attempt should send it
+        if example := lane.example(account, question):
+            for parameter in example.avoided:
+                self.question = self.question.avoiding(parameter) or self.question
 
-    def after(self, failure: Failure, began: float, *, cut: bool, free: bool) -> float:
+    async def after(self, failure: Failure, began: float, *, cut: bool) -> float:
         """The seconds to wait. Or it raises: a Failure is the sender's, and anything else is a fault."""
-        account, lane, now = self._account, self._lane, time.monotonic()
+        account, lane = self._account, self._lane
         self._failures += 1
         lane.reached |= failure.status > 0
-        never_there = failure.unreachable and not lane.reached and self._failures >= _TRIES_TO_REACH
-        if never_there or not failure.passing:
-            # Compatible servers often can't count tokens, and Claude Code does without.
-            raise self._for_good(failure, proven=free or lane.has_answered(account)) from None
+        if failure.unreachable and not lane.reached and self._failures >= _TRIES_TO_REACH:
+            raise failure.for_the_user(account.endpoint) from None
+        # Compatible servers often can't count tokens, and Claude Code does without.
+        if failure.about_the_request or (self.question.free and not failure.passing):
+            if failure.never_fits:  # After a 429, a client would wait and ask again.
+                raise Failure(400, failure.message, "context_length_exceeded")
+            raise failure
 
+        example = lane.example(account, self.question)
+        usual = example is not None and example.options == self.question.options
+        if failure.about_the_account and (usual or example is None):
+            raise failure.for_the_user(account.endpoint) from None
+        if failure.passing or cut:
+            # Servers answer 500 to some malformed requests.
+            if (
+                example
+                and not usual
+                and failure.status == 500
+                and self._failures >= _FAILURES_BEFORE_A_CONTROL
+            ):
+                await self._try(example)
+            return self._after_an_outage(failure, began, cut=cut, shown=not usual and self._provider_works)
+        if self._avoid(failure):
+            return 0
+        if example is None:
+            return await self._before_any_answer(failure)
+        return await self._after_a_refusal(failure, began, example, usual=usual)
+
+    @property
+    def _provider_works(self) -> bool:
+        return self._answered_controls >= _ANSWERED_CONTROLS
+
+    @property
+    def _still_excused(self) -> bool:
+        return not self._may_be_crafted or self._account.lone_failures <= _LONE_FAILURES_EXCUSED
+
+    async def _try(self, example: Question) -> Failure | None:
+        failure = await self._control(example)
+        self._answered_controls = 0 if failure else self._answered_controls + 1
+        return failure
+
+    def _avoid(self, failure: Failure) -> bool:
+        """Whether the next attempt can do without the parameter that was refused."""
+        # Few servers fill in `param`, and those that lack this one mostly name it in their message.
+        named = "max_completion_tokens" if "max_completion_tokens" in failure.message else failure.param
+        if failure.status in _MALFORMED and named and (adapted := self.question.avoiding(named)):
+            self.question = adapted
+            return True
+        return False
+
+    async def _before_any_answer(self, failure: Failure) -> float:
+        """The settings look wrong. But if another account gets an answer soon, it's only this request."""
+        account, now = self._account, time.monotonic()
+        if not self._may_be_crafted:
+            hopeful = self._lane.runs_others(account)
+        elif self._first_refused is None:  # A policy may have written this request, before any CLI sent one.
+            plain = await self._control(greeting(self.question.route, account.endpoint))
+            hopeful = plain is None or plain.passing
+        else:
+            hopeful = True
+        self._first_refused = self._first_refused or now
+        if not hopeful or now - self._first_refused >= min(_FIRST_ANSWER_SECONDS, self._patience):
+            raise failure.for_the_user(account.endpoint) from None
+        return self._next_backoff()
+
+    async def _after_a_refusal(
+        self, failure: Failure, began: float, example: Question, *, usual: bool
+    ) -> float:
+        account = self._account
+        if self._provider_works:
+            if not usual:  # Codex asks again after every status but 400.
+                raise replace(failure, status=400)
+            in_the_content = (failure.param or "input").startswith(CONTENT_FIELDS) and not failure.flagged
+            if failure.status in _MALFORMED and in_the_content:
+                raise _the_senders(failure)
+            return self._after_an_outage(failure, began)  # It names no content, so it takes more evidence.
+        if (same := await self._try(example)) is None:
+            account.lone_failures += 1
+        elif same.passing:
+            return self._after_an_outage(same, began)
+        else:
+            self._refused_controls += 1
+            if self._refused_controls >= _REFUSED_CONTROLS:
+                raise same.for_the_user(account.endpoint) from None
+        self.excused = same is not None or self._still_excused
+        return self._next_backoff()
+
+    def _after_an_outage(
+        self, failure: Failure, began: float, *, cut: bool = False, shown: bool = False
+    ) -> float:
+        """`shown` says that controls have shown the provider to work."""
+        account, lane, now = self._account, self._lane, time.monotonic()
         lane.note(account, began, answered=False)
         # The request keeps its streak even if the account's other requests are answered meanwhile.
         streak = self._streak = self._streak or account.streak or Streak(since=now)
         account.streak, streak.last = streak, now
-        lone = lane.serves_others(account, streak.since)
+        lone = shown or lane.serves_others(account, streak.since)
         self._lone_failures += lone
         account.lone_failures += lone
-        self.excused = not lone or account.lone_failures <= _LONE_FAILURES_EXCUSED
+        self.excused = not lone or self._still_excused
         if cut and began >= streak.last_cut:  # Streams that are cut together count once.
             streak.cuts, streak.last_cut = streak.cuts + 1, now
 
         left = streak.since + self._patience - now
         # A Retry-After of milliseconds is true for one request, and hundreds are given the same.
-        delay = max(failure.retry_after or 0, min(left, self._backoff * random.uniform(0.5, 1)))
-        self._backoff = min(2 * self._backoff, _MAX_BACKOFF_SECONDS)
+        delay = max(failure.retry_after or 0, min(left, self._next_backoff()))
         if failure.status == 429 and not lone:
             lane.hold(failure.retry_after or delay)
 
@@ -72,13 +178,17 @@ class Retries:
             why = "keeps failing"
         else:
             return delay
-        if lone:
-            raise Failure(400, f"The model answers others, and fails on this: {failure}", "invalid_prompt")
+        # A busy provider turns large requests away first, which is a fault unless a policy may have meant it.
+        if lone and (failure.status not in _BUSY or (self._may_be_crafted and left <= 0)):
+            raise _the_senders(failure)
+        if not (failure.passing or cut):
+            raise failure.for_the_user(account.endpoint) from None
         raise ProviderDown(f"{describe(account.endpoint)} {why}. The last failure: {failure}") from None
 
-    def _for_good(self, failure: Failure, proven: bool) -> Exception:
-        if fault := failure.for_the_user(self._account.endpoint, proven):
-            return fault
-        if failure.status == 429:  # It will never fit the rate limit, and a client would wait and ask again.
-            return Failure(400, failure.message, "context_length_exceeded")
-        return failure
+    def _next_backoff(self) -> float:
+        longest, self._backoff = self._backoff, min(2 * self._backoff, _MAX_BACKOFF_SECONDS)
+        return longest * random.uniform(0.5, 1)
+
+
+def _the_senders(failure: Failure) -> Failure:
+    return Failure(400, f"The model answers others, and fails on this: {failure}", "invalid_prompt")

@@ -21,10 +21,12 @@ class Stoppage:
     def __init__(self, clock: Clock | None) -> None:
         self._clock = clock
         self._states: dict[object, State] = {}
+        self._opened: dict[object, float] = {}  # on the next line's clock
         self._worked = Clock(math.inf)  # what the clock would show if nothing were made good
         self._owed_until = self._last_answer = 0.0  # on that clock
         self._waiting, self._paused = ExitStack(), ExitStack()
         self._timer: asyncio.TimerHandle | None = None
+        self._unanswered = 0.0
 
     @property
     def open_requests(self) -> int:
@@ -34,8 +36,16 @@ class Stoppage:
     def worked(self) -> float:
         return self._worked.elapsed
 
+    @property
+    def unanswered_seconds(self) -> float:
+        """How long the account has worked, since its last answer, in a request that got none."""
+        return max([self._unanswered, *map(self._waited, self._opened)])
+
+    def _waited(self, request: object) -> float:
+        return self.worked - max(self._opened[request], self._last_answer)
+
     def open(self, request: object) -> None:
-        self._states[request] = "working"
+        self._states[request], self._opened[request] = "working", self.worked
         self._update()
 
     def mark(self, request: object, state: State) -> None:
@@ -44,12 +54,14 @@ class Stoppage:
             self._update()
 
     def close(self, request: object) -> None:
-        self._states.pop(request, None)
+        if self._states.pop(request, None):
+            self._unanswered = max(self._unanswered, self._waited(request))
+            del self._opened[request]
         self._update()
 
     def answered(self) -> None:
         """The time up to now was not lost, whatever becomes of the other requests."""
-        self._last_answer = self.worked
+        self._last_answer, self._unanswered = self.worked, 0.0
 
     def make_good(self, request: object, since: float) -> None:
         """The request has got nowhere since that reading of `worked`, and now waits."""

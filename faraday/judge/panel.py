@@ -27,6 +27,11 @@ _HOST_FAULTS = (ProviderDown, SandboxError, OSError)
 class _Failure:
     cause: str
     is_hosts: bool
+    unanswered: bool = False  # most of the time went in waiting for one reply of the model
+
+    @property
+    def is_rollouts(self) -> bool:
+        return not (self.is_hosts or self.unanswered)
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,9 @@ class Panel:
         if verdicts := [outcome for outcome in outcomes if isinstance(outcome, Verdict)]:
             return Rollout(submission.episode, verdicts)
         failures = [outcome for outcome in outcomes if isinstance(outcome, _Failure)]
-        failure = max(failures, key=lambda failure: failure.is_hosts)
+        failure = min(failures, key=lambda failure: failure.is_rollouts)
         cause = f"the judge failed: {failure.cause}"
-        return Rollout(submission.episode, failure=cause, broke_judge=not failure.is_hosts)
+        return Rollout(submission.episode, failure=cause, broke_judge=failure.is_rollouts)
 
     async def _sample(
         self, submission: Submission, number: int, slot: Slot, purpose: str
@@ -94,7 +99,10 @@ class Panel:
             raise  # the user must mend it, and asking again won't
         except Exception as error:
             if isinstance(error, TimeoutError) and not sitting.clock.left:
-                return _Failure(f"no verdict within {self.settings.judge.minutes:g} minutes", is_hosts=False)
+                minutes = self.settings.judge.minutes
+                unanswered = sitting.account.stoppage.unanswered_seconds > 60 * minutes / 2
+                cause = f"no verdict within {minutes:g} minutes" + unanswered * ", as its model didn't answer"
+                return _Failure(cause, is_hosts=False, unanswered=unanswered)
             # A timeout is an OSError too, but it's what code that hangs would cause.
             is_hosts = isinstance(error, _HOST_FAULTS) and not isinstance(error, TimeoutError)
             return _Failure(f"{type(error).__name__}: {error}", is_hosts)

@@ -232,20 +232,21 @@ async def test_a_request_too_large_for_the_rate_limit_holds_nobody_up():
         (failing(400, "This organization has been disabled."), True, "judge.key_env"),
         (failing(404, "No such model.", code="model_not_found"), True, "judge.model"),
         (Fail(307, {"Location": "/v1/responses"}), True, "Redirects aren't followed"),
+        (failing(400, "Verify your organisation.", param="reasoning.summary"), False, "judge.model"),
         (failing(400, "Unsupported effort."), False, "judge.effort"),
         (failing(400, "Invalid value: 'Your credit balance is too low'."), False, "judge.model"),
         (Fail(404, body="Not Found"), False, "judge.protocol=chat"),
     ],
 )
 async def test_what_only_the_user_can_mend_is_a_fault(answer, even_after_success, cure):
-    async with rigged([answer, Say("Hi."), answer]) as rig:
+    async with rigged([answer, Say("Hi."), answer, Say("The control."), Say("At last.")]) as rig:
         first, later = rig.caller(role="judge"), rig.caller(role="judge")
         await first.ask(stream=True)
-        await later.ask()
+        await later.ask(stream=True)
         second = await later.ask(stream=True)
     assert type(first.account.fault) is FaradayError and cure in str(first.account.fault)
     assert (later.account.fault is not None) == even_after_success
-    assert even_after_success or second.status == answer.status
+    assert even_after_success or "At last." in second.text
 
 
 @pytest.mark.parametrize(
@@ -256,7 +257,6 @@ async def test_what_only_the_user_can_mend_is_a_fault(answer, even_after_success
         failing(400, "The engine prompt length 9000 exceeds the max_model_len 8192."),
         failing(400, "Input prompt (9000 tokens) is too long and exceeds limit of 8192"),
         failing(413, "Request exceeds the maximum size", type="request_too_large"),
-        failing(400, "Verify your organisation.", param="reasoning.summary"),
         streaming(OPENING, failed("context_length_exceeded")),
     ],
 )

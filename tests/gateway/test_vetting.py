@@ -6,14 +6,17 @@ from faraday.config.endpoints import Endpoint
 from faraday.gateway import server
 from faraday.gateway.vetting import Forbidden, vet
 from tests.support.gateway_rig import ROUTES, rigged
-from tests.support.model_server import Say
+from tests.support.model_server import Fail, Say
 
 ENDPOINT = Endpoint("coder", "openai", "http://127.0.0.1/v1", "m", effort="low")
 LINK = "https://papers.invalid/figure.png"
 
 
-def vetted(route, body):
-    return json.loads(vet(route, json.dumps(body).encode(), {}, ENDPOINT).payload)
+CLI = {"User-Agent": "codex_exec/0.169.0"}
+
+
+def vetted(route, body, headers=CLI):
+    return json.loads(vet(route, json.dumps(body).encode(), headers, ENDPOINT).payload)
 
 
 def holding(block):
@@ -21,14 +24,14 @@ def holding(block):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-async def test_the_token_decides_model_effort_and_key(route, monkeypatch):
+async def test_the_token_decides_a_clis_model_effort_and_key(route, monkeypatch):
     monkeypatch.setenv("A_KEY", "the-real-key")
     async with rigged([Say("Hello.")], key="the-real-key") as rig:
         caller = rig.caller(route, effort="low", key_env="A_KEY")
         costly = {"effort": "max", "mode": "pro"}
         headers = {"OpenAI-Project": "p", "Cookie": "c", "anthropic-beta": "a-1,oauth-2", "session-id": "s"}
         answer = await caller.ask(
-            headers=headers, model="big", reasoning=costly, reasoning_effort="max", fallbacks=["big"]
+            headers=headers | CLI, model="big", reasoning=costly, reasoning_effort="max", fallbacks=["big"]
         )
     (request,) = rig.requests
     effort = {
@@ -42,6 +45,35 @@ async def test_the_token_decides_model_effort_and_key(route, monkeypatch):
     assert [request.headers.get(name) for name in headers] == [None, None, "a-1", "s"]
     assert caller.door.env["FARADAY_TOKEN"] not in str(request.headers)
     assert "Hello." in answer.text and "the-real-key" not in f"{answer} {caller.door}"
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "said"),
+    [
+        *((route, {"model": "other"}, "only model here is 'm', and 'other'") for route in ROUTES),
+        ("responses", {"reasoning": {"effort": "high"}}, "fixed at 'low'"),
+        ("responses", {"reasoning": {"mode": "pro"}}, "`mode`"),
+        ("responses", {"max_tokens": 5}, "`max_tokens`"),
+        ("chat/completions", {"reasoning_effort": "high"}, "fixed at 'low'"),
+        ("chat/completions", {"min_p": 0.1, "prediction": {}}, "`min_p`, `prediction`"),
+        ("messages", {"output_config": {"effort": "max"}}, "fixed at 'low'"),
+        ("messages", {"cache_control": {"type": "ephemeral", "ttl": "1h"}}, "`ttl`"),
+    ],
+)
+async def test_what_would_not_be_honoured_is_refused_with_the_reason(route, fields, said):
+    async with rigged([]) as rig:
+        caller = rig.caller(route, effort="low")
+        answer = await caller.ask(**fields)
+    assert answer.status == 400 and said in json.loads(answer.text)["error"]["message"]
+    assert (rig.requests, caller.account.fault) == ([], None)
+
+
+async def test_log_probabilities_are_asked_for_and_come_back():
+    asked = {"model": "m", "logprobs": True, "top_logprobs": 2, "logit_bias": {"7": -1}}
+    choice = {"message": {"content": "A"}, "logprobs": {"content": [{"token": "A", "logprob": -0.25}]}}
+    async with rigged([Fail(200, body={"choices": [choice]})]) as rig:
+        answer = await rig.caller("chat/completions").ask(**asked, prediction=None)
+    assert rig.requests[0].body.items() >= asked.items() and json.loads(answer.text)["choices"] == [choice]
 
 
 @pytest.mark.parametrize(
