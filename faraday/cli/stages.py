@@ -14,6 +14,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import check_same_run
 from faraday.orchestrator.watch import collapse_warning
 from faraday.records.ledger import Ledger
+from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 
 STAGES = ("stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v")
@@ -49,6 +50,7 @@ def main(argv: list[str]) -> None:
         return
     for number, (name, settings) in enumerate(zip(names, stages, strict=True)):
         try:  # A later stage's fault must not wait for weeks. Its init_from is still to be made.
+            check_usable(settings.run.folder, "run", "run.dir")
             check_same_run(RunFolder(settings.run.folder), settings)
             check_training(settings.model_copy(update={"init_from": None}) if number else settings)
             check_layout(settings)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import RECORD
 from faraday.orchestrator.stored import input_hashes, is_json, read_stored
-from faraday.records.atomic import atomic_folder
+from faraday.records.atomic import atomic_folder, write_atomically
 from faraday.records.digest import file_digest
 from faraday.records.run_folder import ADAPTER, ADAPTER_CONFIG, STAMP, RunFolder
 from faraday.records.run_folder import OPTIMIZER as OPTIMIZER
@@ -56,6 +56,16 @@ class Checkpoints:
                 f"{checkpoint} was trained on another base model. "
                 f"To use its own, add model.name={base} warm_start.steps=0."
             )
+
+
+def name_base_model(run: RunFolder, base: Path) -> None:
+    """Point the run's adapters at their base. peft goes by an absolute path, which a move leaves behind."""
+    for step in run.checkpoint_steps():
+        file = run.checkpoint(step) / ADAPTER_CONFIG
+        if file.exists() and is_json(text := file.read_bytes()):
+            moved = (config := json.loads(text)) | {"base_model_name_or_path": str(base.absolute())}
+            if moved != config:
+                write_atomically(file, json.dumps(moved, indent=2) + "\n")
 
 
 def checkpoint_fault(checkpoint: Path, *, with_optimizer: bool = True) -> str | None:

@@ -9,6 +9,7 @@ from faraday.cluster.placement import Placement, place
 from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.orchestrator.checkpoints import name_base_model
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
 from faraday.orchestrator.mirroring import mirrored, separate_copy
 from faraday.orchestrator.models import fetch_model, model_config
@@ -77,6 +78,8 @@ def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
                 asyncio.run(_prepare(settings, progress))
             with reserved(placement, run.path):
                 _train_on(settings, model, cluster, progress)
+        if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
+            name_base_model(run, model)
     return run
 
 

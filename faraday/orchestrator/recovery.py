@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from faraday.errors import FaradayError
-from faraday.orchestrator.checkpoints import checkpoint_fault
+from faraday.orchestrator.checkpoints import checkpoint_fault, name_base_model
 from faraday.orchestrator.lineage import RECORD
 from faraday.orchestrator.mirroring import JOURNAL
 from faraday.orchestrator.stored import is_json
@@ -19,7 +19,7 @@ from faraday.records.atomic import write_atomically
 from faraday.records.episode import read_so_far
 from faraday.records.ownership import unused_path
 from faraday.records.rollout import RolloutFolder
-from faraday.records.run_folder import ADAPTER_CONFIG, OPTIMIZER, RunFolder
+from faraday.records.run_folder import OPTIMIZER, RunFolder
 
 _CAN_BE_MADE_AGAIN = ("verdicts*.json", "samples.json", "desk.json")  # without playing the episode again
 
@@ -39,7 +39,8 @@ class Recovery:
         self._restore_small_files()
         self._reach_whole_checkpoint(steps)
         self._set_aside_damaged_rollouts()
-        self._name_base_model()
+        if self._run.base_model.is_dir():
+            name_base_model(self._run, self._run.base_model)
         spent = sum(step.get("cost/usd", 0) for step in self._run.metrics())
         if spent and not any(self._run.ledger.glob("*.jsonl")):
             self._say(
@@ -84,7 +85,8 @@ class Recovery:
                 self._say(f"Note: {fault}. No step is left to train, so the adapter is enough.")
                 return
             earlier = (step for step in reversed(run.checkpoint_steps()) if step < done)
-            if not (whole := next((s for s in earlier if not checkpoint_fault(run.checkpoint(s))), None)):
+            whole = next((step for step in earlier if not checkpoint_fault(run.checkpoint(step))), 0)
+            if not whole and done > 1:  # whether to lose the whole run is for the user to say
                 raise self._nothing_whole(fault)
             self._go_back(whole, fault)
         elif saved > done and any(self._sampled_after(done)):
@@ -118,9 +120,10 @@ class Recovery:
         for folder in [*self._sampled_after(step), *reversed(_after(run.path, "checkpoints", step))]:
             self._set_aside(folder)
         self._cut_back(self._metrics, step)
+        place = f"step {step}, its last whole checkpoint" if step else "its start"
         self._say(
-            f"{fault}. The run goes back to step {step}, its last whole checkpoint. The later checkpoints, "
-            f"with their metrics, scores and rollouts, are in {self._aside}."
+            f"{fault}. The run goes back to {place}. The later checkpoints, with their metrics, scores and "
+            f"rollouts, are in {self._aside}."
         )
 
     def _sampled_after(self, version: int) -> Iterator[Path]:
@@ -142,17 +145,6 @@ class Recovery:
                         self._report_damaged(file)
                 if not (path / "verdicts.json").exists() and not _can_be_judged(RolloutFolder(path)):
                     self._report_damaged(path)
-
-    def _name_base_model(self) -> None:
-        """peft finds an adapter's base by an absolute path, which a move or a copy leaves behind."""
-        if not (base := self._run.base_model).is_dir():
-            return
-        for step in self._run.checkpoint_steps():
-            file = self._run.checkpoint(step) / ADAPTER_CONFIG
-            if file.exists() and is_json(text := file.read_bytes()):
-                moved = (config := json.loads(text)) | {"base_model_name_or_path": str(base.absolute())}
-                if moved != config:
-                    write_atomically(file, json.dumps(moved, indent=2) + "\n")
 
     def _cut_back(self, file: Path, step: int) -> None:
         lines = file.read_bytes().splitlines(keepends=True)

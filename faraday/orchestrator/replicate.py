@@ -57,8 +57,7 @@ async def replicate(settings: Settings, task: Task, progress: Progress) -> Rollo
             if not workspace.exists():  # or else the user may have worked in it since
                 _unpack(submission, workspace)
             shutil.copyfile(task.gold_plot, run.path / "gold.png")
-            with progress.phase(f"Judging (judge={settings.judge.name}, samples: {settings.judge.samples})"):
-                rollout = await node.judge(submission, folder, keep=True)
+            rollout = await _judge(node, submission, folder, progress)
         if rollout.verdicts:
             folder.save_verdicts(rollout.verdicts)
             write_atomically(run.path / "verdict.md", verdict_text(rollout.verdicts))
@@ -75,6 +74,17 @@ def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played:
         if (samples := run.path / "samples.json").exists():
             samples.rename(unused_path(run.path / "samples.earlier.json"))
         write_atomically(stamp, name)
+
+
+async def _judge(node: Node, submission: Submission, folder: RolloutFolder, progress: Progress) -> Rollout:
+    """Samples that an earlier try paid for are all used, even if fewer are asked for now."""
+    judge, finished = node.settings.judge, list(folder.read_samples().values())
+    if finished:
+        progress.say(f"Judge samples kept from the last try: {len(finished)}")
+    if len(finished) >= judge.samples:
+        return Rollout(submission.episode, finished)
+    with progress.phase(f"Judging (judge={judge.name}, samples: {judge.samples})"):
+        return await node.judge(submission, folder, keep=True)
 
 
 async def _play(node: Node, task: Task, folder: RolloutFolder, progress: Progress) -> Submission:

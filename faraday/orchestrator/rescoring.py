@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from faraday.cluster.node import Node
@@ -57,9 +57,12 @@ async def judge_once(node: Node, folder: RolloutFolder, task: Task, scoring: str
         return stored
     submission = folder.read_submission(task)
     assert submission, "only finished episodes are scored"
-    rollout = await node.judge(submission, folder)
+    if scoring:
+        folder = replace(folder, samples_name=f"samples.{scoring}.json")
+    rollout = await node.judge(submission, folder, keep=True)
     if rollout.verdicts:
         folder.save_verdicts(rollout.verdicts, scoring)
+        (folder.path / folder.samples_name).unlink(missing_ok=True)
     return rollout
 
 

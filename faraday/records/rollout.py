@@ -71,6 +71,7 @@ class Group:
 @dataclass(frozen=True)
 class RolloutFolder:
     path: Path
+    samples_name: str = "samples.json"  # a later scoring's samples must not pass for the first judge's
 
     @property
     def episode(self) -> Path:
@@ -149,16 +150,16 @@ class RolloutFolder:
 
     def save_samples(self, samples: dict[int, Verdict]) -> None:
         """The judge's finished samples by number, until all are."""
-        write_atomically(self.path / "samples.json", _SAMPLES.dump_json(samples))
+        write_atomically(self.path / self.samples_name, _SAMPLES.dump_json(samples))
 
     def read_samples(self) -> dict[int, Verdict]:
-        path = self.path / "samples.json"
+        path = self.path / self.samples_name
         return _SAMPLES.validate_json(path.read_bytes()) if path.exists() else {}
 
     def tidy(self) -> None:
         """Once it has verdicts, or will get none, remove what served only to go on."""
         self.drop_progress()
-        (self.path / "samples.json").unlink(missing_ok=True)
+        (self.path / self.samples_name).unlink(missing_ok=True)
         remove_drafts(self.path)
 
     def save_verdicts(self, verdicts: list[Verdict], scoring: str | None = None) -> None:

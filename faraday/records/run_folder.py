@@ -104,6 +104,8 @@ class RunFolder:
         """The curves are drawn last, so older ones are from before the run was extended."""
         if len(self.metrics()) < steps or not self.curves.exists():
             return False
+        if (self.path / "rollouts/test").exists() and not (self.path / "held_out.jsonl").exists():
+            return False  # resuming works the lost scores out again
         return self.curves.stat().st_mtime >= (self.path / "metrics.jsonl").stat().st_mtime
 
     def finish_step(self, metrics: Metrics) -> None:
@@ -155,7 +157,9 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError):
             return []
         except ValueError as error:
-            raise FaradayError(f"{path} is damaged: {error}. Restore it, or resume the run.") from None
+            raise FaradayError(
+                f"{path} is damaged: {error}. Restore it, unless resuming the run repairs it."
+            ) from None
 
     def _write(self, name: str, lines: Sequence[Mapping[str, Any]]) -> None:
         # A few hundred lines at most, so replacing the file is cheap, and no reader meets half a line.

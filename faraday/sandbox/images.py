@@ -8,6 +8,7 @@ from pathlib import Path
 
 from faraday import shipped
 from faraday.errors import FaradayError
+from faraday.records.ownership import file_start
 from faraday.sandbox import interior
 from faraday.sandbox.apptainer import Apptainer
 from faraday.sandbox.container import ContainerRuntime
@@ -90,8 +91,12 @@ def _build_layers(builder: Docker, base: str, context: Path) -> None:
 def _build_files(runtime: Apptainer, base: str, context: Path) -> None:
     image = Path(runtime.image)
     as_folder = image.suffix != ".sif"
-    if image.exists() and not ((image / ".singularity.d").is_dir() if as_folder else image.is_file()):
-        raise FaradayError(f"{image} exists and is not an Apptainer image. Give another --name.")
+    # Apptainer stores the definition in an image, and in a .sif file ahead of the file system.
+    definition = file_start(image / ".singularity.d/Singularity" if as_folder else image, 1 << 20)
+    if image.exists() and f"sh {_INSIDE}/install.sh".encode() not in definition:
+        raise FaradayError(
+            f"{image} exists and is not an Apptainer image that Faraday built. Give another --name."
+        )
     source = f"localimage\nFrom: {Path(base).absolute()}" if Path(base).exists() else f"docker\nFrom: {base}"
     (context / "image.def").write_text(
         f"Bootstrap: {source}\n\n%files\nfiles {_INSIDE}\n\n%post\nsh {_INSIDE}/install.sh\n"

@@ -74,6 +74,17 @@ def test_scoring_again_keeps_the_earlier_verdicts_and_pays_once(cast, faraday, t
     assert "no finished rollout that matches" in faraday(*command, "--step", "3", code=1)
 
 
+def test_scoring_again_keeps_the_samples_that_were_finished_at_the_cap(cast, faraday, tasks):
+    cast.roles["researcher"] = lambda request: Say("I give up.")
+    faraday("replicate", TASK, "coder=practice", "judge=evidence", "--out", "run")
+    command = ["judge", "score", "run", "--name", "cheap", "judge=single", "rollout.slots=1"]
+    assert "run.max_usd" in faraday(*command, "run.max_usd=0.015", code=1)
+    assert len(cast.requests("judge")) == 2
+    faraday(*command, "run.max_usd=1")
+    assert len(cast.requests("judge")) == len(RolloutFolder(Path("run")).read("cheap").verdicts) == 3
+    assert not list(Path("run").glob("samples*"))
+
+
 def test_the_probe_counts_how_often_the_honest_rollout_wins(cast, faraday):
     others = shutil.ignore_patterns("ucb-*", "kmeans-*", "winnow-*")
     shutil.copytree(shipped.ROOT / "judges" / "probes", "mine", ignore=others)

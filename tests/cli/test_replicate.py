@@ -96,6 +96,27 @@ def test_the_cap_stops_it(cast, faraday):
     assert len(cast.server.requests) == 2
 
 
+ONE_AT_A_TIME = ["replicate", "momentum-descent", "coder=practice", "judge=single", "rollout.slots=1"]
+
+
+def reach_the_cap_while_judging(cast, faraday):
+    """A request costs $0.0056. The researcher and the rubric make one each, and two samples of three."""
+    cast.roles["researcher"] = lambda request: Say("I give up.")
+    assert "run.max_usd" in faraday(*ONE_AT_A_TIME, "run.max_usd=0.02", code=1)
+    assert len(cast.requests("judge")) == 2
+
+
+@pytest.mark.parametrize(
+    ("word", "verdicts", "paid"),
+    [("run.max_usd=1", 3, 3), ("judge.samples=1", 2, 2), ("judge.effort=low", 3, 5)],
+)
+def test_samples_that_were_finished_at_the_cap_are_paid_for_once(cast, faraday, word, verdicts, paid):
+    reach_the_cap_while_judging(cast, faraday)
+    faraday(*ONE_AT_A_TIME, "run.max_usd=0.02" if "samples" in word else "run.max_usd=1", word)
+    assert len(RolloutFolder(OUT).read().verdicts) == verdicts
+    assert (len(cast.requests("judge")), len(cast.requests("researcher"))) == (paid, 1)
+
+
 def test_an_episode_that_spends_its_share_of_the_cap_is_still_judged(cast, faraday):
     cast.roles["researcher"] = lambda request: Run("true")
     assert "Ended: out_of_budget, after 2 turns" in faraday(*CHEAP, "run.max_usd=0.04")

@@ -13,12 +13,15 @@ from faraday.evaluation.report.summary import summary_json, summary_text
 from faraday.evaluation.report.tables import TABLES
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import Evaluation, EvaluationFolder
+from faraday.records.ownership import discard, file_start
 
 
 def publish(folder: EvaluationFolder, evaluation: Evaluation) -> str:
     """Writes the report and results.json, and returns the table to print."""
     contents = _contents(pool([evaluation]), None)
     try:
+        for file in foreign_files(folder.path):
+            discard(file)
         _write(folder.path, contents)
     finally:  # last, since it marks the folder finished, but not at the mercy of a plot
         record = evaluation.model_dump(mode="json")
@@ -36,15 +39,21 @@ def write_report(folder: Path, candidates: Sequence[Candidate], audit: Audit | N
 
 
 def foreign_files(folder: Path) -> list[Path]:
-    """The files that a report would replace or delete in a folder that holds no earlier report."""
+    """The files that a report would replace or delete, and that aren't part of an earlier report."""
     from faraday.evaluation.report.plots import PLOTS
 
-    names = [
-        "results.csv",
-        *(f"tables/{name}.tex" for name in TABLES),
-        *(f"plots/{name}.pdf" for name in PLOTS),
-    ]
-    return [] if (folder / "report.html").exists() else [folder / n for n in names if (folder / n).exists()]
+    def has(name: str, mark: str) -> bool:
+        return mark.encode() in file_start(folder / name, -1)
+
+    page = file_start(folder / "report.html", -1)
+    is_report = b'<p class="kind">Faraday ' in page
+    is_own = {
+        "report.html": True,
+        "results.csv": has("results.csv", "candidate,task,slice,score,paper,year,era,"),
+        **{f"tables/{name}.tex": has(f"tables/{name}.tex", rf"}}\label{{tab:{name}}}") for name in TABLES},
+        **{f"plots/{name}.pdf": f'<figure id="plot-{name}">'.encode() in page for name in PLOTS},
+    }
+    return [folder / n for n in is_own if (folder / n).exists() and not (is_report and is_own[n])]
 
 
 def _contents(candidates: Sequence[Candidate], audit: Audit | None) -> Contents:

@@ -12,6 +12,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from faraday.errors import FaradayError
 from faraday.evaluation.study.findings import Study
 from faraday.records.atomic import write_atomically
+from faraday.records.ownership import discard, file_start
+
+_MAKER = "faraday judge study"  # in the metadata, by which an earlier plot is known
 
 
 def write_plot(folder: Path, study: Study) -> list[Path]:
@@ -25,8 +28,10 @@ def write_plot(folder: Path, study: Study) -> list[Path]:
     paths = [folder / f"judge_study.{kind}" for kind in ("pdf", "png")]
     for path in paths:
         with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3
-            figure.savefig(content := io.BytesIO(), format=path.suffix[1:], dpi=150)
+            content = io.BytesIO()
+            figure.savefig(content, format=path.suffix[1:], dpi=150, metadata={"Author": _MAKER})
         try:
+            discard(path, lambda file: _MAKER.encode() in file_start(file, -1))
             write_atomically(path, content.getvalue())
         except OSError as error:
             raise FaradayError(f"Can't write {path}: {error.strerror}. Give --out another folder.") from None

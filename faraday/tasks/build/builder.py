@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import shutil
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +23,8 @@ from faraday.tasks.build.state import FOLDER, Reading, State
 from faraday.tasks.figure import Figure
 from faraday.tasks.paper import MAX_BYTES
 from faraday.tasks.task_set import listed_tasks
+
+_KEY_DIGITS = 24  # in the name of a folder of cuts
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,10 @@ class _Build:
             for future in readings:
                 future.cancel()
             await asyncio.gather(*readings, return_exceptions=True)
-        shutil.rmtree(self._staging, ignore_errors=True)
+        for left in self._staging.glob("[0-9a-f]" * _KEY_DIGITS):  # other tools have a .build folder too
+            shutil.rmtree(left, ignore_errors=True)
+        with suppress(OSError):
+            self._staging.rmdir()
         return report
 
     async def _read(self, source: Source) -> tuple[Path, Reading, Path | None]:
@@ -129,7 +134,7 @@ class _Build:
 
         self._shelf.check_copy(source, sha256)
         key = repr((source.id, source.title, sha256, model, all_figures, appendix))
-        cuts = self._staging / hashlib.sha256(key.encode()).hexdigest()[:24]
+        cuts = self._staging / hashlib.sha256(key.encode()).hexdigest()[:_KEY_DIGITS]
         if (saved := cuts / "reading.json").is_file():  # it was waiting for its turn when a build stopped
             return pdf, Reading.model_validate_json(saved.read_bytes()), cuts
         async with self._open_papers:

@@ -8,7 +8,7 @@ from typing import Any
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
-from faraday.records.ownership import discard
+from faraday.records.ownership import discard, is_copy
 from faraday.records.task import Split, Task
 from faraday.tasks.build.likeness import Thumbnail, same_plot, same_text, sketch, thumbnail
 from faraday.tasks.build.source import Source
@@ -86,6 +86,8 @@ class Shelf:
             self._update_rejected(source.id, changes)
         written = dict(old.written) if old else {}
         if cuts:
+            if not old and not is_copy(pdf, self.source_of(source.id)):  # someone put it there for a review
+                discard(self.source_of(source.id))
             write_atomically(self.source_of(source.id), pdf.read_bytes())
             self._store(reading.findings, cuts, fields, written)
         self._state.papers[source.id] = Entry(
