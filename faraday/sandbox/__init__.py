@@ -12,6 +12,7 @@ from faraday.sandbox.types import (
     Limits,
     Runtime,
     SandboxError,
+    SandboxKilled,
     SandboxLost,
     ToolError,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "RuntimeName",
     "Sandbox",
     "SandboxError",
+    "SandboxKilled",
     "SandboxLost",
     "ToolError",
     "divide_gpus",

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from faraday.sandbox.closing import finish
-from faraday.sandbox.guest.wire import LENGTHS, frame, header
-from faraday.sandbox.types import Launch, SandboxError, SandboxLost, ToolError
+from faraday.sandbox.guest.wire import LENGTHS, OVER_MEMORY_SHARE, frame, header
+from faraday.sandbox.types import Launch, SandboxError, SandboxKilled, SandboxLost, ToolError
 
 PATIENCE_SECONDS = 30
 """How long a guest may stay silent, or overrun a request's time, before it is given up."""
@@ -21,6 +21,8 @@ PATIENCE_SECONDS = 30
 _EXIT_SECONDS = 2
 _STDERR_BYTES = 4000
 _CHUNK_BYTES = 1 << 18  # a workspace passes in pieces, since one copy of it would stall the event loop
+# A signal's exit status, as Python, as a shell and as the warden pass it on. The guest's own are 0 and 1.
+_KILLED = {status for n in (signal.SIGKILL, signal.SIGTERM) for status in (-n, 128 + n, 256 - n)}
 _PING = frame({"id": -1, "tool": "ping", "arguments": {}})
 
 
@@ -40,6 +42,7 @@ class Channel:
         self._ids = itertools.count()
         self._pending: dict[int, _Request] = {}
         self._lost: str | None = None
+        self._loss = SandboxLost
         self._silent_seconds = 0
         self._outgoing: asyncio.Queue[bytes] = asyncio.Queue()
         self._sender = asyncio.create_task(self._send())
@@ -59,7 +62,7 @@ class Channel:
     ) -> tuple[object, bytes]:
         """When `until` returns, the guest is told to stop the work and to answer with what it has."""
         if self._lost:
-            raise SandboxLost(self._lost)
+            raise self._loss(self._lost)
         number = next(self._ids)
         message = header({"id": number, "tool": tool, "arguments": arguments}, len(data))
         request = _Request(asyncio.get_running_loop().create_future(), data_limit, seconds + PATIENCE_SECONDS)
@@ -81,8 +84,12 @@ class Channel:
         finally:
             alarm.cancel()
         if answer is None:
-            raise SandboxLost(self._lost)
+            raise self._loss(self._lost)
         reply, data = answer
+        if "errno" in reply:
+            raise OSError(
+                reply["errno"], f"A sandbox's files can't be read: {printable(str(reply['error']))}"
+            )
         if "error" in reply:
             raise ToolError(printable(str(reply["error"])))
         return reply.get("value"), data
@@ -149,6 +156,10 @@ class Channel:
         except (asyncio.IncompleteReadError, OSError):
             await asyncio.wait([self._last_words], timeout=_EXIT_SECONDS)
             words = self._last_words.result() if self._last_words.done() else ""
+            with suppress(TimeoutError):
+                status = await asyncio.wait_for(self._process.wait(), _EXIT_SECONDS)
+                if status in _KILLED and OVER_MEMORY_SHARE not in words and not self._lost:
+                    self._loss, words = SandboxKilled, f"It was killed from outside. {words}"
             self.give_up(f"The sandbox's guest ended. {words}".strip())
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             self.give_up(f"The sandbox's guest sent a malformed reply: {error}.")

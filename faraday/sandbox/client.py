@@ -13,6 +13,7 @@ from faraday.clock import Clock
 from faraday.sandbox.channel import Channel, open_channel, printable
 from faraday.sandbox.closing import closed_in_thread
 from faraday.sandbox.folders import mount_points
+from faraday.sandbox.memory import memory_share
 from faraday.sandbox.types import (
     Archive,
     CommandResult,
@@ -107,6 +108,13 @@ class Sandbox:
         """
         return self._paths(await self._ask(list, "changed_files"))
 
+    async def oom_seconds(self) -> float:
+        """The age of the oldest process that the machine's lack of memory has killed since the last call.
+
+        Zero if there is none, or if this sandbox held more than its share of the memory.
+        """
+        return await self._ask(float, "oom_seconds")
+
     async def stop_processes(self) -> None:
         """Ends everything but the guest, so that the workspace is still."""
         await self._channel.call("stop_processes", {}, seconds=_TOOL_SECONDS)
@@ -188,6 +196,7 @@ async def open_sandbox(
             "env": {**launch.env, **threads, **env},
             "mounts": list(read_only),
             "ports": dict(ports),
+            "memory_share": memory_share(limits.memory_mb),
             "user": launch.user,
             "task_ceiling": launch.task_ceiling,
         }

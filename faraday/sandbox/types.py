@@ -17,6 +17,10 @@ class SandboxLost(Exception):
     """The guest died or stopped answering after it was ready."""
 
 
+class SandboxKilled(SandboxLost):
+    """A signal from outside ended the guest, which no command inside can bring about."""
+
+
 class ToolError(Exception):
     """A request failed for a reason that the policy can read. The sandbox is still usable."""
 

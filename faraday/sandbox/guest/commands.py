@@ -4,10 +4,11 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from . import processes
+from .oom import OomWatch
 from .privileges import confine_command
 from .wire import Refusal, explain
 
@@ -65,8 +66,15 @@ class Command:
 
 class Supervisor:
     def __init__(
-        self, poll: "select.poll", memory_mb: int, max_tasks: int, output_bytes: int, task_ceiling: int | None
+        self,
+        poll: "select.poll",
+        memory_mb: int,
+        max_tasks: int,
+        output_bytes: int,
+        task_ceiling: int | None,
+        oom: OomWatch,
     ) -> None:
+        self._oom = oom
         self._poll = poll
         self._memory_mb = memory_mb
         self._memory_folders = processes.memory_folders()
@@ -147,6 +155,8 @@ class Supervisor:
             try:
                 pid, status = os.waitpid(-1, 0 if wait else os.WNOHANG)
             except ChildProcessError:
+                if self._has_children:
+                    self.watch_memory(())
                 self._has_children = False
                 return
             if pid == 0:
@@ -160,6 +170,9 @@ class Supervisor:
                 while command.waiters:
                     command.waiters.pop()()
 
+    def watch_memory(self, everyone: Iterable[processes.Process]) -> None:
+        self._oom.look(everyone, processes.bytes_in(self._memory_folders))
+
     def seconds_to_patrol(self) -> float | None:
         return max(0, self._next_patrol - time.monotonic()) if self._has_children else None
 
@@ -171,6 +184,7 @@ class Supervisor:
                 command.timed_out = True
                 self.kill(command)
         groups = processes.by_owner(self._commands())
+        self.watch_memory(process for members in groups.values() for process in members)
 
         def usage(measure: Callable[[processes.Process], int]) -> dict[int, int]:
             return {owner: sum(map(measure, members)) for owner, members in groups.items()}

@@ -13,8 +13,9 @@ from collections.abc import Callable
 
 from . import files, processes, quota
 from .commands import Command, Supervisor
+from .oom import OomWatch
 from .privileges import confine_guest
-from .wire import LENGTHS, WORKSPACE, Refusal, explain, frame
+from .wire import LENGTHS, MACHINE_ERRORS, WORKSPACE, Refusal, explain, frame
 from .workspace import Workspace
 
 TYPE_CHECKING = False
@@ -39,12 +40,14 @@ class Guest:
         self._output_bytes: int = settings["output_bytes"]
         self._workspace = Workspace(settings["mounts"])
         self._poll = select.poll()
+        self._oom = OomWatch(settings["memory_share"])
         self._supervisor = Supervisor(
             self._poll,
             settings["memory_mb"],
             settings["processes"],
             self._output_bytes,
             settings["task_ceiling"],
+            self._oom,
         )
         on_disk = [WORKSPACE, self._env["HOME"], *({"/tmp"} - set(processes.memory_folders()))]
         self._quota = self._supervisor, on_disk, settings["disk_mb"] << 20, settings["files"]
@@ -105,6 +108,9 @@ class Guest:
                 if tool == "kill_job":
                     self._supervisor.kill(job)
                 job.when_ended(lambda: self._reply(request, job.result()))
+            case "oom_seconds":
+                self._supervisor.watch_memory(processes.census().values())
+                self._reply(request, self._oom.take_lost_seconds())
             case "stop_processes":
                 self._supervisor.kill_everything()
                 self._reply(request, None)
@@ -151,7 +157,11 @@ class Guest:
             try:
                 self._reply(request, *self._file_tool(tool, arguments, data))
             except (Refusal, OSError, ValueError, OverflowError, RecursionError) as error:
-                self._refuse(request, explain(error))
+                # Packing follows no link, so no command can lead it to a file that only seems to fail so.
+                if tool == "archive" and isinstance(error, OSError) and error.errno in MACHINE_ERRORS:
+                    self._replies.put(frame({"id": request, "error": explain(error), "errno": error.errno}))
+                else:
+                    self._refuse(request, explain(error))
 
     def _file_tool(self, tool: str, arguments: dict[str, Any], data: bytes) -> tuple[object, bytes]:
         match tool:

@@ -3,14 +3,19 @@
     request   {"id": 7, "tool": "read_file", "arguments": {...}}
     reply     {"id": 7, "value": ...}  or  {"id": 7, "error": "words for the policy"}
 
+An error that is the host's, such as a failing disk, also has an "errno".
+
 The first request is `configure`, and its reply says that the sandbox is ready.
 """
 
+import errno
 import json
 import struct
 
 WORKSPACE = "/workspace"
 LENGTHS = struct.Struct("!QQ")
+MACHINE_ERRORS = (errno.EIO, errno.ESTALE, errno.ENOMEM, errno.ENFILE, errno.ENOTCONN)
+OVER_MEMORY_SHARE = "Its commands had taken a large part of the machine's memory."
 
 
 class Refusal(Exception):
