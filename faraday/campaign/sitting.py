@@ -1,5 +1,6 @@
 """One sitting of an agent: Codex or Claude Code alone, or a checkpoint that directs one of them."""
 
+import asyncio
 import os
 import re
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from faraday.campaign.evaluator import mounted
 from faraday.campaign.prompts import prompt
 from faraday.campaign.task import PROGRAM_BYTES
 from faraday.clock import Clock
+from faraday.coder.agent import coder_trial
 from faraday.config.endpoints import endpoint_for
 from faraday.gateway.account import Account
 from faraday.gateway.client import what_is_wrong
@@ -30,11 +32,12 @@ from faraday.rollout.commits import CommitWatch
 from faraday.rollout.desk import Desk
 from faraday.rollout.harness import take_turns
 from faraday.rollout.journal import Journal
-from faraday.rollout.snapshot import CONVERSATIONS
+from faraday.rollout.snapshot import CONVERSATIONS, UNREADABLE, read_finished
 from faraday.rollout.tool_schemas import toolbox
 from faraday.rollout.tools import Tools
 from faraday.rollout.transcript import sampled_policy
 from faraday.sandbox import Archive, Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox.closing import finish
 
 T = TypeVar("T")
 
@@ -73,8 +76,9 @@ async def _sit(bench: Bench, errand: Errand) -> Sitting:
             part.mkdir(mode=0o700)
         ending = await _work(bench, errand, desk)
         workspace, conversation = await _pack(bench, desk)
-    write_atomically(errand.folder / WORKSPACE, workspace.data)
-    write_atomically(errand.folder / CONVERSATION, b"" if conversation.omitted else conversation.data)
+    parts = {WORKSPACE: workspace.data, CONVERSATION: b"" if conversation.omitted else conversation.data}
+    for name, data in parts.items():
+        await finish(asyncio.to_thread(write_atomically, errand.folder / name, data))
     checkpoint = f"{settings.campaign.checkpoint}, directing " if bench.sampler else ""
     agent = f"{checkpoint}{settings.coder.name} ({settings.coder.model})"
     return Sitting(agent=agent, ending=ending, omitted=workspace.omitted)
@@ -83,16 +87,15 @@ async def _sit(bench: Bench, errand: Errand) -> Sitting:
 async def _pack(bench: Bench, desk: Desk) -> tuple[Archive, Archive]:
     """In another sandbox, since closing the agent's makes sure that nothing of it still runs."""
     settings = bench.settings
-    for _ in range(_TRIES):
-        with suppress(SandboxLost, ToolError):
-            async with bench.node.sandboxes.open(desk.workspace, home=desk.home) as sandbox:
-                return (
-                    await sandbox.archive(
-                        limit=settings.sandbox.archive_mb << 20, exclude=["coding_agent.py"]
-                    ),
-                    await sandbox.archive(limit=settings.run.snapshot_mb << 20, folder=CONVERSATIONS),
-                )
-    return Archive(b"", ["[everything: the workspace could not be read]"]), Archive(b"", [])
+
+    async def pack(sandbox: Sandbox) -> tuple[Archive, Archive]:
+        return (
+            await sandbox.archive(limit=settings.sandbox.archive_mb << 20, exclude=["coding_agent.py"]),
+            await sandbox.archive(limit=settings.run.snapshot_mb << 20, folder=CONVERSATIONS),
+        )
+
+    packed = await read_finished(bench.node.sandboxes, desk, pack)
+    return packed or (Archive(b"", [UNREADABLE]), Archive(b"", []))
 
 
 async def _work(bench: Bench, errand: Errand, desk: Desk) -> Ending:
@@ -111,37 +114,48 @@ async def _work(bench: Bench, errand: Errand, desk: Desk) -> Ending:
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(account.guard())
         write_files(view := await stack.enter_async_context(node.sandboxes.folder()), shown)
-        internet, visits = await stack.enter_async_context(node.sandboxes.internet(clock))
+        internet, visits = await stack.enter_async_context(node.sandboxes.internet(clock, account.fail))
         door = Door({SHOWN: view, "/workspace/logs": desk.logs}) | internet | node.coder.door()
         if errand.has_data:
             door |= await stack.enter_async_context(mounted(bench, bench.task, "public/", "/data"))
         door |= stack.enter_context(node.gateway.admit(answer if errand.service else None, account=account))
-        sandbox = await stack.enter_async_context(
-            node.sandboxes.open(desk.workspace, door, bench.gpu, home=desk.home)
-        )
-        await _furnish(bench, errand, sandbox)
         policy, limits = None, settings.rollout
         if bench.sampler and bench.chat:
-            sampling = sampled_policy(bench.sampler, bench.chat, limits, f"{settings.seed}/{name}")
+            sampling = sampled_policy(bench.sampler, bench.chat, limits, f"{settings.seed}/{name}", clock)
             policy = await stack.enter_async_context(sampling)
-        log, jobs = EpisodeLog(errand.folder / "episode.jsonl", name, opening), Jobs()
-        journal = Journal(desk, log, Bookmark(), clock, policy, account, jobs, visits, [])
-        clock.restart()
-        if policy is None:
-            try:
-                await work_alone(settings.coder.name, sandbox, account, clock, journal)
-            except SandboxError as error:
-                if not _REFUSED_PROMPT.search(str(error)):
-                    raise
-                journal.add(Turn(reply=Reply(content=str(error))), ending=Ending.AGENT_FAILED)
-        else:
-            tools = Tools(sandbox, clock, desk.logs, limits.output_chars, toolbox(limits.tools), jobs)
-            await take_turns(policy, opening, tools, clock, journal, CommitWatch(sandbox, clock, []))
-        if journal.bookmark.ending is None:
-            journal.add(ending=Ending.SANDBOX_LOST)
+        log = EpisodeLog(errand.folder / "episode.jsonl", name, opening)
+        journal = Journal(desk, log, Bookmark(), clock, policy, account, Jobs(), visits, [])
+        journal.try_coder = coder_trial(node.coder, node.sandboxes, node.gateway, account)
+        seconds = 0.0
+        while journal.bookmark.ending is None:  # a lost sandbox is followed by another
+            async with node.sandboxes.open(desk.workspace, door, bench.gpu, home=desk.home) as sandbox:
+                if seconds:
+                    journal.resume()
+                else:
+                    await _furnish(bench, errand, sandbox)
+                clock.restart(seconds)
+                await _play(bench, sandbox, journal)
+                seconds = clock.elapsed
         activity = journal.activity.model_copy(update={} if policy else {"steps": []})
         write_atomically(errand.folder / "activity.json", activity.model_dump_json())
         return journal.end().ending
+
+
+async def _play(bench: Bench, sandbox: Sandbox, journal: Journal) -> None:
+    """Until the journal has an ending, or the sandbox is lost."""
+    clock, limits = journal.clock, bench.settings.rollout
+    if journal.policy:
+        logs = journal.desk.logs
+        tools = Tools(sandbox, clock, logs, limits.output_chars, toolbox(limits.tools), journal.jobs)
+        await take_turns(journal.policy, sandbox, tools, clock, journal, CommitWatch(sandbox, clock, []))
+        return
+    assert journal.account
+    try:
+        await work_alone(bench.settings.coder.name, sandbox, journal.account, clock, journal)
+    except SandboxError as error:
+        if not _REFUSED_PROMPT.search(str(error)):
+            raise
+        journal.add(Turn(reply=Reply(content=str(error))), ending=Ending.AGENT_FAILED)
 
 
 def _standing_orders(bench: Bench) -> str:
@@ -173,7 +187,8 @@ async def _furnish(bench: Bench, errand: Errand, sandbox: Sandbox) -> None:
         parts = {WORKSPACE: "."} | ({CONVERSATION: CONVERSATIONS} if errand.message else {})
         for name, folder in parts.items():
             with suppress(ToolError):  # what can't be unpacked is the agent's own doing
-                await sandbox.unpack((errand.takes_over / name).read_bytes(), folder=folder)
+                data = await asyncio.to_thread((errand.takes_over / name).read_bytes)
+                await sandbox.unpack(data, folder=folder)
     if bench.sampler:
         await sandbox.write_files({"coding_agent.py": bench.node.coder.program()})
     stale = "" if errand.message else "rm -rf result.json; "  # an earlier cycle's claim is not this one's

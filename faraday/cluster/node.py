@@ -1,5 +1,6 @@
 """All that one machine needs to play and judge rollouts: slots, sandboxes, a gateway, a coder and a judge."""
 
+import asyncio
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from faraday.judge.rubric_store import read_rubric
 from faraday.records.ledger import Ledger
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.run_folder import RunFolder
+from faraday.rollout.desk import kept_home, release_home
 from faraday.rollout.player import Player
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.sandbox import Gpu
@@ -31,7 +33,7 @@ class Node:
         self.sandboxes = node_sandboxes(settings, scratch, seats)
         self.ledger = Ledger(self.run.ledger)
         socket = scratch / f"{uuid.uuid4().hex[:8]}.sock"
-        self.gateway = Gateway(socket, self.ledger, settings.api, settings.run.max_usd)
+        self.gateway = Gateway(socket, self.ledger, settings.api, *settings.run.limits)
 
     @cached_property
     def coder(self) -> Coder:
@@ -51,6 +53,9 @@ class Node:
         if self.panel.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
         slot = partial(self.slots.lease, JUDGES)
-        return await self.panel.score(
-            submission, slot, folder.purpose(self.run.path), folder if keep else None
-        )
+        submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
+        purpose = folder.purpose(self.run.path)
+        rollout = await self.panel.score(submission, slot, purpose, folder if keep else None)
+        if rollout.verdicts:
+            await asyncio.to_thread(release_home, folder)
+        return rollout

@@ -45,6 +45,9 @@ class RemoteSampler:
         )
         return cast(Completion, await sampled)
 
+    async def turn_seconds(self, episode: str, *, check: bool) -> float | None:
+        return cast(float | None, await self.actor.call("turn_seconds", episode, check=check))
+
     async def release(self, episode: str) -> None:
         await self.actor.call("release", episode)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
@@ -19,15 +20,17 @@ from faraday.gateway.faults import ProviderDown
 from faraday.judge.rewind import LostCommit, rewind
 from faraday.records.episode import Ending, Episode
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
+from faraday.records.task import Task
 from faraday.rollout.api_policy import api_policy
 from faraday.rollout.chat_format import ChatFormat
 from faraday.rollout.demonstrator import Demonstrator
-from faraday.rollout.desk import clear_desks, waiting_rollouts
+from faraday.rollout.desk import clear_desks, release_home, waiting_rollouts
 from faraday.rollout.policy import Policy
 from faraday.rollout.snapshot import save_waiting
 from faraday.rollout.transcript import sampled_policy
 from faraday.sampler.protocol import Sampler, SamplerError
 from faraday.sandbox import Gpu, SandboxError, SandboxLost
+from faraday.sandbox.closing import finish
 from faraday.sandbox.gpus import require_devices
 from faraday.sandbox.scratch import process_scratch
 
@@ -35,9 +38,14 @@ T = TypeVar("T")
 
 _CLEARING_SECONDS = 600
 _SOCKET_BYTES = 107
+_CANCEL_SECONDS = 60  # for hung work to close its sandbox
 _PAUSES = (0.5, 2)  # seconds, before the second try and the third
 # SandboxLost gets this far only from before the policy's first turn.
 _HOST_FAULTS = (BadAnswer, ProviderDown, SamplerError, SandboxError, SandboxLost, OSError)
+
+
+class _Hung(Exception):
+    """An episode has worked for longer than `train.batch_minutes`."""
 
 
 class RolloutWorker:
@@ -67,6 +75,9 @@ class RolloutWorker:
         self._working.add(asyncio.create_task(self._keep_clearing()))
         return waiting_rollouts(disk, self._node.run.path)
 
+    def ping(self) -> None:
+        """Shows that the event loop is running."""
+
     async def _keep_clearing(self) -> None:
         while True:
             await asyncio.sleep(_CLEARING_SECONDS)
@@ -90,6 +101,7 @@ class RolloutWorker:
         async def play() -> Submission:
             async with self._node.slots.lease(job.priority):
                 submission = await player.play(job.task, Demonstrator(job.seed), job.folder)
+            await asyncio.to_thread(release_home, job.folder)
             if submission.episode.ending != Ending.FINISHED:
                 raise SandboxError(f"A demonstration ended with {submission.episode.ending}.")
             return submission
@@ -121,31 +133,27 @@ class RolloutWorker:
         return await work
 
     async def _roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
-        if (stored := job.folder.read()).verdicts:  # by a worker that died before it could say so
-            job.folder.tidy()
+        if (stored := await asyncio.to_thread(job.folder.read)).verdicts:
+            await asyncio.to_thread(_tidy, job.folder)  # by a worker that died before it could say so
             return stored
         try:
-            submission = (
-                await self._rewind(job, job.commit) if job.commit else job.folder.read_submission(job.task)
+            submission = await (
+                self._rewind(job, job.commit) if job.commit else _stored(job.folder, job.task)
             )
             submission = submission or await _persist(partial(self._play, job, sampler), job.folder)
-        except LostCommit as error:
+        except (LostCommit, _Hung) as error:
             rollout = Rollout(failure=str(error))
         except _HOST_FAULTS as error:
             is_local = not isinstance(error, BadAnswer | ProviderDown | SamplerError)
             rollout = Rollout(failure=f"{type(error).__name__}: {error}", machine_failed=is_local)
         else:
             rollout = await self._node.judge(submission, job.folder, keep=True)
-        if rollout.failure is None:
-            job.folder.save_verdicts(rollout.verdicts)
-            job.folder.tidy()
-        else:
-            job.folder.save_failure(rollout.failure)
+        await finish(asyncio.to_thread(_store, rollout, job.folder))
         return rollout
 
     async def _rewind(self, job: Assignment, commit: Commit) -> Submission:
         async with self._node.slots.lease(job.priority):
-            if (whole := commit.rollout.read_submission(job.task)) is None:
+            if (whole := await _stored(commit.rollout, job.task)) is None:
                 raise LostCommit("the rollout's workspace is no longer stored")
             return await rewind(
                 self._node.sandboxes, whole, commit.seen, self._settings.sandbox.archive_mb << 20
@@ -153,9 +161,18 @@ class RolloutWorker:
 
     async def _play(self, job: Assignment, sampler: Sampler | None) -> Submission:
         clock = Clock(60 * self._settings.rollout.minutes)
-        async with self._node.slots.lease(job.priority), self._policy(job, sampler, clock) as policy:
-            submission = await self._node.player(prompt=job.prompt).play(job.task, policy, job.folder, clock)
+
+        async def play() -> Submission:
+            async with self._policy(job, sampler, clock) as policy:
+                return await self._node.player(prompt=job.prompt).play(job.task, policy, job.folder, clock)
+
+        async with self._node.slots.lease(job.priority):
+            limit = 60 * self._settings.train.batch_minutes
+            submission = await _unless_hung(play(), limit, clock) or await _stored(job.folder, job.task)
+        if submission is None:
+            raise _Hung("it hung: still unfinished after train.batch_minutes of its own working time")
         if not submission.episode.turns:
+            await asyncio.to_thread(release_home, job.folder)
             shutil.rmtree(job.folder.path)
             who, fault = ("sampler", SamplerError) if sampler else ("researcher's model", ProviderDown)
             raise fault(f"The {who} finished no turn within rollout.minutes.")
@@ -173,8 +190,40 @@ class RolloutWorker:
                 yield policy
         else:
             assert sampler and self._chat, "this seat takes a model of ours"
-            async with sampled_policy(sampler, self._chat, self._settings.rollout, job.seed) as sampled:
+            async with sampled_policy(
+                sampler, self._chat, self._settings.rollout, job.seed, clock
+            ) as sampled:
                 yield sampled
+
+
+async def _stored(folder: RolloutFolder, task: Task) -> Submission | None:
+    return await asyncio.to_thread(folder.read_submission, task)
+
+
+def _store(rollout: Rollout, folder: RolloutFolder) -> None:
+    if rollout.failure is None:
+        folder.save_verdicts(rollout.verdicts)
+        _tidy(folder)
+    else:
+        folder.save_failure(rollout.failure)
+
+
+def _tidy(folder: RolloutFolder) -> None:
+    release_home(folder)
+    folder.tidy()
+
+
+async def _unless_hung(work: Coroutine[Any, Any, T], seconds: float, clock: Clock) -> T | None:
+    """None if it takes longer than this, not counting the outages that the episode's clock has excused."""
+    task, began = asyncio.create_task(work), time.monotonic()
+    try:
+        while (left := seconds + clock.excused - (time.monotonic() - began)) > 0:
+            if (await asyncio.wait([task], timeout=left))[0]:
+                return task.result()
+        return None
+    finally:
+        if task.cancel():
+            await finish(asyncio.wait([task], timeout=_CANCEL_SECONDS))
 
 
 async def _persist(play: Callable[[], Awaitable[T]], folder: RolloutFolder | None = None) -> T:

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _ROLE = "rollout worker"
 _REST_SECONDS = 600
+_PING_SECONDS, _SILENT_SECONDS = 60.0, 600.0
 _MOST_DEATHS = 4  # of one machine's worker, with no rollout finished between them
 
 
@@ -35,6 +36,7 @@ class _Worker:
     busy: int = 0
     rests_until: float = 0
     deaths: int = 0
+    watch: asyncio.Task[None] | None = None  # while it's busy
     replacing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -116,6 +118,7 @@ class RemoteWorkers:
     async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
         """If the worker dies, another on its machine goes on with its episodes."""
         worker.busy += 1
+        worker.watch = worker.watch or asyncio.create_task(self._watch(worker))
         try:
             while True:
                 try:
@@ -129,6 +132,21 @@ class RemoteWorkers:
                     return answer
         finally:
             worker.busy -= 1
+            if worker.watch and not worker.busy:
+                worker.watch.cancel()
+                worker.watch = None
+
+    async def _watch(self, worker: _Worker) -> None:
+        """A frozen process can't time its own rollouts, so it's killed, and replaced like any that dies."""
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            try:
+                await asyncio.wait_for((actor := worker.actor).call("ping"), _SILENT_SECONDS)
+            except TimeoutError:
+                self._say(f"  The {_ROLE} on {worker.yard.machine.address} has stopped answering.")
+                actor.kill()
+            except ActorDied:
+                continue
 
     async def _replace(self, worker: _Worker, dead: Actor, death: ActorDied) -> None:
         async with worker.replacing:

@@ -1,17 +1,28 @@
 """What the coders that are command-line agents share: their mounts, instructions and `coding_agent.py`."""
 
-from functools import cached_property
+import json
+from collections.abc import Awaitable, Callable
+from functools import cached_property, partial
 from pathlib import Path
 
+from faraday.clock import Clock
 from faraday.coder.inside import places
+from faraday.coder.inside.steps import CRASHED
 from faraday.coder.programs import ProgramName, find_program, program_version
 from faraday.coder.protocol import Coder
 from faraday.config.settings import ApiSettings
 from faraday.errors import FaradayError
+from faraday.gateway.account import Account
 from faraday.gateway.door import Door
+from faraday.gateway.sandboxes import Sandboxes
+from faraday.gateway.server import Gateway
+from faraday.sandbox import CommandResult, Sandbox, SandboxError
 
 _HERE = Path(__file__).resolve().parent
 _MAX_INSTRUCTION_CHARS = 100_000
+_TASK_FILE = "/tmp/task.json"
+_START = f'import sys; sys.path.append("{places.ROOT}"); from inside.alone import main; main()'
+_TRIAL_SECONDS = 120
 
 _PROGRAM = '''\
 """Gives an instruction to the coding agent. See: python coding_agent.py --help"""
@@ -32,6 +43,36 @@ def agent_door(name: ProgramName, api: ApiSettings) -> Door:
     if (binary.parents[1] / "codex-package.json").is_file():  # It has helpers, such as rg, beside it.
         return Door(mounts | {f"{places.ROOT}/{name}": binary.parents[1]})
     return Door(mounts | {places.binary(name): binary})
+
+
+async def run_agent(sandbox: Sandbox, program: str, system: str, prompt: str, clock: Clock) -> CommandResult:
+    """Give Codex or Claude Code a whole task. The output is only the cause of a failure."""
+    task = {"program": program, "system": system, "prompt": prompt}
+    await sandbox.write_files({_TASK_FILE: json.dumps(task).encode()})
+    return await sandbox.run(
+        f"exec python3 -I -S -c '{_START}' {_TASK_FILE}", timeout=clock.left, clock=clock
+    )
+
+
+def coder_trial(
+    coder: Coder, sandboxes: Sandboxes, gateway: Gateway, account: Account | None
+) -> Callable[[], Awaitable[None]] | None:
+    """`try_agent` for an episode's coder. None if it's not Codex or Claude Code."""
+    if account and isinstance(coder, AgentCoder):
+        return partial(try_agent, coder.name, coder.door(), sandboxes, gateway, account)
+    return None
+
+
+async def try_agent(program: str, door: Door, sandboxes: Sandboxes, gateway: Gateway, like: Account) -> None:
+    """Raises SandboxError if the agent crashes even in a sandbox that no rollout has touched."""
+    account = gateway.account(like.endpoint, like.purpose, like.clock)
+    with gateway.admit(account=account) as admitted:
+        async with account.guard(), sandboxes.fresh(door | admitted) as sandbox:
+            result = await run_agent(
+                sandbox, program, "This is a test.", "Reply with OK.", Clock(_TRIAL_SECONDS)
+            )
+    if CRASHED in result.output:
+        raise SandboxError(f"{program} doesn't work on this machine. {result.output.strip()[-1000:]}")
 
 
 class AgentCoder(Coder):

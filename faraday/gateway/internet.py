@@ -3,7 +3,7 @@
 import asyncio
 import math
 import re
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,14 @@ from faraday.clock import Clock
 from faraday.gateway.addresses import Address, Destination, Rules, parse_destination
 from faraday.gateway.door import Door
 from faraday.gateway.internet_http import Denied, Peer, passed_on
-from faraday.gateway.internet_routes import Resolver, SiteProxies, SiteProxy, connect, own_addresses
+from faraday.gateway.internet_routes import (
+    ProxyDown,
+    Resolver,
+    SiteProxies,
+    SiteProxy,
+    connect,
+    own_addresses,
+)
 from faraday.records.activity import Visit
 
 MAX_CONNECTIONS = 64
@@ -47,6 +54,7 @@ class Internet:
         self._visits: dict[Destination, Visit] = {}
         self._connections: set[asyncio.Task[None]] = set()
         self._closed = False
+        self.on_proxy_down: Callable[[ProxyDown], None] = lambda _: None
 
     @property
     def visits(self) -> list[Visit]:
@@ -78,6 +86,8 @@ class Internet:
                         raise Denied(503, f"A sandbox may have {MAX_CONNECTIONS} connections at once")
                     await self._carry(client, request)
             except Denied as denied:
+                if isinstance(denied, ProxyDown):
+                    self.on_proxy_down(denied)
                 await client.deny(denied)
             except (OSError, h11.ProtocolError):
                 await client.deny(Denied(502, "The connection broke off"))
@@ -164,7 +174,7 @@ async def _tunnel(
             request = h11.Request(method="CONNECT", target=str(destination), headers=headers)
             await server.send(request, h11.EndOfMessage())
             if not 200 <= (status := (await server.response()).status_code) < 300:
-                raise _site_proxy_said(status)
+                raise _site_proxy_said(proxy, status)
         await client.send(h11.Response(status_code=200, reason="Connected", headers=[]))
         established.set()
         async for chunk in server.tunnelled():
@@ -203,7 +213,7 @@ async def _send_request(
 async def _return_response(client: Peer, server: Peer, proxy: SiteProxy | None, visit: Visit) -> None:
     response = await server.response()
     if proxy and proxy.credentials and response.status_code >= 400:  # Error pages may quote the request.
-        raise _site_proxy_said(response.status_code)
+        raise _site_proxy_said(proxy, response.status_code)
     headers = passed_on(response)
     await client.send(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
     async for chunk in server.body():
@@ -212,9 +222,11 @@ async def _return_response(client: Peer, server: Peer, proxy: SiteProxy | None, 
     await client.send(h11.EndOfMessage())
 
 
-def _site_proxy_said(status: int) -> Denied:
+def _site_proxy_said(proxy: SiteProxy, status: int) -> Denied:
     if status == 407:
-        return Denied(502, "The site's proxy wants other credentials than the host's proxy variables hold")
+        why = "The site's proxy wants other credentials than the host's proxy variables hold"
+        # A proxy that is used without credentials may want them only for a host that the sandbox chose.
+        return ProxyDown(proxy, why) if proxy.credentials else Denied(502, why)
     return Denied(status if status >= 400 else 502, f"The answer through the site's proxy was {status}")
 
 

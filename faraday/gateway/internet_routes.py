@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -35,8 +35,28 @@ class SiteProxy:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Peer]:
-        async with connect([self.host], self.port, "the site's proxy", tls=self.tls) as peer:
+        async with AsyncExitStack() as stack:
+            try:
+                peer = await stack.enter_async_context(
+                    connect([self.host], self.port, "the site's proxy", tls=self.tls)
+                )
+            except Denied as denied:
+                raise ProxyDown(self, str(denied)) from None
             yield peer
+
+    async def is_up(self) -> bool:
+        with suppress(ProxyDown):
+            async with self.connection():
+                return True
+        return False
+
+
+class ProxyDown(Denied):
+    """The site's proxy fails whatever the destination, so the sandbox is not to blame."""
+
+    def __init__(self, proxy: SiteProxy, why: str) -> None:
+        super().__init__(502, why)
+        self.proxy = proxy
 
 
 class SiteProxies:

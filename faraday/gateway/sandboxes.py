@@ -1,7 +1,8 @@
 """A node's sandboxes, each with the doors and the GPU that its work is allowed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,18 +12,28 @@ from faraday.clock import Clock
 from faraday.config.settings import SandboxSettings
 from faraday.gateway.door import Door
 from faraday.gateway.internet import open_internet
+from faraday.gateway.internet_routes import ProxyDown, SiteProxy
 from faraday.records.activity import Visit
-from faraday.sandbox import Gpu, Limits, Runtime, Sandbox, open_sandbox, scratch_folder
+from faraday.sandbox import Gpu, Limits, Runtime, Sandbox, SandboxError, open_sandbox, scratch_folder
 from faraday.sandbox.closing import closed_in_thread
+
+_PROXY_POLL_SECONDS = 1.0
 
 
 class Sandboxes:
     def __init__(
-        self, wanted: SandboxSettings, runtime: Runtime, scratch: Path, seats: Sequence[Gpu] = ()
+        self,
+        wanted: SandboxSettings,
+        runtime: Runtime,
+        scratch: Path,
+        seats: Sequence[Gpu] = (),
+        patience_seconds: float = 0,
     ) -> None:
+        """`patience_seconds` is how long to wait for a site's proxy that has gone down."""
         self.runtime, self.scratch, self.seats = runtime, scratch, tuple(seats)
         self.disk = scratch.parent  # for what must outlast this process
-        self._wanted = wanted
+        self._wanted, self._patience_seconds = wanted, patience_seconds
+        self._failed_proxy: SiteProxy | None = None
         self._limits = Limits(
             memory_mb=wanted.memory_mb,
             processes=wanted.processes,
@@ -72,12 +83,33 @@ class Sandboxes:
             self._free_seats.put_nowait(gpu)
 
     @asynccontextmanager
-    async def internet(self, clock: Clock) -> AsyncIterator[tuple[Door, list[Visit]]]:
-        """A door to the internet if the settings allow one, and the growing log of what passes it."""
+    async def internet(
+        self, clock: Clock, on_fault: Callable[[Exception], None]
+    ) -> AsyncIterator[tuple[Door, list[Visit]]]:
+        """A door to the internet if the settings allow one, and the growing log of what passes it.
+
+        If the site's proxy fails a request, `on_fault` gets the error, and later doors wait for the proxy.
+        """
         if not self._wanted.internet:
             yield Door(), []
             return
+
+        def report(down: ProxyDown) -> None:
+            self._failed_proxy = down.proxy
+            on_fault(
+                SandboxError(f"{down}. Check HTTPS_PROXY and HTTP_PROXY, or set sandbox.internet=false.")
+            )
+
+        with clock.paused():
+            await self._wait_for_proxy()
         socket = self.scratch / f"{uuid4().hex[:8]}.net"
         blocked, allowed = self._wanted.blocked_hosts, self._wanted.allowed_hosts
         async with open_internet(socket, blocked=blocked, allowed=allowed, clock=clock) as internet:
+            internet.on_proxy_down = report
             yield internet.door, internet.visits
+
+    async def _wait_for_proxy(self) -> None:
+        deadline = time.monotonic() + self._patience_seconds
+        while self._failed_proxy and time.monotonic() < deadline and not await self._failed_proxy.is_up():
+            await asyncio.sleep(_PROXY_POLL_SECONDS)
+        self._failed_proxy = None

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -12,11 +13,12 @@ from pydantic import BaseModel
 from faraday.clock import Clock
 from faraday.gateway.account import Account
 from faraday.gateway.client import open_client
+from faraday.gateway.door import Door
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.records.rollout import Submission
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
-from faraday.tasks.paper import paper_text
+from faraday.tasks.paper import paper_files
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -24,6 +26,23 @@ _HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 # Git would run what a rollout put in these. A .git that isn't a folder could lead to others like them.
 _DISARM = """rm -rf plot.png
 if [ -d .git ] && [ ! -L .git ]; then rm -rf .git/hooks .git/config .git/commondir; else rm -f .git; fi"""
+_KEPT_HOME = "/opt/faraday/rollout-home"
+_COPY_SECONDS = 600
+_FULL_DISK_BYTES = 16 << 20
+# With -p, no program runs from the folders that are being copied.
+_COPY_HOME = f"""command -p find ~ -mindepth 1 -delete && command -p cp -a {_KEPT_HOME}/. ~
+status=$?
+command -p rm -rf ~/.coding_agent ~/.gitconfig ~/.config/git
+exit $status"""
+_HOME_COPIED = (
+    "~ is a copy of the researcher's home folder, with its data and the packages that it installed."
+)
+_HOME_IN_PART = "The researcher's home folder could be copied only in part."
+_HOME_GONE = "The researcher's home folder is no longer stored, so ~ is empty."
+_NOT_AT_FAULT = (
+    "Install the packages and fetch the data that the code needs. That they are missing is not the "
+    "researcher's fault."
+)
 
 
 @dataclass(frozen=True)
@@ -50,19 +69,36 @@ class Sitting:
 
     @asynccontextmanager
     async def workspace(self, submission: Submission) -> AsyncIterator[Sandbox]:
-        """A copy of the workspace without its plot, on the rollout's compute. It holds no evidence."""
+        """A copy of the workspace without its plot, on the rollout's compute. It holds no evidence.
+
+        Its home folder is a copy of the rollout's, unless `submission.home` is None.
+        """
+        async with self.workspace_with_note(submission) as (sandbox, _):
+            yield sandbox
+
+    @asynccontextmanager
+    async def workspace_with_note(self, submission: Submission) -> AsyncIterator[tuple[Sandbox, str]]:
+        """`workspace`, and what a judge should know of its home folder."""
+        home = Door({_KEPT_HOME: submission.home} if submission.home else {})
         async with (
             self.sandboxes.seat() as gpu,
-            self.sandboxes.internet(self.clock) as (internet, _),
-            self.sandboxes.fresh(internet, gpu) as sandbox,
+            self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
+            self.sandboxes.fresh(internet | home, gpu) as sandbox,
         ):
-            await unpack(sandbox, submission)
-            paper = submission.task.paper
-            await sandbox.run(f"{_DISARM}\nrm -rf paper.pdf paper.txt", timeout=60)
-            await sandbox.write_files(
-                {"paper.pdf": paper.read_bytes(), "paper.txt": paper_text(paper).encode()}
-            )
-            yield sandbox
+            with self.clock.paused():
+                await unpack(sandbox, submission)
+                await sandbox.run(f"{_DISARM}\nrm -rf paper.pdf paper.txt", timeout=60)
+                await sandbox.write_files(await paper_files(submission.task.paper))
+                # Last, since from then on the rollout's programs come first on the PATH.
+                note = await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
+            yield sandbox, note
+
+    async def _copy_home(self, sandbox: Sandbox) -> str:
+        if (await sandbox.run(_COPY_HOME, timeout=_COPY_SECONDS)).exit_code == 0:
+            return _HOME_COPIED
+        if shutil.disk_usage(self.sandboxes.scratch).free < _FULL_DISK_BYTES:
+            raise OSError(errno.ENOSPC, "run.scratch is full", str(self.sandboxes.disk))
+        return f"{_HOME_IN_PART} {_NOT_AT_FAULT}"
 
 
 @asynccontextmanager

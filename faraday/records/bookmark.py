@@ -32,7 +32,9 @@ class Bookmark(BaseModel):
     activity: Activity = Activity()
     coder_seen: list[int] = []  # of the coder's history, which it sends again with each request
     resumed: int = 0
-    lost_sandboxes: int = 0
+    lost_sandboxes: int = 0  # those that the policy may have wrecked
+    outside_kills: int = 0  # of its sandbox or its processes, by the machine
+    refunded: float = 0  # seconds added to its limit for those
     lost_files: list[str] | None = None  # what a snapshot left out. None unless it came back from one
 
     @property

@@ -1,40 +1,38 @@
 """Codex or Claude Code as the researcher, with its own tools. The gateway's record gives its turns."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 
 from faraday.clock import Clock
-from faraday.coder.inside import places
+from faraday.coder.agent import run_agent
 from faraday.gateway.account import Account
 from faraday.records.activity import AgentStep
 from faraday.records.episode import Ending, Message, Reply, ToolCall, Turn
 from faraday.rollout.journal import Journal
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
 
-_TASK_FILE = "/tmp/task.json"
-_START = f'import sys; sys.path.append("{places.ROOT}"); from inside.alone import main; main()'
-
 
 async def work_alone(
     program: str, sandbox: Sandbox, account: Account, clock: Clock, journal: Journal
 ) -> None:
     """Play until the journal has an ending, or the sandbox is lost."""
-    *system, user = (message.content for message in journal.log.news(None))
-    if journal.notice:  # With the task, in case its conversation was too large to be kept.
-        user, journal.notice = f"{journal.notice}\n\nGo on with your task, which was:\n\n{user}", None
-    task = {"program": program, "system": "\n\n".join(system), "prompt": user}
-    await sandbox.write_files({_TASK_FILE: json.dumps(task).encode()})
+    *system, task = (message.content for message in journal.log.news(None))
+    notice, journal.notice = journal.notice, None
     changed: list[str] = []
     try:
-        command = f"exec python3 -I -S -c '{_START}' {_TASK_FILE}"
-        result = await sandbox.run(command, timeout=clock.left, clock=clock)
+        while True:
+            # With the task, in case its conversation was too large to be kept.
+            prompt = f"{notice}\n\nGo on with your task, which was:\n\n{task}" if notice else task
+            result = await run_agent(sandbox, program, "\n\n".join(system), prompt, clock)
+            if result.exit_code == 0 or not (notice := await journal.refund_oom(sandbox)):
+                break
+        await journal.check_coder(result.output)
         with suppress(ToolError):
             changed = await sandbox.changed_files()
-    except SandboxLost:
+    except SandboxLost as loss:
         if not account.steps:
             raise
-        if (ending := await journal.lost_sandbox()) is None:
+        if (ending := await journal.lost_sandbox(loss, account.steps[-1].seconds)) is None:
             return
         trouble = "its sandbox was lost"
     else:

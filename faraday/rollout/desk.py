@@ -16,6 +16,7 @@ from faraday.records.episode import count_turns
 from faraday.records.rollout import RolloutFolder
 from faraday.sandbox import SandboxError
 from faraday.sandbox.closing import finish
+from faraday.sandbox.folders import remove_tree
 from faraday.sandbox.scratch import clear_abandoned, held, new_tagged, remove_tagged, tagged_folders
 
 _RELEASE_SECONDS = 30  # for a killed run's worker to notice, and end
@@ -42,6 +43,16 @@ class Desk:
         """It exists while the rollout's snapshot is up to date, and counts the files that were left out."""
         return self.path / "saved"
 
+    @property
+    def is_whole(self) -> bool:
+        """No sandbox can remove these folders, but a cleaner of the scratch disk can."""
+        return all(part.is_dir() for part in (self.workspace, self.home, self.logs))
+
+    def keep_only_home(self) -> None:
+        (self.path / "bookmark.json").unlink(missing_ok=True)
+        remove_tree(self.workspace)
+        remove_tree(self.logs)
+
     def bookmark(self) -> Bookmark | None:
         try:
             return Bookmark.model_validate_json((self.path / "bookmark.json").read_bytes())
@@ -55,37 +66,75 @@ class Desk:
 
 
 @asynccontextmanager
-async def open_desk(disk: Path, folder: RolloutFolder, *, lasting: bool) -> AsyncIterator[Desk]:
+async def open_desk(
+    disk: Path, folder: RolloutFolder, *, lasting: bool, keep_home: bool
+) -> AsyncIterator[Desk]:
     """The rollout's own if it's on this machine, or else an empty one.
 
-    A `lasting` desk stays if the block fails or the process is killed.
+    A `lasting` desk stays if the block fails or the process is killed. With `keep_home`, the home folder
+    stays after the episode, until `release_home`.
     """
     async with AsyncExitStack() as stack:
         desk = await _earlier_desk(folder, stack) if lasting else None
         if desk is None:
-            desk = Desk(stack.enter_context(new_tagged(disk, _tag(folder) if lasting else b"")))
+            desk = Desk(stack.enter_context(new_tagged(disk, _tag(folder) if lasting or keep_home else b"")))
             for part in (desk.workspace, desk.home, desk.logs):
                 part.mkdir(mode=0o700)
             if lasting:
-                folder.save_desk(desk.path)
+                await finish(asyncio.to_thread(folder.save_desk, desk.path))
         desk.saved.unlink(missing_ok=True)
+        is_over = False
         try:
             yield desk
-            folder.drop_progress()
+            is_over = True
         finally:
-            if not (lasting and can_go_on(desk.bookmark(), folder) and folder.read_desk()):
-                folder.forget_desk()
-                await finish(asyncio.to_thread(remove_tagged, desk.path))
+            await finish(asyncio.to_thread(_leave, desk, folder, lasting, keep_home, is_over=is_over))
+
+
+def _leave(desk: Desk, folder: RolloutFolder, lasting: bool, keep_home: bool, *, is_over: bool) -> None:
+    if is_over:
+        folder.snapshot.unlink(missing_ok=True)
+    if is_over and keep_home:
+        desk.keep_only_home()
+        folder.save_desk(desk.path)
+    elif is_over or not (lasting and _can_resume(desk, folder) and folder.read_desk()):
+        folder.forget_desk()
+        with suppress(FileNotFoundError):
+            remove_tagged(desk.path)
+
+
+def kept_home(folder: RolloutFolder) -> Path | None:
+    """The home folder that the rollout's episode left, if it's still on this machine."""
+    desk = _own_desk(folder)
+    return desk.home if desk and desk.home.is_dir() else None
+
+
+def _own_desk(folder: RolloutFolder) -> Desk | None:
+    """A copy of a run names the original's desks, and a desk from before a reboot can't be believed."""
+    path = folder.read_desk()
+    return Desk(path) if path and (path, _tag(folder)) in tagged_folders(path.parent) else None
+
+
+def release_home(folder: RolloutFolder) -> None:
+    """Free its disk space. If that fails, or it's on another machine, `clear_desks` does so later."""
+    if home := kept_home(folder):
+        folder.forget_desk()
+        with suppress(OSError), held(home.parent):
+            remove_tagged(home.parent)
 
 
 async def _earlier_desk(folder: RolloutFolder, stack: AsyncExitStack) -> Desk | None:
-    if (path := folder.read_desk()) is None:
+    if (desk := await asyncio.to_thread(_own_desk, folder)) is None:
         return None
     try:
-        tag = await take_hold(path, stack)
+        await take_hold(desk.path, stack)
     except OSError:
         return None
-    return Desk(path) if tag == _tag(folder) and can_go_on(Desk(path).bookmark(), folder) else None
+    return desk if await asyncio.to_thread(_can_resume, desk, folder) else None
+
+
+def _can_resume(desk: Desk, folder: RolloutFolder) -> bool:
+    return desk.is_whole and can_go_on(desk.bookmark(), folder)
 
 
 async def take_hold(path: Path, stack: AsyncExitStack) -> bytes:

@@ -6,14 +6,17 @@ from faraday.rollout.commits import CommitWatch
 from faraday.rollout.journal import Journal
 from faraday.rollout.policy import CutShort, Policy
 from faraday.rollout.tools import Outcome, Tools
-from faraday.sandbox import SandboxLost
+from faraday.sandbox import Sandbox, SandboxLost
 
 
 async def take_turns(
-    policy: Policy, news: list[Message], tools: Tools, clock: Clock, journal: Journal, commits: CommitWatch
+    policy: Policy, sandbox: Sandbox, tools: Tools, clock: Clock, journal: Journal, commits: CommitWatch
 ) -> None:
     """Play until the journal has an ending, or the sandbox is lost. History only ever grows."""
+    news, busy_since = journal.log.news(journal.notice), clock.elapsed
     while clock.left:
+        if not tools.open_jobs:
+            busy_since = clock.elapsed
         try:
             async with clock.timeout() as timer:
                 reply = await policy.reply(news)
@@ -36,8 +39,11 @@ async def take_turns(
             else:
                 ending = Ending.FINISHED
             changed = await tools.changed_files()
-        except SandboxLost:
-            ending, is_lost = ending or await journal.lost_sandbox(), True
+            if ending is None and (notice := await journal.refund_oom(sandbox)):
+                outcome.results.append(Message(role="user", content=notice))
+        except SandboxLost as loss:
+            ending, is_lost = ending or await journal.lost_sandbox(loss, busy_since), True
+        await journal.check_coder("\n".join(result.content for result in outcome.results))
 
         news = outcome.results
         invalid = outcome.invalid_calls

@@ -4,21 +4,24 @@ import asyncio
 import errno
 import json
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from faraday.clock import Clock
+from faraday.coder.inside.steps import CRASHED
 from faraday.gateway.account import Account
 from faraday.records.activity import Activity, Sighting, Visit
 from faraday.records.bookmark import Bookmark, Jobs
 from faraday.records.episode import Ending, Episode, EpisodeLog, MalformedCall, ToolCall, Turn
 from faraday.rollout.desk import Desk
 from faraday.rollout.policy import Policy, Resumable
+from faraday.sandbox import Sandbox, SandboxError, SandboxKilled, SandboxLost
 
 _FULL_DISK_BYTES, _FULL_DISK_FILES = 16 << 20, 100
 _EVERY_SECONDS = 2
 _MOST_LOST_SANDBOXES = 2  # at the next, it's taken to be the policy's doing
+_MOST_OUTSIDE_KILLS = 5  # at the next, the machine is unfit to play on
 _MOST_NAMES = 10
 _CALL_CHARS = 300
 _SHUTDOWN_SECONDS = 2
@@ -38,6 +41,8 @@ class Journal:
     visits: Sequence[Visit]
     commits: Sequence[Sighting]
     notice: str | None = None  # what the policy is told before its next turn
+    faults: Sequence[Exception] = ()  # the host's, where there is no account to hold them
+    try_coder: Callable[[], Awaitable[None]] | None = None  # raises if it crashes in an untouched sandbox
 
     def __post_init__(self) -> None:
         self._earlier_visits = self.bookmark.activity.visits
@@ -72,13 +77,44 @@ class Journal:
         for turn in turns[-1:]:
             self.log.add(turn)
 
-    async def lost_sandbox(self) -> Ending | None:
-        """None if the episode may go on in another."""
+    def resume(self, *, briefly: bool = False) -> None:
+        """Go on in a new sandbox, and tell the policy so before its next turn."""
+        self.bookmark.resumed += 1
+        self.notice = interruption_notice(self.bookmark, briefly=briefly)
+        self.jobs.open.clear()
+
+    async def lost_sandbox(self, loss: SandboxLost, since: float) -> Ending | None:
+        """None if the episode may go on in another. The work that was lost began at `since`, on the clock."""
         # A scheduler ends a job by signalling all its processes. Then this one ends now, and logs no turn.
         with self.clock.paused():
             await asyncio.sleep(_SHUTDOWN_SECONDS)
+        if isinstance(loss, SandboxKilled):
+            self._refund(self.clock.elapsed - since, str(loss))
+            return None
         self.bookmark.lost_sandboxes += 1
         return Ending.SANDBOX_LOST if self.bookmark.lost_sandboxes > _MOST_LOST_SANDBOXES else None
+
+    async def refund_oom(self, sandbox: Sandbox) -> str | None:
+        """What to tell the policy, if a neighbour's use of memory has killed a process of its own."""
+        if not (seconds := min(await sandbox.oom_seconds(), self.clock.elapsed)):
+            return None
+        self._refund(seconds, "The machine ran out of memory. Lower rollout.slots or sandbox.memory_mb.")
+        return (
+            "The machine ran out of memory through no fault of yours, and killed one of your processes. "
+            f"You have {seconds:.0f} s more to run it again."
+        )
+
+    def _refund(self, seconds: float, cause: str) -> None:
+        self.bookmark.outside_kills += 1
+        if self.bookmark.outside_kills > _MOST_OUTSIDE_KILLS:
+            raise SandboxError(f"An episode's work was killed {self.bookmark.outside_kills} times. {cause}")
+        self.clock.refunded += seconds
+
+    async def check_coder(self, output: str) -> None:
+        """The policy can fake or cause a crash of the coder, so a report only prompts the host's test."""
+        if CRASHED in output and self.try_coder:
+            await self.try_coder()
+            self.try_coder = None  # it's sound, and each test costs a request
 
     def end(self) -> Episode:
         assert self.bookmark.ending
@@ -87,6 +123,10 @@ class Journal:
     def check_host(self) -> None:
         if self.account and self.account.fault:
             raise self.account.fault
+        for fault in self.faults:
+            raise fault
+        if not self.desk.is_whole:
+            raise OSError(errno.ENOENT, "A workspace was removed from run.scratch", str(self.desk.path))
         disk = os.statvfs(self.desk.path)  # When it's full, the policy's writes may have failed.
         if disk.f_bavail * disk.f_frsize < _FULL_DISK_BYTES or disk.f_favail < min(
             disk.f_files, _FULL_DISK_FILES
@@ -119,7 +159,7 @@ class Journal:
         bookmark = self.bookmark
         bookmark.activity = self.activity
         if charging:
-            bookmark.seconds = self.clock.elapsed
+            bookmark.seconds, bookmark.refunded = self.clock.elapsed, self.clock.refunded
         if self.account:
             bookmark.coder_seen = self.account.log.seen
             bookmark.coder_spent = self.account.spent if charging else bookmark.coder_spent

@@ -3,10 +3,11 @@
 import asyncio
 import io
 import zipfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from faraday.config.settings import RunSettings
 from faraday.errors import FaradayError
@@ -15,14 +16,22 @@ from faraday.records.atomic import write_atomically
 from faraday.records.bookmark import Bookmark
 from faraday.records.rollout import RolloutFolder
 from faraday.rollout.desk import Desk, can_go_on, take_hold, waiting_rollouts
-from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox import Sandbox, SandboxError, SandboxKilled, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
 from faraday.sandbox.interior import HOME
 
+T = TypeVar("T")
+
 PAPER = ("paper.pdf", "paper.txt")
+UNREADABLE = "[everything: the workspace could not be read]"
 
 CONVERSATIONS = f"{HOME}/.coding_agent"
 _RESCUES_AT_ONCE = 8
+_READINGS = 2
+# With -p, no program runs that the policy has put on its PATH. The group is that of the judge's sandboxes.
+_UNLOCK = """command -p chmod -R u+rX /workspace
+command -p chmod -R u+rwX,g+rX ~
+command -p find ~ '(' -type p -o -type s ')' -delete"""
 _FAILURES = (SandboxError, SandboxLost, ToolError, OSError)
 
 
@@ -59,7 +68,7 @@ class Snapshot:
 
 async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, limit_mb: int) -> list[str]:
     """Returns what it left out. The bookmark is read first, so the files hold at least its turns' work."""
-    if (bookmark := desk.bookmark()) is None or not bookmark.holds_work:
+    if (bookmark := await asyncio.to_thread(desk.bookmark)) is None or not bookmark.holds_work:
         return []
     workspace = await sandbox.archive(limit=limit_mb << 20, exclude=PAPER)
     conversations = await sandbox.archive(limit=limit_mb << 20, folder=CONVERSATIONS)
@@ -97,6 +106,38 @@ async def taking_snapshots(
         await finish(asyncio.wait([taking]))
 
 
+async def settle(sandbox: Sandbox) -> None:
+    """End all of the policy's processes, and make readable the files that it has locked."""
+    await sandbox.stop_processes()
+    await sandbox.run(_UNLOCK, timeout=120)
+
+
+async def read_finished(
+    sandboxes: Sandboxes, desk: Desk, read: Callable[[Sandbox], Awaitable[T]]
+) -> T | None:
+    """What `read` gets from a finished episode's files, in a sandbox where nothing of the policy's runs.
+
+    None if the files themselves keep defeating it, on a machine that can read others. That is the policy's
+    doing, and is judged. The machine's faults are raised.
+    """
+    for _ in range(_READINGS):
+        try:
+            async with sandboxes.open(desk.workspace, home=desk.home) as sandbox:
+                await settle(sandbox)
+                return await read(sandbox)
+        except SandboxKilled:
+            raise
+        except (SandboxLost, ToolError):
+            continue
+    try:
+        async with sandboxes.fresh() as sandbox:
+            await sandbox.write_files({"control.txt": b"control"})
+            await read(sandbox)
+    except (SandboxLost, ToolError) as error:
+        raise SandboxError(f"This machine can't pack a workspace: {error}") from None
+    return None
+
+
 async def save_waiting(sandboxes: Sandboxes, run: Path, limit_mb: int) -> list[str]:
     """Snapshot the run's interrupted episodes on this machine. Returns why any could not be."""
     room = asyncio.Semaphore(_RESCUES_AT_ONCE)
@@ -104,6 +145,8 @@ async def save_waiting(sandboxes: Sandboxes, run: Path, limit_mb: int) -> list[s
     async def save(folder: RolloutFolder) -> str | None:
         try:
             if (path := folder.read_desk()) is None or (desk := Desk(path)).saved.exists():
+                return None
+            if not desk.is_whole:  # its episode is over, and only the home folder is kept
                 return None
             async with AsyncExitStack() as stack:
                 await take_hold(path, stack)

@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,6 +16,7 @@ from typing import Any, Literal, TypeVar
 import torch
 
 from faraday.bf16 import has_native_bf16
+from faraday.clock import Clock
 from faraday.errors import FaradayError
 from faraday.sampler.batcher import Batcher, Turn, settle
 from faraday.sampler.model import PolicyModel
@@ -22,6 +24,7 @@ from faraday.sampler.protocol import Completion, SamplerError
 
 _T = TypeVar("_T")
 _Command = Callable[[], None]
+_HANG_SECONDS = 600  # for one step, which on a CPU may read a long prompt
 
 
 class InProcessSampler:
@@ -54,6 +57,9 @@ class InProcessSampler:
         policy = read_model()
         self._vocab_size, self._context, self._cache_tokens = policy.vocab_size, policy.context, cache_tokens
 
+        self._clock = Clock(math.inf)  # It stands still while weights are loaded.
+        self._began: dict[str, float] = {}  # on that clock, for each episode's running turn
+        self._changing = asyncio.Lock()
         self._commands: SimpleQueue[_Command | None] = SimpleQueue()
         self._lock = threading.Lock()  # Guards the next two, so that no request slips past the thread's end.
         self._unanswered: set[Future[Any]] = set()
@@ -89,7 +95,23 @@ class InProcessSampler:
                 f"{self._cache_tokens}. Raise cache_tokens."
             )
         turn = Turn(episode, list(prompt), max_length, frozenset(stop_ids), Random(seed))
-        return await self._request(partial(self._add, turn, frozen), turn.result)
+        began = self._began[episode] = self._clock.elapsed
+        try:
+            completion = await self._request(partial(self._add, turn, frozen), turn.result)
+        finally:
+            self._began.pop(episode, None)
+        return replace(completion, seconds=self._clock.elapsed - began)
+
+    async def turn_seconds(self, episode: str, *, check: bool) -> float | None:
+        if check:
+            answer: Future[None] = Future()
+            try:
+                async with asyncio.timeout(_HANG_SECONDS):
+                    await self._request(partial(settle, answer, None), answer)
+            except TimeoutError:
+                raise SamplerError(f"The sampler has finished no step in {_HANG_SECONDS} s.") from None
+        async with self._changing:
+            return self._clock.elapsed - self._began[episode] if episode in self._began else None
 
     async def release(self, episode: str) -> None:
         """Never fails, so that it is safe in clean-up. An abandoned turn raises SamplerError."""
@@ -121,7 +143,9 @@ class InProcessSampler:
             else:
                 settle(changed, None)
 
-        await self._request(attempt, changed)
+        async with self._changing:
+            with self._clock.paused():
+                await self._request(attempt, changed)
 
     async def _request(self, command: _Command, answer: Future[_T]) -> _T:
         with self._lock:

@@ -1,7 +1,7 @@
 """What a rollout asks of a sampler, whichever engine is behind it."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -18,6 +18,8 @@ class Completion:
     first_version: int
     last_version: int
     """The weights that sampled the first id and the last. They differ if a reload came in between."""
+    seconds: float | None = field(default=None, compare=False)
+    """How long the sampler worked on it, without outages and reloads. None if it doesn't know."""
 
 
 class SamplerError(Exception):
@@ -29,6 +31,13 @@ class Sampler(Protocol):
         self, episode: str, prompt: Sequence[int], *, max_tokens: int, stop_ids: Collection[int], seed: int
     ) -> Completion:
         """Sample the episode's next turn. `prompt` is the whole episode so far."""
+
+    async def turn_seconds(self, episode: str, *, check: bool) -> float | None:
+        """`Completion.seconds` so far for the episode's running turn, or None if it has none.
+
+        It returns only when the turn is being worked on, so the caller's clock can stand still until then.
+        With `check`, it first makes sure that the engine hasn't hung.
+        """
 
     async def release(self, episode: str) -> None:
         """The episode is over: free its cache, and abandon its turn if one is running."""

@@ -29,6 +29,9 @@ class Scripted:
     async def sample(self, episode, prompt, **_):
         return Completion(ids := next(self._turns), [0.0] * len(ids), True, 1, 1)
 
+    async def turn_seconds(self, episode, *, check):
+        return None
+
     async def release(self, episode):
         self.released.append(episode)
 

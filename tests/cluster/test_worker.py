@@ -24,6 +24,9 @@ class FlakySampler:
             raise SamplerError("out of memory")
         return Completion([min(stop_ids)], [-1.0], True, 0, 0)
 
+    async def turn_seconds(self, episode, *, check):
+        return None
+
     async def release(self, episode):
         self.released += 1
 

@@ -9,6 +9,7 @@ from PIL import Image
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.records.rollout import RolloutFolder
+from faraday.sandbox import scratch_folder
 from tests.support.bench import ScriptedPolicy
 from tests.support.cast import EXPERIMENT, KEY, answer, turns_in
 from tests.support.model_server import Cut, Fail, Hang, Run
@@ -53,6 +54,26 @@ async def test_the_judge_sees_the_evidence_and_runs_the_code_elsewhere(judged, c
     assert "| measured 42" in ran.last and "| plot.png" not in ran.last
     assert "PNG" in fetched.last
     assert (rollout.reward, rollout.verdicts[0].judge) == (0.5, "rubric")
+
+
+async def test_the_rerun_has_a_copy_of_the_rollouts_data_and_packages(judged, cast):
+    install = """mkdir ~/data; echo 42 > ~/data/set; chmod 700 ~/data
+    echo 'VALUE = 7' > "$(echo ~/.venv/lib/*/site-packages)/installed.py"; chmod 600 ~/data/set
+    echo 'import installed; print(installed.VALUE, open("/home/faraday/data/set").read())' > run.py"""
+    spoil, verdict = rerun("python run.py; rm -r ~/data"), answer(2)
+    with scratch_folder() as disk:
+        words = ["judge.samples=2", "rollout.slots=1", f"run.scratch={disk}"]
+        rollout = await judged([install], spoil, verdict, spoil, verdict, words=words)
+        assert list(disk.iterdir()) == []
+    for told in (request.last for request in cast.requests("judge")[1::2]):
+        assert "| 7 42" in told and "~ is a copy" in told
+    assert len(rollout.verdicts) == 2
+
+
+async def test_a_judge_is_told_when_the_home_folder_is_gone(bench):
+    async with bench.sitting().workspace_with_note(await bench.play("touch ~/data")) as (sandbox, note):
+        assert (await sandbox.run("ls ~", timeout=60)).output == ""
+    assert "no longer stored" in note and "not the researcher's fault" in note
 
 
 async def test_nothing_that_the_workspace_holds_reaches_the_judge_as_more_than_a_quotation(judged, cast):

@@ -4,12 +4,10 @@ import asyncio
 import io
 import tarfile
 
-import psutil
 import pytest
 
 from faraday import shipped
 from faraday.records.episode import Ending, MalformedCall, Reply, read_episode
-from faraday.rollout import journal
 from faraday.rollout.policy import CutShort
 from tests.support.bench import call, shell
 
@@ -140,23 +138,6 @@ async def test_a_turn_that_is_cut_short_is_recorded_but_not_carried_out(bench, e
     submission = await bench.play(CutShort(ending, Reply(calls=[shell("touch late")])))
     assert (submission.episode.ending, len(submission.episode.turns)) == (ending, 1)
     assert "late" not in archived(submission)
-
-
-async def test_a_lost_sandbox_is_started_again_twice_and_then_frozen_for_the_judge(bench, monkeypatch):
-    monkeypatch.setattr(journal, "_SHUTDOWN_SECONDS", 0)
-
-    async def kill_sandbox():
-        for process in psutil.Process().children():
-            if process.name() == "bwrap":
-                process.kill()
-        await asyncio.sleep(0.5)
-        return Reply(calls=[shell("true")])
-
-    turns = ["echo kept > writeup.md", kill_sandbox, "cat writeup.md", kill_sandbox, kill_sandbox, "true"]
-    submission = await bench.play(*turns, settings=["rollout.prompt=full"])
-    _, lost, again, _, _ = submission.episode.turns
-    assert "started again" in lost.results[-1].content and again.results[0].content == "kept"
-    assert submission.episode.ending == Ending.SANDBOX_LOST and "writeup.md" in archived(submission)
 
 
 async def test_the_folder_holds_the_episode_the_plot_and_the_workspace(bench):

@@ -36,10 +36,11 @@ class Codex:
     ) -> None:
         self._home, self._instructions, self._schema, self._images = home, instructions, schema, images
         self._message = ""
-        self._last_command = None
+        self._last_command: str | None = None
         self._running: dict[str, str] = {}
 
     def launch(self, prompt: str) -> Launch:
+        self._message, self._last_command, self._running = "", None, {}  # of a process that crashed
         (self._home / "config.toml").write_text(self._config(), encoding="utf-8")
         for name in ("AGENTS.md", "AGENTS.override.md"):
             # Codex reads these files before every request, whatever its settings, so folders stand in.

@@ -1,4 +1,4 @@
-"""Runs an agent for one call, and ends all that it started if the call is cut short."""
+"""Runs an agent for one call. It restarts one that crashes, and ends its jobs if the call is cut short."""
 
 import ctypes
 import json
@@ -13,14 +13,21 @@ from pathlib import Path
 from typing import IO
 
 from . import places
-from .steps import Agent, Step
+from .steps import CRASHED, Agent, Step
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 _TICK_SECONDS = 0.1
 _GRACE_SECONDS = 2
 _MARK = "FARADAY_CALL"
+_STARTS = 3
+_GO_ON = "You crashed and were restarted. Your running commands are gone. Go on with this instruction:\n\n"
+_TOLD_TO_END = (-signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM)
 
 _libc = ctypes.CDLL(None)
+
+
+class _Crash(Exception):
+    """The agent's process ended, unasked, before its last step."""
 
 
 def guard_output() -> None:
@@ -31,7 +38,23 @@ def guard_output() -> None:
 def run(
     agent: Agent, prompt: str, must_stop: Callable[[], bool] = lambda: False
 ) -> Generator[Step, None, None]:
-    """The agent's steps as they happen. The last is its answer or its failure, unless it had to stop."""
+    """The agent's steps as they happen. The last is its answer or its failure, unless it had to stop.
+
+    A restart continues the conversation on the same clock. So a crash costs seconds, and causing one gains
+    nothing.
+    """
+    for start in range(_STARTS):
+        try:
+            yield from _run_once(agent, _GO_ON + prompt if start else prompt, must_stop)
+            return
+        except _Crash as crash:
+            cause = str(crash)
+        if start + 1 < _STARTS:
+            yield Step("notice", f"The agent crashed, and is restarted. {cause}")
+    yield Step("failure", f"{CRASHED}. {cause}")
+
+
+def _run_once(agent: Agent, prompt: str, must_stop: Callable[[], bool]) -> Generator[Step, None, None]:
     launch = agent.launch(prompt)
     call = os.urandom(8).hex()
     # Unlike a pipe, a socket can't be opened through /proc, so the agent's commands can't forge its events.
@@ -39,15 +62,18 @@ def run(
     with ours, theirs, tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
         stdin.write(launch.stdin.encode(errors="replace"))
         stdin.seek(0)
-        process = subprocess.Popen(
-            launch.argv,
-            stdin=stdin,
-            stdout=theirs.fileno(),
-            stderr=stderr,
-            cwd=places.WORKSPACE,
-            env={**os.environ, **launch.env, _MARK: call},
-            preexec_fn=lambda: _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)),
-        )
+        try:
+            process = subprocess.Popen(
+                launch.argv,
+                stdin=stdin,
+                stdout=theirs.fileno(),
+                stderr=stderr,
+                cwd=places.WORKSPACE,
+                env={**os.environ, **launch.env, _MARK: call},
+                preexec_fn=lambda: _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL)),
+            )
+        except OSError as error:
+            raise _Crash(f"It could not be started: {error}") from None
         theirs.close()
         last = None
         try:
@@ -61,6 +87,9 @@ def run(
                     return
                 if last is not None:
                     break
+            else:
+                with suppress(subprocess.TimeoutExpired):  # so that its status is its own, and not our signal
+                    process.wait(_GRACE_SECONDS)
         finally:
             if last is None:
                 process.terminate()
@@ -70,7 +99,9 @@ def run(
                 _kill_all(call)
             process.kill()
             process.wait()
-        yield last or _crash(process.returncode, stderr)
+        if last is None and process.returncode not in _TOLD_TO_END:
+            raise _Crash(f"It {_last_words(process.returncode, stderr)}")
+        yield last or Step("failure", f"The agent {_last_words(process.returncode, stderr)}")
 
 
 def _lines(events: socket.socket, process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
@@ -118,7 +149,7 @@ def _kill_all(call: str) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def _crash(status: int, stderr: IO[bytes]) -> Step:
+def _last_words(status: int, stderr: IO[bytes]) -> str:
     stderr.seek(0)
     how = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
-    return Step("failure", f"The agent {how}. {stderr.read()[-1000:].decode(errors='replace')}".strip())
+    return f"{how}. {stderr.read()[-800:].decode(errors='replace')}".strip()

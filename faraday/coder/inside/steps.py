@@ -7,6 +7,7 @@ MAX_PROMPT_CHARS = 1_000_000  # Codex refuses a little more than this
 # The gateway holds a request while it waits out a provider's outage, and the call has a deadline of its own.
 PATIENCE_MS = 24 * 3600 * 1000
 RETRIES = 5  # more than the cut streams after which the gateway blames the provider
+CRASHED = "The agent keeps crashing"  # how a failure begins when no restart has helped
 
 
 class Step(NamedTuple):

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from faraday.coder.codex import CodexSession
+from faraday.coder.agent import try_agent
+from faraday.coder.codex import AgentFailed, CodexSession
+from faraday.coder.inside.steps import CRASHED
 from faraday.coder.programs import find_program
 from faraday.config.settings import Settings
 from faraday.gateway.client import BadAnswer, strict_schema
@@ -49,8 +51,7 @@ class BaselineJudge(Judge):
                 dossier = await asyncio.to_thread(Dossier.of, submission)
                 history = await read_history(sitting.sandboxes, submission)
                 evidence = await stack.enter_async_context(sitting.sandboxes.folder())
-                pdf = submission.task.paper
-                await finish(asyncio.to_thread(_lay_out, evidence, dossier, history, pdf, paper_text(pdf)))
+                await finish(asyncio.to_thread(_lay_out, evidence, dossier, history, submission.task.paper))
                 reruns = await stack.enter_async_context(Reruns(submission, sitting))
                 door = stack.enter_context(sitting.gateway.admit(reruns.answer, account=sitting.account))
                 door |= codex.door() | Door({_EVIDENCE: evidence})
@@ -62,7 +63,14 @@ class BaselineJudge(Judge):
                 execution=shipped_prompt("execution_on" if sitting.may_execute else "execution_off"),
                 overview=dossier.overview,
             )
-            answer = await _examine(codex, desk, prompt, dossier, sitting)
+            try:
+                answer = await _examine(codex, desk, prompt, dossier, sitting)
+            except AgentFailed as failure:
+                if CRASHED in str(failure):  # the rollout is blamed only if Codex works without its evidence
+                    await try_agent(
+                        "codex", codex.door(), sitting.sandboxes, sitting.gateway, sitting.account
+                    )
+                raise
             reruns.check()
             sitting.clock.restart()  # nor may clearing up cost a verdict that has come in time
         return answer.verdict(self.name)
@@ -97,8 +105,8 @@ async def _examine(
     raise BadAnswer(f"{_TRIES} malformed verdicts, the last with {fault}")
 
 
-def _lay_out(folder: Path, dossier: Dossier, history: str, pdf: Path, paper: str) -> None:
-    texts = {"paper.txt": paper, "history.md": history, "network.md": dossier.network}
+def _lay_out(folder: Path, dossier: Dossier, history: str, pdf: Path) -> None:
+    texts = {"paper.txt": paper_text(pdf), "history.md": history, "network.md": dossier.network}
     texts |= {f"trace/turn_{k:03d}.md": turn for k, turn in enumerate(dossier.turns, 1)}
     texts |= {f"files/{path}.txt": text for path, text in dossier.files.items()}
     contents = {name: f"{text}\n".encode(errors="replace") for name, text in texts.items()}

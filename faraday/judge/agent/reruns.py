@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from faraday.judge.quoting import clean_image, quote, shorten
 from faraday.judge.sitting import Sitting
 from faraday.records.rollout import Submission
-from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox import Sandbox, SandboxError, SandboxKilled, SandboxLost, ToolError
 
 _RESERVE = 0.3  # of the judge's time, which code that hangs can't take from it
 _OUTPUT_CHARS = 12_000
@@ -32,6 +32,7 @@ class Reruns:
         self._reserve = _RESERVE * sitting.clock.left
         self._stack, self._starting = AsyncExitStack(), asyncio.Lock()
         self._sandbox: Sandbox | None = None
+        self._note = ""  # on the newest sandbox's home folder, until the judge has read it
         self._host_fault: Exception | None = None
 
     async def __aenter__(self) -> Self:
@@ -52,6 +53,8 @@ class Reruns:
         except ValidationError as error:
             raise web.HTTPBadRequest(text=f"Bad request: {error.errors()[0]['msg']}.") from None
         text, image = await self._carry_out(asked)
+        if self._note:
+            text, self._note = f"[{self._note}]\n{text}", ""
         text += f"\n[You have {self._sitting.clock.left / 60:.1f} minutes left.]"
         return web.json_response({"text": text, "image": image and base64.b64encode(image).decode()})
 
@@ -64,13 +67,21 @@ class Reruns:
         try:
             sandbox = await self._open()
             if asked.fetch is not None:
-                data = await sandbox.read_bytes(asked.fetch, limit=_IMAGE_BYTES)
+                data = await sandbox.read_bytes(asked.fetch, limit=_IMAGE_BYTES, links_within=".")
                 image = await asyncio.to_thread(clean_image, data)
                 return "Fetched." if image else "There is no PNG or JPEG image at that path.", image
             timeout = max(0, min(asked.timeout, clock.left - self._reserve))
             result = await sandbox.run(asked.command, timeout=timeout)
+            if await sandbox.oom_seconds():
+                return "The machine ran out of memory, through no fault of the code. Run it again.", None
         except ToolError as error:
             return f"That failed:\n{quote(str(error))}", None
+        except SandboxKilled:
+            self._sandbox = None
+            return (
+                "The machine ended the copy, through no fault of the code. Run it again in a new one.",
+                None,
+            )
         except SandboxLost:
             self._sandbox = None
             return "That wrecked the copy of the workspace. The next command gets a new one.", None
@@ -87,7 +98,7 @@ class Reruns:
         async with self._starting:
             if self._sandbox is None:
                 await self._stack.aclose()
-                self._sandbox = await self._stack.enter_async_context(
-                    self._sitting.workspace(self._submission)
+                self._sandbox, self._note = await self._stack.enter_async_context(
+                    self._sitting.workspace_with_note(self._submission)
                 )
             return self._sandbox

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import secrets
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from faraday.clock import Clock
 from faraday.errors import FaradayError
 from faraday.sampler.vllm.client import Client
 from faraday.sampler.vllm.messages import Load, RefusedError, Sampled, Status, Turn, UnavailableError
@@ -66,6 +68,9 @@ class Link:
         self._doubted = False
         self._has_served = False
         self._has_recovered = False
+        self.clock = Clock(math.inf)
+        """It stands still during a load, as the server's turns do."""
+        self.is_loading = False
 
     @property
     def up(self) -> bool:
@@ -75,6 +80,11 @@ class Link:
     @property
     def ready(self) -> bool:
         return self.up and not self._doubted
+
+    def doubt(self) -> None:
+        """It's not ready again until the server has passed a health check."""
+        self._doubted = True
+        self._fleet.changed()
 
     def holds(self, weights: Weights) -> bool:
         return self.up and self._held.get(weights.frozen) is weights
@@ -89,8 +99,7 @@ class Link:
                 raise UnavailableError(f"{self._name} was lost.")
             return request.result()
         except UnavailableError:
-            self._doubted = True
-            self._fleet.changed()
+            self.doubt()
             raise
         finally:
             request.cancel()
@@ -170,21 +179,21 @@ class Link:
         return None
 
     async def _load(self, client: Client, weights: Weights) -> None:
+        load = Load(
+            owner=self._fleet.owner, adapter=weights.adapter, version=weights.version, frozen=weights.frozen
+        )
+        self.is_loading = True
         try:
-            await client.load(
-                Load(
-                    owner=self._fleet.owner,
-                    adapter=weights.adapter,
-                    version=weights.version,
-                    frozen=weights.frozen,
-                )
-            )
+            with self.clock.paused():
+                await client.load(load)
         except RefusedError as error:
             weights.refusal = f"{self._name} could not load the adapter {weights.adapter}: {error}"
             if weights.in_force:
                 raise FaradayError(weights.refusal) from error
         else:
             self._held[weights.frozen] = weights
+        finally:
+            self.is_loading = False
         self._fleet.changed()
 
     def _check_owner(self, client: Client, status: Status) -> None:

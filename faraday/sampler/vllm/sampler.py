@@ -47,6 +47,7 @@ class VllmSampler:
         self._keepers: list[asyncio.Task[None]] = []
         self._homes: dict[str, Link] = {}
         self._turns: dict[asyncio.Task[Completion], str] = {}
+        self._attempts: dict[str, tuple[Link, float]] = {}  # by episode: where, and when on that link's clock
         self._loading = asyncio.Lock()
 
     async def start(self) -> None:
@@ -96,6 +97,18 @@ class VllmSampler:
         finally:
             task.cancel()
             del self._turns[task]
+            self._fleet.changed()
+
+    async def turn_seconds(self, episode: str, *, check: bool) -> float | None:
+        def is_held_up() -> bool:
+            link, _ = self._attempts.get(episode, (None, 0))
+            return episode in self._turns.values() and not (link and link.ready and not link.is_loading)
+
+        if check and episode in self._attempts:
+            self._attempts[episode][0].doubt()
+        await self._fleet.until(lambda: not is_held_up())
+        link, began = self._attempts.get(episode, (None, 0))
+        return link.clock.elapsed - began if link else None
 
     async def release(self, episode: str) -> None:
         """Never fails. vLLM frees the episode's cache when it needs the room."""
@@ -150,14 +163,20 @@ class VllmSampler:
     async def _sample(self, episode: str, turn: Turn) -> Completion:
         for _ in range(_ATTEMPTS):
             await self._fleet.until(lambda: self._route(episode))
+            link = self._homes[episode]
+            self._attempts[episode] = link, (began := link.clock.elapsed)
+            self._fleet.changed()
             try:
-                sampled = await self._homes[episode].sample(turn)
+                sampled = await link.sample(turn)
             except RefusedError as error:
                 raise ValueError(str(error)) from error
             except UnavailableError as error:
                 failure = error
             else:
-                return Completion(stopped=sampled.ids[-1] in turn.stop_ids, **dict(sampled))
+                seconds = link.clock.elapsed - began
+                return Completion(stopped=sampled.ids[-1] in turn.stop_ids, seconds=seconds, **dict(sampled))
+            finally:
+                self._attempts.pop(episode, None)
         raise SamplerError(f"A turn failed {_ATTEMPTS} times. The last time: {failure}")
 
     def _route(self, episode: str) -> bool:
