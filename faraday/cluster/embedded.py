@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from faraday.cluster.private import client_environment, ray_processes, resources
+from faraday.cluster.private import client_environment, ray_processes, start_node
 
 
 @contextmanager
@@ -18,13 +18,8 @@ def embedded_ray(gpus: Sequence[str]) -> Iterator[None]:
     def start(home: str) -> None:
         # An actor that is killed can't clear up after itself, so its temporary files go with Ray's.
         os.environ.update(TMPDIR=home, CUDA_VISIBLE_DEVICES=",".join(gpus))
-        ray.init(
-            address="local",
-            _temp_dir=home,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-            **resources(len(gpus)),
-        )
+        node = start_node(home, len(gpus))
+        ray.init(address=node.gcs_address, _temp_dir=home, logging_level=logging.ERROR, log_to_driver=False)
 
     with ray_processes(start, ray.shutdown):
         yield

@@ -36,13 +36,33 @@ def client_environment(token: str) -> dict[str, str]:
     }
 
 
-def resources(gpus: int) -> dict[str, Any]:
-    return {
+def start_node(home: str, gpus: int, address: str | None = None, head: str | None = None) -> Any:
+    """Start a node on free ports, with only the processes that actors need. Without `head`, it's the head.
+
+    `ray start` can't keep a cluster of several nodes on loopback, and has fixed ports for its agents. Both it
+    and `ray.init` add an autoscaler, a log monitor and, for usage reports, the dashboard's process.
+    """
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+    from ray._private.services import wait_for_node
+
+    class NodeWithoutDashboard(Node):
+        def start_api_server(self, **_: Any) -> None:
+            pass
+
+    ports = ["node_manager_port", "min_worker_port", "max_worker_port", "dashboard_agent_listen_port"]
+    options: dict[str, Any] = dict.fromkeys(ports, 0) | {
         "num_cpus": 0,  # or Ray starts an idle worker for each; actors set their own threads
         "num_gpus": gpus,
         "object_store_memory": _OBJECT_STORE_BYTES * (8 if gpus else 1),
         "include_dashboard": False,
+        "include_log_monitor": False,
+        "no_monitor": True,
     }
+    wanted = RayParams(node_ip_address=address, gcs_address=head, temp_dir=home, **options)
+    node = NodeWithoutDashboard(wanted, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
+    wait_for_node(node.gcs_address, node.plasma_store_socket_name)
+    return node
 
 
 @contextmanager
@@ -86,26 +106,9 @@ class RayNode:
 
 @contextmanager
 def ray_node(address: str, head: str | None, token: str, gpus: int) -> Iterator[RayNode]:
-    """One node on this address of the machine, with free ports. It's the head unless it is given one.
-
-    `ray start` can't keep a cluster of several nodes on loopback, and has fixed ports for its agents.
-    """
+    """One node on this address of the machine. It's the head unless it is given one."""
     os.environ.update(client_environment(token))
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-    from ray._private.services import wait_for_node
-
-    def start(home: str) -> Any:
-        ports = ["node_manager_port", "min_worker_port", "max_worker_port", "dashboard_agent_listen_port"]
-        options: dict[str, Any] = (
-            resources(gpus) | dict.fromkeys(ports, 0) | {"include_log_monitor": False, "no_monitor": True}
-        )
-        wanted = RayParams(node_ip_address=address, gcs_address=head, temp_dir=home, **options)
-        node = Node(wanted, head=head is None, shutdown_at_exit=False, spawn_reaper=True)
-        wait_for_node(node.gcs_address, node.plasma_store_socket_name)
-        return node
-
-    with ray_processes(start, lambda: None) as node:
+    with ray_processes(lambda home: start_node(home, gpus, address, head), lambda: None) as node:
         vital = [p.process for kind in ("gcs_server", "raylet") for p in node.all_processes.get(kind, ())]
         yield RayNode(node.gcs_address, lambda: all(process.poll() is None for process in vital))
 
