@@ -96,13 +96,17 @@ def _place(
     crowd = Counter(post.machine for post in (*ranks, *samplers))
 
     def with_threads(posts: list[Post]) -> tuple[Post, ...]:
-        """More threads than cores would spend their time spinning."""
-        return tuple(
-            replace(post, threads=max(1, post.machine.cores // crowd[post.machine])) for post in posts
-        )
+        return tuple(replace(post, threads=_threads(post.machine, crowd[post.machine])) for post in posts)
 
     used = {card for post in (*ranks, *samplers) for card in post.cards}
     return Placement(with_threads(ranks), with_threads(samplers), _yards(settings, machines, used, seating))
+
+
+def _threads(machine: Machine, processes: int) -> int:
+    """A process's share of the cores, and OMP_NUM_THREADS at most. Threads that lack a core only spin."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    most = int(asked) if asked.isdecimal() else 0
+    return max(1, min(machine.cores // processes, most or machine.cores))
 
 
 def _take_cards(

@@ -91,3 +91,9 @@ def test_the_in_process_sampler_shares_a_lone_card_with_the_trainer():
 def test_what_does_not_fit_is_refused_with_the_counts(layout, cards, message):
     with pytest.raises(FaradayError, match=message):
         place(cluster(**layout), [machine(str(n), whole) for n, whole in enumerate(cards)])
+
+
+@pytest.mark.parametrize(("asked", "threads"), [("", 32), ("0", 32), ("all", 32), ("4", 4), ("100", 32)])
+def test_the_models_share_the_cores_up_to_omp_num_threads(monkeypatch, asked, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert [post.threads for post in place(cluster(), [machine("a", 2)]).posts] == [threads] * 2
