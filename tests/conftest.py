@@ -3,10 +3,18 @@ import os
 import pytest
 
 from faraday import shipped
+from faraday.cluster.garbage import long_lived_objects
 from faraday.config.resolve import resolve
 from faraday.tasks.task_set import load_tasks
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports torch, Megatron and verl, which the garbage collector would walk again and again."""
+    with long_lived_objects():
+        return (yield)
 
 
 @pytest.fixture(scope="session")

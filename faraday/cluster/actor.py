@@ -1,7 +1,6 @@
 """An object in a process of its own, called like a coroutine."""
 
 import asyncio
-import gc
 import inspect
 import re
 import textwrap
@@ -11,6 +10,7 @@ from typing import Any, TypeVar, cast
 import ray
 from ray.exceptions import RayActorError, RayTaskError
 
+from faraday.cluster.garbage import long_lived_objects
 from faraday.errors import FaradayError
 
 T = TypeVar("T")
@@ -29,9 +29,8 @@ class _Host:
         return function()
 
     async def build(self, make: Callable[[], Any]) -> None:
-        self._object = make()
-        # Its imports leave some 500,000 objects, and each full collection would stop the loop to walk them.
-        gc.freeze()
+        with long_lived_objects():
+            self._object = make()
 
     async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         result = getattr(self._object, method)(*args, **kwargs)

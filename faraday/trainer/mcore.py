@@ -1,9 +1,27 @@
 """Everything that we use of Megatron-Core, imported quietly."""
 
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def _as_if_absent(package: str) -> Iterator[None]:
+    """Importing the package fails within the block, unless it's loaded already."""
+    if package in sys.modules:
+        yield
+        return
+    sys.modules[package] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules[package]
+
 
 # Megatron warns at length that Transformer Engine and Apex are absent. We use neither.
-with warnings.catch_warnings(action="ignore"):
+# It also imports wandb for its inference server, which takes a sixth of the trainer's start-up.
+with warnings.catch_warnings(action="ignore"), _as_if_absent("wandb"):
     from megatron.core import ModelParallelConfig, parallel_state
     from megatron.core.models.common.embeddings.rotary_pos_embedding import RotaryEmbedding
     from megatron.core.tensor_parallel import (
