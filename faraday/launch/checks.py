@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from faraday.cluster.placement import Machine, place, place_evaluation
 from faraday.coder.choose import choose_coder
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
@@ -18,6 +19,7 @@ from faraday.records.sweep_folder import Point
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.sandbox.apptainer import Apptainer
 from faraday.sandbox.container import ContainerRuntime
+from faraday.sandbox.gpus import Card, Gpu
 from faraday.sandbox.images import ImageDefinition, build_image
 from faraday.sandbox.scratch import scratch_disk
 from faraday.tasks.task_set import load_tasks
@@ -60,21 +62,33 @@ def seen_from_outside(settings: Settings) -> Settings:
 
 
 def _job_problems(settings: Settings) -> Iterator[str]:
-    launcher, sampler = settings.launcher, settings.sampler
+    launcher = settings.launcher
     if settings.cluster.address:
         return
     runtime = node_sandboxes(settings, scratch_disk(None)).runtime
     if isinstance(runtime, Apptainer) and not runtime.has_image():
         yield f"There is no image at {runtime.image}. Run `faraday prefetch` with the same settings."
-    if settings.model.device == "cpu" or launcher.template or "gpu" in " ".join(launcher.directives):
-        return
-    is_served = sampler.name == "vllm" and not sampler.urls and not settings.train.replay
-    need = settings.trainer.ranks + sampler.replicas * sampler.tensor_parallel * is_served
-    if (have := launcher.nodes * launcher.gpus_per_node) < need:
-        yield (
-            f"The models need {need} GPU{'s' * (need > 1)}, and launcher.nodes={launcher.nodes} with "
-            f"launcher.gpus={launcher.gpus} on each asks for {have}."
-        )
+    if not launcher.template and "gpu" not in " ".join(launcher.directives):  # or they may ask for more
+        yield from _gpu_problems(settings)
+
+
+def _gpu_problems(settings: Settings) -> Iterator[str]:
+    """Place the models and sandboxes as the job will, on the GPUs that it asks for."""
+    launcher, piece = settings.launcher, Gpu("", "", ())
+
+    def node(name: str) -> Machine:
+        # Only the node knows which of its cards are whole and which are MIG slices, so each passes for both.
+        names = (f"{name}/{index}" for index in range(launcher.gpus_per_node))
+        cards = (Card(card, "", 0, "", is_whole=True, is_exclusive=False, slices=(piece,)) for card in names)
+        return Machine(launcher.cpus or 1, tuple(cards), name)
+
+    nodes = [node(str(index)) for index in range(launcher.nodes)]
+    try:
+        place(settings, nodes, sampling=not settings.train.replay)
+        if settings.sweep.evaluate != "none":
+            place_evaluation(settings, nodes, sampling=True)
+    except FaradayError as error:
+        yield f"In a job with launcher.nodes={launcher.nodes} and launcher.gpus={launcher.gpus}: {error}"
 
 
 def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:

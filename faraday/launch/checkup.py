@@ -39,16 +39,19 @@ def examine_job(settings: Settings, progress: Progress) -> list[Finding]:
     folder = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.run.folder.parent))
     write_atomically(folder / SETTINGS, to_yaml(settings))
     name, log = f"faraday-{folder.name}", folder / "job.log"
+    clusters: list[str | None] = [*slurm.named_clusters(settings.launcher.directives)]
     try:
         with FileLock(folder / LOCK):  # each node must find it taken
-            progress.say(f"Job {slurm.submit(script(settings, folder))} is submitted. Ctrl-C cancels it.")
+            job, cluster = slurm.submit(script(settings, folder))
+            clusters.append(cluster)
+            progress.say(f"Job {job} is submitted. Ctrl-C cancels it.")
             told = None
-            while jobs := slurm.queue(name):
+            while jobs := slurm.queue(name, clusters):
                 if told != (told := f"  {jobs[0].state} ({jobs[0].where})"):
                     progress.say(told)
                 time.sleep(_PAUSE_SECONDS)
     except BaseException:
-        slurm.cancel(slurm.queue(name))
+        slurm.cancel(slurm.queue(name, clusters))
         shutil.rmtree(folder, ignore_errors=True)
         raise
     reports = [*sorted(folder.glob("node-*.json")), *folder.glob("job.json")]

@@ -1,10 +1,14 @@
 """SLURM's commands. None needs its accounting database, which many clusters lack."""
 
 import getpass
+import os
+import re
+import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,6 +16,15 @@ from faraday.errors import FaradayError
 
 _ANSWER_SECONDS = 120
 _PAUSES = (2, 10)  # seconds, before the second try and the third
+# Defaults that a user keeps for their own commands would hide our jobs, or make sbatch wait for them.
+_IGNORED_VARIABLES = (
+    "SQUEUE_",
+    "SCANCEL_",
+    "SINFO_",
+    "SBATCH_ARRAY_INX",
+    "SBATCH_WAIT=",
+    "SBATCH_NO_REQUEUE",
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +35,7 @@ class Queued:
     index: int | None
     state: str
     where: str  # its nodes, or why it has none
+    cluster: str | None = None  # if it isn't the default one
 
 
 def require_slurm() -> None:
@@ -32,14 +46,56 @@ def require_slurm() -> None:
         )
 
 
-def submit(script: str) -> int:
-    return int(_ask("sbatch", "--parsable", script=script).splitlines()[-1].partition(";")[0])
+def script_options(script: str) -> list[str]:
+    """The words of its `#SBATCH` lines. sbatch stops reading those at the first command."""
+    words: list[str] = []
+    for line in map(str.strip, script.splitlines()):
+        if line and not line.startswith("#"):
+            break
+        if re.match(r"#SBATCH\s", line):
+            reader = shlex.shlex(line.removeprefix("#SBATCH"), posix=True)
+            reader.whitespace_split, reader.escapedquotes = True, "'\""
+            try:
+                words += reader
+            except ValueError as error:
+                raise FaradayError(f"sbatch can't read the line `{line}`: {error}.") from None
+    return words
 
 
-def queue(name: str) -> list[Queued]:
-    """This user's jobs of that name. SLURM reuses ids, so an id alone could be another job's."""
+def submit(script: str, cluster: str | None = None) -> tuple[int, str | None]:
+    """Returns the job's id, and its cluster if one was asked for. `cluster` overrules the script's."""
+    # The shell's SBATCH_* variables beat a script's options, and only the command line beats those.
+    answer = _ask("sbatch", "--parsable", *script_options(script), *_on(cluster), script=script)
+    job, _, chosen = answer.splitlines()[-1].partition(";")
+    return int(job), chosen.strip() or None
+
+
+def named_clusters(options: Iterable[str]) -> list[str]:
+    """The clusters that a job with these long options of sbatch names."""
+    listed = os.environ.get("SBATCH_CLUSTERS", "")
+    for name, _, value in (option.partition("=") for option in options):
+        listed = value if name in ("--cluster", "--clusters") else listed
+    # Cancelling an id on "all" would end other jobs that have it.
+    return [cluster for cluster in listed.split(",") if cluster not in ("", "all")]
+
+
+def queue(name: str, clusters: Iterable[str | None] = ()) -> list[Queued]:
+    """This user's jobs of that name, on these clusters and the default one.
+
+    SLURM reuses ids, so an id alone could be another job's.
+    """
+    found = {
+        (job.job, job.index): job
+        for cluster in dict.fromkeys([None, *clusters])
+        for job in _queue(name, cluster)
+    }
+    return list(found.values())
+
+
+def _queue(name: str, cluster: str | None) -> Iterator[Queued]:
     listing = _ask(
         "squeue",
+        *_on(cluster),
         "--noheader",
         "--all",
         "--array",
@@ -47,16 +103,26 @@ def queue(name: str) -> list[Queued]:
         f"--name={name}",
         "--format=%F|%K|%T|%R",
     )
-    rows = (line.split("|", 3) for line in listing.splitlines())
-    return [
-        Queued(int(job), int(index) if index.isdecimal() else None, state.lower(), where.strip("()"))
-        for job, index, state, where in rows
-    ]
+    for line in filter(None, listing.splitlines()):
+        if line.startswith("CLUSTER: "):
+            cluster = line.removeprefix("CLUSTER: ").strip()
+        else:
+            job, index, state, where = line.split("|", 3)
+            yield Queued(
+                int(job), int(index) if index.isdecimal() else None, state.lower(), where.strip("()"), cluster
+            )
 
 
 def cancel(jobs: Iterable[Queued]) -> None:
-    if ids := [f"{job.job}" if job.index is None else f"{job.job}_{job.index}" for job in jobs]:
-        _ask("scancel", "--quiet", *ids)
+    ids: defaultdict[str | None, list[str]] = defaultdict(list)
+    for job in jobs:
+        ids[job.cluster].append(f"{job.job}" if job.index is None else f"{job.job}_{job.index}")
+    for cluster, own in ids.items():
+        _ask("scancel", *_on(cluster), "--quiet", *own)
+
+
+def _on(cluster: str | None) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
 
 
 def is_running(job: str) -> bool:
@@ -84,8 +150,11 @@ def _insist(*argv: str) -> str:
 
 
 def _ask(*argv: str, script: str = "") -> str:
+    env = {name: value for name, value in os.environ.items() if not f"{name}=".startswith(_IGNORED_VARIABLES)}
     try:
-        answer = subprocess.run(argv, input=script, capture_output=True, text=True, timeout=_ANSWER_SECONDS)
+        answer = subprocess.run(
+            argv, input=script, env=env, capture_output=True, text=True, timeout=_ANSWER_SECONDS
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise FaradayError(f"SLURM's {argv[0]} can't be run here, or doesn't answer: {error}") from None
     if answer.returncode:

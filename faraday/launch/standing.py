@@ -83,14 +83,18 @@ def job_name(folder: SweepFolder) -> str:
 def standings(folder: SweepFolder, *, ask_slurm: bool = True) -> list[Standing]:
     sweep = folder.read()
     stages = {job.id: job.stage for job in sweep.jobs}
-    # A job that isn't on record was submitted just before a kill.
-    queue = slurm.queue(job_name(folder)) if ask_slurm and sweep.used_slurm else []
+    settings = [read_settings(folder.settings(point)).in_folder(folder.run(point)) for point in sweep.points]
+    queue = []
+    if ask_slurm and sweep.used_slurm:
+        # A job that isn't on record was submitted just before a kill.
+        named = [name for each in settings[:1] for name in slurm.named_clusters(each.launcher.directives)]
+        queue = slurm.queue(job_name(folder), [*named, *(job.cluster for job in sweep.jobs)])
     return [
         Standing(
             folder,
             index,
             point,
-            read_settings(folder.settings(point)).in_folder(folder.run(point)),
+            settings[index],
             {stages.get(job.job, "train"): job for job in queue if job.index == index},
         )
         for index, point in enumerate(sweep.points)

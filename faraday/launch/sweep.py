@@ -4,7 +4,9 @@ import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
+from faraday.config.identity import moved
 from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.launch import slurm
@@ -21,16 +23,26 @@ from faraday.records.ledger import Ledger
 from faraday.records.sweep_folder import Job, Point, Stage, Sweep, SweepFolder
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 60  # seconds between questions to SLURM
+_JobId = tuple[int, str | None]  # with its cluster
 
 
 def stored_grid(folder: SweepFolder, words: Sequence[str]) -> Grid:
     """A sweep's own points, with these settings changed in all of them."""
-    points = []
+    points, old = [], folder.read().cwd
     for standing in standings(folder, ask_slurm=False):
         own = [recipe_word(standing), f"run.dir={standing.run.path}"]
         check_only_logistics(standing.settings, settings := resolve([*own, *words]))
         points.append((standing.point, settings))
-    return Grid(folder, points, folder.read().cwd)
+    if old.is_dir():
+        return Grid(folder, points, old)
+    # The project has moved, and its files with it.
+    new = Path.cwd()
+    if not folder.path.is_relative_to(new):
+        raise FaradayError(
+            f"The sweep was started in {old}, which is gone. Resume it from that folder's new place."
+        )
+    points = [(point, moved(settings, old, new).in_folder(folder.run(point))) for point, settings in points]
+    return Grid(folder, points, new)
 
 
 def launch(grid: Grid, progress: Progress) -> None:
@@ -130,23 +142,27 @@ def _check_cap(grid: Grid) -> None:
 
 
 def _submit(grid: Grid, progress: Progress) -> None:
-    def submit(stage: Stage, indexes: list[int], after: int | None = None) -> int:
+    def submit(stage: Stage, indexes: list[int], after: _JobId | None = None) -> _JobId:
         for index in indexes:
             grid.folder.failure(stage, index).unlink(missing_ok=True)
             grid.folder.last_loss(stage, index).unlink(missing_ok=True)
-        job = Job(id=slurm.submit(script(grid, stage, indexes, after)), stage=stage)
+        awaited, cluster = after or (None, None)  # a job can wait only for one on its own cluster
+        number, cluster = slurm.submit(script(grid, stage, indexes, awaited), cluster)
+        job = Job(id=number, stage=stage, cluster=cluster)
         sweep = grid.folder.read()
         grid.folder.write(sweep.model_copy(update={"jobs": [*sweep.jobs, job]}))
         progress.say(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
-        return job.id
+        return job.id, job.cluster
 
     now = [standing for standing in standings(grid.folder) if standing.queued or not standing.is_claimed]
-    training = {s.index: s.queued["train"].job for s in now if "train" in s.queued and "train" in s.left}
+    training = {
+        s.index: (job.job, job.cluster) for s in now if (job := s.queued.get("train")) and "train" in s.left
+    }
     if idle := [s for s in now if "train" in s.left and s.index not in training]:
         slurm.cancel([s.queued.pop("evaluate") for s in idle if "evaluate" in s.queued])  # they wait in vain
         indexes = [standing.index for standing in idle]
         training |= dict.fromkeys(indexes, submit("train", indexes))
-    waiting: defaultdict[int | None, list[int]] = defaultdict(list)
+    waiting: defaultdict[_JobId | None, list[int]] = defaultdict(list)
     for standing in now:
         if "evaluate" in standing.left and "evaluate" not in standing.queued:
             waiting[training.get(standing.index)].append(standing.index)

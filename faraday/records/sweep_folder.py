@@ -34,6 +34,7 @@ class Job(BaseModel):
 
     id: int
     stage: Stage
+    cluster: str | None = None  # if it isn't the default one
 
 
 class Sweep(BaseModel):
