@@ -1,7 +1,11 @@
 """Which of PEFT's options an adapter may have, so that Faraday computes with it what PEFT would."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+from faraday.errors import FaradayError
 
 # Any other option must be unset, so one that a later PEFT adds is refused and never ignored.
 _UNDERSTOOD = {
@@ -16,6 +20,18 @@ _UNDERSTOOD = {
 }
 # The others, such as PiSSA, OLoRA and LoftQ, change the base weights whenever PEFT loads the adapter.
 _BASE_KEEPING_INITS = (True, False, "gaussian", "eva", "orthogonal", "mica", "nora")
+
+
+def read_adapter_config(folder: Path) -> dict[str, Any]:
+    """The `adapter_config.json` of a plain LoRA adapter. Any other adapter is refused."""
+    file = folder / "adapter_config.json"
+    try:
+        config = dict(json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise FaradayError(f"Can't read {file}: {error}") from None
+    if fault := adapter_fault(config):
+        raise FaradayError(f"The adapter in {folder} can't be used: {fault}")
+    return config
 
 
 def adapter_fault(config: Mapping[str, Any]) -> str | None:

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.optim import Adam
 
 from faraday.errors import FaradayError
-from faraday.records.peft_options import adapter_fault
-from faraday.trainer.files import open_tensors, read_json, save_tensors, writing_in
+from faraday.records.peft_options import read_adapter_config
+from faraday.trainer.files import open_tensors, save_tensors, writing_in
 from faraday.trainer.lora import Adapter, Matrix
 from faraday.trainer.world import World
 
@@ -70,9 +70,7 @@ def _fresh_state(parameter: Tensor) -> dict[str, Tensor]:
 
 
 def _check_config(folder: Path, adapter: Adapter) -> None:
-    config = read_json(folder / _CONFIG)
-    if fault := adapter_fault(config):
-        raise FaradayError(f"The adapter in {folder} can't be used: {fault}")
+    config = read_adapter_config(folder)
     if config.get("use_rslora"):
         raise FaradayError(f"The adapter in {folder} sets use_rslora. Use a plain LoRA adapter.")
     for setting, key, ours in (("rank", "r", adapter.rank), ("alpha", "lora_alpha", adapter.alpha)):

@@ -116,3 +116,12 @@ def test_a_run_whose_name_has_the_hash_of_an_absolute_path_is_still_found(dry_ru
     assert dry_run(*LAPTOP, "rollout.prompt=prompt.md", "train.steps=99")["run.dir"] == str(tmp_path / name)
     for others in (["rollout.prompt=other.md"], ["rollout.prompt=prompt.md", "seed=1"], []):
         assert dry_run(*LAPTOP, *others)["run.dir"] != str(tmp_path / name)
+
+
+@pytest.mark.parametrize("command", ["evaluate checkpoint=pissa"])
+def test_an_adapter_of_changed_base_weights_is_refused_before_anything_starts(dry_run, capsys, command):
+    Path("pissa").mkdir()
+    Path("pissa/adapter_model.safetensors").touch()
+    Path("pissa/adapter_config.json").write_text('{"r": 16, "lora_alpha": 16, "init_lora_weights": "pissa"}')
+    assert main([*command.split(), *LAPTOP]) == 1
+    assert "init_lora_weights=pissa" in capsys.readouterr().err and not Path("runs").exists()

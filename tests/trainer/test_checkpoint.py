@@ -76,6 +76,7 @@ def test_peft_loads_a_checkpoint_as_it_is(saved, llama, trained):
         ({}, {"r": 8}, "rank 8, but this run has 4"),
         ({}, {"lora_alpha": 4}, "alpha 4, but this run has 6"),
         ({}, {"use_rslora": True}, "use_rslora"),
+        ({}, {"init_lora_weights": "pissa"}, "init_lora_weights=pissa"),
         ({}, {"target_modules": ["q_proj"]}, "lacks .*down_proj"),
         ({"num_hidden_layers": 3}, {}, r"no place for .*layers\.2"),
         ({"intermediate_size": 64}, {}, r"has shape \(4, 64\), not \(4, 80\)"),

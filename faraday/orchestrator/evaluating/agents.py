@@ -1,6 +1,5 @@
 """What `checkpoint=` and `agent=` name."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +13,7 @@ from faraday.orchestrator.evaluating.subject import Subject
 from faraday.orchestrator.lineage import checkpoint_lineage, model_lessons, run_lineage, run_of
 from faraday.orchestrator.stored import read_stored
 from faraday.records.evaluation import Agent
+from faraday.records.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 
 AGENTS = ("checkpoint", "warm_start", "base", "api", "codex", "claude")
@@ -114,7 +114,7 @@ def _adapters_model(its_own: str, named: str, *, is_checked: bool, in_run: bool)
 def _adapter_settings(checkpoint: Path) -> dict[str, Any]:
     if not (weights := checkpoint / "adapter_model.safetensors").is_file():
         raise FaradayError(f"{weights} is missing. Restore it, or give another checkpoint.")
-    adapter = _read(checkpoint / "adapter_config.json")
+    adapter = read_adapter_config(checkpoint)
     if not all(
         isinstance(adapter.get(key), int | float) and adapter[key] >= 1 for key in ("r", "lora_alpha")
     ):
@@ -122,10 +122,3 @@ def _adapter_settings(checkpoint: Path) -> dict[str, Any]:
             f"{checkpoint} is not a LoRA adapter: its adapter_config.json needs r and lora_alpha."
         )
     return adapter
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise FaradayError(f"{path} can't be read: {error}") from None
