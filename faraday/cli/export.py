@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from faraday.config.settings import WandbSettings
 from faraday.errors import FaradayError
+from faraday.records.ownership import new_folder
 from faraday.viewer.sources import SPLITS, one_run
 
 _MUCH_ROUNDING = 0.1
@@ -21,7 +22,13 @@ def main(argv: list[str]) -> None:
         "run", type=Path, metavar="RUN", help="a run, an evaluation, or with --model a checkpoint"
     )
     parser.add_argument("--out", type=Path, metavar="DIR", help="a new folder. Default: in ./exports")
-    parser.add_argument("--split", type=str.lower, choices=SPLITS, action="append", help="default: all")
+    parser.add_argument(
+        "--split",
+        type=str.lower,
+        choices=SPLITS,
+        action="append",
+        help="default: train. Repeat it for several",
+    )
     parser.add_argument("--min-reward", type=float, metavar="R", help="leave out rollouts that scored less")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--model", action="store_true", help="merge the adapter into a standalone model")
@@ -47,11 +54,13 @@ def _dataset(args: argparse.Namespace) -> None:
     from faraday.export.dataset import export_dataset
 
     source = one_run(args.run)
-    out = _new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
-    tally = export_dataset(source, out, list(dict.fromkeys(args.split or SPLITS)), args.min_reward)
+    out = new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
+    tally = export_dataset(source, out, list(dict.fromkeys(args.split or ["train"])), args.min_reward)
     print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in tally.written.items())}")
     if tally.unjudged or tally.below:
         print(f"Left out: {tally.unjudged:,} with no verdict, {tally.below:,} under --min-reward")
+    if tally.held_out:
+        print(tally.held_out_note)
     print(f"Load them with: datasets.load_dataset({str(out)!r})")
     if tally.written["train"]:
         print(f"Learn from them with: faraday warm-start {shlex.quote(f'warm_start.episodes={out}')} …")
@@ -66,7 +75,7 @@ def _model(args: argparse.Namespace) -> None:
     if origin.checkpoint is None:
         raise FaradayError(f"{args.run} has no checkpoint yet.")
     name = f"{origin.run.path.name}-{origin.checkpoint.name}" if origin.run else origin.checkpoint.name
-    out = _new_folder(args.out or Path("exports", name))
+    out = new_folder(args.out or Path("exports", name))
     with in_use(origin.checkpoint):
         rounding = export_model(origin, out, args.base and args.base.expanduser(), in_fp32=args.fp32)
     print(f"Merged {origin.checkpoint}\nModel: {out}")
@@ -78,6 +87,7 @@ def _model(args: argparse.Namespace) -> None:
 
 def _wandb(args: argparse.Namespace) -> None:
     from faraday.export.wandb_run import wandb_copy
+    from faraday.orchestrator.mirroring import separate_copy
 
     source = one_run(args.run)
     if source.is_evaluation:
@@ -90,20 +100,10 @@ def _wandb(args: argparse.Namespace) -> None:
         wanted = WandbSettings(**settings.wandb.model_dump() | {k: v for k, v in given.items() if v})
     except ValidationError as error:
         raise FaradayError(f"--wandb {args.wandb}: {error.errors()[0]['msg']}.") from None
+    separate_copy(source.run)
     try:
         settings = settings.model_copy(update={"wandb": wanted})
         with wandb_copy(source, settings, print, must_be_online=True) as copy:
             copy.catch_up()
     except Exception as error:  # the SDK's have no one base
         raise FaradayError(f"W&B failed: {error}") from None
-
-
-def _new_folder(given: Path) -> Path:
-    out = given.expanduser().resolve()
-    try:
-        if out.exists() and (out.is_file() or any(out.iterdir())):
-            raise FaradayError(f"{given} already exists. Give --out a new folder.")
-        out.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FaradayError(f"--out {given} can't be used: {error.strerror}.") from None
-    return out

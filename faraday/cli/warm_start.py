@@ -4,10 +4,10 @@ from pathlib import Path
 
 from faraday.cli.settings import settings_parser
 from faraday.config.resolve import resolve, to_yaml
-from faraday.errors import FaradayError
 from faraday.orchestrator.launch import launch_warm_start
 from faraday.orchestrator.models import copy_model
 from faraday.orchestrator.progress import Progress
+from faraday.records.ownership import new_folder
 
 
 def main(argv: list[str]) -> None:
@@ -24,11 +24,12 @@ def main(argv: list[str]) -> None:
     if args.dry_run:
         print(to_yaml(settings), end="")
         return
-    if args.out and args.out.exists() and (args.out.is_file() or any(args.out.iterdir())):
-        raise FaradayError(f"{args.out} already exists. Give --out a new folder.")
-    progress = Progress()
+    out, progress = args.out and new_folder(args.out), Progress()
     model = launch_warm_start(settings, progress)
-    if args.out:
-        copy_model(model, args.out.absolute())
+    if out:
+        from faraday.export.model import declare_stop_tokens  # it imports torch
+
+        copy_model(model, out)
+        declare_stop_tokens(out)
         model = args.out
     progress.say(f"Warm-started model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")

@@ -60,10 +60,24 @@ class Tally:
     written: Counter[str] = field(default_factory=Counter)  # by split
     unjudged: int = 0
     below: int = 0
+    held_out: Counter[str] = field(default_factory=Counter)  # by split, of those that weren't asked for
+
+    @property
+    def held_out_note(self) -> str:
+        counts = ", ".join(f"{count:,} {split}" for split, count in self.held_out.items())
+        options = " ".join(f"--split {split}" for split in [*self.written, *self.held_out])
+        return (
+            f"Held-out rollouts left out: {counts}. Once published, they may be trained on, which spoils "
+            f"scores on their tasks. To include them: {options}"
+        )
 
 
 def export_dataset(source: Source, out: Path, splits: Collection[str], min_reward: float | None) -> Tally:
     tally, trained = Tally(), set()
+    for step in (step for step in source.steps() if step.split not in ("train", *splits)):
+        tally.held_out += Counter(
+            {step.split: sum(len(source.indexes(step, task)) for task in source.tasks(step))}
+        )
     with atomic_folder(out) as draft:
         for split in splits:
             for summary, rollout in _rollouts(source, split):
@@ -78,7 +92,8 @@ def export_dataset(source: Source, out: Path, splits: Collection[str], min_rewar
                     trained |= {summary.place.task} if split == "train" else set()
         if not tally.written:
             wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
-            raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.")
+            note = f"\n{tally.held_out_note}" if tally.held_out else ""
+            raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.{note}")
         Lineage(adapter=lessons_of_episodes(trained, source.path, source.settings)).save(draft)
         _describe(source, draft, tally, min_reward)
     return tally
@@ -140,5 +155,6 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
         "In each row an agent tries to reproduce one figure of a paper, and a judge scores it from 0 to 1.",
         table(dict(rows)),
         f"A reply has a `weight` of 0 if it made an invalid call, and the `credit` of its turn. {tools}",
+        "It includes held-out tasks. Don't train on those rows." * bool(tally.written.keys() - {"train"}),
         "The transcripts were written by models, and quote the papers, whose licences apply.",
     )

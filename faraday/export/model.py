@@ -15,13 +15,16 @@ from faraday.orchestrator.checkpoints import read_stamp
 from faraday.orchestrator.evaluating.agents import Origin
 from faraday.orchestrator.lineage import Lineage, checkpoint_lineage
 from faraday.orchestrator.models import fetch_model, hash_model
-from faraday.records.atomic import atomic_folder
+from faraday.records.atomic import atomic_folder, write_atomically
+from faraday.records.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
+from faraday.rollout.chat_format import ChatFormat
 from faraday.trainer.base_model import BaseModel
 from faraday.trainer.files import open_tensors, read_json, writing_in
 from faraday.trainer.lora import Update
 
 _PREFIX, _A, _B = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
+_TOKEN_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,17 @@ def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool)
     assert checkpoint, "the command makes sure"
     if not (stamp := read_stamp(checkpoint)):
         raise FaradayError(f"{checkpoint} is not Faraday's. Merge it with peft's `merge_and_unload`.")
-    adapter = read_json(checkpoint / "adapter_config.json")
+    adapter = read_adapter_config(checkpoint)
     base = base or _base_of(origin.run, Path(adapter["base_model_name_or_path"]))
     if hash_model(base) != stamp["model_hash"]:
         raise FaradayError(f"{checkpoint} was not trained on {base}. Give the folder of its own as --base.")
 
     squares: list[tuple[float, float]] = []
     with open_tensors(checkpoint / "adapter_model.safetensors") as file:
-        scale, names = adapter["lora_alpha"] / adapter["r"], file.offset_keys()
+        scale = adapter["lora_alpha"] / (
+            math.sqrt(adapter["r"]) if adapter.get("use_rslora") else adapter["r"]
+        )
+        names = file.offset_keys()
         updates = {
             name.removeprefix(_PREFIX): _Measured(
                 file.get_tensor(name + _A), file.get_tensor(name + _B), scale, in_fp32, squares
@@ -66,6 +72,7 @@ def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool)
             raise FaradayError(f"The adapter in {checkpoint} is damaged. Use another checkpoint.")
         if in_fp32:
             _declare_fp32(draft / "config.json")
+        declare_stop_tokens(draft)
         for licence in filter(Path.is_file, base.glob("LICEN[CS]E*")):
             shutil.copyfile(licence, draft / licence.name)
         rounding = math.sqrt(lost / learned) if learned else 0
@@ -82,6 +89,22 @@ def _base_of(run: RunFolder | None, named: Path) -> Path:
     if run and not (settings := read_settings(run.config)).warm_start.steps:
         return fetch_model(settings)
     raise FaradayError(f"The adapter's base model is no longer in {named}. Give its folder as --base.")
+
+
+def declare_stop_tokens(model: Path) -> None:
+    """Have every loader end a turn where training did. A base model's configs may not list those tokens."""
+    stops, config = ChatFormat(model).stop_ids, read_json(model / "config.json")
+    language = config.get("text_config") or config
+    file = model / "generation_config.json"
+    inherited = {key: value for key, value in language.items() if key in _TOKEN_KEYS}
+    generation = read_json(file) if file.exists() else inherited
+    generation.pop("_from_model_config", None)  # or transformers may derive it anew
+    for path, whole, part in [(model / "config.json", config, language), (file, generation, generation)]:
+        listed = part.get("eos_token_id")
+        listed = listed if isinstance(listed, list) else [] if listed is None else [listed]
+        if missing := sorted(stops.difference(listed)):
+            part["eos_token_id"] = [*listed, *missing]
+            write_atomically(path, json.dumps(whole, indent=2) + "\n")  # it may be a link to a cached file
 
 
 def _declare_fp32(file: Path) -> None:

@@ -65,6 +65,18 @@ def check_usable(folder: Path, kind: Kind, option: str) -> None:
         raise FaradayError(f"{folder} holds {content}. Give {option} a new or empty folder.")
 
 
+def new_folder(given: Path) -> Path:
+    """The full path for an `--out` that is written once and whole. It must be new or empty."""
+    out = given.expanduser().resolve()
+    try:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise FaradayError(f"{given} already exists. Give --out a new folder.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unusable(given, "--out", error) from None
+    return out
+
+
 @contextmanager
 def claim(folder: Path, kind: Kind, option: str) -> Iterator[None]:
     """Become the folder's one writer, and clear what a killed one left half done."""

@@ -3,6 +3,7 @@ import json
 import datasets
 import pytest
 
+from faraday import cli
 from faraday.cli.export import main
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import recorded_episodes
@@ -36,7 +37,7 @@ def run(tmp_path, monkeypatch):
 @pytest.fixture
 def exported(run, tmp_path):
     run.trained = run.finish()
-    main(["run", "--out", "set"])
+    main(["run", "--out", "set", "--split", "train", "--split", "test"])
     return tmp_path / "set"
 
 
@@ -122,3 +123,31 @@ def test_what_is_left_out_is_counted_and_nothing_is_overwritten(run, capsys):
     with pytest.raises(FaradayError, match="no judged validation rollout"):
         main(["run", "--split", "validation", "--out", "none"])
     assert not (run.path.parent / "none").exists()
+
+
+def test_held_out_rollouts_are_exported_only_on_request(run, tmp_path, capsys):
+    for number in range(2):
+        run.rollout(1, "ridge-regression", number, [1], split="validation")
+    main(["run", "--out", "set"])
+    said = capsys.readouterr().out
+    assert "2 validation" in said and "1 test" in said and "--split train --split" in said
+    stored = "".join(file.read_text() for file in (tmp_path / "set").iterdir())
+    assert "ucb-bandit" in stored and "verlet-energy" not in stored and "ridge-regression" not in stored
+
+    main(["run", "--out", "asked", "--split", "test"])
+    assert "left out: 2 validation." in capsys.readouterr().out
+    assert [file.name for file in (tmp_path / "asked").glob("*.jsonl")] == ["test.jsonl"]
+    assert "includes held-out tasks" in (tmp_path / "asked/README.md").read_text()
+
+
+@pytest.mark.parametrize("command", ["export run", "export adapter --model", "warm-start profile=laptop"])
+@pytest.mark.parametrize("out", ["mine", "mine/README.md", "link"])
+def test_out_never_replaces_what_is_there(run, tmp_path, capsys, command, out):
+    (tmp_path / "adapter").mkdir()
+    (tmp_path / "adapter/adapter_config.json").write_text("{}")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/README.md").write_text("My notes")
+    (tmp_path / "link").symlink_to("mine")
+    assert cli.main([*command.split(), "--out", out]) == 1
+    assert f"{out} already exists" in capsys.readouterr().err
+    assert [file.read_text() for file in (tmp_path / "mine").iterdir()] == ["My notes"]

@@ -17,14 +17,14 @@ from tests.support.invented_run import InventedRun
 IDS = torch.arange(12)[None]
 
 
-def trained(tmp_path, dtype=torch.float32, size=0.05):
+def trained(tmp_path, dtype=torch.float32, size=0.05, **options):
     """A run with one checkpoint, and what peft makes of it."""
     run = InventedRun(tmp_path / "run", "model.name=someone/tiny").train(1)
     save_chat_model(base := run.folder.base_model)
     AutoModelForCausalLM.from_pretrained(base, dtype=dtype).save_pretrained(base)
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
-    model = get_peft_model(model, LoraConfig(r=4, lora_alpha=12, target_modules="all-linear"))
+    model = get_peft_model(model, LoraConfig(r=4, lora_alpha=12, target_modules="all-linear", **options))
     for name, weight in model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=size)
@@ -85,3 +85,31 @@ def test_a_lone_checkpoint_takes_its_own_base_and_no_other(tmp_path):
     assert not (tmp_path / "merged").exists()
     main(list(map(str, [*words, "--base", base])))
     torch.testing.assert_close(logits(tmp_path / "merged"), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("has_generation_config", [True, False])
+def test_the_merged_model_stops_at_the_token_with_which_its_template_ends_a_turn(
+    tmp_path, has_generation_config
+):
+    run, _ = trained(tmp_path)
+    base, stamp = run.folder.base_model, run.folder.checkpoint(1) / "faraday.json"
+    if not has_generation_config:
+        (base / "generation_config.json").unlink()
+        stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"model_hash": hash_model(base)}))
+    main([str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
+    end = AutoTokenizer.from_pretrained(out).convert_tokens_to_ids("<|im_end|>")
+
+    def written(folder):
+        model = AutoModelForCausalLM.from_pretrained(folder)
+        return model.generate(IDS, max_new_tokens=3, sequence_bias=[[[end], 1e4]])[0, 12:].tolist()
+
+    assert (written(base), written(out)) == ([end] * 3, [end])
+
+
+def test_an_adapter_with_another_scale_equals_peft_and_one_of_another_base_is_refused(tmp_path):
+    run, expected = trained(tmp_path, use_rslora=True)
+    main([str(run.path), "--model", "--out", str(tmp_path / "merged")])
+    torch.testing.assert_close(logits(tmp_path / "merged"), expected, atol=1e-4, rtol=0)
+    run, _ = trained(tmp_path / "pissa", init_lora_weights="pissa")
+    with pytest.raises(FaradayError, match="init_lora_weights=pissa"):
+        main([str(run.path), "--model", "--out", str(tmp_path / "wrong")])
