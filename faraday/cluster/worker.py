@@ -173,7 +173,7 @@ class RolloutWorker:
             raise _Hung("it hung: still unfinished after train.batch_minutes of its own working time")
         if not submission.episode.turns:
             await asyncio.to_thread(release_home, job.folder)
-            shutil.rmtree(job.folder.path)
+            await finish(asyncio.to_thread(shutil.rmtree, job.folder.path))
             who, fault = ("sampler", SamplerError) if sampler else ("researcher's model", ProviderDown)
             raise fault(f"The {who} finished no turn within rollout.minutes.")
         return submission
@@ -231,7 +231,7 @@ async def _persist(play: Callable[[], Awaitable[T]], folder: RolloutFolder | Non
     pauses = list(_PAUSES)
     while True:
         if folder:
-            folder.clear_results()
+            await finish(asyncio.to_thread(folder.clear_results))
         try:
             return await play()
         except _HOST_FAULTS:

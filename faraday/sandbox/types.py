@@ -17,8 +17,8 @@ class SandboxLost(Exception):
     """The guest died or stopped answering after it was ready."""
 
 
-class SandboxKilled(SandboxLost):
-    """A signal from outside ended the guest, which no command inside can bring about."""
+class SandboxKilled(SandboxLost, SandboxError):
+    """An outside signal ended the guest. No command can send one, so it's the infrastructure's fault."""
 
 
 class ToolError(Exception):

@@ -7,9 +7,14 @@ import pytest
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.worker import RolloutWorker
 from faraday.records.rollout import RolloutFolder
+from faraday.rollout.player import Player
 from faraday.sampler.protocol import Completion, SamplerError
 from faraday.sandbox import scratch_folder
 from tests.support.chat_models import save_tokenizer
+
+
+class Reached(Exception):
+    pass
 
 
 class FlakySampler:
@@ -32,11 +37,14 @@ class FlakySampler:
 
 
 @pytest.fixture
-async def roll_out(laptop, practice, tmp_path):
+async def roll_out(laptop, practice, tmp_path, request):
+    words = getattr(request, "param", ())
     save_tokenizer(tmp_path / "model")
     job = Assignment(practice["momentum-descent"], RolloutFolder(tmp_path / "rollout"), seed="0")
     with scratch_folder() as scratch:
-        worker = RolloutWorker(laptop("rollout.slots=1", "rollout.minutes=0.02"), tmp_path / "model", scratch)
+        worker = RolloutWorker(
+            laptop("rollout.slots=1", "rollout.minutes=0.02", *words), tmp_path / "model", scratch
+        )
         await worker.start()
         yield lambda sampler: worker.roll_out(job, sampler)
         await worker.close()
@@ -57,6 +65,25 @@ async def test_a_sampler_that_hangs_is_not_the_policys_fault(roll_out, tmp_path)
     rollout = await roll_out(FlakySampler(failures=None))
     assert rollout.reward is None and "finished no turn" in rollout.failure
     assert [file.name for file in (tmp_path / "rollout").iterdir()] == ["failure.txt"]
+
+
+@pytest.mark.parametrize("roll_out", [["judge.minutes=0.001", "train.batch_minutes=0.025"]], indirect=True)
+async def test_an_episode_that_hangs_where_its_clock_cannot_end_it_is_given_up(roll_out, monkeypatch):
+    monkeypatch.setattr(Player, "play", lambda *_: asyncio.sleep(600))
+    rollout = await roll_out(FlakySampler(failures=0))
+    assert rollout.reward is None and "train.batch_minutes" in rollout.failure
+
+
+@pytest.mark.parametrize("roll_out", [["judge.minutes=0.001", "train.batch_minutes=0.025"]], indirect=True)
+async def test_an_outage_does_not_count_as_hanging(roll_out, monkeypatch):
+    async def wait_out(player, task, policy, folder, clock):
+        with clock.paused():
+            await asyncio.sleep(2)
+        raise Reached
+
+    monkeypatch.setattr(Player, "play", wait_out)
+    with pytest.raises(Reached):
+        await roll_out(FlakySampler(failures=0))
 
 
 async def test_an_episode_that_lacks_only_its_verdicts_is_not_played_again(roll_out, tmp_path):

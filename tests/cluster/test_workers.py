@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from faraday.cluster import workers as workers_module
 from faraday.cluster.actor import ActorDied
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.placement import Machine, Yard
@@ -61,6 +62,21 @@ async def test_a_dead_worker_is_replaced_once_and_costs_no_rollout():
     spares = [Worker(), Worker()]
     rewards, (news,) = await roll_out([Worker(dead="rollout worker")], [8], batches=1, spares=spares)
     assert rewards == [1] * 8 and len(spares) == 1 and "Another goes on" in news
+
+
+async def test_a_frozen_worker_is_replaced_and_costs_no_rollout(monkeypatch):
+    class Frozen:
+        killed = asyncio.Event()
+        kill = killed.set
+
+        async def call(self, method, *args):
+            await self.killed.wait()
+            raise ActorDied("The rollout worker died.", "rollout worker")
+
+    monkeypatch.setattr(workers_module, "_PING_SECONDS", 0.01)
+    monkeypatch.setattr(workers_module, "_SILENT_SECONDS", 0.01)
+    rewards, said = await roll_out([Frozen()], [8], batches=1, spares=[Worker()])
+    assert rewards == [1] * 8 and "stopped answering" in said[0]
 
 
 async def test_a_worker_that_keeps_dying_stops_the_run():

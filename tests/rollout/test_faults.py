@@ -92,6 +92,22 @@ async def test_a_machine_that_keeps_killing_gives_nothing_to_judge(bench, monkey
     assert read_episode(bench.folder.episode) is None
 
 
+async def test_a_rollout_is_not_blamed_when_the_machine_kills_its_rerun(open_node, task, folder, monkeypatch):
+    run = Sandbox.run
+
+    async def killed(sandbox, command, **options):
+        if "git clone" in command:
+            await kill_sandbox()
+            command = "sleep 600"
+        return await run(sandbox, command, **options)
+
+    async with open_node("judge.samples=1") as node:
+        submission = await node.player().play(task, Resumable([]), folder)
+        monkeypatch.setattr(Sandbox, "run", killed)
+        rollout = await node.judge(submission, folder)
+    assert (rollout.reward, rollout.broke_judge) == (None, False) and "killed from outside" in rollout.failure
+
+
 async def test_a_policy_that_keeps_wrecking_its_sandbox_is_judged_on_what_it_left(bench, monkeypatch):
     run = Sandbox.run
 

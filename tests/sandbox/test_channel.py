@@ -1,12 +1,13 @@
 """The host against a guest that misbehaves."""
 
+import errno
 import sys
 from contextlib import nullcontext
 
 import pytest
 
-from faraday.sandbox import Launch, SandboxError, SandboxLost, channel, open_sandbox
-from faraday.sandbox.guest.wire import LENGTHS, frame
+from faraday.sandbox import Launch, SandboxError, SandboxKilled, SandboxLost, channel, open_sandbox
+from faraday.sandbox.guest.wire import LENGTHS, OVER_MEMORY_SHARE, frame
 
 RUNTIMES = ["bubblewrap"]  # No runtime changes any of this.
 
@@ -48,6 +49,29 @@ async def test_a_malformed_reply_loses_the_sandbox(workspace, reply):
         for _ in range(2):
             with pytest.raises(SandboxLost, match="malformed"):
                 await sandbox.run("true", timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("end", "is_excused"),
+    [
+        ("os.kill(os.getpid(), 9)", True),
+        (f"os.write(2, {OVER_MEMORY_SHARE.encode()}); os.kill(os.getpid(), 9)", False),
+        ("os._exit(1)", False),
+    ],
+    ids=["killed", "killed when greedy", "crashed"],
+)
+async def test_only_a_kill_that_the_sandbox_did_not_provoke_is_the_machines(workspace, end, is_excused):
+    async with open_sandbox(answering(b"", then=end), workspace) as sandbox:
+        with pytest.raises(SandboxLost) as loss:
+            await sandbox.run("true", timeout=30)
+    assert isinstance(loss.value, SandboxKilled) == is_excused
+
+
+async def test_a_failing_disk_is_not_reported_as_a_tools_error(workspace):
+    reply = frame({"id": 1, "error": "Input/output error", "errno": errno.EIO})
+    async with open_sandbox(answering(reply), workspace) as sandbox:
+        with pytest.raises(OSError, match="can't be read"):
+            await sandbox.archive(limit=1000)
 
 
 async def test_a_silent_guest_is_given_up_and_killed(workspace, monkeypatch):

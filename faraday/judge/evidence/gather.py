@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from faraday.judge.evidence.results import Results
 from faraday.judge.sitting import unpack
 from faraday.records.rollout import Submission
-from faraday.sandbox import Sandbox, SandboxLost, ToolError
+from faraday.sandbox import Sandbox, SandboxKilled, SandboxLost, ToolError
 from faraday.tasks.experiment import CPU_SECONDS
 
 _FILE_BYTES = 4 << 20
@@ -61,6 +61,8 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
             evidence.same_seed = await run_experiment(sandbox, "/tmp/same")
         if numbers is not None and evidence.same_seed.results == numbers:
             evidence.other_seed = await run_experiment(sandbox, "/tmp/other", other_seed)
+    except SandboxKilled:
+        raise
     except (SandboxLost, ToolError) as error:
         evidence.lost_sandbox = isinstance(error, SandboxLost)
     return evidence
