@@ -13,6 +13,10 @@ class CallSyntax(Protocol):
     def gap(self) -> str:
         """What stands between prose and the first call."""
 
+    @property
+    def form(self) -> str:
+        """The words that tell a model how to write a call."""
+
     def read(self, text: str, start: int) -> tuple[ToolCall | MalformedCall, int]:
         """The call whose opening tag ends at `start`, and where its closing tag ends."""
 

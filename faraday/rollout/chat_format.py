@@ -47,9 +47,8 @@ class ChatFormat:
             raise FaradayError(f"The chat template of {model} doesn't end a turn with a control token.")
         self._end_of_turn = self._controls[end_of_turn[0]]
         self._thinking = after_reply.rstrip().endswith(THINK)
-        self.stop_ids = frozenset({self._end_of_turn, self._tokenizer.eos_token_id} - {None})
-        if self._xml:
-            self.stop_ids |= self._ends_of_text(model)
+        ends = {self._end_of_turn, self._tokenizer.eos_token_id, *self._ends_of_text(model)}
+        self.stop_ids = frozenset(ends - {None})
 
     def opening(self, prompt: Sequence[Message]) -> list[int]:
         return self._encode(self._render([], prompt), [self._split(message)[1] for message in prompt])

@@ -12,6 +12,7 @@ _FORM = f'Write {CALL}{{"name": "...", "arguments": {{...}}}}{END_CALL}.'
 
 class JsonCalls:
     gap = "\n"
+    form = _FORM
 
     def read(self, text: str, start: int) -> tuple[ToolCall | MalformedCall, int]:
         call, rest = _take_call(text[start:])

@@ -1,29 +1,50 @@
 """A reply as text: optional reasoning, prose, and tool calls between tags, as Qwen's models write them."""
 
+import re
 from collections.abc import Iterator
 
-from faraday.records.episode import Reply, ToolCall
+from faraday.records.episode import MalformedCall, Reply, ToolCall
 from faraday.rollout.call_syntax import CALL, END_CALL, CallSyntax
 from faraday.rollout.json_calls import JSON_CALLS
 
 THINK, END_THINK = "<think>", "</think>"
 
+# How the inside of a call starts, in either syntax.
+_BODY = re.compile(r'<function=[^<>\n]+>|\{\s*"name"\s*:\s*"[^"\n]*"\s*,\s*"(?:arguments|parameters)"\s*:')
+_CALL_OR_BODY = re.compile(f"{CALL}|{_BODY.pattern}")
+_BODY_END = re.compile(f"{END_CALL}|(?={CALL})")
+
 
 def parse_reply(text: str, *, thinking: bool = False, syntax: CallSyntax = JSON_CALLS) -> Reply:
-    """`thinking` says that the prompt already opened a reasoning block. Calls inside one aren't calls."""
+    """`thinking` says that the prompt already opened a reasoning block. Calls inside one aren't made.
+
+    A reply without calls ends the episode, so what only looks like a call comes back as a malformed one.
+    """
     reasoning = ""
     if thinking or text.lstrip().startswith(THINK) or END_THINK in text.partition(CALL)[0]:
         reasoning, _, text = text.partition(END_THINK)
-    prose, calls, position = [], [], 0
-    while (tag := text.find(CALL, position)) >= 0:
-        prose.append(text[position:tag])
-        call, position = syntax.read(text, tag + len(CALL))
+    prose: list[str] = []
+    calls: list[ToolCall | MalformedCall] = []
+    position = 0
+    while found := _CALL_OR_BODY.search(text, position):
+        prose.append(text[position : found.start()])
+        if found[0] == CALL:
+            call, position = syntax.read(text, found.end())
+        else:
+            end = _BODY_END.search(text, found.end())
+            stop, position = end.span() if end else (len(text), len(text))
+            error = f"The call was not run, since it must start with {CALL}. {syntax.form}"
+            call = MalformedCall(text=text[found.start() : stop].strip(), error=error)
         calls.append(call)
-    return Reply(
-        reasoning=reasoning.strip().removeprefix(THINK).strip(),
-        content="".join([*prose, text[position:]]).strip(),
-        calls=calls,
-    )
+    content = "".join([*prose, text[position:]]).strip()
+    if not calls and (found := _BODY.search(reasoning)):
+        error = f"A call inside the reasoning is not run. Write it after {END_THINK}, or reply without one."
+        body = reasoning[found.start() :].partition(END_CALL)[0]
+        calls.append(MalformedCall(text=body.strip(), error=error))
+    elif not calls and END_CALL in content:
+        error = f"There is a {END_CALL} with no call before it. {syntax.form}"
+        calls.append(MalformedCall(text=content.partition(END_CALL)[0].strip(), error=error))
+    return Reply(reasoning=reasoning.strip().removeprefix(THINK).strip(), content=content, calls=calls)
 
 
 def write_reply(

@@ -22,6 +22,7 @@ _FUNCTION = re.compile(r"\s*<function=([^<>\n]+)>")
 _MARK = re.compile(
     rf"(?P<opening>{CALL}\s*<function=)"
     rf"|(?P<closing></(?P<last>function|parameter)>\s*{END_CALL})"
+    r"|(?P<another></(?:function|parameter)>\s*<function=)"
     r"|<parameter=(?P<key>[^<>\n]+)>"
 )
 
@@ -32,6 +33,7 @@ class XmlCalls:
     gap: str
     python_scalars: bool  # True and None, for true and null
     python_containers: bool
+    form = _FORM
 
     @classmethod
     def shown_in(cls, sample: str, tools: Sequence[dict[str, Any]]) -> Self | None:
@@ -61,6 +63,8 @@ class XmlCalls:
         body, name = text[start : closing.end() - len(END_CALL)], function[1].strip()
         if closing["last"] != "function":
             return _malformed(body, f"</function> must come before {END_CALL}."), closing.end()
+        if any(key["another"] for key in keys):
+            return _malformed(body, f"Each function needs its own {CALL}. None was run."), closing.end()
         try:
             arguments = _arguments(text, function.end(), keys, closing.start(), self.types.get(name, {}))
         except ValueError as error:
@@ -79,7 +83,7 @@ class XmlCalls:
 
 
 def _marks(text: str, start: int) -> tuple[list[re.Match[str]], re.Match[str] | None]:
-    """A call's own <parameter=KEY> tags and its closing tags. A whole call quoted in a value is text."""
+    """The tags that open a call's own parts, and its closing tags. A whole call quoted in a value is text."""
     keys: list[re.Match[str]] = []
     quoted = 0
     for mark in _MARK.finditer(text, start):

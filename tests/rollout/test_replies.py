@@ -24,8 +24,26 @@ def test_a_closing_think_tag_needs_no_opening_one():
 @pytest.mark.parametrize(
     ("text", "thinking"), [(f"<think>maybe {LS}</think>No.", False), (f"maybe {LS}", True)]
 )
-def test_a_call_in_the_reasoning_is_not_made(text, thinking):
-    assert parse_reply(text, thinking=thinking).calls == []
+def test_a_call_in_the_reasoning_is_not_made_and_the_policy_is_told(text, thinking):
+    (call,) = parse_reply(text, thinking=thinking).calls
+    assert isinstance(call, MalformedCall) and "inside the reasoning" in call.error
+
+
+def test_a_call_that_was_drafted_in_the_reasoning_is_made_once():
+    assert parse_reply(f"<think>maybe {LS}</think>{LS}").calls == [PARSED]
+
+
+@pytest.mark.parametrize(
+    "text", [LS.removeprefix("<tool_call>"), LS.split("\n")[1], "shell ls</tool_call>", "<tool_call>"]
+)
+def test_a_call_that_lacks_its_tags_is_an_error_and_not_a_last_reply(text):
+    (call,) = parse_reply(f"Looking.\n{text}").calls
+    assert isinstance(call, MalformedCall) and "Write <tool_call>" in call.error
+
+
+def test_a_last_reply_may_hold_json():
+    text = 'The result is {"name": "adam", "loss": 0.1}.'
+    assert parse_reply(text) == Reply(content=text)
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,14 @@ def test_a_turn_that_stops_on_another_token_is_still_closed(model):
     assert ids == [*model.ids("<|im_end|>"), *model.chat.continuation(model.ids("<|im_end|>")[0], RESULTS)]
 
 
+@pytest.mark.parametrize("end", ["<|im_end|>", "<|endoftext|>"])
+async def test_both_of_qwen3s_end_tokens_end_a_turn(qwen, tmp_path, end):
+    qwen.tokenizer.eos_token = "<|im_end|>"
+    qwen.tokenizer.save_pretrained(tmp_path)
+    qwen.chat = ChatFormat(tmp_path)
+    assert (await qwen.policy(qwen.ids(f"Done.{end}")).reply(PROMPT)).content == "Done."
+
+
 def test_a_recorded_reply_is_encoded_as_the_model_would_write_it(model):
     reply = Reply(
         reasoning="plan", content="Looking.", calls=[ToolCall(name="shell", arguments={"command": "ls"})]

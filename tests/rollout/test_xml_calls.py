@@ -133,6 +133,20 @@ def test_a_malformed_call_shows_the_right_form_and_spares_the_next(text, complai
     assert good == PARSED
 
 
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (f"I list the files.\n{LS}", "inside the reasoning"),
+        ("Look.\n</think>\n\nListing.\n\n" + LS.removeprefix("<tool_call>"), "must start with <tool_call>"),
+        ("Both.\n</think>\n\n" + (LS + LS).replace("</tool_call><tool_call>\n", ""), "needs its own"),
+    ],
+    ids=["before the reasoning ends", "no opening tag", "two functions"],
+)
+def test_a_call_out_of_place_comes_back_as_an_error(text, complaint):
+    (bad,) = parse_reply(text, thinking=True, syntax=SYNTAX).calls
+    assert isinstance(bad, MalformedCall) and complaint in bad.error
+
+
 def test_nothing_inside_an_unclosed_call_is_run():
     (bad,) = calls(f"<tool_call>\n<function=shell>\n<parameter=command>\necho '{LS}")
     assert isinstance(bad, MalformedCall) and "must end with" in bad.error
