@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from faraday.sandbox.container import ContainerRuntime, Mount, Plan, mount_option
+from faraday.sandbox.namespaces import namespace_cure
 from faraday.sandbox.types import SandboxError
 
 
@@ -22,6 +23,12 @@ class Apptainer(ContainerRuntime):
             )
         if (version := self.ask("--version")).returncode != 0:
             raise SandboxError(f"Apptainer doesn't run ({version.stderr.strip()}). {self.install_advice}")
+
+    def start_cure(self, failure: str) -> str | None:
+        # Its namespaces are made by a helper program, in a folder that depends on how it was installed.
+        built = dict(line.partition("=")[::2] for line in self.ask("buildcfg").stdout.splitlines())
+        starter = f"{built.get('LIBEXECDIR', '/usr/libexec')}/apptainer/bin/starter"
+        return namespace_cure(self.program, os.path.realpath(starter), failure)
 
     def has_image(self) -> bool:
         return Path(self.image).exists()

@@ -15,6 +15,7 @@ from faraday.sandbox import host_files, identity, interior
 from faraday.sandbox.folders import scratch_folder
 from faraday.sandbox.guest.wire import WORKSPACE
 from faraday.sandbox.host_files import INTERPRETER
+from faraday.sandbox.namespaces import namespace_cure
 from faraday.sandbox.types import Launch, Limits, SandboxError
 
 _PACKAGES = "/opt/faraday/packages"
@@ -23,6 +24,9 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _PATH = f"{interior.HOME}/.venv/bin:{_SYSTEM_PATH}"
 # Without this, importing matplotlib prints an error.
 _FONTS = {"/etc/fonts/fonts.conf": b'<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n'}
+_GENERAL_CURE = (
+    "It must be allowed to create namespaces. For the flags that Docker needs, see docs/sandboxes.md."
+)
 _INSTALLERS = {"apt-get": "apt-get install -y", "dnf": "dnf install -y", "pacman": "pacman -S --needed"}
 
 
@@ -62,7 +66,9 @@ class Bubblewrap:
             # With nothing to read, the guest starts and ends at once.
             trial = subprocess.run(launch.argv, input=b"", capture_output=True, env={}, pass_fds=launch.fds)
             if trial.returncode != 0:
-                return [f"bubblewrap can't start a sandbox ({trial.stderr.decode().strip()}). {_cure()}"]
+                words = trial.stderr.decode().strip()
+                cure = namespace_cure("bwrap", os.path.realpath(launch.argv[0]), words) or _GENERAL_CURE
+                return [f"bubblewrap can't start a sandbox ({words}). {cure}"]
             (workspace / "probe").touch()
             if launch.user and not (workspace / "probe").stat().st_mode & 0o004:
                 return [
@@ -187,17 +193,3 @@ def _missing(package: str) -> str:
     sudo = "" if os.geteuid() == 0 else "sudo "
     commands = " or ".join(f"{sudo}{command} {package}" for command in known or _INSTALLERS.values())
     return f"Sandboxes need {package}, which is not installed. Run: {commands}"
-
-
-def _cure() -> str:
-    for setting, refusing, allowing in (
-        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
-        ("kernel.unprivileged_userns_clone", "0", "1"),
-        ("user.max_user_namespaces", "0", "15000"),
-    ):
-        file = Path("/proc/sys", *setting.split("."))
-        if file.exists() and file.read_text().strip() == refusing:
-            return (
-                f"User namespaces are refused here. To allow them, run: sudo sysctl -w {setting}={allowing}"
-            )
-    return "It must be allowed to create namespaces. For the flags that Docker needs, see docs/sandboxes.md."

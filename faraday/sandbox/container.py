@@ -22,6 +22,7 @@ from faraday.sandbox import identity, interior
 from faraday.sandbox.folders import scratch_folder
 from faraday.sandbox.gpu_driver import DRIVER, driver_files
 from faraday.sandbox.guest.wire import WORKSPACE
+from faraday.sandbox.namespaces import namespace_cure
 from faraday.sandbox.types import Launch, Limits, SandboxError
 
 _WARDEN = Path(__file__).with_name("warden.py")
@@ -121,6 +122,10 @@ class ContainerRuntime(ABC):
         """The ids inside that stand for the ordinary user who runs Faraday."""
         return os.getuid(), os.getgid()
 
+    def start_cure(self, failure: str) -> str | None:
+        """The fix for a container that failed to start with these words, if the cause is known."""
+        return namespace_cure(self.program, None, failure)
+
     def problems(self) -> list[str]:
         if sys.platform != "linux":
             return ["Sandboxes need Linux. On a Mac, run all of Faraday in Docker: see docs/sandboxes.md."]
@@ -216,10 +221,12 @@ class ContainerRuntime(ABC):
         ):
             survey = self._finish(argv)
         if survey.returncode != 0:
-            raise SandboxError(
-                f"{self.name} can't run python3 in {self.image} ({survey.stderr.strip()}). An image needs "
-                "Python, bash and git. If it has them, mend the engine or choose another sandbox.name."
+            words = survey.stderr.strip()
+            cure = self.start_cure(words) or (
+                "An image needs Python, bash and git. If it has them, mend the engine or choose another "
+                "sandbox.name."
             )
+            raise SandboxError(f"{self.name} can't run python3 in {self.image} ({words}). {cure}")
         found = _Contents(**json.loads(survey.stdout.splitlines()[-1]))
         too_old = ["Python {}.{} or later".format(*_OLDEST_PYTHON)] * (tuple(found.version) < _OLDEST_PYTHON)
         if lacks := found.lacks + too_old:

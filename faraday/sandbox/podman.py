@@ -5,6 +5,7 @@ from functools import cached_property
 
 from faraday.sandbox import identity
 from faraday.sandbox.docker import Docker
+from faraday.sandbox.namespaces import namespace_cure
 from faraday.sandbox.types import SandboxError
 
 
@@ -14,14 +15,18 @@ class Podman(Docker):
 
     def check_engine(self) -> None:
         if (images := self.ask("images", "--quiet")).returncode != 0:
-            raise SandboxError(
-                f"Podman doesn't work here ({images.stderr.strip()}). An ordinary user needs ranges in "
-                "/etc/subuid and /etc/subgid, and storage on a local disk. Apptainer needs neither."
+            cure = self.start_cure(images.stderr) or (
+                "An ordinary user needs ranges in /etc/subuid and /etc/subgid, and storage on a local disk. "
+                "Apptainer needs neither."
             )
+            raise SandboxError(f"Podman doesn't work here ({images.stderr.strip()}). {cure}")
 
     @cached_property
     def is_rootless(self) -> bool:
         return os.geteuid() != 0
+
+    def start_cure(self, failure: str) -> str | None:
+        return namespace_cure(self.program, os.path.realpath(self.executable), failure)
 
     def own_user(self) -> tuple[int, int]:
         return os.getuid(), os.getgid()

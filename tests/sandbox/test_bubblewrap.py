@@ -9,7 +9,15 @@ from socketserver import ThreadingUnixStreamServer
 
 import pytest
 
-from faraday.sandbox import Bubblewrap, SandboxError, host_files, interior, open_sandbox, scratch_folder
+from faraday.sandbox import (
+    Bubblewrap,
+    SandboxError,
+    host_files,
+    interior,
+    namespaces,
+    open_sandbox,
+    scratch_folder,
+)
 from tests.sandbox.package_index import serving
 from tests.sandbox.shell import fake_program, output_of, python
 
@@ -36,6 +44,30 @@ def test_a_bwrap_that_cannot_work_is_explained(tmp_path, monkeypatch, version, w
     monkeypatch.setenv("PATH", str(tmp_path))
     (problem,) = Bubblewrap().problems()
     assert words in problem
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "fix"),
+    [
+        ("kernel/apparmor_restrict_unprivileged_userns", 1, '/bwrap" flags=(unconfined) {\n  userns,'),
+        ("kernel/unprivileged_userns_clone", 0, "sysctl -w kernel.unprivileged_userns_clone=1"),
+        ("user/max_net_namespaces", 0, "sysctl -w user.max_net_namespaces=15000"),
+        ("user/max_user_namespaces", 0, "sysctl -w user.max_user_namespaces=15000"),
+    ],
+)
+def test_refused_namespaces_get_the_narrow_fix_for_their_cause(tmp_path, monkeypatch, setting, value, fix):
+    # Ubuntu's rule is on beside every other cause, as it stays on once bwrap is allowed.
+    for name, number in {"kernel/apparmor_restrict_unprivileged_userns": 1, setting: value}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"{number}\n")
+    refusal = "echo 'bwrap: Creating new namespace failed' >&2; exit 1"
+    fake_program(tmp_path, "bwrap", f'[ "$1" = --version ] && echo bubblewrap 0.9.0 && exit; {refusal}')
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(namespaces, "SYSCTL", tmp_path)
+    monkeypatch.setattr(namespaces, "geteuid", lambda: 1000)
+    (problem,) = Bubblewrap().problems()
+    assert fix in problem and "apparmor_restrict" not in problem
+    assert ("AppArmor" in problem) == ("apparmor" in setting)
 
 
 def test_a_missing_package_is_named():
