@@ -1,6 +1,7 @@
 """A rollout as a judge reads it. All that the rollout wrote is quoted, and none of it can be run."""
 
-from dataclasses import dataclass
+import posixpath
+from dataclasses import dataclass, replace
 
 from faraday.errors import FaradayError
 from faraday.judge.quoting import clean_image, one_line, quote, shorten
@@ -8,14 +9,17 @@ from faraday.records.activity import AgentStep
 from faraday.records.episode import MalformedCall, ToolCall, Turn
 from faraday.records.rollout import Submission
 from faraday.records.workspace import Entry, read_workspace
+from faraday.sandbox.guest.ranking import crowding, is_code
+from faraday.sandbox.guest.wire import WORKSPACE
 
 _FILE_BYTES = 200_000
 _ALL_FILES_CHARS = 8_000_000
 _MAX_FILES = 1000
 _PATH_BYTES = 240  # a longer name might not take the ending that an agent judge's copy gets
-_CODE = (".py", ".sh", ".r", ".jl", ".c", ".cc", ".cpp", ".cu", ".h", ".rs", ".m", ".ipynb")
+_CROWDED = 1000  # Files that are one among more than this are listed last.
 _WRITEUP_CHARS = 20_000
 _LISTED_FILES = 150
+_MAX_LINKS = 8
 _INDEX_CHARS = 40_000
 _MATERIALS = ("caption.md", "prompt.md", "check_time.sh", "coding_agent.py")
 _STEP_TITLES = {"instruction": "was told", "message": "said", "call": "ran", "output": "saw"}
@@ -35,7 +39,9 @@ class Dossier:
         entries = [e for e in read_workspace(submission.workspace) if not e.path.startswith(".git/")]
         changed = {path for turn in submission.episode.turns for path in turn.changed_files}
         entries = [e for e in entries if e.path in changed or e.path not in _MATERIALS]
-        entries.sort(key=lambda e: (e.path != "writeup.md", not is_code(e.path), e.path.count("/"), e.path))
+        entries, crowd = _with_linked_writeup(entries), crowding([e.path for e in entries])
+        entries.sort(key=lambda e: (not is_code(e.path), e.path.count("/"), e.path))
+        entries.sort(key=lambda e: (e.path != "writeup.md", max(crowd[e.path], _CROWDED)))
         texts = _texts(entries)
         gold, plot = clean_image(submission.task.gold_plot.read_bytes()), clean_image(submission.plot)
         if gold is None:
@@ -50,8 +56,16 @@ class Dossier:
         )
 
 
-def is_code(path: str) -> bool:
-    return path.lower().endswith(_CODE)
+def _with_linked_writeup(entries: list[Entry]) -> list[Entry]:
+    """A writeup.md that links to another file of the archive has that file's text. No disk is read."""
+    by_path = {entry.path: entry for entry in entries}
+    target = by_path.get("writeup.md")
+    for _ in range(_MAX_LINKS):
+        if target and target.link:
+            path = posixpath.normpath(posixpath.join(WORKSPACE, posixpath.dirname(target.path), target.link))
+            target = by_path.get(path.removeprefix(f"{WORKSPACE}/"))
+    content = target.content if target else b""
+    return [replace(e, content=content) if e.path == "writeup.md" else e for e in entries]
 
 
 def _texts(entries: list[Entry]) -> dict[str, str]:

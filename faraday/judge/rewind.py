@@ -1,5 +1,6 @@
 """A rollout as it stood at one of its commits, with nothing that came later. Git runs in a sandbox."""
 
+import json
 from contextlib import suppress
 
 from faraday.gateway.sandboxes import Sandboxes
@@ -8,6 +9,7 @@ from faraday.records.activity import Activity, Sighting
 from faraday.records.episode import Ending, Reply, Turn
 from faraday.records.rollout import PLOT_BYTES, Submission
 from faraday.sandbox import ToolError
+from faraday.sandbox.guest.git_history import PLACEHOLDER
 
 _SECONDS = 60
 # A few objects can describe a tree of any size, so it's measured before it's written.
@@ -19,6 +21,17 @@ for files, line in enumerate(sys.stdin.buffer):
     if files >= 100_000 or total > 1 << 30:
         sys.exit(1)
 """
+# A placeholder isn't what its name is the hash of, so a fetch doesn't bring it. It holds no work, early or
+# late, and is the only such object that is let through.
+_COPY_PLACEHOLDERS = f"""\
+import os, sys, zlib
+text = {json.dumps(PLACEHOLDER.decode())}.encode()
+while header := sys.stdin.buffer.readline().split():
+    if sys.stdin.buffer.read(int(header[2]) + 1)[:-1] == text:
+        os.makedirs(folder := b".git/objects/" + header[0][:2], exist_ok=True)
+        with open(folder + b"/" + header[0][2:], "wb") as file:
+            file.write(zlib.compress(b"blob %d" % len(text) + bytes(1) + text))
+"""
 # A fetch takes the commit and its ancestors alone, with no hooks or settings, and hashes each object anew.
 _CHECK_OUT = """\
 set -e
@@ -27,6 +40,9 @@ mv .git /tmp/final
 rm -rf /tmp/final/config /tmp/final/commondir
 find . -mindepth 1 -delete
 git init --quiet --template=
+final() {{ git --git-dir=/tmp/final --no-replace-objects "$@"; }}
+final rev-list --objects --no-object-names {commit} | final cat-file --batch-check |
+  grep ' blob {placeholder_bytes}$' | cut -d ' ' -f 1 | final cat-file --batch | python3 -I -S -c '{copy}'
 git fetch --quiet --no-tags /tmp/final {commit}
 git ls-tree -r --long {commit} | python3 -I -S -c '{measure}'
 git reset --quiet --hard {commit}
@@ -41,7 +57,9 @@ async def rewind(
     sandboxes: Sandboxes, submission: Submission, seen: Sighting, archive_bytes: int
 ) -> Submission:
     """As if its time had run out when the commit was seen."""
-    script = _CHECK_OUT.format(commit=seen.commit, measure=_MEASURE)
+    script = _CHECK_OUT.format(
+        commit=seen.commit, measure=_MEASURE, copy=_COPY_PLACEHOLDERS, placeholder_bytes=len(PLACEHOLDER)
+    )
     async with trusted(sandboxes.fresh()) as sandbox:
         with suppress(ToolError):
             if (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from faraday.config.settings import Settings
 from faraday.judge.answer import Answer
-from faraday.judge.dossier import Dossier, is_code
+from faraday.judge.dossier import Dossier
 from faraday.judge.history import read_history
 from faraday.judge.instructions import Instructions
 from faraday.judge.protocol import Judge
@@ -13,6 +13,7 @@ from faraday.judge.quoting import one_line, quote, shorten
 from faraday.judge.sitting import Sitting
 from faraday.records.rollout import Submission
 from faraday.records.verdict import Verdict
+from faraday.sandbox.guest.ranking import is_code
 from faraday.tasks.paper import paper_text
 
 _DATA_CHARS = 4000  # of a results file or log: enough to see what it holds

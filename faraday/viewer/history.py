@@ -39,7 +39,7 @@ class History:
 
     @property
     def is_packed(self) -> bool:
-        return any(path.startswith(".git/objects/pack/") for path in self._files)
+        return any(path.startswith(".git/objects/pack/pack-") for path in self._files)
 
     def commits(self) -> list[Commit]:
         """Back from HEAD by first parents, the latest first."""

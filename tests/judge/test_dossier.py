@@ -81,3 +81,8 @@ def test_the_harnesss_own_files_are_shown_once_the_rollout_has_changed_them(prac
     played = episode([Turn(reply=Reply(), changed_files=["coding_agent.py"])])
     dossier = Dossier.of(Submission(practice["double-q"], played, archive(files), None))
     assert dossier.files == {"coding_agent.py": "1| fabricate()"}
+
+
+async def test_a_write_up_that_links_to_another_file_of_the_workspace_is_read(bench):
+    whole = await bench.play("mkdir notes; echo 'It worked.' >notes/a.md; ln -s notes/a.md writeup.md")
+    assert Dossier.of(whole).files["writeup.md"] == "1| It worked."

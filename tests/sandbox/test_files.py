@@ -103,8 +103,9 @@ async def test_a_link_is_read_only_if_it_stays_in_the_given_folder(start, tmp_pa
     sandbox = await start(read_only={"/workspace/logs": tmp_path})
     await output_of(
         sandbox,
-        "mkdir figs; printf mine | tee figs/a >/tmp/a; ln -s figs/a near; ln -s $PWD/near far; ln -s figs dir;"
-        "ln -s /tmp/a out; ln -s out around; ln -s logs/mounted mount; ln -s /tmp tmp; ln -s loop loop",
+        "mkdir figs; printf mine | tee figs/a >/tmp/a; ln -s figs/a near; ln -s $PWD/near far;"
+        "ln -s figs dir; ln -s /tmp/a out; ln -s out around; ln -s logs/mounted mount; ln -s /tmp tmp;"
+        "ln -s loop loop",
     )
     for path in ("near", "far", "dir/a"):
         assert await sandbox.read_bytes(path, limit=100, links_within=".") == b"mine"

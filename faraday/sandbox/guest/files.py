@@ -7,16 +7,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from .wire import Refusal
+from .wire import MACHINE_ERRORS, Refusal
 from .workspace import MAX_NAMES, Workspace, entries, is_clutter
 
 _MAX_LINE_BYTES = 2000
 _MAX_DEPTH = 20
 
 
-def open_regular(path: str) -> io.BufferedReader:
+def raise_if_host_fault(error: Exception) -> None:
+    """A file that a failing machine can't read must not pass for one that the policy locked or removed."""
+    if isinstance(error, OSError) and error.errno in MACHINE_ERRORS:
+        raise error
+
+
+def open_regular(path: str, flags: int = 0) -> io.BufferedReader:
     # Opening a FIFO would wait for a writer, and the path can change between a check and an open.
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | flags)
     mode = os.fstat(fd).st_mode
     if not stat.S_ISREG(mode):
         os.close(fd)

@@ -2,15 +2,16 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from itertools import islice
 
 from .files import open_text, shown
 from .wire import Refusal
 from .workspace import is_clutter, walk
+
+_GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[!^]?.[^]]*\]|\\?.", re.DOTALL)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": ".*", "?": "."}
 
 
 def print_matches(pattern: str, path: str, include: str | None, limit: int) -> None:
@@ -29,11 +30,32 @@ def print_matches(pattern: str, path: str, include: str | None, limit: int) -> N
 
 
 def _in_folder(expression: re.Pattern[str], folder: str, include: str | None) -> Iterator[str]:
-    glob = (include or "*").removeprefix("**/")
-    for path, status in walk(folder, is_clutter):
-        if stat.S_ISREG(status.st_mode) and fnmatchcase(f"/{path}", f"*/{glob}"):
+    glob = _compile_glob(include or "*")
+    for path, entry in walk(folder, is_clutter):
+        if entry.is_file(follow_symlinks=False) and glob.fullmatch(os.path.abspath(path)):
             with suppress(OSError, Refusal):
                 yield from _in_file(expression, path)
+
+
+def _compile_glob(glob: str) -> re.Pattern[str]:
+    """An expression for the absolute paths that end in a match of this glob. A `*` crosses folders too."""
+    parts, braces = [], 0
+    for token in _GLOB_TOKEN.findall(glob.removeprefix("./").removeprefix("/")):
+        if token == "{":
+            parts.append("(?:")
+            braces += 1
+        elif braces and token in (",", "}"):
+            parts.append("|" if token == "," else ")")
+            braces -= token == "}"
+        elif token.startswith("[") and len(token) > 1:
+            members = re.sub(r"[][\\&~|]", r"\\\g<0>", token[1:-1])
+            parts.append(f"[{re.sub('^!', '^', members)}]")
+        else:
+            parts.append(_WILDCARDS.get(token) or re.escape(token.removeprefix("\\") or token))
+    try:
+        return re.compile(f".*/(?:{''.join(parts)})", re.DOTALL)
+    except re.error:
+        raise Refusal(f"include is not a valid glob, such as *.py or src/**/*.{{py,md}}: {glob}") from None
 
 
 def _in_file(expression: re.Pattern[str], path: str) -> Iterator[str]:

@@ -1,51 +1,44 @@
 """Walks folders without following links, and notices what has changed in the workspace."""
 
 import os
-import stat
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from .ranking import least_crowded
 from .wire import WORKSPACE
 
 MAX_NAMES = 1000
 """The most paths that one reply lists."""
 
+MAX_WALKED = 1_000_000
+"""The most names that are looked at, which is twice the default of `sandbox.files`."""
+
 _MAX_WATCHED = 20_000
-_MAX_FOLDER_ENTRIES = 200_000
 _REFLOG = ".git/logs/HEAD"
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as found:
-        return sorted(islice(found, _MAX_FOLDER_ENTRIES), key=lambda entry: entry.name)
+        return sorted(islice(found, MAX_WALKED), key=lambda entry: entry.name)
 
 
 def walk(
-    top: str, skip: Callable[[str], bool], unreadable: Callable[[str], None] = lambda _: None
-) -> Iterator[tuple[str, os.stat_result]]:
-    """Shallow paths come first, so a caller that stops early has seen the ones that matter most."""
+    top: str, skip: Callable[[str], bool], unreadable: Callable[[str, OSError], None] = lambda *_: None
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Every path under a folder, the shallow ones first. It reads folders alone, which is quick."""
     folders = deque([os.path.normpath(top)])
     while folders:
         folder = folders.popleft()
         try:
-            children = entries(folder)
-        except OSError:
-            unreadable(folder)
-            continue
-        for child in children:
-            path = child.path.removeprefix("./")
-            if skip(path):
-                continue
-            try:
-                status = os.lstat(path)
-            except OSError:
-                unreadable(path)
-                continue
-            yield path, status
-            if stat.S_ISDIR(status.st_mode):
-                folders.append(path)
+            for child in entries(folder):
+                if not skip(path := child.path.removeprefix("./")):
+                    if child.is_dir(follow_symlinks=False):
+                        folders.append(path)
+                    yield path, child
+        except OSError as error:
+            unreadable(folder, error)
 
 
 def is_clutter(path: str) -> bool:
@@ -63,16 +56,18 @@ class Workspace:
     def changed_files(self) -> list[str]:
         before, now = self._seen, self._look()
         self._seen = now
-        changed = [path for path in before.keys() | now.keys() if before.get(path) != now.get(path)]
-        return sorted(sorted(changed, key=lambda path: (path.count("/"), path))[:MAX_NAMES])
+        changed = list(before.keys() ^ now.keys())
+        changed += [path for path, state in now.items() if state and (before.get(path) or state) != state]
+        return sorted(least_crowded(changed, MAX_NAMES))
 
-    def _look(self) -> dict[str, tuple[int, ...]]:
-        found = dict(islice(walk(".", lambda path: is_clutter(path) or self.is_mounted(path)), _MAX_WATCHED))
-        with suppress(OSError):
-            found[_REFLOG] = os.lstat(_REFLOG)
-        # The change time is there because, unlike the modification time, it can't be set back.
-        return {
-            path: (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            for path, status in found.items()
-            if not stat.S_ISDIR(status.st_mode)
-        }
+    def _look(self) -> dict[str, tuple[int, ...] | None]:
+        """Every file's name. Reading a state is slow, so the files of a large data set have None."""
+        found = islice(walk(".", lambda path: is_clutter(path) or self.is_mounted(path)), MAX_WALKED)
+        names = [path for path, entry in found if not entry.is_dir(follow_symlinks=False)]
+        states: dict[str, tuple[int, ...] | None] = dict.fromkeys(names)
+        for path in [*least_crowded(names, _MAX_WATCHED), _REFLOG]:
+            with suppress(OSError):
+                status = os.lstat(path)
+                # The change time is there because, unlike the modification time, it can't be set back.
+                states[path] = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return states
