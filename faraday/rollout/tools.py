@@ -98,13 +98,14 @@ class Tools:
                     call.pattern, call.path, include=call.include, limit=call.limit
                 )
             case Shell(background=True):
-                job = self._earlier_jobs + await sandbox.start_job(call.command)
+                job = self._earlier_jobs + await sandbox.start_job(call.command, terminal=True)
                 self._jobs.started = max(self._jobs.started, job)
                 self._jobs.open[job] = call.command[:_COMMAND_CHARS]
                 return f"Started job {job}."
             case Shell():
                 timeout = (call.timeout_ms or _DEFAULT_TIMEOUT_MS) / 1000
-                return _command_report(await sandbox.run(call.command, timeout=timeout, clock=self._clock))
+                result = await sandbox.run(call.command, timeout=timeout, clock=self._clock, terminal=True)
+                return _command_report(result)
             case JobOutput():
                 return self._job_report(call.job_id, await sandbox.job_output(self._inside(call.job_id)))
             case KillJob():

@@ -38,20 +38,23 @@ class Sandbox:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
-    async def run(self, command: str, *, timeout: float, clock: Clock | None = None) -> CommandResult:
-        """Runs `bash -c`. A timeout, or cancelling the call, kills everything that the command started.
+    async def run(
+        self, command: str, *, timeout: float, clock: Clock | None = None, terminal: bool = False
+    ) -> CommandResult:
+        """Runs it in bash. A timeout, or cancelling the call, kills everything that the command started.
 
-        With a clock, the timeout is in its seconds, and ends no later than it does.
+        With a clock, the timeout is in its seconds, and ends no later than it does. With `terminal`, the
+        output is the lines that a terminal would show, so a redrawn progress bar appears once.
         """
         if not timeout >= 0:
             raise ToolError("The timeout must be zero or more.")
         until = partial(clock.sleep, timeout) if clock else None
         timeout = min(math.inf if clock else timeout, sys.float_info.max)
-        return await self._command("run", timeout, until, command=command, timeout=timeout)
+        return await self._command("run", timeout, until, command=command, timeout=timeout, terminal=terminal)
 
-    async def start_job(self, command: str) -> int:
+    async def start_job(self, command: str, *, terminal: bool = False) -> int:
         """Jobs are numbered from 1."""
-        return await self._ask(int, "start_job", command=command)
+        return await self._ask(int, "start_job", command=command, terminal=terminal)
 
     async def job_output(self, job: int) -> CommandResult:
         return await self._command("job_output", _TOOL_SECONDS, job=job)
@@ -123,6 +126,7 @@ class Sandbox:
         """The workspace or another folder, less its read-only mounts and the files and folders in `exclude`.
 
         Large files and crowded folders are left out until the rest fit in `limit` bytes before compression.
+        Source and the git history come first.
         """
         arguments = {"limit": limit, "exclude": list(exclude), "folder": folder}
         omitted, data = await self._channel.call(

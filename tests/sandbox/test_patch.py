@@ -59,7 +59,11 @@ def test_a_hunk_replaces_exactly_its_lines(head, old, new, tail):
     ("lines", "text"),
     [
         (["+a", "+", "++b"], "a\n\n+b\n"),
-        (["a", "", "+b", ""], "a\n\n+b\n"),
+        (["a", "", "b", "+c", ""], "a\n\nb\n+c\n"),
+        (["a", "+b", "+", "+c"], "a\nb\n\nc\n"),
+        (["List:", "+ a", "+ b"], "List:\n+ a\n+ b\n"),
+        (["@@", "+a", "*** End of File"], "a\n"),
+        (["@@ -0,0 +1 @@", "a", "", "*** End of File"], "a\n"),
         (["+a", "b"], "a\nb\n"),
         ([], ""),
     ],
@@ -67,6 +71,69 @@ def test_a_hunk_replaces_exactly_its_lines(head, old, new, tail):
 def test_the_plus_of_an_added_file_is_optional(lines, text):
     (section,) = patch_format.parse(patch("*** Add File: f", *lines))
     assert patch_format.added(section) == text
+
+
+@pytest.mark.parametrize(
+    "lines", [["a", "", "+b"], ["a", "b", "c", "+d"], ["+a", "@@", "+b"], ["+if a:", "    b"], ["+a", "-b"]]
+)
+def test_an_added_file_that_reads_two_ways_is_refused(lines):
+    (section,) = patch_format.parse(patch("*** Add File: f.py", *lines))
+    with pytest.raises(Refusal, match="Start every line"):
+        patch_format.added(section)
+
+
+TWO_FUNCTIONS = "def a():\n    x = 1 \n    return x\n\ndef b():\n    x = 1\n    y = 2\n\nmain()\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "old", "new"),
+    [
+        (["@@ def a():", "-    x = 1", "+    x = 9"], "x = 1 \n", "x = 9\n"),
+        (["@@ def b():", " def b():", "+    z = 0"], "def b():\n", "def b():\n    z = 0\n"),
+        (["@@ def b():", "-main()", "+run()"], "main", "run"),
+        (["@@     y = 2", "+    z = 0"], "y = 2\n", "y = 2\n    z = 0\n"),
+    ],
+)
+def test_a_hunk_applies_under_its_anchor(lines, old, new):
+    assert update(TWO_FUNCTIONS, *lines) == TWO_FUNCTIONS.replace(old, new)
+
+
+@pytest.mark.parametrize(
+    ("lines", "reason"),
+    [
+        (["@@ def a():", "-    y = 2", "+    y = 3"], "Could not find these lines under 'def a"),
+        (["@@ def a():", "+    seed(0)"], "where under 'def a"),
+        (["-y = 2", "+y = 3"], "indentation"),
+        ([" return x", "+print(x)"], "indentation"),
+    ],
+)
+def test_a_hunk_that_would_break_the_code_is_refused(lines, reason):
+    with pytest.raises(Refusal, match=reason):
+        update(TWO_FUNCTIONS, *lines)
+
+
+async def test_a_patch_keeps_encoding_marks_and_line_ends(sandbox):
+    files = {
+        "marked": "\ufeffa\nb\n".encode(),
+        "utf16": "\ufeffa\r\nb\r\n".encode("utf-16-le"),
+        "mixed": b"a\r\nb\nc\rd\r\n",
+        "mac": b"a\rb\r",
+        "latin": b"a\nb\n\xe9\x0c\x85",
+    }
+    await sandbox.write_files(files)
+    await sandbox.apply_patch(patch(*(f"*** Update File: {name}\n-a\n+A\n b" for name in files)))
+    for name, content in files.items():
+        assert await sandbox.read_bytes(name, limit=100) == content.replace(b"a", b"A"), name
+
+
+async def test_a_move_replaces_a_file_only_if_the_patch_deletes_it(sandbox):
+    await sandbox.write_files({"a": b"a\n", "b": b"b\n"})
+    move = ["*** Update File: a", "*** Move to: b"]
+    with pytest.raises(ToolError, match="which exists"):
+        await sandbox.apply_patch(patch(*move))
+    assert await output_of(sandbox, "cat a b") == "a\nb"
+    await sandbox.apply_patch(patch("*** Delete File: b", *move))
+    assert await output_of(sandbox, "ls; cat b") == "b\na"
 
 
 @pytest.mark.parametrize(

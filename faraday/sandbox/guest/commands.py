@@ -10,6 +10,7 @@ from contextlib import suppress
 from . import processes
 from .oom import OomWatch
 from .privileges import confine_command
+from .terminal import Terminal
 from .wire import Refusal, explain
 
 _PATROL_SECONDS = 0.05
@@ -17,30 +18,36 @@ _PIPE_BYTES = 1 << 20  # The most that an unprivileged process can make a pipe h
 
 
 class Output:
-    """The start and the end of a stream, in bounded memory."""
+    """The start and the end of a stream, in bounded memory: as it came, or as a terminal would show it."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, terminal: Terminal | None = None) -> None:
         self._limit = limit
+        self._terminal = terminal
         self._kept = bytearray()
         self._dropped = 0
 
     def add(self, chunk: bytes) -> None:
-        self._kept += chunk
-        if (excess := len(self._kept) - self._limit) > 0:
-            del self._kept[self._limit // 2 : self._limit // 2 + excess]
-            self._dropped += excess
+        self._kept += self._terminal.feed(chunk) if self._terminal else chunk
+        self._dropped += self._cut(self._kept)
 
     def text(self) -> str:
-        note = b"\n[... %d bytes of output dropped ...]\n" % self._dropped if self._dropped else b""
+        kept = self._kept + (self._terminal.screen() if self._terminal else b"")
+        dropped = self._dropped + self._cut(kept)
+        note = b"\n[... %d bytes of output dropped ...]\n" % dropped if dropped else b""
         middle = self._limit // 2
-        return (self._kept[:middle] + note + self._kept[middle:]).decode(errors="replace")
+        return (kept[:middle] + note + kept[middle:]).decode(errors="replace")
+
+    def _cut(self, kept: bytearray) -> int:
+        excess = max(len(kept) - self._limit, 0)
+        del kept[self._limit // 2 : self._limit // 2 + excess]
+        return excess
 
 
 class Command:
-    def __init__(self, pid: int, pipe: int, timeout: float, output_bytes: int) -> None:
+    def __init__(self, pid: int, pipe: int, timeout: float, output: Output) -> None:
         self.pid = pid
         self.pipe: int | None = pipe
-        self.output = Output(output_bytes)
+        self.output = output
         self.started = time.monotonic()
         self.deadline = self.started + timeout
         self.ended: float | None = None
@@ -89,7 +96,7 @@ class Supervisor:
         self.last_busy = 0.0
         self.overflow: tuple[float, str] | None = None  # when the disk was found over which limit
 
-    def start(self, program: Callable[[], object], timeout: float) -> Command:
+    def start(self, program: Callable[[], object], timeout: float, terminal: bool = False) -> Command:
         """Calls `program` in a new process, with its output captured."""
         if sum(process.threads for process in processes.census().values()) >= self._max_tasks:
             raise Refusal(f"Too many processes: the limit is {self._max_tasks}. End a job or wait for one.")
@@ -106,7 +113,8 @@ class Supervisor:
         os.set_blocking(reader, False)
         self._poll.register(reader, select.POLLIN)
         self._has_children, self.last_busy = True, time.monotonic()
-        self._running[pid] = self._pipes[reader] = Command(pid, reader, timeout, self._output_bytes)
+        output = Output(self._output_bytes, Terminal() if terminal else None)
+        self._running[pid] = self._pipes[reader] = Command(pid, reader, timeout, output)
         return self._running[pid]
 
     def _be_command(self, program: Callable[[], object], output: int) -> None:

@@ -1,14 +1,22 @@
 """Applies a patch to files: all of it, or none."""
 
+import codecs
 import os
 from contextlib import ExitStack
 
 from . import patch_format
-from .files import create, open_text
+from .files import create, open_regular
 from .wire import Refusal
 
 _MAX_BYTES = 16 << 20
 _MAX_FILES = 500
+# These codecs keep the mark as a character. UTF-32's comes first, since it starts like UTF-16's.
+_WIDE_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 
 
 def apply_patch(patch: str) -> str:
@@ -25,22 +33,42 @@ def apply_patch(patch: str) -> str:
             elif section.action == "Delete":
                 transaction.remove(section.path)
             else:
-                text = patch_format.updated(section, _read(section.path))
-                destination = section.move_to or section.path
-                transaction.write(destination, text.encode(errors="surrogateescape"), mode_of=section.path)
-                if os.path.realpath(destination) != os.path.realpath(section.path):
-                    transaction.remove(section.path)
+                _update(section, transaction)
             letter = "M" if section.action == "Update" else section.action[0]
             summary.append(f"{letter} {section.move_to or section.path}")
     return "\n".join(summary)
 
 
-def _read(path: str) -> str:
-    with open_text(path) as file:
+def _update(section: patch_format.Section, transaction: "_Transaction") -> None:
+    text, encoding = _read(section.path)
+    content = patch_format.updated(section, text).encode(encoding, errors="surrogateescape")
+    destination = section.move_to or section.path
+    is_moved = _place(destination) != _place(section.path)
+    if is_moved and os.path.lexists(destination):
+        raise Refusal(
+            f"{section.path} can't be moved to {destination}, which exists. "
+            f"To replace it, put '*** Delete File: {destination}' before the move."
+        )
+    transaction.write(destination, content, mode_of=section.path)
+    if is_moved:
+        transaction.remove(section.path)
+
+
+def _place(path: str) -> tuple[str, str]:
+    return os.path.realpath(os.path.dirname(path)), os.path.basename(path)
+
+
+def _read(path: str) -> tuple[str, str]:
+    """A file's text, and the encoding that gives its bytes back."""
+    with open_regular(path) as file:
         content = file.read(_MAX_BYTES + 1)
     if len(content) > _MAX_BYTES:
         raise Refusal(f"{path} is over {_MAX_BYTES >> 20} MB, too large to patch.")
-    return content.decode(errors="surrogateescape")
+    encoding = next((name for mark, name in _WIDE_ENCODINGS.items() if content.startswith(mark)), "utf-8")
+    text = content.decode(encoding, errors="surrogateescape" if encoding == "utf-8" else "strict")
+    if "\0" in text[:8192]:
+        raise Refusal(f"{path} is a binary file.")
+    return text, encoding
 
 
 class _Transaction:

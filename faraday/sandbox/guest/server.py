@@ -23,7 +23,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 _REQUESTS, _REPLIES = 0, 1
-_MAX_COMMAND_BYTES = 128 * 1024 - 1  # Linux's limit on one argument.
+_MAX_COMMAND_BYTES = 128 * 1024 - len("__2=") - 1  # Linux's limit on one variable.
+# The command travels in a variable, and bash's arguments hold no word at all. Otherwise `pgrep -f train.py`
+# would find its own shell, and `pkill -f train.py` would kill it.
+_BASH = ["bash", "-c", '$__0 "$__1"']
+_BASH_VARIABLES = {"__0": "eval", "__1": 'export -n __0 __1 __2; eval -- "$__2"'}
 _MAX_JOBS = 256
 _GREP_SECONDS = 5
 
@@ -37,6 +41,11 @@ class Guest:
 
             Relay(int(port), path)
         self._env: dict[str, str] = settings["env"]
+        # The guest's own programs come from the image, and never from a folder that commands can write in.
+        folders = self._env["PATH"].split(":")
+        os.environ["PATH"] = ":".join(
+            folder for folder in folders if not folder.startswith(self._env["HOME"])
+        )
         self._output_bytes: int = settings["output_bytes"]
         self._workspace = Workspace(settings["mounts"])
         self._poll = select.poll()
@@ -99,7 +108,7 @@ class Guest:
             case "start_job":
                 if len(self._jobs) >= _MAX_JOBS:
                     raise Refusal(f"Too many jobs: a sandbox starts at most {_MAX_JOBS}.")
-                self._jobs.append(self._bash(arguments["command"], float("inf")))
+                self._jobs.append(self._bash(**arguments, timeout=float("inf")))
                 self._reply(request, len(self._jobs))
             case "job_output":
                 self._reply(request, self._job(arguments["job"]).result())
@@ -119,7 +128,7 @@ class Guest:
             case _:
                 self._file_requests.put((request, tool, arguments, data))
 
-    def _bash(self, command: str, timeout: float) -> Command:
+    def _bash(self, command: str, timeout: float, terminal: bool) -> Command:
         script = command.encode()
         if len(script) > _MAX_COMMAND_BYTES:
             raise Refusal(
@@ -127,8 +136,8 @@ class Guest:
             )
         if b"\0" in script:
             raise Refusal("The command holds a NUL character.")
-        arguments = [b"bash", b"-c", b"--", script]
-        return self._supervisor.start(lambda: os.execve("/bin/bash", arguments, self._env), timeout)
+        env = self._env | _BASH_VARIABLES | {"__2": command}
+        return self._supervisor.start(lambda: os.execve("/bin/bash", _BASH, env), timeout, terminal)
 
     def _job(self, number: int) -> Command:
         if not 1 <= number <= len(self._jobs):
