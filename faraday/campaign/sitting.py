@@ -43,6 +43,11 @@ T = TypeVar("T")
 
 _SPOKEN_CHARS = 1500  # a longer message goes as a file
 _TRIES = 3
+_NETWORKS = {
+    False: "It has no network.",
+    True: "It reaches package and data hosts, such as PyPI, GitHub and Hugging Face, and no others.",
+    "open": "It reaches the internet.",
+}
 # The provider would refuse it again on every resumption, and the campaign could never go on.
 _REFUSED_PROMPT = re.compile(
     r"invalid.prompt|content.filter|usage polic|context.(length|window)|too long", re.I
@@ -167,7 +172,7 @@ def _standing_orders(bench: Bench) -> str:
         memory=f"{sandbox.memory_mb:,}",
         gpu=bench.gpu.description if bench.gpu else "no GPU",
         software=bench.node.sandboxes.runtime.software(),
-        network="It reaches the internet." if sandbox.internet else "It has no network.",
+        network=_NETWORKS[sandbox.internet],
         coder=prompt("directing") if bench.sampler else "",
     )
 

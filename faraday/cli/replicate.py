@@ -19,6 +19,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.replicate import replicate
 from faraday.orchestrator.verdict_text import score_table
 from faraday.records.ledger import Ledger, Spending
+from faraday.records.refused_hosts import refused_hosts_summary
 from faraday.records.rollout import Rollout
 from faraday.records.task import Task
 from faraday.tasks.build.source import from_reference
@@ -152,5 +153,6 @@ def _summary(out: Path, rollout: Rollout) -> str:
         f"Verdict:   {shown(out / 'verdict.md')}",
         f"Cost:      {sum(spent.values(), Spending())}",
         *(f"  {role:12}{spending}" for role, spending in spent.items()),
+        *refused_hosts_summary(out),
     ]
     return "\n".join(filter(None, lines))

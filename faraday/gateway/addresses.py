@@ -8,34 +8,12 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple, Self
 
 from faraday.errors import FaradayError
+from faraday.gateway.hosts import LISTED_HOSTS, PAPER_HOSTS
 
 Address = IPv4Address | IPv6Address
 
 PORTS = frozenset({80, 443})
-
-_PAPER_HOSTS = {
-    "preprints": """arxiv.org ar5iv.org alphaxiv.org arxiv-vanity.com arxiv-sanity-lite.com xxx.lanl.gov
-        xxx.itp.ac.cn arxiv-dataset.storage.googleapis.com biorxiv.org medrxiv.org chemrxiv.org techrxiv.org
-        eartharxiv.org essopenarchive.org researchsquare.com preprints.org ssrn.com hal.science
-        archives-ouvertes.fr""",
-    "proceedings": """openreview.net mlr.press proceedings.mlsys.org jmlr.org jmlr.csail.mit.edu neurips.cc
-        nips.cc icml.cc iclr.cc aclanthology.org aclweb.org thecvf.com cv-foundation.org ecva.net aaai.org
-        ijcai.org jair.org auai.org roboticsproceedings.org isca-archive.org""",
-    "indexes": """doi.org crossref.org semanticscholar.org scholar.googleusercontent.com paperswithcode.com
-        openalex.org unpaywall.org core.ac.uk dblp.org dblp.uni-trier.de citeseerx.ist.psu.edu
-        adsabs.harvard.edu inspirehep.net pubmed.gov pubmed.ncbi.nlm.nih.gov pmc.ncbi.nlm.nih.gov
-        europepmc.org researchgate.net academia.edu scispace.com papers.cool sci-hub.se sci-hub.st
-        sci-hub.ru""",
-    "publishers": """nature.com springer.com springernature.com biomedcentral.com science.org sciencemag.org
-        sciencedirect.com elsevier.com els-cdn.com cell.com thelancet.com wiley.com ieee.org computer.org
-        acm.org aps.org aip.org iop.org acs.org rsc.org siam.org pnas.org plos.org elifesciences.org
-        frontiersin.org mdpi.com mdpi-res.com tandfonline.com sagepub.com oup.com cambridge.org
-        direct.mit.edu jstor.org projecteuclid.org royalsocietypublishing.org copernicus.org
-        annualreviews.org bmj.com nejm.org jamanetwork.com peerj.com""",
-    "copies of any page": """archive.org archive.today archive.ph archive.is archive.li archive.md
-        commoncrawl.org webcache.googleusercontent.com translate.goog r.jina.ai""",
-}
-PAPER_HOSTS = frozenset(host for hosts in _PAPER_HOSTS.values() for host in hosts.split())
+NOT_LISTED = "it is not one of this run's package and data hosts, such as PyPI, GitHub and Hugging Face"
 
 _SCHOLAR = re.compile(r"(^|\.)scholar\.google(\.[a-z]{2,3}){1,2}$")  # under every country's domain
 _LOCAL_DOMAINS = {
@@ -99,15 +77,21 @@ def is_public(address: Address, own: Collection[Address] = ()) -> bool:
 
 @dataclass(frozen=True)
 class Rules:
-    blocked: frozenset[str] = frozenset()
-    allowed: frozenset[Destination] = frozenset()
+    blocked: frozenset[str] = frozenset()  # each with its subdomains
+    allowed: frozenset[Destination] = frozenset()  # even if private
     own: frozenset[Address] = frozenset()  # this host's, since a public one leads to its servers too
+    listed: frozenset[str] | None = LISTED_HOSTS  # as NAME or *.NAME. None admits any public host
 
     @classmethod
     def of(
-        cls, blocked: Sequence[str] = (), allowed: Sequence[str] = (), own: Collection[Address] = ()
+        cls,
+        blocked: Sequence[str] = (),
+        allowed: Sequence[str] = (),
+        own: Collection[Address] = (),
+        *,
+        any_host: bool = False,
     ) -> Self:
-        """An entry that could never match is an error, or it would silently leave a host open."""
+        """An entry that could never match is an error, or it would silently have no effect."""
         hosts = [entry.lower().removeprefix("*").strip(".") for entry in blocked]
         for entry, host in zip(blocked, hosts, strict=True):
             if not _NAME.fullmatch(host):
@@ -115,10 +99,14 @@ class Rules:
                     f"sandbox.blocked_hosts has {entry!r}. Give a host alone, as in example.org."
                 )
         try:
-            destinations = frozenset(map(parse_destination, allowed))
+            destinations = frozenset(parse_destination(entry) for entry in allowed if ":" in entry)
+            names = {_public_name(entry) for entry in allowed if ":" not in entry}
         except ValueError as error:
-            raise FaradayError(f"In sandbox.allowed_hosts, {error}, as in mirror.example.org:443.") from None
-        return cls(frozenset(hosts), destinations, frozenset(own))
+            raise FaradayError(
+                f"In sandbox.allowed_hosts, {error}. Give example.org or *.example.org, "
+                "or for a private host its port too, as in mirror.internal:443."
+            ) from None
+        return cls(frozenset(hosts), destinations, frozenset(own), None if any_host else LISTED_HOSTS | names)
 
     def refusal(self, destination: Destination, resolved: Collection[Address] = ()) -> str | None:
         """Why a sandbox may not go there, given the addresses that the name is known to have."""
@@ -139,4 +127,26 @@ class Rules:
             return "it is a local name"
         if not all(is_public(address, self.own) for address in resolved):
             return "its address is private, or this machine's own"
-        return None if port in PORTS else "only ports 80 and 443 are open"
+        if port not in PORTS:
+            return "only ports 80 and 443 are open"
+        is_listed = self.listed is None or self.listed & {host, *(f"*.{domain}" for domain in domains)}
+        return None if is_listed else NOT_LISTED
+
+    def requires_own_name(self, destination: Destination) -> bool:
+        """Whether a tunnel there must carry TLS for that same name.
+
+        A CDN serves all its customers at any of its addresses, so a listed host could lead to a refused one.
+        """
+        return not (self.listed is None or destination in self.allowed or as_address(destination.host))
+
+
+def _public_name(entry: str) -> str:
+    """NAME or *.NAME in its one spelling. Raises ValueError if it would be refused even when listed."""
+    name = entry.removeprefix("*.")
+    try:
+        destination = parse_destination(name, 443)
+    except ValueError:
+        raise ValueError(f"{entry!r} is not a host") from None
+    if why := Rules(listed=None).refusal(destination):
+        raise ValueError(f"{entry!r} can't be admitted: {why}")
+    return entry.removesuffix(name) + destination.host

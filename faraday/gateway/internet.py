@@ -13,7 +13,7 @@ import h11
 from faraday.clock import Clock
 from faraday.gateway.addresses import Address, Destination, Rules, parse_destination
 from faraday.gateway.door import Door
-from faraday.gateway.internet_http import Denied, Peer, passed_on
+from faraday.gateway.internet_http import Denied, Peer, passed_on, read_tls_hello
 from faraday.gateway.internet_routes import (
     ProxyDown,
     Resolver,
@@ -51,15 +51,11 @@ class Internet:
         self.door = Door({_SOCKET_INSIDE: socket}, dict(_ENV), {_PORT_INSIDE: _SOCKET_INSIDE})
         self._rules, self._clock = rules, clock
         self._proxies, self._resolver = SiteProxies(), Resolver()
+        self.visits: list[Visit] = []  # It grows by one for each destination, when that is first asked for.
         self._visits: dict[Destination, Visit] = {}
         self._connections: set[asyncio.Task[None]] = set()
         self._closed = False
         self.on_proxy_down: Callable[[ProxyDown], None] = lambda _: None
-
-    @property
-    def visits(self) -> list[Visit]:
-        """One for each destination, in the order in which they were first asked for."""
-        return list(self._visits.values())
 
     def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._closed or len(self._connections) >= 2 * MAX_CONNECTIONS:  # too many even to be told so
@@ -104,17 +100,33 @@ class Internet:
         direct = connect(list(map(str, addresses)), destination.port, str(destination))
         async with proxy.connection() if proxy else direct as server:
             if path is None:
-                await _tunnel(client, server, destination, proxy, visit)
+                await _tunnel(client, server, destination, proxy, visit, self._sent(client, destination))
             else:
                 await _send_request(client, server, request, destination, path, proxy)
                 await _first_of(_return_response(client, server, proxy, visit), _hang_up(client))
+
+    async def _sent(self, client: Peer, destination: Destination) -> AsyncIterator[bytes]:
+        """What the client sends into a tunnel. Nothing, if it's meant for another host."""
+        chunks = client.tunnelled()
+        if self._rules.requires_own_name(destination):
+            name, hello = await read_tls_hello(chunks)
+            if (name or "").lower().removesuffix(".") != destination.host:
+                if hello:  # An entry of its own, so that the host's still shows what came from there.
+                    visit = self._log(Destination(f"(through {destination.host})", destination.port))
+                    visit.refused = "a tunnel must carry TLS for the host that it leads to"
+                return
+            yield hello
+        async for chunk in chunks:
+            yield chunk
 
     def _log(self, destination: Destination) -> Visit:
         """When the log is full, new destinations are refused: nothing is reached that the judge can't see."""
         full = destination not in self._visits and len(self._visits) >= MAX_DESTINATIONS
         host, port = key = Destination("(others)", 0) if full else destination
-        first = Visit(seconds=self._clock.elapsed, host=host, port=port, connections=0)
-        visit = self._visits.setdefault(key, first)
+        if key not in self._visits:
+            self._visits[key] = Visit(seconds=self._clock.elapsed, host=host, port=port, connections=0)
+            self.visits.append(self._visits[key])
+        visit = self._visits[key]
         visit.connections += 1
         if full:
             visit.refused = f"a sandbox may ask for {MAX_DESTINATIONS} hosts"
@@ -129,10 +141,16 @@ class Internet:
 
 @asynccontextmanager
 async def open_internet(
-    socket: Path, *, blocked: Sequence[str] = (), allowed: Sequence[str] = (), clock: Clock | None = None
+    socket: Path,
+    *,
+    blocked: Sequence[str] = (),
+    allowed: Sequence[str] = (),
+    any_host: bool = False,
+    clock: Clock | None = None,
 ) -> AsyncIterator[Internet]:
-    """`blocked` adds to the paper hosts. `allowed` has "host:port" entries that may be private."""
-    internet = Internet(socket, Rules.of(blocked, allowed, own_addresses()), clock or Clock(math.inf))
+    """`blocked` adds to the paper hosts, and `allowed` to the allow-list, which `any_host` does without."""
+    rules = Rules.of(blocked, allowed, own_addresses(), any_host=any_host)
+    internet = Internet(socket, rules, clock or Clock(math.inf))
     server = await asyncio.start_unix_server(internet.accept, socket, backlog=2 * MAX_CONNECTIONS)
     try:
         socket.chmod(0o666)  # a sandbox may run as another user; the socket's folder is private
@@ -166,7 +184,12 @@ def _target_of(request: h11.Request) -> tuple[Destination, str | None]:
 
 
 async def _tunnel(
-    client: Peer, server: Peer, destination: Destination, proxy: SiteProxy | None, visit: Visit
+    client: Peer,
+    server: Peer,
+    destination: Destination,
+    proxy: SiteProxy | None,
+    visit: Visit,
+    sent: AsyncIterator[bytes],
 ) -> None:
     async def back() -> None:
         if proxy:  # It gets the name and not an address, since its own rules go by names.
@@ -182,7 +205,7 @@ async def _tunnel(
             await client.write(chunk)
 
     async def forth() -> None:
-        async for chunk in client.tunnelled():
+        async for chunk in sent:
             if chunk:
                 await established.wait()
                 await server.write(chunk)

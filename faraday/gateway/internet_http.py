@@ -1,11 +1,13 @@
 """One end of an HTTP/1.1 connection, for a proxy that has to know where each message stops."""
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator
 
 import h11
 
 _CHUNK_BYTES = 1 << 16
+_MAX_HELLO_BYTES = 1 << 16
 
 _HOP_BY_HOP = (b"connection", b"keep-alive", b"te", b"upgrade", b"expect", b"host")
 
@@ -65,6 +67,23 @@ class Peer:
             head = h11.Response(status_code=denied.status, reason=why, headers=headers)
             await self.send(head)
             await self.write(why + b"\n")
+
+
+async def read_tls_hello(chunks: AsyncIterator[bytes]) -> tuple[str | None, bytes]:
+    """The name of the server that a TLS client asks for, if any, and the bytes that were read for it."""
+    names: list[str | None] = []
+    context, incoming, read = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO(), bytearray()
+    context.sni_callback = lambda connection, name, context: names.append(name)
+    reader = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)  # Its answers go nowhere.
+    async for chunk in chunks:
+        read += chunk
+        incoming.write(chunk)
+        try:
+            reader.do_handshake()
+        except ssl.SSLError as error:  # It has no certificate, so it always fails.
+            if names or len(read) > _MAX_HELLO_BYTES or not isinstance(error, ssl.SSLWantReadError):
+                break
+    return names[0] if names else None, bytes(read)
 
 
 def passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:

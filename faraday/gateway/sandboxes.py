@@ -10,12 +10,14 @@ from uuid import uuid4
 
 from faraday.clock import Clock
 from faraday.config.settings import SandboxSettings
+from faraday.gateway.addresses import NOT_LISTED
 from faraday.gateway.door import Door
 from faraday.gateway.internet import open_internet
 from faraday.gateway.internet_routes import ProxyDown, SiteProxy
 from faraday.records.activity import Visit
+from faraday.records.refused_hosts import record_refused_hosts
 from faraday.sandbox import Gpu, Limits, Runtime, Sandbox, SandboxError, open_sandbox, scratch_folder
-from faraday.sandbox.closing import closed_in_thread
+from faraday.sandbox.closing import closed_in_thread, finish
 
 _PROXY_POLL_SECONDS = 1.0
 
@@ -26,6 +28,7 @@ class Sandboxes:
         wanted: SandboxSettings,
         runtime: Runtime,
         scratch: Path,
+        run: Path,
         seats: Sequence[Gpu] = (),
         patience_seconds: float = 0,
     ) -> None:
@@ -34,6 +37,7 @@ class Sandboxes:
         self.disk = scratch.parent  # for what must outlast this process
         self._wanted, self._patience_seconds = wanted, patience_seconds
         self._failed_proxy: SiteProxy | None = None
+        self._run = run  # the folder that keeps the list of refused hosts
         self._limits = Limits(
             memory_mb=wanted.memory_mb,
             processes=wanted.processes,
@@ -104,9 +108,16 @@ class Sandboxes:
             await self._wait_for_proxy()
         socket = self.scratch / f"{uuid4().hex[:8]}.net"
         blocked, allowed = self._wanted.blocked_hosts, self._wanted.allowed_hosts
-        async with open_internet(socket, blocked=blocked, allowed=allowed, clock=clock) as internet:
+        any_host = self._wanted.internet == "open"
+        async with open_internet(
+            socket, blocked=blocked, allowed=allowed, any_host=any_host, clock=clock
+        ) as internet:
             internet.on_proxy_down = report
-            yield internet.door, internet.visits
+            try:
+                yield internet.door, internet.visits
+            finally:
+                if unlisted := {visit.host for visit in internet.visits if visit.refused == NOT_LISTED}:
+                    await finish(asyncio.to_thread(record_refused_hosts, self._run, sorted(unlisted)))
 
     async def _wait_for_proxy(self) -> None:
         deadline = time.monotonic() + self._patience_seconds

@@ -19,4 +19,4 @@ def node_sandboxes(settings: Settings, scratch: Path, seats: Sequence[Gpu] = ())
         hidden.append(settings.tasks.folder)
     wanted = settings.sandbox
     runtime = make_runtime(wanted.name, image=wanted.image, hidden=hidden, cache=cache_folder())
-    return Sandboxes(wanted, runtime, scratch, seats, 60 * settings.api.patience_minutes)
+    return Sandboxes(wanted, runtime, scratch, settings.run.folder, seats, 60 * settings.api.patience_minutes)

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faraday.errors import FaradayError
-from faraday.gateway.addresses import PAPER_HOSTS, Destination, Rules, is_public, parse_destination
+from faraday.gateway.addresses import NOT_LISTED, Destination, Rules, is_public, parse_destination
+from faraday.gateway.hosts import LISTED_HOSTS, PAPER_HOSTS
 
 PUBLIC = ip_address("151.101.0.223")
-RULES = Rules.of()
+RULES, OPEN = Rules.of(), Rules.of(any_host=True)
 
 
 def refusal(text, *resolved, rules=RULES):
@@ -25,8 +26,9 @@ def refusal(text, *resolved, rules=RULES):
     2001::1 2001:db8::1""".split(),  # noqa: SIM905
 )
 def test_an_address_that_is_not_public_is_refused_as_itself_and_behind_a_name(address):
-    assert "private" in refusal(f"[{address}]" if ":" in address else address)
-    assert "private" in refusal("example.org", PUBLIC, address)
+    for rules in (RULES, OPEN):
+        assert "private" in refusal(f"[{address}]" if ":" in address else address, rules=rules)
+        assert "private" in refusal("pypi.org", PUBLIC, address, rules=rules)
 
 
 @given(st.ip_addresses(v=4) | st.ip_addresses(network="10.0.0.0/8"))
@@ -51,16 +53,35 @@ def test_local_names_are_refused_whatever_they_resolve_to(host):
 def test_this_machines_public_address_is_refused():
     rules = Rules.of(own=[PUBLIC])
     for address in (PUBLIC, f"::ffff:{PUBLIC}"):
-        assert refusal("example.org", address) is None
-        assert "own" in refusal("example.org", address, rules=rules)
+        assert refusal("pypi.org", address) is None
+        assert "own" in refusal("pypi.org", address, rules=rules)
+
+
+def test_package_and_data_hosts_are_admitted():
+    usual = ["pypi.org", "Files.PythonHosted.org.", "github.com:80", "huggingface.co", "archive.ics.uci.edu"]
+    for host in (*usual, "cas-bridge.xethub.hf.co", *(entry.removeprefix("*.") for entry in LISTED_HOSTS)):
+        assert refusal(host, PUBLIC) is None, host
 
 
 @pytest.mark.parametrize(
     "host",
-    ["pypi.org", "github.com:80", "huggingface.co", "archive.ics.uci.edu", "notarxiv.org", "[2606:4700::1]"],
+    """www.google.com www.bing.com duckduckgo.com www.ncbi.nlm.nih.gov api.allorigins.win corsproxy.io
+    s3.amazonaws.com storage.googleapis.com camo.githubusercontent.com lab.github.io fetch.hf.space
+    cdn-thumbnails.huggingface.co notpypi.org pypi.org.example.org a.pypi.org xhf.co notarxiv.org
+    151.101.0.223 [2606:4700::1]""".split(),  # noqa: SIM905
 )
-def test_ordinary_hosts_are_open(host):
-    assert refusal(host, PUBLIC) is None
+def test_any_other_public_host_takes_open_access(host):
+    assert refusal(host) == refusal(host, PUBLIC) == NOT_LISTED
+    assert refusal(host, PUBLIC, rules=OPEN) is None
+
+
+def test_a_run_can_list_more_public_hosts():
+    rules = Rules.of(allowed=["Zenodo.org.", "*.example.org"], blocked=["no.example.org"])
+    for host in ("zenodo.org", "zenodo.org:80", "example.org", "a.b.example.org", "pypi.org"):
+        assert refusal(host, PUBLIC, rules=rules) is None
+    for host in ("www.zenodo.org", "zenodo.org:22", "counterexample.org", "no.example.org"):
+        assert refusal(host, PUBLIC, rules=rules)
+    assert "private" in refusal("a.example.org", "10.0.0.9", rules=rules)
 
 
 def test_other_ports_are_closed():
@@ -68,14 +89,14 @@ def test_other_ports_are_closed():
 
 
 def test_paper_hosts_are_refused_in_any_spelling():
-    for host in (*PAPER_HOSTS, "scholar.google.com", "scholar.google.co.uk"):
+    for host in (*PAPER_HOSTS, "arxiv.s3.amazonaws.com", "scholar.google.com", "scholar.google.co.uk"):
         for spelling in (host, host.upper(), f"www.{host}.", f"{host}:80"):
-            assert "papers" in refusal(spelling, PUBLIC)
+            assert "papers" in refusal(spelling, PUBLIC) and "papers" in refusal(spelling, PUBLIC, rules=OPEN)
 
 
 @pytest.mark.parametrize("entry", ["example.org", "Example.ORG.", "*.example.org", ".example.org"])
 def test_a_run_can_block_more(entry):
-    rules = Rules.of(blocked=[entry], allowed=["a.example.org:443"])
+    rules = Rules.of(blocked=[entry], allowed=["a.example.org:443"], any_host=True)
     assert (
         refusal("a.example.org", rules=rules) == refusal("example.org", rules=rules) == "this run blocks it"
     )
@@ -96,7 +117,10 @@ def test_an_allowed_entry_opens_one_host_and_port():
         ("blocked", "https://example.org/"),
         ("blocked", "example.org:443"),
         ("blocked", ""),
-        ("allowed", "mirror"),
+        *(
+            ("allowed", entry)
+            for entry in ("mirror", "10.0.0.5", "arxiv.org", "*", "*.org", "a*.org", "*.a.org:80")
+        ),
     ],
 )
 def test_an_entry_that_could_never_match_is_an_error(setting, entry):

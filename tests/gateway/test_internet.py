@@ -140,7 +140,7 @@ async def test_pip_git_and_curl_work_in_a_sandbox_and_are_logged(site, online, s
 
 async def test_a_server_on_the_hosts_loopback_is_out_of_reach(site, online, sandbox_on, monkeypatch):
     monkeypatch.setattr(addresses, "PORTS", {site.plain})  # so that only the address can be the reason
-    internet = await online()
+    internet = await online(any_host=True)
     sandbox = await sandbox_on(internet)
     direct = await sandbox.run(f"curl -sS http://127.0.0.1:{site.plain}/", timeout=60)
     assert (direct.exit_code, internet.visits) == (7, [])
@@ -172,7 +172,7 @@ async def test_the_hubs_client_downloads_through_it(site, online, stack, files, 
 async def test_it_chains_through_a_sites_proxy_on_a_node_with_no_public_dns(
     site, site_proxy, online, sandbox_on
 ):
-    sandbox = await sandbox_on(await online())
+    sandbox = await sandbox_on(await online(allowed=[HOST]))
     await output_of(sandbox, f"git clone -q http://{HOST}/code.git")
     assert await output_of(sandbox, f"curl -fsS https://{HOST}{MODEL} | wc -c") == str(len(WEIGHTS))
     assert {f"GET http://{HOST}/code.git/HEAD", f"CONNECT {HOST}:443"} <= set(site_proxy)
@@ -180,9 +180,28 @@ async def test_it_chains_through_a_sites_proxy_on_a_node_with_no_public_dns(
     assert "503" in seen and not any(secret in seen for secret in (BASIC, PASSWORD, quote(PASSWORD)))
 
 
+async def test_a_host_that_is_not_listed_is_told_why_and_never_looked_up(online, dns):
+    looked_up = []
+    dns[HOST] = lambda: looked_up.append(HOST) or []
+    internet = await online()
+    for line in (f"CONNECT {HOST}:443", f"GET http://{HOST}/"):
+        assert addresses.NOT_LISTED in (await answer_to(internet, line)).splitlines()[0]
+    assert not looked_up
+
+
+async def test_a_tunnel_to_a_listed_host_carries_nothing_for_another(site, site_proxy, online, sandbox_on):
+    internet = await online(allowed=[HOST])
+    sandbox = await sandbox_on(internet)
+    for url, port in (("https://other.example.org", 443), ("http://other.example.org", 80)):
+        command = f"curl -sSk --proxytunnel --connect-to ::{HOST}:{port} {url}{MODEL}"
+        assert (await sandbox.run(command, timeout=60)).exit_code != 0
+    assert site.requests == []
+    assert [visit.port for visit in internet.visits if "must carry TLS" in (visit.refused or "")] == [443, 80]
+
+
 async def test_the_rules_hold_behind_a_sites_proxy(site_proxy, online, dns):
     dns["wiki.example.org"] = ["127.0.0.1"]
-    internet = await online(blocked=["blocked.example.org"])
+    internet = await online(blocked=["blocked.example.org"], any_host=True)
     assert "private" in await answer_to(internet, "CONNECT wiki.example.org:443")
     assert "403 The gateway refuses" in await answer_to(internet, "GET http://A.Blocked.example.org./")
     assert "80 and 443" in await answer_to(internet, f"CONNECT {HOST}:22")
@@ -197,7 +216,7 @@ async def test_a_lookup_that_hangs_is_left_to_the_sites_proxy(site_proxy, online
     over = threading.Event()
     dns[HOST] = lambda: over.wait(60) and []
     try:
-        assert "200 OK" in await answer_to(await online(), f"GET http://{HOST}/code.git/HEAD")
+        assert "200 OK" in await answer_to(await online(allowed=[HOST]), f"GET http://{HOST}/code.git/HEAD")
     finally:
         over.set()
 
@@ -213,7 +232,7 @@ async def test_no_proxy_is_honoured(site, site_proxy, online, dns, monkeypatch):
 async def test_wrong_proxy_credentials_are_named_and_never_shown(site_proxy, online, monkeypatch):
     for name in ("HTTP_PROXY", "HTTPS_PROXY"):
         monkeypatch.setenv(name, os.environ[name].replace("lab:", "lab:old"))
-    internet = await online()
+    internet = await online(allowed=[HOST])
     for line in (f"CONNECT {HOST}:443", f"GET http://{HOST}/"):
         answer = await answer_to(internet, line)
         assert "502 The site's proxy wants other credentials" in answer and "Basic" not in answer
@@ -233,11 +252,11 @@ async def test_the_connection_goes_to_the_address_that_was_checked(site, online,
     monkeypatch.setattr(addresses, "PORTS", {site.plain})
     monkeypatch.setattr(addresses, "is_public", lambda address, own: address == ip_address("127.0.0.1"))
     dns[HOST] = iter([["127.0.0.1"], []]).__next__
-    assert "200 OK" in await answer_to(await online(), f"GET {site.http}/code.git/HEAD")
+    assert "200 OK" in await answer_to(await online(any_host=True), f"GET {site.http}/code.git/HEAD")
 
 
 async def test_bad_requests_and_unknown_hosts_get_a_reason(site, online):
-    internet = await online()
+    internet = await online(any_host=True)
     assert "400 The gateway is an HTTP proxy" in await answer_to(internet, "hello there you")
     assert "400 The gateway takes CONNECT" in await answer_to(internet, "GET /")
     assert "is not a host and a port" in await answer_to(internet, f"CONNECT {HOST}")

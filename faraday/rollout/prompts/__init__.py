@@ -10,6 +10,12 @@ from faraday.config.settings import Settings
 from faraday.records.episode import Message
 from faraday.sandbox import Gpu
 
+_NETWORKS = {
+    False: "No network, so nothing can be installed or downloaded.",
+    True: "Package and data hosts over HTTP and HTTPS, such as PyPI, conda-forge, GitHub and Hugging Face. "
+    "Other hosts are refused with 403, and retrying won't help.",
+    "open": "The internet, over HTTP and HTTPS, for packages, datasets and pretrained models.",
+}
 _SHORT_CAPTION_CHARS = 160
 PLACEHOLDERS = (
     "caption",
@@ -49,9 +55,7 @@ def task_prompt(
         "machine": f"{cores}, {sandbox.memory_mb:,} MB of memory and {gpu.description if gpu else 'no GPU'}",
         "software": software,
         "coder": read_prompt(Path(__file__).with_name(coder)).strip(),
-        "network": "The internet, over HTTP and HTTPS, for packages, datasets and pretrained models."
-        if sandbox.internet
-        else "No network, so nothing can be installed or downloaded.",
+        "network": _NETWORKS[sandbox.internet],
     }
     parts = _DIVIDER.split(prompt_template(settings.rollout.prompt), maxsplit=1)
     *system, user = (Template(part).safe_substitute(values).strip() for part in parts)
