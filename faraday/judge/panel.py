@@ -17,6 +17,7 @@ from faraday.judge.sitting import Sitting
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.verdict import Verdict
 from faraday.sandbox import SandboxError
+from faraday.sandbox.closing import finish
 
 Slot = Callable[[], AbstractAsyncContextManager[object]]
 
@@ -49,12 +50,17 @@ class Panel:
         Each finished sample is kept in `store`, and those that are there already aren't asked for again.
         """
         finished = store.read_samples() if store else {}
+        saving = asyncio.Lock()
+
+        async def save(folder: RolloutFolder) -> None:
+            async with saving:
+                await asyncio.to_thread(folder.save_samples, dict(finished))
 
         async def kept(number: int) -> Verdict | _Failure:
             outcome = finished.get(number) or await self._sample(submission, number, slot, purpose)
             if store and isinstance(outcome, Verdict):
                 finished[number] = outcome
-                store.save_samples(finished)
+                await finish(save(store))  # It's paid for, so it's kept even if another sample stops the run.
             return outcome
 
         samples = [asyncio.create_task(kept(number)) for number in range(self.settings.judge.samples)]
