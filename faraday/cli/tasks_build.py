@@ -60,9 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--model", metavar="NAME", help="a vision model that checks kinds and boxes, and reads scans")
     add("--split", type=str.lower, choices=("domain", "seeded"), help="default: the set's last, or domain")
-    add("--seed", type=int, metavar="N", help=f"of a seeded split; default: {SplitRule.seed}")
-    for split, share in (("validation", SplitRule.validation), ("test", SplitRule.test)):
-        add(f"--{split}", type=float, metavar="SHARE", help=f"of a seeded split; default: {share}")
+    add("--seed", type=int, metavar="N", help=f"of the papers' draws; default: {SplitRule.seed}")
+    add("--validation", type=float, metavar="SHARE", help=f"of the papers; default: {SplitRule.validation}")
+    add("--test", type=float, metavar="SHARE", help=f"of a seeded split; default: {SplitRule.test}")
     cores = min(16, len(os.sched_getaffinity(0)))
     add("--jobs", type=int, default=cores, metavar="N", help="papers at once; default: the cores, up to 16")
     add("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help=f"per paper; default: {TIMEOUT}")
@@ -91,6 +91,7 @@ def _run(arguments: argparse.Namespace) -> None:
     state.rule = _rule(arguments, state.rule)
     settings = _model_settings(arguments.model, words)
     sources = gather(inputs, _note)
+    state.rule = _with_a_validation_paper(state, sources, arguments.validation is not None)
     if arguments.dry_run:
         print(_listing(sources, state))
         return
@@ -115,9 +116,24 @@ def _rule(arguments: argparse.Namespace, stored: SplitRule) -> SplitRule:
     """The set remembers its rule, since a forgotten option must not move held-out papers into training."""
     given = {key: v for key in ("seed", "validation", "test") if (v := getattr(arguments, key)) is not None}
     rule = replace(stored, by=arguments.split or stored.by, **given)
-    if given and rule.by != "seeded":
-        _note(f"--{next(iter(given))} has no effect without --split seeded.")
-    return rule
+    if "test" in given and rule.by != "seeded":
+        _note("--test has no effect without --split seeded.")
+    return replace(rule, domain_validates=True) if "validation" in given else rule
+
+
+def _with_a_validation_paper(state: "State", sources: list[Source], is_asked_for: bool) -> SplitRule:
+    """A small set may draw none. Unless the user asks for one, only a paper that is new is moved there."""
+    from faraday.tasks.build.shelf import describe
+
+    splits = {name: entry.description.split for name, entry in state.papers.items()}
+    splits |= {source.id: describe(source, state).split for source in sources}
+    movable = [
+        source.id
+        for source in sources
+        if splits[source.id] == "train" and not source.split
+        if not (entry := state.papers.get(source.id)) or (is_asked_for and not entry.listed_split)
+    ]
+    return state.rule.with_a_validation_paper(splits.values(), movable)
 
 
 def _model_settings(model: str | None, words: list[str]) -> "Settings | None":

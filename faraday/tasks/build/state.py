@@ -59,7 +59,7 @@ class Entry(BaseModel):
 
 class State(BaseModel):
     format: Literal[1] = 1
-    rule: SplitRule = SplitRule()
+    rule: SplitRule = SplitRule(domain_validates=True)
     papers: dict[str, Entry] = {}
 
     @classmethod

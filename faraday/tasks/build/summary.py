@@ -71,6 +71,11 @@ def _warnings(tasks: list[Task], rule: SplitRule) -> list[str]:
         cure = "Add papers, or change --seed, --validation or --test."
     else:
         cure = "Give domains in papers.csv (ml trains, any other is tested), or add --split seeded."
+    if "train" not in splits:
+        return [f"Nothing is left to train on. {cure}"]
     if splits == {"train"}:
         return [f"Nothing is held out. {cure}"]
-    return [] if "train" in splits else [f"Nothing is left to train on. {cure}"]
+    if "validation" not in splits:
+        cure = "Add papers, or give --validation 0.2."
+        return [f"There is no validation task, so no checkpoint can be chosen fairly. {cure}"]
+    return [] if "test" in splits else [f"There is no test task. {cure}"]
