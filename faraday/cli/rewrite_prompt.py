@@ -105,6 +105,8 @@ def _ending(request: Request, finalists: Sequence[Finalist], words: Sequence[str
         if finalist.gain and (interval := finalist.gain.interval):
             gain += f" ({interval[0]:+.3f} to {interval[1]:+.3f})"
         lines.append(f"{finalist.number:>6}  {finalist.score:.3f}  {gain}".rstrip())
+    if missing := [f"Prompt {each.number} has {each.missing}." for each in finalists if each.missing]:
+        lines += ["", *missing, "The choice is by the worst case. The same command tries them again."]
     spending = Ledger(RunFolder(folder).ledger).by_role()
     lines += ["", *(f"Spent on the {role}: {spent}" for role, spent in spending.items()), ""]
     if best.number == 1:

@@ -16,8 +16,10 @@ from faraday.orchestrator.launch import launch_training
 from faraday.orchestrator.lineage import held_out_doubts
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.watch import collapse_warning
+from faraday.records.judge_history import judge_change_notes
 from faraday.records.ledger import Ledger
-from faraday.records.run_folder import HeldOutScore, RunFolder
+from faraday.records.refused_hosts import refused_hosts_summary
+from faraday.records.run_folder import RunFolder
 
 
 def main(argv: list[str]) -> None:
@@ -41,10 +43,12 @@ def summary(run: RunFolder) -> str:
     settings, step, scores = read_settings(run.config), len(run.metrics()), run.held_out()
     if step in scores:
         lines = [
-            f"Held-out score before: {_score(scores[0])}",
-            f"Held-out score after:  {_score(scores[step])}",
+            f"Held-out score before: {scores.get(0, 'none, since no rollout has a verdict')}",
+            f"Held-out score after:  {scores[step]}",
             *(f"  {doubt}" for doubt in held_out_doubts(run, settings)),
         ]
+        if any(score.missing for score in scores.values()):
+            lines.append("  The same command tries again the rollouts that have no verdict.")
     elif settings.train.replay:
         lines = ["No held-out score: a replay samples nothing."]
     else:
@@ -52,13 +56,16 @@ def summary(run: RunFolder) -> str:
     if missing := unevaluated(settings, run):
         steps = ", ".join(map(str, missing))
         lines.append(
-            f"Steps whose validation failed: {steps}. `faraday train` with the same settings tries again."
+            f"Steps where some or all of the validation failed: {steps}. "
+            "`faraday train` with the same settings tries again."
         )
     if any(evaluated > 0 for evaluated, _ in validation_folders(run)):  # step 0 may be another run's too
         lines += _best(run)
+    lines += judge_change_notes(run.path)
     if warning := collapse_warning(settings, run.metrics()):
         lines.append(f"ALARM: {warning}")
     lines += [f"Spent on the {role}: {spent}" for role, spent in Ledger(run.ledger).by_role().items()]
+    lines += refused_hosts_summary(run.path)
     return "\n".join(["", *lines, f"Adapter: {run.checkpoint(step)}", f"Curves:  {run.curves}"])
 
 
@@ -77,13 +84,8 @@ def _best(run: RunFolder) -> list[str]:
         ]
     else:
         lines.append(
-            "Best on validation is step 0: no evaluated checkpoint leads it without harming a slice."
+            "Best on validation is step 0: no evaluated checkpoint harms no slice and leads it, "
+            "taking the worst case for any missing verdicts."
         )
     notes = [f"  {note}" for note in evaluations[0].notes]
     return [*lines, *notes, f"  `faraday compare {shlex.quote(str(run.path))}` shows the audit."]
-
-
-def _score(score: HeldOutScore) -> str:
-    error = "" if score.standard_error is None else f" ± {score.standard_error:.3f}"
-    failed = f", {score.failed} more without a verdict" if score.failed else ""
-    return f"{score.mean:.3f}{error}  (tasks: {len(score.by_task)}, rollouts: {score.judged}{failed})"

@@ -4,7 +4,9 @@ import hashlib
 import importlib.util
 import sys
 import traceback
+from contextlib import suppress
 from functools import cache
+from modulefinder import ModuleFinder
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
@@ -20,6 +22,15 @@ def is_part(name: str) -> bool:
 
 def part_file(part: str) -> Path:
     return Path(part.rpartition(":")[0])
+
+
+def imported_files(file: Path) -> list[Path]:
+    """The modules beside a part's file that it imports, directly or not. Nothing is run to find them."""
+    finder = ModuleFinder([str(file.parent)])
+    with suppress(SyntaxError):  # loading the part reports it
+        finder.run_script(str(file))
+    found = (vars(module)["__file__"] for module in finder.modules.values())
+    return sorted({Path(name) for name in found if name} - {file})
 
 
 def load_part(part: str, base: type[T]) -> type[T]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean
 from typing import Literal
 
 from faraday.errors import FaradayError
 from faraday.evaluation.candidates import Candidate, Slice
-from faraday.evaluation.intervals import ALPHA, TIE, Estimate, Wins, difference, gaps, mean, wins
+from faraday.evaluation.intervals import ALPHA, TIE, Estimate, Wins, difference, mean, wins
 from faraday.evaluation.separation import Separator, best_separator
 from faraday.evaluation.slice_noise import Basis, slice_differences
+from faraday.records.evaluation import Evaluation
+from faraday.records.missing import task_means
 
 MARGIN = 0.01
 
@@ -47,6 +50,7 @@ class Audit:
     selected: str
     margin: float
     findings: list[Finding]
+    is_test: bool = False  # test scores are reported and never chosen by, so `selected` is only the leader
 
     @property
     def roles(self) -> dict[str, Role]:
@@ -58,9 +62,27 @@ def audit(candidates: Sequence[Candidate], margin: float = MARGIN) -> Audit:
     baseline, *others = candidates
     if not baseline.scores.means:
         raise FaradayError(f"The baseline, {baseline.name!r}, has no score. Put another candidate first.")
-    findings = [examine(candidate, baseline, margin) for candidate in others]
+    _check_one_judge(candidates)
+    findings = [_in_the_worst_case(examine(c, baseline, margin), c, baseline) for c in others]
     defended = [c for c, finding in zip(others, findings, strict=True) if finding.role == "defended"]
-    return Audit(baseline.name, _best(defended, baseline).name, margin, findings)
+    is_test = any("test" in candidate.splits for candidate in candidates)
+    return Audit(baseline.name, _best(defended, baseline).name, margin, findings, is_test)
+
+
+def worst_gaps(candidate: Candidate, baseline: Candidate) -> dict[str, float]:
+    """The lead on each of the baseline's tasks, if every missing verdict went against the candidate.
+
+    A task that the candidate lacks is missing too. One whose content differs is left out.
+    """
+    lowest, highest = candidate.scale
+    own = task_means(candidate.rewards or candidate.scores.seeds, lowest)
+    base = task_means(baseline.rewards or baseline.scores.seeds, highest)
+    origins = candidate.scores.origins
+    return {
+        task: own.get(task, lowest) - score
+        for task, score in base.items()
+        if task not in origins or origins[task] == baseline.scores.origins[task]
+    }
 
 
 def rivals(candidates: Sequence[Candidate], result: Audit) -> list[str]:
@@ -110,6 +132,36 @@ def examine(candidate: Candidate, baseline: Candidate, margin: float, lead: floa
     return Finding(candidate.name, role, reason, overall, won, found, best_separator(candidate, baseline))
 
 
+def _in_the_worst_case(finding: Finding, candidate: Candidate, baseline: Candidate) -> Finding:
+    """A lead that the missing verdicts could undo defends nothing."""
+    if finding.role != "defended" or (lead := fmean(worst_gaps(candidate, baseline).values())) > TIE:
+        return finding
+    reason = f"Its lead doesn't survive the worst case for the missing scores ({lead:+z.3f})."
+    return replace(finding, role="rejected_shortcut", reason=reason)
+
+
+def _check_one_judge(candidates: Sequence[Candidate]) -> None:
+    named = [(candidate.name, each) for candidate in candidates for each in candidate.evaluations]
+    for (first, usual), (name, other) in product(named[:1], named[1:]):
+        if differing := _judge_differences(usual, other):
+            raise FaradayError(
+                f"{first!r} and {name!r} were scored by different judges, so they can't be compared. "
+                f"They differ in {', '.join(differing)}. Evaluate both with one judge. After an edit to its "
+                "files or an upgrade, repeat the older one's `faraday evaluate` with out=ITS_FOLDER, which "
+                "scores the stored rollouts again. For rubrics, first copy the other's rubrics/ there."
+            )
+
+
+def _judge_differences(one: Evaluation, other: Evaluation) -> list[str]:
+    found = [key for key, value in one.judge.items() if value != other.judge.get(key, value)]
+    if one.judge_files and other.judge_files and one.judge_files != other.judge_files:
+        found.append("the judge's own files")
+    same_tasks = {task.content_hash for task in one.tasks} == {task.content_hash for task in other.tasks}
+    if same_tasks and one.protocol.get("rubrics") != other.protocol.get("rubrics"):  # it's one hash of all
+        found.append("rubrics")
+    return found
+
+
 def _mostly_missing(found: list[Effect], baseline: Candidate) -> str:
     """The slices in which under half of the baseline's tasks are paired. Those left may be the easy ones."""
     counts = (
@@ -155,10 +207,10 @@ def _largest_drop(found: list[Effect], margin: float) -> str:
 
 
 def _best(defended: list[Candidate], baseline: Candidate) -> Candidate:
-    """Each meets the best so far on the tasks that both scored, so a third's gaps can't decide it."""
+    """Each meets the best so far in the worst case, so that no missing verdict can decide it."""
     best, *challengers = defended or [baseline]
     for challenger in challengers:
-        own, rival = (gaps(c.scores, baseline.scores) for c in (challenger, best))
+        own, rival = (worst_gaps(c, baseline) for c in (challenger, best))
         common = own.keys() & rival.keys()
         if fmean(own[t] for t in common or own) > fmean(rival[t] for t in common or rival) + TIE:
             best = challenger

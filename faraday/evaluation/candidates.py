@@ -8,7 +8,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from faraday.errors import FaradayError
-from faraday.records.evaluation import Evaluation, Outcome, TaskFacts
+from faraday.records.evaluation import Evaluation, Outcome, TaskFacts, rewards_by_task
+from faraday.records.missing import Missing, Rewards, find_missing
 from faraday.records.verdict import DIMENSIONS
 
 ERA_YEARS = 5
@@ -62,6 +63,14 @@ class Candidate:
     rollouts: int  # with a verdict
     rollouts_without_verdict: int = 0
     evaluations: Sequence[Evaluation] = field(default=(), repr=False)  # one a seed; none for a table's
+    rewards: Rewards = field(default=(), repr=False)  # like `scores.seeds`, with the missing rollouts too
+    scale: tuple[float, float] = (0, 1)  # the least and the most that a missing rollout could score
+    splits: frozenset[str] = frozenset()  # a table may not say
+
+    @cached_property
+    def missing(self) -> Missing | None:
+        broke_judge = sum(outcome.broke_judge for each in self.evaluations for outcome in each.rollouts)
+        return find_missing(self.rewards, self.scale, broke_judge)
 
     @property
     def seeds(self) -> int:
@@ -114,7 +123,16 @@ def _candidate(name: str, seeds: list[Evaluation]) -> Candidate:
     slices = {part: scores.only(members[part]) for part in sorted(members)}
     slices |= {Slice("dimension", which): dimension(which) for which in DIMENSIONS}
     judged = [bool(rollout.samples) for seed in seeds for rollout in seed.rollouts]
-    return Candidate(name, scores, slices, judged.count(True), judged.count(False), seeds)
+    return Candidate(
+        name,
+        scores,
+        slices,
+        judged.count(True),
+        judged.count(False),
+        seeds,
+        rewards=[rewards_by_task(seed.rollouts) for seed in seeds],
+        splits=frozenset(seed.split for seed in seeds),
+    )
 
 
 def _slices_of(task: TaskFacts) -> list[Slice]:

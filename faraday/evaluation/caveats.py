@@ -30,8 +30,18 @@ def caveats(candidates: Sequence[Candidate], result: Audit) -> list[str]:
     return found
 
 
+def effect_of_missing(candidate: Candidate) -> str:
+    """How the rollouts without a verdict enter the score, and how far they could move it."""
+    if not (missing := candidate.missing):
+        return ""
+    treated = "They are left out, not scored zero."
+    if missing.broke_judge:
+        treated = f"The {missing.broke_judge:,} that broke the judge scored 0, and any other is left out."
+    return f"{treated} With them, the score is: {missing.cases}."
+
+
 def _splits(candidates: Sequence[Candidate]) -> Iterator[str]:
-    splits = {evaluation.split for candidate in candidates for evaluation in candidate.evaluations}
+    splits = {split for candidate in candidates for split in candidate.splits}
     if "test" in splits:
         yield "This is the test split. It must not be used to choose a checkpoint: use the validation split."
     if len(splits) > 1:
@@ -50,6 +60,8 @@ def _protocols(candidates: Sequence[Candidate]) -> Iterator[str]:
                 f"{value} for {', '.join(dict.fromkeys(names))}" for value, names in users.items()
             )
             yield f"The protocols differ in {key}: {each}."
+    if len({e.shipped_prompts.task for candidate in candidates for e in candidate.evaluations}) > 1:
+        yield "The task prompts that come with Faraday differ between these evaluations."
 
 
 def _own(candidate: Candidate) -> Iterator[str]:
@@ -65,7 +77,7 @@ def _own(candidate: Candidate) -> Iterator[str]:
         lost = f"{missing} of {missing + candidate.rollouts} rollouts"
         if tasks := candidate.tasks_without_verdict:
             lost += f", and none at all for {tasks} of {len(candidate.scores.origins)} tasks"
-        yield f"No verdict for {lost}. They are left out, not scored zero."
+        yield f"No verdict for {lost}. {effect_of_missing(candidate)}".rstrip()
 
 
 def _pairing(candidate: Candidate, baseline: Candidate) -> Iterator[str]:

@@ -23,10 +23,18 @@ def comparison_text(candidates: Sequence[Candidate], result: Audit) -> str:
         "rollouts",
         "no verdict",
     ]
-    blocks = [_table([header, *map(_candidate_row, candidates)]), *map(_finding_text, result.findings)]
+    rows = [header, *map(_candidate_row, candidates)]
+    if any(candidate.missing for candidate in candidates):
+        cases = [[f"{m.worst:.4f}", f"{m.best:.4f}"] if (m := c.missing) else ["-", "-"] for c in candidates]
+        rows = [row + more for row, more in zip(rows, [["worst case", "best case"], *cases], strict=True)]
+    blocks = [_table(rows), *map(_finding_text, result.findings)]
     if notes := caveats(candidates, result):
         blocks.append([f"Note: {note}" for note in notes])
-    if chosen := next((finding for finding in result.findings if finding.name == result.selected), None):
+    if result.is_test:
+        blocks.append(
+            ["These are test scores, so nothing is chosen by them. To choose, use split=validation."]
+        )
+    elif chosen := next((finding for finding in result.findings if finding.name == result.selected), None):
         blocks.append([f"Selected: {chosen.name}, the best defended candidate. {chosen.reason}"])
         if close := rivals(candidates, result):
             blocks[-1].append(f"These scores can't tell it from {', '.join(close)}.")
@@ -38,7 +46,7 @@ def comparison_text(candidates: Sequence[Candidate], result: Audit) -> str:
 def comparison_json(candidates: Sequence[Candidate], result: Audit) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "selected": result.selected,
+        "selected": None if result.is_test else result.selected,
         "roles": result.roles,
         "rivals": rivals(candidates, result),
         "baseline": result.baseline,
@@ -50,6 +58,8 @@ def comparison_json(candidates: Sequence[Candidate], result: Audit) -> dict[str,
                 "rollouts_with_verdict": candidate.rollouts,
                 "rollouts_without_verdict": candidate.rollouts_without_verdict,
                 "tasks_without_verdict": candidate.tasks_without_verdict,
+                "worst_case": candidate.missing and candidate.missing.worst,
+                "best_case": candidate.missing and candidate.missing.best,
             }
             for candidate in candidates
         },

@@ -16,7 +16,8 @@ from faraday.records.verdict import DIMENSIONS
 MAX_SCORE = 1e12
 _REQUIRED = ("candidate", "task", "slice", "score")
 _COLUMNS = {name: [name, f"{name} id", f"{name} name"] for name in (*_REQUIRED, "paper", "seed")}
-_REPORTED = ("era", "evaluation", "content_hash", *DIMENSIONS)  # the further columns of results.csv
+# The further columns of results.csv.
+_REPORTED = ("era", "evaluation", "content_hash", "split", "judge_hash", *DIMENSIONS)
 _NO_SCORE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -31,6 +32,8 @@ class Score(NamedTuple):
     evaluation: str = ""  # a candidate's evaluations are pooled as seeds
     content_hash: str = ""
     dimensions: tuple[tuple[str, float | None], ...] = ()
+    split: str = ""
+    judge: str = ""
 
 
 def tabulate(rows: Iterable[Score]) -> list[Candidate]:
@@ -45,7 +48,13 @@ def tabulate(rows: Iterable[Score]) -> list[Candidate]:
                 f"The task {row.task!r} is in two papers, {papers[row.task]!r} and {row.paper!r}. "
                 "Give different tasks different names."
             )
-    return [_candidate(name, own, papers) for name, own in by_name.items()]
+    if len(judges := {row.judge for row in parted if row.judge}) > 1:
+        raise FaradayError(
+            f"The judge_hash column names {len(judges)} judges, whose scores can't be compared. "
+            "Evaluate every candidate with one."
+        )
+    ends = [0, 1, *(row.score for row in parted if row.score is not None)]
+    return [_candidate(name, own, papers, (min(ends), max(ends))) for name, own in by_name.items()]
 
 
 def read_scores(paths: Sequence[Path]) -> list[Score]:
@@ -79,6 +88,8 @@ def read_scores(paths: Sequence[Path]) -> list[Score]:
                     evaluation=f"{path}: {evaluation}" if evaluation else name(row, "seed"),
                     content_hash=name(row, "content_hash"),
                     dimensions=tuple((d, _number(path, row, d)) for d in DIMENSIONS if d in row.cells),
+                    split=name(row, "split").casefold(),
+                    judge=name(row, "judge_hash"),
                 )
             )
     return scores
@@ -122,7 +133,7 @@ def _refuse_moved_tasks(rows: list[Score]) -> None:
                 )
 
 
-def _candidate(name: str, rows: list[Score], papers: dict[str, str]) -> Candidate:
+def _candidate(name: str, rows: list[Score], papers: dict[str, str], scale: tuple[float, float]) -> Candidate:
     origins = {
         r.task: Origin(f"paper {papers[r.task]}" if r.task in papers else f"task {r.task}", r.content_hash)
         for r in rows
@@ -138,7 +149,19 @@ def _candidate(name: str, rows: list[Score], papers: dict[str, str]) -> Candidat
             if value is not None:
                 gathered[part][seeds[row.evaluation]].setdefault(row.task, []).append(value)
     parts = {part: TaskScores(gathered[part], origins) for part in sorted(filter(None, gathered))}
-    return Candidate(name, TaskScores(gathered[None], origins), parts, len(judged), len(rows) - len(judged))
+    rewards = [dict[str, list[float | None]]() for _ in seeds]
+    for row in rows:
+        rewards[seeds[row.evaluation]].setdefault(row.task, []).append(row.score)
+    return Candidate(
+        name,
+        TaskScores(gathered[None], origins),
+        parts,
+        len(judged),
+        len(rows) - len(judged),
+        rewards=rewards,
+        scale=scale,
+        splits=frozenset(row.split for row in rows if row.split),
+    )
 
 
 def _number(path: Path, row: Row, column: str) -> float | None:

@@ -7,7 +7,7 @@ from faraday.config.resolve import read_settings
 from faraday.export.cards import code, public_name, table, write_card
 from faraday.orchestrator.lineage import RECORD, Lessons, held_out_doubts
 from faraday.orchestrator.preflight import is_practice
-from faraday.records.run_folder import HeldOutScore, RunFolder
+from faraday.records.run_folder import RunFolder
 
 
 def describe_model(
@@ -34,12 +34,17 @@ def describe_model(
         if step in (held_out := run.held_out()):
             doubts = held_out[step].doubts
             doubts = held_out_doubts(run, settings) if doubts is None else doubts
-            start = f"went from {_score(held_out[0])} to" if 0 in held_out else "is"
+            start = f"went from {held_out[0].with_error} to" if 0 in held_out else "is"
             scores = " ".join(
                 [
-                    f"Its held-out score, on a scale of 0 to 1, {start} {_score(held_out[step])}.",
+                    f"Its held-out score, on a scale of 0 to 1, {start} {held_out[step].with_error}.",
                     "That is by the training judge and before merging, ± the standard error over tasks.",
                     f"There were {len(held_out[step].by_task)} tasks.",
+                    *(
+                        f"At step {scored} there was {held_out[scored].missing}."
+                        for scored in sorted({0, step} & held_out.keys())
+                        if held_out[scored].missing
+                    ),
                     *(doubt.partition(":")[0] + "." for doubt in doubts),
                 ]
             )
@@ -60,7 +65,3 @@ def describe_model(
         "them, and `faraday evaluate` won't call them held out. The base model's licence applies.",
         "    faraday evaluate recipe=stage_iv agent=base model.name=THIS_FOLDER",
     )
-
-
-def _score(score: HeldOutScore) -> str:
-    return f"{score.mean:.3f}" + ("" if score.standard_error is None else f" ± {score.standard_error:.3f}")

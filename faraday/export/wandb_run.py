@@ -20,6 +20,9 @@ from faraday.errors import FaradayError
 from faraday.judge.quoting import clean_image
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
+from faraday.records.evaluation import MeanScore
+from faraday.records.held_out import HeldOutScore
+from faraday.records.judge_history import judge_change_notes, read_judges
 from faraday.records.run_folder import Metrics
 from faraday.records.sweep_folder import SweepFolder
 from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
@@ -75,15 +78,30 @@ class Copy:
             f"step {metrics['step']}": partial(self._step, metrics) for metrics in self.source.history()
         }
         with suppress(FaradayError, OSError):  # the steps' metrics go regardless
+            judge = max(1, len(read_judges(self.source.path)))
             for key, scores in scores_apart(self.source).items():
                 for step, score in sorted(scores.items()):
-                    rows[f"{key} {step}"] = partial(self._score, key, step, score)
+                    # A score that has gained verdicts, or is by another judge, is another row.
+                    name = f"{key} {step}" + f" lacking {score.failed}" * bool(score.failed)
+                    rows[name + f" judge {judge}" * (judge > 1)] = partial(
+                        self._score, key, step, score, judge
+                    )
         return rows
 
-    def _score(self, key: str, step: int, score: float) -> dict[str, Any]:
-        if key == HELD_OUT and (doubts := self.source.run.held_out()[step].doubts):
-            self.remote.notes = " ".join(doubt.partition(":")[0] + "." for doubt in doubts)
-        return {key: score, _AXES[key]: step}
+    def _score(self, key: str, step: int, score: MeanScore, judge: int) -> dict[str, Any]:
+        """W&B can't take a row back, so a later judge's scores go on curves of their own."""
+        doubts = (score.doubts or []) if isinstance(score, HeldOutScore) else []
+        notes = [doubt.partition(":")[0] + "." for doubt in doubts] + judge_change_notes(self.source.path)
+        if notes and (key == HELD_OUT or not self.remote.notes):
+            self.remote.notes = " ".join(notes)
+        missing, (split, _, _), suffix = score.missing, key.partition("/"), f"_judge_{judge}" * (judge > 1)
+        values = {
+            "reward": score.mean,
+            "missing": score.failed,
+            "worst_case": missing.worst if missing else score.mean,
+            "best_case": missing.best if missing else score.mean,
+        }
+        return {f"{split}/{name}{suffix}": value for name, value in values.items()} | {_AXES[key]: step}
 
     def _step(self, metrics: Metrics) -> dict[str, Any]:
         number, every = int(metrics["step"]), self.settings.wandb.every
@@ -146,7 +164,9 @@ def wandb_copy(
         is_whole = False
         try:
             remote.config.update(settings.model_dump(mode="json", exclude=_UNSENT), allow_val_change=True)
-            for key, axis in ({"*": "step"} | _AXES).items():
+            for key, axis in (
+                {"*": "step"} | {axis.replace("step", "*"): axis for axis in _AXES.values()}
+            ).items():
                 remote.define_metric(axis, hidden=True)
                 remote.define_metric(key, step_metric=axis, step_sync=False)
             folder = Path(remote.dir).parent

@@ -1,4 +1,4 @@
-"""The verdict for a rollout that no judge sample could finish, while its siblings' did."""
+"""What a rollout gets when no judge sample could finish it, so that breaking the judge never pays."""
 
 from statistics import fmean
 
@@ -6,6 +6,8 @@ from faraday.records.rollout import Group, Rollout
 from faraday.records.verdict import DIMENSIONS, Scores, Verdict
 
 LOWEST = "group_lowest"
+# An evaluation stores no verdict for it, so that it's tried again. Its failure then begins with this.
+SCORED_ZERO = "scored 0, since "
 
 
 def lowest_verdict(group: Group, rollout: Rollout) -> Verdict:

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from faraday.evaluation.candidates import pool
-from faraday.evaluation.intervals import mean
+from faraday.config.resolve import as_word
 from faraday.launch.standing import Standing
+from faraday.records.judge_history import read_judges
 from faraday.records.ledger import Ledger, Spending
 
 
@@ -15,9 +15,8 @@ def describe(standing: Standing) -> dict[str, Any]:
     run, evaluation = standing.run, standing.evaluation
     history, held_out = run.metrics(), run.held_out()
     before, after = held_out.get(0), held_out.get(len(history)) if history else None
-    evaluated = (
-        mean(pool([evaluation.read()])[0].scores) if evaluation and evaluation.results.exists() else None
-    )
+    evaluated = evaluation.read().score if evaluation and evaluation.results.exists() else None
+    scores = {"held_out_before": before, "held_out_after": after, "evaluation": evaluated}
     folders = [run.path, *standing.folder.evaluations(standing.point)]
     spent = sum((Ledger(folder / "ledger").total() for folder in folders), Spending())
     return {
@@ -28,9 +27,8 @@ def describe(standing: Standing) -> dict[str, Any]:
         "step": len(history),
         "steps": standing.settings.train.steps,
         "reward": history[-1]["reward/carry_forward"] if history else None,
-        "held_out_before": before and [before.mean, before.standard_error],
-        "held_out_after": after and [after.mean, after.standard_error],
-        "evaluation": evaluated and [evaluated.value, evaluated.standard_error],
+        **{key: score and [score.mean, score.standard_error] for key, score in scores.items()},
+        "missing": {key: s.missing.model_dump() for key, s in scores.items() if s and s.missing},
         "usd": None if spent.unpriced else spent.usd,
         "run": str(run.path),
     }
@@ -42,9 +40,9 @@ def rows(runs: Sequence[dict[str, Any]], split: str) -> list[list[str]]:
         "state": [run["state"] for run in runs],
         "steps": [f"{run['step']}/{run['steps']}" for run in runs],
         "reward": [_score(None if run["reward"] is None else [run["reward"], None]) for run in runs],
-        "held-out before": [_score(run["held_out_before"]) for run in runs],
-        "held-out after": [_score(run["held_out_after"]) for run in runs],
-        f"{split} split": [_score(run["evaluation"]) for run in runs],
+        "held-out before": [_cell(run, "held_out_before") for run in runs],
+        "held-out after": [_cell(run, "held_out_after") for run in runs],
+        f"{split} split": [_cell(run, "evaluation") for run in runs],
         "spent": ["unknown" if run["usd"] is None else f"${run['usd']:,.2f}" for run in runs],
     }
     shown = {title: cells for title, cells in columns.items() if set(cells) != {"-"}}
@@ -62,11 +60,31 @@ def notes(standings: Sequence[Standing]) -> list[str]:
             lines.append(f"{standing.point.name}: see {log}")
     if stopped and not any(standing.is_claimed for standing in standings if not standing.queued):
         lines.append(f"To go on: faraday sweep resume {shlex.quote(str(folder.path))}")
-    if len({standing.point.arm for standing in standings if standing.evaluation and not standing.left}) > 1:
+    for standing in standings:
+        if not standing.left and any(score.missing for score in standing.run.held_out().values()):
+            command = shlex.join(["faraday", "train", as_word("recipe", str(standing.run.config))])
+            lines.append(f"{standing.point.name}: to try its missing rollouts again: {command}")
+    if len({_judge(standing) for standing in standings if standing.run.begun} - {None}) > 1:
+        lines.append("These runs have different judges, so their scores can't be compared.")
+    elif len({standing.point.arm for standing in standings if standing.evaluation and not standing.left}) > 1:
         lines.append(
             f"Paired differences, with seeds pooled: faraday compare {shlex.quote(str(folder.path))}"
         )
     return lines
+
+
+def _judge(standing: Standing) -> tuple[object, ...] | None:
+    """None for a run that has recorded none."""
+    if not (versions := read_judges(standing.run.path)):
+        return None
+    judge, last = standing.settings.judge, versions[-1]
+    return judge.name, judge.model, judge.effort, last.files, last.shipped.of_judge(judge.name)
+
+
+def _cell(run: dict[str, Any], key: str) -> str:
+    if not (missing := run["missing"].get(key)):
+        return _score(run[key])
+    return "{} ({count} of {rollouts} missing: {worst:.3f} to {best:.3f})".format(_score(run[key]), **missing)
 
 
 def _score(score: Sequence[float | None] | None) -> str:

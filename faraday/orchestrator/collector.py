@@ -1,21 +1,26 @@
-"""Getting a batch's groups from the workers, within one deadline."""
+"""Getting rollouts from the workers: a batch's groups for training, and the rollouts of an evaluation.
+
+Nothing here has a deadline. Only a worker can tell a rollout's own time from queues and outages, so it is
+the worker that gives up on one that hangs.
+"""
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from faraday.cluster.assignment import Assignment, Workers
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.judge.lowest import lowest_verdict
+from faraday.judge.lowest import SCORED_ZERO, lowest_verdict
+from faraday.orchestrator.evaluating.results import read_failure
+from faraday.orchestrator.preparing import all_of
 from faraday.orchestrator.progress import Progress
-from faraday.records.rollout import Group, Rollout
+from faraday.records.rollout import Group, Rollout, RolloutFolder
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.sampler.protocol import Sampler
-
-_LATE = "it was unfinished after train.batch_minutes"
 
 
 @dataclass(frozen=True)
@@ -26,26 +31,54 @@ class Collector:
     sampler: Sampler | None
     progress: Progress
 
-    async def collect(self, tasks: Sequence[Task], step: int, group_size: int, waves: int = 1) -> list[Group]:
-        """A group for each task. Rollouts that failed or missed the deadline are in it, with no reward."""
-        deadline = asyncio.get_running_loop().time() + 60 * self.settings.train.batch_minutes * waves
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int) -> list[Group]:
+        """A group for each task of a training batch. Rollouts that failed are in it, with no reward."""
 
         async def counted(task: Task, index: int) -> Rollout:
-            rollout = await self.rollout(task, step, index, deadline, priority=step)
+            rollout = await self._rollout(task, step, index, priority=step)
             self.progress.advance()
             return rollout
 
-        pending = [asyncio.create_task(counted(task, index)) for task in tasks for index in range(group_size)]
-        try:
-            rollouts = await asyncio.gather(*pending)
-        finally:
-            for rollout in pending:
-                rollout.cancel()
-        self.report_failures([rollout.failure for rollout in rollouts], f"step {step}")
+        rollouts = await all_of(counted(task, index) for task in tasks for index in range(group_size))
+        self._report_failures([rollout.failure for rollout in rollouts], f"step {step}")
         groups = [
             Group(task, rollouts[i * group_size : (i + 1) * group_size]) for i, task in enumerate(tasks)
         ]
-        return [self._settle(group, step) if group.task.split == "train" else group for group in groups]
+        return [self._settle(group, step) for group in groups]
+
+    async def evaluate(
+        self,
+        tasks: Sequence[Task],
+        step: int,
+        *,
+        background: tuple[asyncio.Semaphore, int] | None = None,
+        only: Callable[[RolloutFolder], bool] | None = None,
+    ) -> None:
+        """Get a verdict for each of `eval.rollouts` rollouts a task that lacks one. The folders keep them.
+
+        Beside training, `background` is the bound on rollouts at once and their priority.
+        """
+        room, priority = background or (nullcontext(), step)
+
+        async def failure_of(task: Task, index: int) -> str | None:
+            """Nothing more is returned, so that the episodes don't stay in memory."""
+            folder = self.run.rollout(task.split, step, task.id, index)
+            if only and not only(folder):
+                return None
+            async with room:
+                earlier = read_failure(folder)
+                rollout = await self._rollout(task, step, index, priority)
+            if rollout.broke_judge:
+                folder.save_failure(f"{SCORED_ZERO}{rollout.failure}")
+            elif rollout.failure and earlier.startswith(SCORED_ZERO):  # an outage doesn't lift its zero
+                folder.save_failure(earlier)
+            if not background:
+                self.progress.advance()
+            return rollout.failure
+
+        indexes = range(self.settings.eval.rollouts)
+        failures = await all_of(failure_of(task, index) for index in indexes for task in tasks)
+        self._report_failures(failures, f"the {tasks[0].split} split at step {step}")
 
     def _settle(self, group: Group, step: int) -> Group:
         """Breaking the judge must not pay, so a rollout that did gets its group's lowest reward."""
@@ -56,22 +89,17 @@ class Collector:
                 self.run.rollout("train", step, group.task.id, index).save_verdicts(rollouts[index].verdicts)
         return Group(group.task, rollouts)
 
-    async def rollout(self, task: Task, step: int, index: int, deadline: float, priority: int) -> Rollout:
+    async def _rollout(self, task: Task, step: int, index: int, priority: int) -> Rollout:
         folder = self.run.rollout(task.split, step, task.id, index)
-        rollout = folder.read()
-        if not rollout.verdicts:  # otherwise it was finished before the run was interrupted
-            job = Assignment(
-                task, folder, seed=f"{self.settings.seed}/{step}/{task.id}/{index}", priority=priority
-            )
-            try:
-                async with asyncio.timeout_at(deadline):
-                    rollout = await self.workers.roll_out(job, self.sampler)
-            except TimeoutError:
-                rollout = Rollout(failure=_LATE)
-                folder.save_failure(_LATE)
-        return rollout
+        # It may have been finished before the run was interrupted.
+        if folder.read_verdicts() and (stored := await asyncio.to_thread(folder.read)).verdicts:
+            return stored
+        job = Assignment(
+            task, folder, seed=f"{self.settings.seed}/{step}/{task.id}/{index}", priority=priority
+        )
+        return await self.workers.roll_out(job, self.sampler)
 
-    def report_failures(self, failures: Sequence[str | None], purpose: str) -> None:
+    def _report_failures(self, failures: Sequence[str | None], purpose: str) -> None:
         """One entry for each rollout. Raises if too many failed."""
         causes = Counter(filter(None, failures))
         if not (failed := causes.total()):

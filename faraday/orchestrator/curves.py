@@ -1,13 +1,15 @@
 """The plot of a run's curves."""
 
 import io
+from collections.abc import Mapping
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from faraday.evaluation.candidates import pool
-from faraday.evaluation.intervals import Estimate, mean
 from faraday.records.atomic import write_atomically
+from faraday.records.evaluation import MeanScore
+from faraday.records.judge_history import read_judges
 from faraday.records.run_folder import RunFolder
 from faraday.records.verdict import DIMENSIONS
 
@@ -32,15 +34,12 @@ def plot_curves(run: RunFolder) -> None:
         axes.set_title(title, loc="left")
         axes.grid(alpha=0.3)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if scores := list(run.held_out().values()):
-        spreads = [score.standard_error or 0 for score in scores]
-        panels[0].errorbar(
-            [s.step for s in scores], [s.mean for s in scores], spreads, fmt="kD", label="held out"
-        )
-    if validation := _validation_scores(run, len(history)):
-        means, errors = zip(*((s.value, s.standard_error or 0) for s in validation.values()), strict=True)
-        panels[0].errorbar(list(validation), means, errors, fmt="s--", color="C2", label="validation")
+    _plot_scores(panels[0], run.held_out(), "held out", "D", "k")
+    _plot_scores(panels[0], _validation_scores(run, len(history)), "validation", "s--", "C2")
+    changes = [version.step + 0.5 for version in read_judges(run.path)[1:] if version.step]
     for axes in panels[:2]:
+        if changes:
+            axes.vlines(changes, 0, 1, colors="C3", linestyles=":", label="the judge changed")
         axes.set_ylim(-0.02, 1.02)
     for axes in panels:
         if axes.get_legend_handles_labels()[0]:
@@ -51,10 +50,21 @@ def plot_curves(run: RunFolder) -> None:
     write_atomically(run.curves, image.getvalue())
 
 
-def _validation_scores(run: RunFolder, steps: int) -> dict[int, Estimate]:
+def _plot_scores(axes: Axes, scores: Mapping[int, MeanScore], label: str, style: str, colour: str) -> None:
+    """Draw each score with its standard error, and a wide bar from its worst to its best case."""
+    if not scores:
+        return
+    means, errors = zip(*((s.mean, s.standard_error or 0) for s in scores.values()), strict=True)
+    axes.errorbar(list(scores), means, errors, fmt=style, color=colour, label=label)
+    if missing := {step: score.missing for step, score in scores.items() if score.missing}:
+        worst, best = zip(*((m.worst, m.best) for m in missing.values()), strict=True)
+        count = sum(m.count for m in missing.values())
+        label = f"{label}: worst to best case, {count:,} without a verdict"
+        axes.vlines(list(missing), worst, best, colors=colour, linewidth=7, alpha=0.25, label=label)
+
+
+def _validation_scores(run: RunFolder, steps: int) -> dict[int, MeanScore]:
     folders = {step: run.evaluation("validation", step) for step in range(steps + 1)}
     return {
-        step: score
-        for step, folder in folders.items()
-        if folder.results.exists() and (score := mean(pool([folder.read()])[0].scores))
+        step: s for step, folder in folders.items() if folder.results.exists() and (s := folder.read().score)
     }

@@ -1,6 +1,7 @@
 """The training loop. Version v is the adapter after v steps, and batch n trains version n into n + 1."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable
 
@@ -45,6 +46,7 @@ async def train_loop(
         await checkpoints.save(trainer, n + 1)
         return metrics, trained
 
+    gc.freeze()  # or each full collection would stop the loop to walk all that was imported
     try:
         for n in range(resumed_at, steps):
             # The sampler has version n, which admits every batch up to n + staleness. Nothing admitted is
@@ -63,12 +65,12 @@ async def train_loop(
             started = time.monotonic()
             groups = await batches[n]
             collected = time.monotonic()
-            sequences, credit_metrics = assign_credit(groups, settings.advantage)
+            sequences, credit_metrics = await asyncio.to_thread(assign_credit, groups, settings.advantage)
             try:
                 trainer_metrics, trained = await update(n, sequences)
             except ActorDied as death:  # the rollouts in flight needn't notice
                 progress.say(f"  {death} It starts again from step {n}.")
-                await trainer.restart(run.checkpoint(n) if n else settings.init_from)
+                await trainer.restart(checkpoints.resumable(n) if n else settings.init_from)
                 trainer_metrics, trained = await update(n, sequences)
 
             metrics = {"step": n + 1} | rollout_metrics(groups, n, history) | credit_metrics | trainer_metrics
@@ -78,7 +80,7 @@ async def train_loop(
                 "time/train": trained - collected,
                 "time/step": time.monotonic() - started,
             }
-            run.finish_step(metrics)
+            await asyncio.to_thread(run.finish_step, metrics)
             history.append(metrics)
             del batches[n]
             progress.step(metrics, steps)

@@ -1,7 +1,6 @@
 """A training run from start to end: bring up the parts, score, train, and score again."""
 
 import asyncio
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,8 +15,8 @@ from faraday.orchestrator.checkpoints import OPTIMIZER, Checkpoints, read_stamp
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.evaluating.periodic import Periodic
-from faraday.orchestrator.held_out import score_held_out
-from faraday.orchestrator.lineage import held_out_doubts
+from faraday.orchestrator.held_out import HeldOutScorer
+from faraday.orchestrator.judge_change import has_judge_changed, track_judge
 from faraday.orchestrator.loop import train_loop
 from faraday.orchestrator.models import copy_model, hash_model, trainer_spec
 from faraday.orchestrator.progress import Progress
@@ -32,6 +31,14 @@ from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
 
 
 async def train(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
+    await _train_and_score(settings, model, cluster, progress)
+    # Workers read the judge's files when they start or as they go, so after an edit they must start again.
+    while has_judge_changed(settings):
+        await _train_and_score(settings, model, cluster, progress)
+    plot_curves(RunFolder(settings.run.folder))
+
+
+async def _train_and_score(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
     run, tasks = RunFolder(settings.run.folder), load_tasks(settings.tasks.folder)
     if settings.warm_start.steps:
         if not run.base_model.exists():
@@ -45,10 +52,9 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
         checkpoints.check(adapter)
     record_inputs(run, settings, progress, model=checkpoints.model_hash, tasks=content_hash(tasks))
     run.discard_unfinished_step()
-    if done:  # in case of a kill just after the step
-        run.tidy_step("train", done)
-        prune(settings, run, run.metrics())
-    elif adapter and read_stamp(adapter) and not (adapter / OPTIMIZER).exists():
+    if not replay:
+        track_judge(settings, progress)
+    if not done and adapter and read_stamp(adapter) and not (adapter / OPTIMIZER).exists():
         progress.say(f"Note: {adapter} has only its adapter left, so Adam starts afresh.")
     schedule = Schedule(
         [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
@@ -79,23 +85,16 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
                     evaluate_up_to,
                 )
 
-    async def score(collector: Collector, step: int) -> None:
-        held_out, rollouts = held_out_tasks(tasks), settings.eval.rollouts
-        if held_out and rollouts and step not in run.held_out():
-            await purse.check_scoring(held_out[0].split, step)
-            # However long they queue: with one batch's deadline, the last tasks would drop out of the score.
-            waves = math.ceil(len(held_out) * rollouts / slots)
-            title = f"Scoring step {step} on held-out tasks ({len(held_out)} × {rollouts} rollouts)"
-            with progress.phase(title, len(held_out) * rollouts):
-                result = await score_held_out(collector, held_out, step, rollouts, waves)
-                result.doubts = await asyncio.to_thread(held_out_doubts, run, settings)
-                run.add_held_out(result)
-            run.tidy_step(held_out[0].split, step)
-            progress.say(f"  reward {result.mean:.2f}")
+    def tidy() -> None:
+        """In case of a kill just after the step. Pruning spares scored steps, so their lines come first."""
+        if done:
+            run.tidy_step("train", done)
+            prune(settings, run, run.metrics())
 
     async with hire(settings, placement) as crew:
         starting = RemoteTrainer.start(crew, trainer_spec(settings, model), adapter)
         if replay:
+            tidy()
             await learn(await starting, replay, None)
         else:
             with progress.phase("Starting the sampler, the trainer and the rollout workers"):
@@ -104,13 +103,12 @@ async def train(settings: Settings, model: Path, cluster: Cluster, progress: Pro
                     RemoteSampler.start(crew, settings, model),
                     RemoteWorkers.start(crew, settings, model, cluster.scratch, progress.say),
                 )
-                if adapter:
-                    await sampler.load(adapter, done)
             collector = Collector(settings, run, workers, sampler, progress)
-            if done == 0:
-                await score(collector, 0)
+            held_out = HeldOutScorer(collector, purse, held_out_tasks(tasks))
+            await held_out.catch_up(sampler, done)
+            tidy()
             evaluations = Periodic(collector, sampler.freeze, purse, tasks, slots)
             async with evaluations.running():
                 await learn(trainer, collector, sampler, evaluations.up_to)
-            await score(collector, max(done, steps))
-    plot_curves(run)
+            if done < steps and not has_judge_changed(settings):
+                await held_out.score(steps)

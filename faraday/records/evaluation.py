@@ -1,15 +1,19 @@
 """An evaluation: one agent's rollouts on one split, and what they scored."""
 
 import json
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from faraday.errors import FaradayError
 from faraday.records.episode import Ending
+from faraday.records.judge_history import ShippedPrompts
+from faraday.records.missing import Missing, find_missing
 from faraday.records.task import Split
 from faraday.records.verdict import Scores
 
@@ -54,16 +58,67 @@ class Outcome(_Record):
     index: int
     samples: list[Scores]  # one for each judge sample. With none there is no verdict, which is not zero
     failure: str | None = None  # why there is none
+    broke_judge: bool = False  # there is none by its own doing, so it scores 0 until a judge gives it one
     ending: Ending | None = None
     seconds: float | None = None
     timeline: list[Moment] | None = None  # None unless its commits were scored
 
     @property
     def score(self) -> float | None:
-        return fmean(fmean(s.model_dump().values()) for s in self.samples) if self.samples else None
+        return self._mean([fmean(sample.model_dump().values()) for sample in self.samples])
 
     def dimension(self, name: str) -> float | None:
-        return fmean(getattr(s, name) for s in self.samples) if self.samples else None
+        return self._mean([getattr(sample, name) for sample in self.samples])
+
+    def _mean(self, values: list[float]) -> float | None:
+        return fmean(values) if values else 0.0 if self.broke_judge else None
+
+
+class MeanScore(BaseModel):
+    """The score of one agent on a set of tasks, with all that must be shown beside it."""
+
+    mean: float  # over tasks, of each task's mean reward
+    standard_error: float | None  # over tasks, so one task has none
+    judged: int
+    failed: int
+    by_task: dict[str, float]
+    missing: Missing | None = None  # None if none failed
+
+    @property
+    def with_error(self) -> str:
+        return f"{self.mean:.3f}" + ("" if self.standard_error is None else f" ± {self.standard_error:.3f}")
+
+    def __str__(self) -> str:
+        text = f"{self.with_error}  (tasks: {len(self.by_task)}, rollouts: {self.judged})"
+        return f"{text}, but {self.missing}" if self.missing else text
+
+
+def mean_score(outcomes: Sequence[Outcome]) -> MeanScore | None:
+    """None if no rollout has a score."""
+    scores: dict[str, list[float]] = {}
+    for outcome in outcomes:
+        if (score := outcome.score) is not None:
+            scores.setdefault(outcome.task, []).append(score)
+    if not scores:
+        return None
+    by_task = {task: fmean(each) for task, each in scores.items()}
+    failed = sum(not outcome.samples for outcome in outcomes)
+    return MeanScore(
+        mean=fmean(by_task.values()),
+        standard_error=stdev(by_task.values()) / math.sqrt(len(by_task)) if len(by_task) > 1 else None,
+        judged=len(outcomes) - failed,
+        failed=failed,
+        by_task=by_task,
+        missing=find_missing([rewards_by_task(outcomes)], broke_judge=sum(o.broke_judge for o in outcomes)),
+    )
+
+
+def rewards_by_task(outcomes: Iterable[Outcome]) -> dict[str, list[float | None]]:
+    """None stands for each rollout that has no verdict, whatever the cause."""
+    rewards: dict[str, list[float | None]] = {}
+    for outcome in outcomes:
+        rewards.setdefault(outcome.task, []).append(outcome.score if outcome.samples else None)
+    return rewards
 
 
 class Evaluation(_Record):
@@ -73,10 +128,31 @@ class Evaluation(_Record):
     split: Split
     held_out: bool  # the agent's training used none of these tasks' papers
     protocol: dict[str, JsonValue]  # by dotted key, the settings that a fair comparison holds equal
+    shipped_prompts: ShippedPrompts = ShippedPrompts()  # apart from `protocol`, which names default folders
+    judge_files: str | None = None  # `JudgeVersion.files`, if it was recorded
     notes: list[str] = []  # to be shown beside its scores, wherever they are
     usd: float | None = None  # None if a price is unknown
     tasks: list[TaskFacts]
     rollouts: list[Outcome]
+
+    @property
+    def score(self) -> MeanScore | None:
+        return mean_score(self.rollouts)
+
+    @property
+    def is_complete(self) -> bool:
+        return all(outcome.samples for outcome in self.rollouts)
+
+    @property
+    def judge(self) -> dict[str, JsonValue]:
+        """What must be equal for two scores to be on one scale, besides each task's rubric."""
+        judge = {
+            key: self.protocol.get(key)
+            for key in ("judge.name", "judge.model", "judge.effort", "judge.prompt")
+        }
+        if prompts := self.shipped_prompts.of_judge(judge["judge.name"]):
+            judge["the prompts that come with Faraday"] = prompts
+        return judge
 
 
 @dataclass(frozen=True)

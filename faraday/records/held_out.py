@@ -2,20 +2,15 @@
 
 from typing import Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import model_validator
 
+from faraday.records.evaluation import MeanScore
 from faraday.records.missing import Missing
 
 
-class HeldOutScore(BaseModel):
+class HeldOutScore(MeanScore):
     step: int
-    mean: float  # over tasks, of each task's mean reward
-    standard_error: float | None  # over tasks, so one task has none
-    judged: int
-    failed: int
-    by_task: dict[str, float]
     doubts: list[str] | None = None  # why it may not be held out. None in a run from before they were stored
-    missing: Missing | None = None  # None if none failed
 
     @model_validator(mode="after")
     def _bound_an_older_line(self) -> Self:

@@ -18,22 +18,28 @@ class Missing(BaseModel):
     rollouts: int  # with a verdict or without
     worst: float  # the mean over every task, if each missing rollout got the lowest score
     best: float  # and if each got the highest
+    broke_judge: int = 0  # of `count`. The score takes these as 0, and leaves out the others
 
     @property
     def cases(self) -> str:
         return f"worst case {self.worst:.3f}, best case {self.best:.3f}"
 
     def __str__(self) -> str:
-        return f"no verdict for {self.count:,} of {self.rollouts:,} rollouts: {self.cases}"
+        zeros = f" ({self.broke_judge:,} broke the judge and scored 0)" if self.broke_judge else ""
+        return f"no verdict for {self.count:,} of {self.rollouts:,} rollouts{zeros}: {self.cases}"
 
 
-def find_missing(rewards: Rewards, scale: tuple[float, float] = (0, 1)) -> Missing | None:
+def find_missing(
+    rewards: Rewards, scale: tuple[float, float] = (0, 1), broke_judge: int = 0
+) -> Missing | None:
     """None if every rollout has a verdict. `scale` is the lowest and the highest possible score."""
     every = [reward for seed in rewards for rollouts in seed.values() for reward in rollouts]
     if None not in every:
         return None
     worst, best = (fmean(task_means(rewards, end).values()) for end in scale)
-    return Missing(count=every.count(None), rollouts=len(every), worst=worst, best=best)
+    return Missing(
+        count=every.count(None), rollouts=len(every), worst=worst, best=best, broke_judge=broke_judge
+    )
 
 
 def task_means(rewards: Rewards, missing_as: float) -> dict[str, float]:

@@ -1,10 +1,9 @@
 """The curves of a run, and the panels that they are drawn in."""
 
-from collections import defaultdict
-from statistics import fmean
 from typing import Any
 
 from faraday.records.episode import Ending
+from faraday.records.evaluation import MeanScore
 from faraday.records.run_folder import Metrics
 from faraday.records.verdict import DIMENSIONS
 from faraday.viewer.sources import Source
@@ -49,25 +48,33 @@ _PANELS: dict[str, dict[str, dict[str, str]]] = {
 }
 
 
-def scores_apart(source: Source) -> dict[str, dict[int, float]]:
+def scores_apart(source: Source) -> dict[str, dict[int, MeanScore]]:
     """The held-out and validation scores by step. Each is a mean over tasks."""
     run, validation = source.run, {}
     source.inside(run.path / "held_out.jsonl")
     for step in (step.number for step in source.steps() if step.split == "validation"):
         if source.inside((folder := run.evaluation("validation", step)).results).exists():
-            by_task = defaultdict(list)
-            for outcome in folder.read().rollouts:
-                if (score := outcome.score) is not None:
-                    by_task[outcome.task].append(score)
-            if by_task:
-                validation[step] = fmean(map(fmean, by_task.values()))
-    return {HELD_OUT: {step: score.mean for step, score in run.held_out().items()}, VALIDATION: validation}
+            validation[step] = folder.read().score
+    return {HELD_OUT: dict(run.held_out()), VALIDATION: {n: s for n, s in validation.items() if s}}
+
+
+def missing_by_step(source: Source) -> dict[str, dict[int, dict[str, Any]]]:
+    """For each point of those two curves that lacks verdicts, its worst and best case and what to say."""
+    return {
+        key: {
+            step: m.model_dump() | {"text": str(m)} for step, score in scores.items() if (m := score.missing)
+        }
+        for key, scores in scores_apart(source).items()
+    }
 
 
 def curves(source: Source, history: list[Metrics]) -> dict[str, list[tuple[float, float]]]:
     keys = [key for section in _PANELS.values() for panel in section.values() for key in panel]
     points = {key: [(step["step"], step[key]) for step in history if key in step] for key in keys}
-    points |= {key: sorted(scores.items()) for key, scores in scores_apart(source).items()}
+    points |= {
+        key: [(step, scores[step].mean) for step in sorted(scores)]
+        for key, scores in scores_apart(source).items()
+    }
     total = 0.0
     if len(points["cost/usd"]) == len(history):  # or else a price is unknown, and any sum would be too low
         points[SPENT] = [(step, total := total + usd) for step, usd in points["cost/usd"]]

@@ -4,7 +4,7 @@ model:
   device: cuda
 train:
   tasks_per_step: 2
-  batch_minutes: 600 # a batch queues behind up to four others
+  batch_minutes: 600
 rollout:
   slots: 16 # as many episodes as the replica's KV cache holds
 eval:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -57,7 +58,7 @@ def evaluated(folder, level, *, step=1, integrity=None, content="v1", **fields):
         TABLE,
         TABLE.replace(",", ";").replace(".", ","),
         "My scores\n\n" + TABLE.replace("lower,boreal1,boreal", "Lower., BOREAL1 ,Boreal"),
-        TABLE + "lower,boreal0,boreal,\nlower,boreal0,boreal,NaN\n",
+        TABLE + "higher,boreal0,boreal,\nhigher,boreal0,boreal,NaN\n",
     ],
 )
 def test_the_lower_scorer_wins_however_the_table_was_saved(compare, tmp_path, text):
@@ -138,6 +139,59 @@ def test_unlike_evaluations_are_flagged_and_reported(compare, tmp_path, monkeypa
     assert 'differ in judge: "a" for a; "b" for b' in out
     assert "Tasks won: 11 of 11" in out
     assert (tmp_path / "report/report.html").exists()
+
+
+def test_nothing_is_selected_by_test_scores(compare, tmp_path, monkeypatch):
+    monkeypatch.setattr("faraday.evaluation.report.plots.PLOTS", {})
+    evaluated(tmp_path / "a", 0.4, split="test")
+    evaluated(tmp_path / "b", 0.5, split="test")
+    texts = [compare("a", "b", "--out", "report"), compare("report/results.csv")]
+    assert all("nothing is chosen" in text for text in texts)
+    assert not any("selected" in t.lower() for t in [*texts, (tmp_path / "report/report.html").read_text()])
+    found = compare("a", "b", "--json")
+    assert (found["selected"], found["roles"]) == (None, {"b": "defended"})
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "selected"),
+    [
+        (["0.5"] * 8, ["0.8"] * 4 + [""] * 4, "base"),
+        (["0.5"] * 8, ["0.8"] * 7 + [""], "new"),
+        (["0.5"] * 4 + [""] * 4, ["0.7"] * 8, "base"),
+        (["0.5"] * 7 + [""], ["0.7"] * 8, "new"),
+    ],
+)
+def test_a_lead_must_survive_the_worst_case_for_the_missing_rollouts(compare, tmp_path, base, new, selected):
+    rows = [
+        f"{n},t{t},s,{s}\n" for n, own in {"base": base, "new": new}.items() for t in range(12) for s in own
+    ]
+    (tmp_path / "scores.csv").write_text("candidate,task,slice,score\n" + "".join(rows))
+    found = compare("scores.csv", "--json")
+    assert found["selected"] == selected
+    assert ("worst case" in found["audit"]["new"]["reason"]) == (selected == "base")
+    if new.count("") == 4:
+        own = found["candidates"]["new"]
+        assert [own[key] for key in ("rollouts_without_verdict", "worst_case", "best_case")] == pytest.approx(
+            [48, 0.4, 0.9]
+        )
+        assert re.search(r"new .* 48 +0\.4000 +0\.9000", compare("scores.csv"))
+
+
+@pytest.mark.parametrize(
+    ("other", "named"),
+    [
+        ({"protocol": {"judge.name": "single"}}, "judge.name"),
+        ({"protocol": {"judge.name": "rubric", "judge.model": "cheap"}}, "judge.model"),
+        ({"protocol": {"judge.name": "rubric", "rubrics": "edited"}}, "rubrics"),
+        ({"shipped_prompts": {"agent_judge": "upgraded"}}, "the prompts that come with Faraday"),
+        ({"judge_files": "edited"}, "the judge's own files"),
+    ],
+)
+def test_scores_of_different_judges_are_never_set_side_by_side(compare, tmp_path, other, named):
+    usual = {"protocol": {"judge.name": "rubric"}, "judge_files": "first"}
+    evaluated(tmp_path / "a", 0.2, **usual)
+    evaluated(tmp_path / "b", 0.9, **usual | other)
+    assert f"They differ in {named}" in compare("a", "b", code=1)
 
 
 def test_mistakes_with_folders(compare, tmp_path):

@@ -29,6 +29,7 @@ from faraday.tasks.task_set import content_hash, load_tasks
 from tests.support.arena import keep_in_this_process
 from tests.support.cast import EXPERIMENT, answer, turns_in
 from tests.support.command import Command
+from tests.support.fickle_judge import write_judge
 from tests.support.model_server import Run, Say
 
 A, B, C = "momentum-descent", "double-q", "verlet-energy"
@@ -140,7 +141,7 @@ def test_what_belongs_to_the_runs_own_coder_and_servers_is_left_behind():
         ("checkpoint=run eval.rollouts=0", "nothing to evaluate"),
         ("checkpoint=run out=run", "leaves its run as it is"),
         ("checkpoint=run run.dir=run/rollouts", "leaves its run as it is"),
-        ("checkpoint=run out=set", "holds other files"),
+        ("checkpoint=run out=set", "holds files but no evaluation"),
         ("agent=api", "no run to take the settings from"),
     ],
 )
@@ -300,3 +301,51 @@ def test_an_api_model_stops_short_of_the_cap_and_pays_for_no_episode_twice(cast,
     assert len(cast.requests("researcher")) == 3
     requests = len(cast.server.requests)
     assert "3 of 3 rollouts" in faraday(*words) and len(cast.server.requests) == requests
+
+
+def test_breaking_the_judge_scores_zero_until_a_retry_gets_a_verdict(cast, faraday, monkeypatch, tmp_path):
+    def score(fault=None):
+        Path("faults.json").write_text(json.dumps({C: fault}))
+        faraday(*words)
+        return EvaluationFolder(Path("out")).read().score
+
+    keep_in_this_process(monkeypatch)
+    cast.roles["researcher"] = lambda request: Say("Done.")
+    write_judge(tmp_path, 0.8, {C: 0.2})
+    words = paid("agent=api", "coder=none", "eval.rollouts=1", "judge=mine.py:Fickle")
+    task_set("other", test=A)
+    shutil.copytree(f"other/{A}", f"set/{A}")
+    Path("set/tasks.jsonl").write_text(
+        "\n".join(Path(n, "tasks.jsonl").read_text() for n in ("set", "other"))
+    )
+
+    assert str(score("outage")).endswith("no verdict for 1 of 2 rollouts: worst case 0.400, best case 0.900")
+    assert score("broken").mean == score("outage").mean == pytest.approx(0.4)
+    whole = score()
+    assert (whole.mean, whole.missing) == (pytest.approx(0.5), None)
+
+    write_judge(tmp_path, 0.9)
+    assert score().by_task == pytest.approx({A: 0.9, C: 0.9})
+    assert len(cast.requests("researcher")) == 2
+
+
+def test_an_upgrade_of_the_shipped_judge_prompts_has_stored_rollouts_scored_again(
+    cast, faraday, monkeypatch, tmp_path
+):
+    keep_in_this_process(monkeypatch)
+    words = paid("agent=api", "coder=none", "eval.rollouts=1")
+    cast.roles["researcher"] = lambda request: Say("Done.")
+    cast.roles["judge"] = lambda request: answer(1, score=0.2)
+    faraday(*words)
+    monkeypatch.setattr(
+        shipped, "JUDGE_PROMPTS", shutil.copytree(shipped.JUDGE_PROMPTS, tmp_path / "prompts")
+    )
+    (shipped.JUDGE_PROMPTS / "execution_on.md").write_text("This judge never reads it.")
+    assert "has changed" not in faraday(*words)
+
+    for file in shipped.JUDGE_PROMPTS.glob("*.md"):
+        file.write_text(f"{file.read_text()}Be kind.\n")
+    cast.roles["judge"] = lambda request: answer(1, score=0.9)
+    assert "The judge has changed: the prompts that come with Faraday" in faraday(*words)
+    assert EvaluationFolder(Path("out")).read().score.mean == pytest.approx(0.9)
+    assert (len(cast.requests("researcher")), len(cast.requests("judge"))) == (1, 2)

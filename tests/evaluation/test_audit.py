@@ -43,7 +43,8 @@ def against_flat(margin=0.01, **slices):
         ("rejected_shortcut", {"a": [None] * 6, "b": [0.1] * 6}),
         ("rejected_shortcut", {"a": [None] * 6}),
         ("rejected_shortcut", {"a": [None] * 4 + [0.1] * 2, "b": [0.1] * 6}),
-        ("defended", {"a": [None] * 3 + [0.1] * 3, "b": [0.1] * 6}),
+        ("rejected_shortcut", {"a": [None] * 3 + [0.1] * 3, "b": [0.1] * 6}),  # the missing could undo it
+        ("defended", {"a": [None] * 3 + [0.2] * 3, "b": [0.2] * 6}),
     ],
 )
 def test_roles(role, slices):

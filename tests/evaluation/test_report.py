@@ -55,7 +55,8 @@ def level(name, *scores, **fields):
 @pytest.fixture(scope="module")
 def compared(tmp_path_factory):
     failed = scored("task0", None).model_copy(update={"failure": "-2+3; @SUM(A1)\n\x1b[31m<img src=x>"})
-    odd = noisy(FORMULA, 0.45, held_out=False, protocol={"judge.name": "evidence"}, notes=["A rehearsal."])
+    protocol = {"judge.name": "rubric", "coder.name": "claude"}
+    odd = noisy(FORMULA, 0.45, held_out=False, protocol=protocol, notes=["A rehearsal."])
     changed = odd.tasks[3].model_copy(update={"content_hash": "mended"})
     odd = odd.model_copy(
         update={"rollouts": [*odd.rollouts, failed], "tasks": [*odd.tasks[:3], changed, *odd.tasks[4:]]}
@@ -71,7 +72,7 @@ def test_the_page_opens_with_the_conclusion_and_hides_no_doubt(compared):
     opening = page.text[: page.text.index("Mean score ±")]
     assert f"{SCRIPT} is selected: it leads {BASE} by 0.2" in opening
     assert f"They don't count as held out for {FORMULA}. No verdict for {missing} of 181 rollouts." in opening
-    assert "The protocols differ in judge.name" in opening and "A rehearsal." in opening
+    assert "The protocols differ in coder.name" in opening and "A rehearsal." in opening
     assert "the judge timed out" in page.text and "$4.50" in page.text
 
 
@@ -131,7 +132,7 @@ def test_what_gets_shared_holds_no_absolute_path(tmp_path, monkeypatch):
     candidates = pool([private("old", 0.4), private("new", 0.5)])
     page = write_report(tmp_path, candidates, audit(candidates))
     assert not [path.name for path in (page, *tmp_path.glob("tables/*")) if "/srv" in path.read_text()]
-    assert "…/new is selected" in page.read_text() and "…/tiny" in page.read_text()
+    assert "The baseline, …/old, is kept" in page.read_text() and "…/tiny" in page.read_text()
     assert "/srv/private/new" in causes(candidates[1], most=1)[0][0]  # for the terminal
 
 
@@ -169,7 +170,7 @@ def test_publishing_counts_a_missing_verdict_and_never_scores_it(tmp_path):
     text = publish(folder, evaluation)
     assert "0.600 ± 0.200" in text and "\x1b" not in text
     assert "No verdict for 2 of 4 rollouts" in text and "2 × the judge timed out" in text
-    assert "1 task without a score" in text
+    assert "1 task without a score" in text and "worst case 0.267, best case 0.767" in " ".join(text.split())
     assert folder.read() == evaluation
     summary = json.loads(folder.results.read_text())["summary"]
     assert summary["mean"]["value"] == pytest.approx(0.6) and summary["rollouts_without_verdict"] == 2

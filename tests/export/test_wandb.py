@@ -3,12 +3,14 @@
 import json
 import os
 import socket
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from faraday.orchestrator import mirroring
+from faraday.records.missing import Missing
 from faraday.records.run_folder import HeldOutScore
 from tests.support.command import Command
 from tests.support.invented_run import InventedRun
@@ -72,6 +74,19 @@ def test_one_run_gets_each_step_once_across_requeues(server, run):
     assert len(plots) == 4 and all(server.files[name].startswith(b"\x89PNG") for name in plots)
     assert not any(b"hunter2" in body for body in server.bodies)
     assert not any(KEY.encode() in file.read_bytes() for file in run.path.rglob("*") if file.is_file())
+
+
+def test_a_score_that_lacks_verdicts_has_its_worst_and_best_case_until_it_is_whole(server, run):
+    missing = Missing(count=2, rollouts=4, worst=0.4, best=0.9)
+    lacking = score(0, 0.8).model_copy(update={"failed": 2, "missing": missing})
+    for each in (lacking, score(0, 0.45)):
+        follow(run, partial(run.folder.add_held_out, each))
+    (remote,) = server.runs.values()
+    keys = [f"held_out/{name}" for name in ("reward", "missing", "worst_case", "best_case")]
+    assert [[row[key] for key in keys] for row in remote.history] == [
+        [0.8, 2, 0.4, 0.9],
+        [0.45, 0, 0.45, 0.45],
+    ]
 
 
 def test_without_a_login_it_is_offline_and_can_be_sent_later(server, run, monkeypatch, tmp_path):

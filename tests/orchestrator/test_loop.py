@@ -98,7 +98,13 @@ async def test_a_resumed_run_repeats_nothing_and_trains_each_task_once_an_epoch(
     assert [metrics[n]["reward/carry_forward"] for n in (1, 3, 7)] == pytest.approx([0.15, 0.25, 0.65])
 
 
-async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollout_notices(laptop, practice):
+async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollout_notices(
+    laptop, practice, monkeypatch
+):
+    monkeypatch.setattr(
+        "faraday.orchestrator.checkpoints.checkpoint_fault", lambda _: None
+    )  # no weights here
+
     async def die_once(folder):
         if world.version == 2 and not restarts:
             raise ActorDied("The trainer's process died.", "trainer")
@@ -113,11 +119,13 @@ async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollou
     assert [len(starts) for starts in world.started.values()] == [8] * 4
 
 
-async def test_a_rollout_that_never_returns_is_counted_and_the_step_goes_on(laptop, practice):
+async def test_a_rollout_that_hung_is_counted_and_those_that_queued_are_trained_on(laptop, practice):
     async def hang(step, index):
-        await asyncio.sleep(600 if index == 0 else 0)
+        """The worker gives up on it. The others take longer than train.batch_minutes, as in a queue."""
+        await asyncio.sleep(0.05)
+        return Rollout(failure="it hung") if index == 0 else None
 
-    brief = ["rollout.minutes=0.001", "judge.minutes=0.001", "train.batch_minutes=0.03"]
+    brief = ["rollout.minutes=0.00001", "judge.minutes=0.00001", "train.batch_minutes=0.0001"]
     world = World(laptop("train.steps=1", *brief), practice, hang)
     (step,) = await world.train()
     assert (step["rollouts/failed"], world.trained) == (2, [6])

@@ -155,6 +155,21 @@ async def test_a_failed_one_is_reported_and_is_tried_again_on_resume(laptop, pra
     assert resumed.frozen == [1, 2] and resumed.evaluated == [0, 1, 2, 3]
 
 
+async def test_one_that_lacks_some_verdicts_says_so_and_is_completed_on_resume(laptop, practice):
+    settings = laptop("train.steps=1", "eval.every=1", "eval.rollouts=2")
+    world, faults = World(settings, practice), [Rollout(failure="the judge is down")]
+
+    async def fail_once(step):
+        return faults.pop() if faults else None
+
+    world.validating = fail_once
+    await world.train()
+    assert "no verdict for 1 of 4 rollouts: worst case 0.375, best case 0.625" in summary(world.run)
+    resumed = World(settings, practice)
+    await resumed.train()
+    assert resumed.played == [("validation", 0)] and "no verdict" not in summary(world.run)
+
+
 async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
     settings = laptop("train.steps=2", "eval.every=2", "eval.rollouts=3")
     world = World(settings, practice, slots=1)

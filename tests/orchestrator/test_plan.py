@@ -131,9 +131,8 @@ def test_a_card_is_known_by_the_name_that_its_driver_gives(name, kind):
     )
 
 
-def test_a_queue_that_outlasts_the_deadline_is_warned_of():
-    [warning] = planned("node", "train.tasks_per_step=10").warnings()
-    assert "train.batch_minutes=600" in warning and "train.tasks_per_step" in warning
+def test_a_long_queue_loses_nothing_and_gets_no_warning():
+    assert planned("node", "train.tasks_per_step=10").warnings() == []
 
 
 def test_the_bottleneck_follows_the_settings_and_the_figures():
@@ -173,8 +172,8 @@ def test_a_run_that_starts_no_sampler_is_planned_without_one(word, said):
 
 
 def test_a_run_on_gpus_prints_the_warnings_for_the_hardware_that_it_finds(tmp_path, capsys):
-    plan = planned("node", "train.tasks_per_step=10")
+    plan = planned("node", machines=[machine("RTX 6000", 48, 8)])
     (tmp_path / "config.json").write_text(json.dumps(plan.config))
     _check_plan(plan.settings, plan.hardware.placement, tmp_path, Progress())
     printed = capsys.readouterr().out
-    assert "Sandboxes at once: 16" in printed and "Warning: A batch may take" in printed
+    assert "Sandboxes at once: 16" in printed and "Warning: The KV cache holds" in printed

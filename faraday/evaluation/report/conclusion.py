@@ -11,11 +11,23 @@ def headline(contents: Contents) -> str:
     baseline = labels[audit.baseline]
     if not audit.findings:
         score = contents.means[audit.baseline]
+        if missing := score and contents.candidates[0].missing:
+            return f"{baseline} scores {with_error(score)}, but {missing}"
         return f"{baseline} scores {with_error(score)}" if score else f"{baseline} has no score"
     chosen = next((finding for finding in audit.findings if finding.name == audit.selected), None)
     if not (chosen and chosen.difference):
-        return f"The baseline, {baseline}, is kept: no candidate both leads and holds on every slice"
-    lead = f"{labels[chosen.name]} is selected: it leads {baseline} by {figure(chosen.difference.value)}"
+        opening = (
+            f"Against {baseline} on the test split,"
+            if audit.is_test
+            else f"The baseline, {baseline}, is kept:"
+        )
+        return f"{opening} no candidate both leads and holds on every slice"
+    who = (
+        f"On the test split, {labels[chosen.name]}"
+        if audit.is_test
+        else f"{labels[chosen.name]} is selected: it"
+    )
+    lead = f"{who} leads {baseline} by {figure(chosen.difference.value)}"
     if not chosen.difference.noise:
         return f"{lead}, but one paper can't tell that from noise"
     return f"{lead}, {'beyond' if chosen.difference.beyond_noise else 'but within'} noise"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from faraday.evaluation.caveats import effect_of_missing
 from faraday.evaluation.comparison import comparison_json
 from faraday.evaluation.report.conclusion import standing
 from faraday.evaluation.report.contents import Contents, causes, cost, endings
@@ -21,7 +22,7 @@ def summary_text(contents: Contents) -> str:
     ended = ", ".join(f"{n} {ending.replace('_', ' ')}" for ending, n in endings(candidate).most_common())
     tasks, held_out, verdicts = standing(contents)
     if candidate.rollouts_without_verdict:
-        verdicts += " They are left out, not scored zero."
+        verdicts += f" {effect_of_missing(candidate)}"
     if lost := candidate.tasks_without_verdict:
         verdicts += f" That leaves {count(lost, 'task')} without a score."
     return "\n".join(

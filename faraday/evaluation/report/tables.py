@@ -40,12 +40,22 @@ def _scores(contents: Contents) -> Table:
             str(candidate.seeds),
             f"{candidate.rollouts + missing:,}",
             Bad(f"{missing:,}") if missing else "0",
+            *(cases(candidate) if has_cases else []),
         ]
 
-    return Table(
+    def cases(candidate: Candidate) -> list[str]:
+        return [figure(m.worst), figure(m.best)] if (m := candidate.missing) else [ABSENT, ABSENT]
+
+    has_cases = any(candidate.missing for candidate in contents.candidates)
+    caption = (
         "Mean score ± standard error over tasks. The 95% interval treats papers, and training seeds where "
-        "there are several, as the independent units. Rollouts without a verdict are left out.",
-        ["Agent", "Score", "95% interval", "Tasks", "Papers", "Seeds", "Rollouts", "No verdict"],
+        "there are several, as the independent units. Rollouts without a verdict are left out, or score 0 if "
+        "they broke the judge."
+    )
+    header = ["Agent", "Score", "95% interval", "Tasks", "Papers", "Seeds", "Rollouts", "No verdict"]
+    return Table(
+        caption + " The worst and best case give them the lowest and the highest score." * has_cases,
+        header + ["Worst case", "Best case"] * has_cases,
         list(map(row, contents.candidates)),
     )
 
@@ -59,7 +69,7 @@ def _differences(contents: Contents) -> Table:
             [
                 contents.labels[finding.name],
                 Good(f"{finding.role}, selected")
-                if finding.name == contents.audit.selected
+                if finding.name == contents.audit.selected and not contents.audit.is_test
                 else finding.role,
                 with_error(gap := finding.difference, "+"),
                 interval(gap, "+"),
@@ -203,7 +213,7 @@ def _by_task(contents: Contents) -> Table:
 
 def _no_verdict(contents: Contents) -> Table:
     return Table(
-        "Rollouts without a verdict, by cause. They are left out of every score, and never count as zero.",
+        "Rollouts without a verdict, by cause. They are left out, or score 0 if they broke the judge.",
         ["Agent", "Cause", "Rollouts"],
         [
             [contents.labels[candidate.name], cause, f"{number:,}"]

@@ -18,6 +18,7 @@ from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.evaluating.dispatcher import Dispatcher
 from faraday.orchestrator.evaluating.results import stored_evaluation
 from faraday.orchestrator.evaluating.subject import Subject
+from faraday.orchestrator.judge_change import track_judge
 from faraday.orchestrator.models import fetch_model, hash_model, model_config
 from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.preparing import all_of, local_node, prepare
@@ -59,7 +60,7 @@ class Arena:
         self._dispatcher.prompt = prompt
         collector = Collector(settings, store, self._dispatcher, self._sampler, self._progress)
         with self._progress.phase(f"Playing and judging ({len(tasks)} × {size} rollouts)", len(tasks) * size):
-            self._runner.run(collector.collect(tasks, self._subject.agent.step or 0, size))
+            self._runner.run(collector.evaluate(tasks, self._subject.agent.step or 0))
         return conclude(settings, self._subject, tasks, name, store)
 
     def judge_commits(self, jobs: Sequence[Assignment]) -> None:
@@ -95,6 +96,7 @@ def open_arena(
     check_evaluation(settings, tasks, subject.roles, sampling=subject.seat == "sampler")
     model = find_model(settings, subject, progress) if subject.model else None
     asyncio.run(_prepare(settings, subject, tasks, progress))
+    track_judge(settings, progress)  # now that the rubrics are in place
     shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings)]
     shared += filter(None, [model, subject.agent.checkpoint])
     starting = progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")

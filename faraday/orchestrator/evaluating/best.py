@@ -9,7 +9,6 @@ from faraday.config.resolve import read_settings
 from faraday.errors import FaradayError
 from faraday.evaluation.audit import Finding, audit
 from faraday.evaluation.candidates import pool
-from faraday.evaluation.intervals import mean
 from faraday.orchestrator.checkpoints import adapter_hash
 from faraday.orchestrator.stored import read_stored
 from faraday.records.evaluation import Evaluation, EvaluationFolder
@@ -38,7 +37,7 @@ def validation_evaluations(run: RunFolder) -> list[Evaluation]:
 
     first, *rest = max(map(rivals, baselines), key=len)
     if unlike := [name for name, other in found.items() if _terms(other) != _terms(first)]:
-        note = f"Left out, since they had other tasks or other settings: {', '.join(unlike)}."
+        note = f"Left out, since they had another judge, other tasks or other settings: {', '.join(unlike)}."
         first = first.model_copy(update={"notes": [*first.notes, note]})
     return [first, *rest]
 
@@ -60,17 +59,11 @@ def best_of(evaluations: list[Evaluation]) -> tuple[Evaluation, Finding | None]:
 
 
 def score_text(evaluation: Evaluation) -> str:
-    """The mean over tasks, and its standard error."""
-    (candidate,) = pool([evaluation])
-    if (score := mean(candidate.scores)) is None:
-        return "no verdicts"
-    error = "" if score.standard_error is None else f" ± {score.standard_error:.3f}"
-    failed = f", {n} more without a verdict" if (n := candidate.rollouts_without_verdict) else ""
-    return f"{score.value:.3f}{error}  (tasks: {score.tasks}, rollouts: {candidate.rollouts}{failed})"
+    return str(evaluation.score or "no verdicts")
 
 
-def _terms(evaluation: Evaluation) -> tuple[object, set[str]]:
-    return evaluation.protocol, {task.content_hash for task in evaluation.tasks}
+def _terms(evaluation: Evaluation) -> tuple[object, ...]:
+    return evaluation.protocol, evaluation.judge, {task.content_hash for task in evaluation.tasks}
 
 
 def _made_later(run: RunFolder, stamps: list[Path]) -> Iterator[tuple[int, EvaluationFolder]]:

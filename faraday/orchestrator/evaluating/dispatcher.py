@@ -31,11 +31,8 @@ class Dispatcher:
     async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
         job = replace(job, seat=self._seat, prompt=self.prompt)
         if self._cap is None:
-            rollout = await self._workers.roll_out(job, sampler)
-        else:
-            rollout = await self._within(self._cap, job, sampler)
-        # Training would give it its group's lowest reward. Here it stays without a verdict.
-        return replace(rollout, broke_judge=False)
+            return await self._workers.roll_out(job, sampler)
+        return await self._within(self._cap, job, sampler)
 
     async def _within(self, cap: float, job: Assignment, sampler: Sampler | None) -> Rollout:
         purpose = job.folder.purpose(self._folder)

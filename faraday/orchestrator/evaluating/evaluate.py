@@ -1,28 +1,30 @@
 """An evaluation in a folder of its own, from start to end, or from where it was interrupted."""
 
 import json
-import shutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-
-from filelock import FileLock, Timeout
 
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.arena import conclude, open_arena
 from faraday.orchestrator.evaluating.request import Request
 from faraday.orchestrator.evaluating.timeline import choose_commits
+from faraday.orchestrator.judge_change import track_judge
 from faraday.orchestrator.preflight import check_evaluation, rehearsal_notes
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.retention import in_use
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import Evaluation
+from faraday.records.judge_history import JUDGES
+from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 
 _IDENTITY = "evaluation.json"
 _WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
+_JUDGES_FILES = ("judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
 
 
 def evaluate(request: Request, progress: Progress) -> Evaluation:
@@ -50,33 +52,29 @@ def claimed(request: Request) -> Iterator[None]:
     """Become the one writer of the request's folder, unless that holds anything but this very evaluation."""
     settings, subject, store = request.settings, request.subject, RunFolder(request.settings.run.folder)
     stamp = store.path / _IDENTITY
-    try:
-        if not stamp.exists():
-            if store.path.exists() and any(not file.name.startswith(".") for file in store.path.iterdir()):
-                raise FaradayError(f"{store.path} holds other files. Give out= a new or empty folder.")
-            check_evaluation(settings, request.tasks, subject.roles, sampling=subject.seat == "sampler")
-        store.path.mkdir(parents=True, exist_ok=True)
-        held = FileLock(store.path / ".lock", blocking=False).acquire()
-    except Timeout:
-        raise FaradayError(f"Another process is working in {store.path}.") from None
-    except OSError as error:
-        raise FaradayError(f"out={store.path} can't be used: {error.strerror}.") from None
-    with held, in_use(subject.agent.checkpoint):
+    check_usable(store.path, "evaluation", "out=")
+    if not stamp.exists():
+        check_evaluation(settings, request.tasks, subject.roles, sampling=subject.seat == "sampler")
+    with store.claimed("evaluation", "out="), in_use(subject.agent.checkpoint):
         # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
         if any(file.name in _WORK for file in store.path.rglob("*")):
-            _check_same(request)
+            track_judge(settings, Progress(), own_files_changed=_check_same(request))
         else:
-            shutil.rmtree(store.rubrics, ignore_errors=True)
+            store.discard_rubrics()
+            (store.path / JUDGES).unlink(missing_ok=True)
         write_atomically(stamp, json.dumps({"format": 1, "identity": request.identity}, indent=2) + "\n")
         write_atomically(store.config, to_yaml(settings))
         yield
 
 
-def _check_same(request: Request) -> None:
+def _check_same(request: Request) -> bool:
+    """Returns whether the judge's own files were edited, which is the one difference that is allowed."""
     folder, now = request.settings.run.folder, request.identity
     then = read_stored(folder / _IDENTITY, "identity")["identity"]
     # A setting that a later Faraday adds has no bearing on whether this is the same evaluation.
-    if changed := [key for key in then if then[key] != now.get(key)]:
+    changed = [key for key in then if then[key] != now.get(key)]
+    edited = [key for key in changed if key in _JUDGES_FILES and _unhashed(then[key]) == _unhashed(now[key])]
+    if changed := [key for key in changed if key not in edited]:
         changed = ["agent"] if "agent" in changed else changed
         told = [
             f"another {key}"
@@ -90,3 +88,8 @@ def _check_same(request: Request) -> None:
             f"The evaluation in {folder} was started with {', '.join(told)}. "
             "Go back to that, or give another out=."
         )
+    return bool(edited)
+
+
+def _unhashed(value: object) -> str:
+    return re.sub(r"@[0-9a-f]{12}", "", str(value))

@@ -16,7 +16,7 @@ from faraday.orchestrator.evaluating.best import score_text
 from faraday.orchestrator.evaluating.subject import Subject
 from faraday.orchestrator.lineage import run_lineage
 from faraday.orchestrator.purse import Purse
-from faraday.records.evaluation import Agent
+from faraday.records.evaluation import Agent, EvaluationFolder
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.sampler.protocol import Sampler, SamplerError
@@ -25,13 +25,18 @@ _SHARE_OF_SLOTS = 0.25  # at most, until training is over
 
 
 def unevaluated(settings: Settings, run: RunFolder) -> list[int]:
-    """Those of step 0, every `eval.every`th and the last that have no results yet, unless pruned."""
+    """Those of step 0, every `eval.every`th, the last and any begun that lack verdicts, unless pruned."""
     if not settings.eval.every or settings.train.replay:
         return []
     last = max(settings.train.steps, done := len(run.metrics()))
-    due = [*range(0, last, settings.eval.every), last]
+    begun = [step for step in range(done + 1) if run.evaluation("validation", step).path.is_dir()]
+    due = sorted({*range(0, last, settings.eval.every), last, *begun})
     steps = [step for step in due if not 0 < step < done or run.checkpoint(step).exists()]
-    return [step for step in steps if not run.evaluation("validation", step).results.exists()]
+    return [step for step in steps if not _is_complete(run.evaluation("validation", step))]
+
+
+def _is_complete(folder: EvaluationFolder) -> bool:
+    return folder.results.exists() and folder.read().is_complete
 
 
 class Periodic:
@@ -103,28 +108,10 @@ class Periodic:
         batches = len(self._tasks) * settings.eval.rollouts / (train.tasks_per_step * train.group_size)
         async with self._purse.reserve(self._run.step_purpose("validation", step), batches):
             collector = replace(self._collector, sampler=await self._freeze(adapter, step))
-            pending = [
-                asyncio.create_task(self._play(collector, task, step, index))
-                for index in range(settings.eval.rollouts)
-                for task in self._tasks
-            ]
-            try:
-                failures = await asyncio.gather(*pending)
-            finally:
-                for rollout in pending:
-                    rollout.cancel()
-                await asyncio.wait(pending)
-        collector.report_failures(failures, f"the validation of step {step}")
-        return await asyncio.to_thread(self._publish, step, adapter)
-
-    async def _play(self, collector: Collector, task: Task, step: int, index: int) -> str | None:
-        """Returns only its failure, if any, so that the episodes don't stay in memory."""
-        train = self._settings.train
-        async with self._room:
-            # After the batches that this version admits, which may take a deadline, and before later ones.
+            # After the batches that this version admits, and before later ones.
             priority = step + train.staleness + 1
-            deadline = asyncio.get_running_loop().time() + 2 * 60 * train.batch_minutes
-            return (await collector.rollout(task, step, index, deadline, priority)).failure
+            await collector.evaluate(self._tasks, step, background=(self._room, priority))
+        return await asyncio.to_thread(self._publish, step, adapter)
 
     def _publish(self, step: int, adapter: Path | None) -> str:
         settings, run = self._settings, self._run
@@ -138,5 +125,6 @@ class Periodic:
         subject = Subject(agent, run_lineage(run).whole)
         evaluation = conclude(settings, subject, self._tasks, f"{run.path.name} step {step}", run)
         publish(run.evaluation("validation", step), evaluation)
-        run.tidy_step("validation", step)
+        if evaluation.is_complete:  # or else their episodes may yet go on
+            run.tidy_step("validation", step)
         return score_text(evaluation)

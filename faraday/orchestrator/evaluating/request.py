@@ -26,7 +26,7 @@ from faraday.tasks.task_set import content_hash, load_tasks
 _OWN_KEYS = ("checkpoint", "agent", "split", "out", "name")
 _NAME_CHARS, _CHANGES_CHARS = 100, 40
 _NO_TRAINING = [
-    "train.batch_minutes=1000000",  # each episode and judge has its clock, and a deadline would drop the slow
+    "train.batch_minutes=1000000",  # so that any rollout.minutes may be given
     "train.replay=null",
     "init_from=null",
     "eval.every=0",

@@ -10,10 +10,13 @@ from pydantic import JsonValue
 from faraday.config.keys import flatten, is_logistics
 from faraday.config.parts import is_part, part_file
 from faraday.config.settings import Settings
+from faraday.judge.lowest import SCORED_ZERO
 from faraday.judge.rubric_store import read_rubric
 from faraday.orchestrator.evaluating.timeline import read_timeline
+from faraday.orchestrator.judge_change import shipped_prompts
 from faraday.orchestrator.preflight import rehearsal_notes
 from faraday.records.evaluation import Agent, Evaluation, Outcome, TaskFacts
+from faraday.records.judge_history import read_judges
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import RolloutFolder
 from faraday.records.run_folder import RunFolder
@@ -39,21 +42,40 @@ def stored_evaluation(
     home = RunFolder(settings.run.folder)
     ledger = Ledger(home.ledger)
     spent = sum(ledger.by_role(f"{os.path.relpath(rollouts, settings.run.folder)}/").values(), Spending())
+    shipped = versions[-1].shipped if (versions := read_judges(home.path)) else shipped_prompts()
+    if shipped.task != shipped_prompts().task:
+        notes = [
+            *notes,
+            "Faraday's task prompts have changed since this began. Later rollouts got the new ones.",
+        ]
     return Evaluation(
         name=name,
         agent=agent,
         split=split,
         held_out=held_out,
         protocol=protocol(settings) | _rubrics(home, tasks),
+        shipped_prompts=shipped,
+        judge_files=versions[-1].files if versions else None,
         notes=[*rehearsal_notes(settings, list(tasks)), *notes],
         usd=None if spent.unpriced else spent.usd,
         tasks=[TaskFacts(**task.model_dump(), content_hash=content_hash([task])) for task in tasks],
-        rollouts=[
-            _outcome(store.rollout(split, step, task.id, index), task, index)
-            for task in tasks
-            for index in range(settings.eval.rollouts)
-        ],
+        rollouts=read_outcomes(store, tasks, step, settings.eval.rollouts),
     )
+
+
+def read_outcomes(store: RunFolder, tasks: Sequence[Task], step: int, rollouts: int) -> list[Outcome]:
+    """One for each rollout that is due, whether it was played or not."""
+    return [
+        _outcome(store.rollout(task.split, step, task.id, index), task, index)
+        for task in tasks
+        for index in range(rollouts)
+    ]
+
+
+def read_failure(folder: RolloutFolder) -> str:
+    """Why a rollout that has no verdict has none."""
+    failure = folder.path / "failure.txt"
+    return failure.read_text().strip() if failure.exists() else "it was not finished"
 
 
 def protocol(settings: Settings) -> dict[str, JsonValue]:
@@ -84,14 +106,14 @@ def _named(file: Path) -> str:
 
 
 def _outcome(folder: RolloutFolder, task: Task, index: int) -> Outcome:
-    rollout, failure = folder.read(), folder.path / "failure.txt"
+    rollout, cause = folder.read(), read_failure(folder)
     samples = [verdict.scores for verdict in rollout.verdicts]
-    cause = failure.read_text().strip() if failure.exists() else "it was not finished"
     return Outcome(
         task=task.id,
         index=index,
         samples=samples,
         failure=None if samples else cause,
+        broke_judge=not samples and cause.startswith(SCORED_ZERO),
         ending=rollout.episode.ending if rollout.episode else None,
         seconds=rollout.episode.seconds if rollout.episode else None,
         timeline=read_timeline(folder),

@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean
 
 from faraday.config.settings import Settings
-from faraday.errors import FaradayError
+from faraday.evaluation.audit import worst_gaps
 from faraday.evaluation.candidates import TaskScores, pool
-from faraday.evaluation.intervals import Estimate, difference
+from faraday.evaluation.intervals import TIE, Estimate, difference
 from faraday.orchestrator.evaluating.best import score_text
 from faraday.orchestrator.evaluating.rewriter import Rewriter
 from faraday.orchestrator.evaluating.rewriting_evidence import Generation, evidence
@@ -18,6 +18,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import Evaluation, EvaluationFolder
+from faraday.records.missing import Missing
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.rollout.prompts import prompt_template
@@ -35,6 +36,8 @@ class Finalist:
     prompt: str  # a value for rollout.prompt
     score: float
     gain: Estimate | None  # over the first prompt
+    missing: Missing | None
+    worst_gain: float  # if every missing verdict went against it
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ class Rewriting:
             earlier.append((evaluation, self._rewrite(number, generation, earlier)))
         return self._final([evaluation for evaluation, _ in earlier])
 
-    def _round(self, tasks: Sequence[Task], number: int, store: RunFolder) -> Evaluation:
-        """A round with results is closed, failures and all, since what followed was built on it."""
+    def _round(
+        self, tasks: Sequence[Task], number: int, store: RunFolder, *, reopen: bool = False
+    ) -> Evaluation:
+        """A generation with results is closed, failures and all, since what followed was built on it."""
         folder = EvaluationFolder(store.path)
-        if not folder.results.exists():
+        if not folder.results.exists() or (reopen and not folder.read().is_complete):
             evaluation = self.play(tasks, f"prompt {number}", store, self._prompt(number))
             write_atomically(folder.results, evaluation.model_dump_json(indent=1))
         return folder.read()
@@ -87,20 +92,20 @@ class Rewriting:
         numbers = sorted({1, last, *sorted(means, key=lambda n: -means[n])[:_BEST_SCORERS]})
         tasks, final = self.schedule.batch(last - 1), f"final_after_{last - 1:03}"
         self.progress.say(f"The final: prompts {', '.join(map(str, numbers))} on the same {len(tasks)} tasks")
-        scores = {n: _scores(self._round(tasks, n, self._store(final, n))) for n in numbers}
-        if not (shared := set.intersection(*(set(each.means) for each in scores.values()))):
-            raise FaradayError(
-                f"No task has a verdict for every finalist. Delete the results.json files in "
-                f"{self.settings.run.folder / final}, and the same command tries their failed rollouts again."
-            )
-        scores = {n: each.only(shared) for n, each in scores.items()}
+        played = {n: pool([self._round(tasks, n, self._store(final, n), reopen=True)])[0] for n in numbers}
         finalists = [
             Finalist(
-                n, self._prompt(n), fmean(each.means.values()), difference(each, scores[1]) if n > 1 else None
+                n,
+                self._prompt(n),
+                fmean(each.scores.means.values()),
+                difference(each.scores, played[1].scores) if n > 1 else None,
+                each.missing,
+                fmean(worst_gaps(each, played[1]).values()) if n > 1 else 0,
             )
-            for n, each in scores.items()
+            for n, each in played.items()
         ]
-        return sorted(finalists, key=lambda finalist: -finalist.score)  # a tie goes to the earlier
+        # One must beat the first whatever the missing verdicts would have been. A tie goes to the earlier.
+        return sorted(finalists, key=lambda finalist: -finalist.worst_gain * (abs(finalist.worst_gain) > TIE))
 
     def _store(self, part: str, number: int) -> RunFolder:
         return RunFolder(self.settings.run.folder / part / f"{number:03}")

@@ -95,7 +95,7 @@ class Plan:
     def warnings(self) -> list[str]:
         placement = self.hardware.placement
         refused = layout_problems(self.settings, self.config, placement) if self.config else []
-        return [*(refused or self._memory_warnings()), *self._deadline_warnings(), *self._disk_warnings()]
+        return [*(refused or self._memory_warnings()), *self._disk_warnings()]
 
     def _memory_warnings(self) -> Iterator[str]:
         settings, placement = self.settings, self.hardware.placement
@@ -115,17 +115,6 @@ class Plan:
                 f"The KV cache holds {held} episodes of {self.figures.episode_tokens:,.0f} tokens, and "
                 f"{self.episodes_at_once} run at once. Those that it drops are read again at each turn, on "
                 f"their own clock. Raise {more}, or lower rollout.slots."
-            )
-
-    def _deadline_warnings(self) -> Iterator[str]:
-        if self.pace is None:
-            return
-        minutes, limit = self.pace.last_in_queue, self.settings.train.batch_minutes
-        if minutes > limit:
-            yield (
-                f"A batch may take {minutes:,.0f} minutes, with {self.work.in_flight} rollouts queueing for "
-                f"{self.hardware.slots} slots, and those unfinished at train.batch_minutes={limit:g} are "
-                "lost. Raise that, add sandboxes, or lower train.tasks_per_step."
             )
 
     def _disk_warnings(self) -> Iterator[str]:

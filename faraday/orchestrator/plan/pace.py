@@ -18,7 +18,6 @@ BANDWIDTH_SHARE = 0.5  # of a GPU's, what decoding reaches
 class Pace:
     parts: dict[str, float | None]  # the step that each would allow by itself, or None if that's unknown
     first_batch: float
-    last_in_queue: float  # from when a batch is admitted until it's judged, behind all the others
     held_out: float  # each of the two scorings
 
     @property
@@ -53,7 +52,7 @@ def find_pace(
         "trainer": trainer,
         "sampler": _sampling_minutes(settings, shape, hardware, work, figures),
     }
-    return Pace(parts, finish(work.batch), finish(work.in_flight), finish(work.held_out))
+    return Pace(parts, finish(work.batch), finish(work.held_out))
 
 
 def training_minutes(

@@ -4,14 +4,14 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from faraday.config.keys import flatten
 from faraday.errors import FaradayError
 from faraday.records.evaluation import Evaluation, EvaluationFolder
+from faraday.records.judge_history import JUDGES, judge_change_notes
 from faraday.records.run_folder import Metrics
-from faraday.viewer.curves import curves, panels
+from faraday.viewer.curves import VALIDATION, curves, missing_by_step, panels, scores_apart
 from faraday.viewer.diagnosis import Diagnosis, diagnose
 from faraday.viewer.rendering import duration
 from faraday.viewer.site import Site, Subject
@@ -28,6 +28,7 @@ class Standing:
     last: Metrics | None = None
     evaluation: Evaluation | None = None
     doubts: tuple[str, ...] = ()  # about the held-out score
+    missing: tuple[str, ...] = ()  # for each score above that lacks verdicts, its worst and best case
 
 
 def standing(source: Source) -> Standing:
@@ -35,9 +36,9 @@ def standing(source: Source) -> Standing:
         if not source.inside((folder := EvaluationFolder(source.path)).results).exists():
             return Standing(source, "evaluation, unfinished")
         evaluation = folder.read()
-        means = [mean for _, mean in task_means(evaluation) if mean is not None]
-        state = f"evaluation on {evaluation.split}"
-        return Standing(source, state, fmean(means) if means else None, evaluation=evaluation)
+        score, state = evaluation.score, f"evaluation on {evaluation.split}"
+        lacking = (f"There is {score.missing}.",) if score and score.missing else ()
+        return Standing(source, state, score.mean if score else None, evaluation=evaluation, missing=lacking)
     if not (modified := _modified(source)):
         return Standing(source, "no step yet")
     last, diagnosis = _diagnosed(source, modified, source.run.config.stat().st_mtime_ns)
@@ -45,17 +46,22 @@ def standing(source: Source) -> Standing:
     steps, scores = source.settings.train.steps, source.run.held_out()
     ago = duration(time.time() - modified / 1e9)
     state = "finished" if last["step"] >= steps else f"step {last['step']} of {steps}, {ago} ago"
-    held_out = tuple(scores[step].mean for step in sorted({min(scores), max(scores)})) if scores else ()
-    doubts = tuple(scores[max(scores)].doubts or ()) if scores else ()
-    return Standing(source, state, last["reward/carry_forward"], held_out, diagnosis, last, doubts=doubts)
+    shown = [scores[step] for step in sorted({min(scores), max(scores)})] if scores else []
+    return Standing(
+        source,
+        state,
+        last["reward/carry_forward"],
+        tuple(score.mean for score in shown),
+        diagnosis,
+        last,
+        doubts=tuple(shown[-1].doubts or ()) if shown else (),
+        missing=tuple(f"Held out at step {s.step}, there is {s.missing}." for s in shown if s.missing),
+    )
 
 
 def task_means(evaluation: Evaluation) -> list[tuple[str, float | None]]:
-    scores: dict[str, list[float]] = {task.id: [] for task in evaluation.tasks}
-    for outcome in evaluation.rollouts:
-        if (score := outcome.score) is not None:
-            scores[outcome.task].append(score)
-    return [(task, fmean(each) if each else None) for task, each in sorted(scores.items())]
+    by_task = score.by_task if (score := evaluation.score) else {}
+    return sorted((task.id, by_task.get(task.id)) for task in evaluation.tasks)
 
 
 def all_sources(site: Site) -> dict[str, Any]:
@@ -76,8 +82,18 @@ def all_sources(site: Site) -> dict[str, Any]:
 def one_source(subject: Subject) -> dict[str, Any]:
     source, now = subject.source, standing(subject.source)
     values = flatten(source.settings.model_dump(mode="json"))
+    source.inside(source.path / JUDGES)
+    validation = scores_apart(source)[VALIDATION]
     return {
         "standing": now,
+        "notes": [
+            *(
+                f"On validation at step {n}, there is {s.missing}."
+                for n, s in validation.items()
+                if s.missing
+            ),
+            *judge_change_notes(source.path),
+        ],
         "tasks": task_means(now.evaluation) if now.evaluation else [],
         "steps": source.steps(),
         "replayed": source.settings.train.replay,
@@ -92,6 +108,7 @@ def curves_json(site: Site, keys: list[str]) -> dict[str, Any]:
             "key": run.key,
             "name": run.name,
             "curves": curves(run, run.history()),
+            "missing": missing_by_step(run),
             "held_out_split": "test" if (run.path / "rollouts/test").exists() else "validation",
         }
         for run in runs
@@ -105,6 +122,7 @@ def version(site: Site) -> str:
     files = ("metrics.jsonl", "held_out.jsonl", "results.json")
     evaluations = [file for s in sources for file in s.path.glob("evaluations/*/*/results.json")]
     changes = [_time(source.path / name) for source in sources for name in files]
+    changes += map(_time, evaluations)
     return f"{len(sources)}-{len(evaluations)}-{sum(changes)}"
 
 

@@ -1,4 +1,5 @@
 // One panel of curves, in SVG. A line is {label, colour, points: [[step, value]], sparse, href(step)}.
+// Its `missing` gives {worst, best, text} by step, for a score that lacks verdicts.
 
 const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [300, 165, 38, 8, 8, 18];
 const DOTTED_POINTS = 30;
@@ -47,7 +48,7 @@ function keyed(line, text) {
 }
 
 export function chart(title, lines, lastStep, smoothing) {
-  const values = lines.flatMap((line) => line.points.map(([, value]) => value));
+  const values = lines.flatMap((line) => line.points.map(([step, value]) => line.missing[step]?.best ?? value));
   const levels = ticks(values.reduce((a, b) => Math.min(a, b), 0), values.reduce((a, b) => Math.max(a, b), 0));
   const x = (step) => LEFT + (step / lastStep) * (WIDTH - LEFT - RIGHT);
   const y = (value) => HEIGHT - BOTTOM - ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - TOP - BOTTOM);
@@ -61,7 +62,11 @@ export function chart(title, lines, lastStep, smoothing) {
   for (const step of ticks(0, lastStep, 1).filter((step) => step <= lastStep)) {
     svg.append(shape("text", { x: x(step), y: HEIGHT - 3, "text-anchor": "middle" }, step));
   }
-  for (const { points, colour, sparse } of lines) {
+  for (const { points, colour, sparse, missing } of lines) {
+    for (const [step, { worst, best }] of Object.entries(missing)) {
+      const range = path([[step, worst], [step, best]]);
+      svg.append(shape("polyline", { points: range, stroke: colour, opacity: 0.35, class: "range" }));
+    }
     const drawn = sparse ? points : smoothed(points, smoothing);
     if (smoothing && !sparse) svg.append(shape("polyline", { points: path(points), stroke: colour, opacity: 0.2 }));
     svg.append(shape("polyline", { points: path(drawn), stroke: colour, "stroke-dasharray": sparse ? "2 4" : "none" }));
@@ -87,7 +92,8 @@ export function chart(title, lines, lastStep, smoothing) {
     const { step, hits } = under(event);
     hits.sort((a, b) => b.value - a.value);
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(step));
-    tip.replaceChildren(element("b", "", `Step ${step}`), ...hits.map((h) => keyed(h.line, `${figure(h.value)} ${h.line.label}`)));
+    const told = ({ line, value }) => [`${figure(value)} ${line.label}`, line.missing[step]?.text].filter(Boolean).join(", but ");
+    tip.replaceChildren(element("b", "", `Step ${step}`), ...hits.map((h) => keyed(h.line, told(h))));
     Object.assign(tip.style, step > lastStep / 2 ? { left: "10px", right: "" } : { left: "", right: "10px" });
     svg.append(cursor);
     panel.append(tip);

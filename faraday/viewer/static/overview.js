@@ -23,7 +23,7 @@ async function get(address) {
 function line(run, key, label, colour) {
   const split = SPLITS[key] === "held_out" ? run.held_out_split : (SPLITS[key] ?? "train");
   const href = (step) => `${root}${run.key}/${split}/${step}`;
-  return { label, colour, href, points: run.curves[key] ?? [], sparse: key in SPLITS };
+  return { label, colour, href, points: run.curves[key] ?? [], sparse: key in SPLITS, missing: run.missing[key] ?? {} };
 }
 
 // One run has a panel's curves together. Overlaid runs have a panel for each curve, and a colour each.
