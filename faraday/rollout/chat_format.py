@@ -59,9 +59,10 @@ class ChatFormat:
         return ids[1:] if last_id == self._end_of_turn else ids
 
     def decode_reply(self, ids: Sequence[int]) -> Reply:
-        words = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
+        is_cut = not ids or ids[-1] not in self.stop_ids
+        words = ids if is_cut else ids[:-1]
         text = self._tokenizer.backend_tokenizer.decode(list(words), skip_special_tokens=False)
-        return parse_reply(text, thinking=self._thinking, syntax=self._syntax)
+        return parse_reply(text, thinking=self._thinking, syntax=self._syntax, is_cut=is_cut)
 
     def encode_reply(self, reply: Reply) -> list[int]:
         """The ids with which this model would write a reply that someone else made."""

@@ -15,10 +15,13 @@ _CALL_OR_BODY = re.compile(f"{CALL}|{_BODY.pattern}")
 _BODY_END = re.compile(f"{END_CALL}|(?={CALL})")
 
 
-def parse_reply(text: str, *, thinking: bool = False, syntax: CallSyntax = JSON_CALLS) -> Reply:
+def parse_reply(
+    text: str, *, thinking: bool = False, syntax: CallSyntax = JSON_CALLS, is_cut: bool = False
+) -> Reply:
     """`thinking` says that the prompt already opened a reasoning block. Calls inside one aren't made.
 
     A reply without calls ends the episode, so what only looks like a call comes back as a malformed one.
+    One that a token limit cut short might still have made the call that its reasoning drafts.
     """
     reasoning = ""
     if thinking or text.lstrip().startswith(THINK) or END_THINK in text.partition(CALL)[0]:
@@ -37,7 +40,7 @@ def parse_reply(text: str, *, thinking: bool = False, syntax: CallSyntax = JSON_
             call = MalformedCall(text=text[found.start() : stop].strip(), error=error)
         calls.append(call)
     content = "".join([*prose, text[position:]]).strip()
-    if not calls and (found := _BODY.search(reasoning)):
+    if not calls and not is_cut and (found := _BODY.search(reasoning)):
         error = f"A call inside the reasoning is not run. Write it after {END_THINK}, or reply without one."
         body = reasoning[found.start() :].partition(END_CALL)[0]
         calls.append(MalformedCall(text=body.strip(), error=error))
