@@ -24,7 +24,8 @@ Kind = Literal["run", "evaluation", "replication", "campaign", "scoring"]
 
 CONFIG = "config.yaml"
 _LOCK = ".lock"
-_FIRST_FILES = {CONFIG, "rubrics", "ledger", "desk.json"}  # written before any file that tells the kind
+# What is written before any file that tells the kind.
+_FIRST_FILES = {CONFIG, "base_model", "rubrics", "ledger", "desk.json"}
 
 
 def kind_of(folder: Path) -> Kind | None:
@@ -47,6 +48,8 @@ def kind_of(folder: Path) -> Kind | None:
         return "run"
     if (folder / "episode.jsonl").exists():
         return "replication"
+    if is_locked and (folder / "evaluation.json").exists():  # which is damaged
+        return "evaluation"
     return "scoring" if (folder / "judge.txt").exists() else None
 
 
@@ -123,7 +126,7 @@ def is_generated_rubric(file: Path) -> bool:
 
 
 def file_start(file: Path, size: int = 4096) -> bytes:
-    """Its first bytes, by which its maker can be told. Empty if it's not a file that can be read."""
+    """A file's first bytes, or all with a size of -1, by which to tell its maker. Empty if unreadable."""
     try:
         if not file.is_file():
             return b""

@@ -88,7 +88,7 @@ def _read_adam(path: Path, matrices: dict[str, Matrix], world: World) -> dict[in
     if version != str(FORMAT_VERSION):
         raise FaradayError(
             f"{path} has format version {version}, and this Faraday reads version {FORMAT_VERSION}. "
-            "Upgrade Faraday, or move that file away to start Adam afresh."
+            "Upgrade Faraday."
         )
     moments = {f"{name}.{key}": matrix for name, matrix in matrices.items() for key in _MOMENTS}
     tensors = _read_tensors(path, moments | {f"{name}.step": None for name in matrices}, world)

@@ -19,6 +19,8 @@ COMMANDS = [
     f"sweep {LAPTOP} seed=0,1 run.dir=mine/stage_i",
     f"replicate double-q {OFFLINE} --out mine/stage_i",
     f"replicate double-q {OFFLINE} run.dir=mine/stage_i",
+    f"evaluate {LAPTOP} agent=api out=mine/stage_i",
+    f"rewrite-prompt {LAPTOP} agent=api rewriter.tasks=2 out=mine/stage_i",
     "judge probe judge=single --out mine/stage_i",
     "campaign run brief.md --out mine/stage_i",
     "warm-start profile=laptop --out mine/stage_i",

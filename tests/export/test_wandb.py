@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 from functools import partial
 from types import SimpleNamespace
@@ -99,6 +100,14 @@ def test_without_a_login_it_is_offline_and_can_be_sent_later(server, run, monkey
     Command(tmp_path, "export", str(run.path), "--wandb", "team/other").output()
     (remote,) = server.runs.values()
     assert [row["step"] for row in remote.history] == [1, 2] and remote.facts["project"] == "other"
+
+
+def test_a_copy_of_a_run_gets_its_own_id_and_a_moved_run_keeps_its_id(server, run, tmp_path):
+    follow(run, lambda: run.train(1))
+    Command(tmp_path, "export", str(shutil.copytree(run.path, tmp_path / "copy")), "--wandb").output()
+    assert len(server.runs) == 2
+    Command(tmp_path, "export", str(run.path.rename(tmp_path / "moved")), "--wandb").output()
+    assert [[row["step"] for row in remote.history] for remote in server.runs.values()] == [[1], [1]]
 
 
 def test_a_refusal_is_told_and_training_goes_on(server, run):
