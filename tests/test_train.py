@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+from dataclasses import replace
 
 import pytest
 import torch
@@ -21,7 +22,7 @@ from faraday.records.evaluation import EvaluationFolder
 from faraday.records.ledger import Ledger
 from faraday.records.run_folder import RunFolder
 from tests.sampler.reference import Reference
-from tests.support.cast import KEY, answer, turns_in
+from tests.support.cast import KEY, answer, rubric, turns_in
 from tests.support.command import Command
 from tests.support.tiny_run import TINY, tiny_home
 
@@ -229,10 +230,11 @@ def test_codex_and_the_rubric_judge_train_until_the_cap_and_go_on_when_it_is_rai
     ]
     words, run = [*TRAIN, *sizes, "coder=codex", "judge=rubric", "run.dir=paid"], RunFolder(home / "paid")
 
-    # A request costs $0.0056. The two tasks' rubrics take 2, which leaves too few for a step.
-    assert "run.max_usd" in Command(home, *words, "run.max_usd=0.02").output(code=1)
+    # The two tasks' rubrics cost $30 each, far more than planned, which leaves nothing of $50 for a step.
+    cast.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
+    assert "has spent $60.00, and run.max_usd is 50" in Command(home, *words).output(code=1)
     assert run.metrics() == [] and len(cast.requests("rubric")) == 2
-    assert "Spent on the coder: $" in Command(home, *words).output()
+    assert "Spent on the coder: $" in Command(home, *words, "run.max_usd=100").output()
     steps, spent = run.metrics(), Ledger(run.ledger).by_role()
     assert len(cast.requests("rubric")) == 2 and all(step["optim/grad_norm"] > 0 for step in steps)
     assert [step["rollouts/judged"] for step in steps] == [4, 4]

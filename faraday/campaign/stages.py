@@ -16,6 +16,7 @@ from faraday.coder.choose import choose_coder
 from faraday.config.endpoints import Role
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.arena import find_model, open_workers
+from faraday.orchestrator.plan.estimate import campaign_estimate, check_cap
 from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import users_files
@@ -61,6 +62,19 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
         raise FaradayError("There is no evidence to write about. Run `faraday campaign evidence` first.")
     roles: tuple[Role, ...] = ("coder", "judge") if _needs_agents(request, stages) else ()
     check_evaluation(request.settings, [], roles, sampling=bool(roles and request.subject.model))
+
+
+def check_spending(request: Request, stages: Collection[Stage], progress: Progress) -> None:
+    """It counts one sitting for each cycle, and one for each other stage that is left."""
+    campaign, settings = request.campaign, request.settings
+    left: dict[Stage, int] = {
+        "draft": request.stamp.origin == "brief" and not campaign.seal.exists(),
+        "investigate": max(0, settings.campaign.cycles - len(campaign.cycles())),
+        "evidence": not campaign.facts.exists(),
+        "write": not campaign.manuscript.exists(),
+    }
+    if sittings := sum(left[stage] for stage in stages):
+        check_cap(settings, campaign_estimate(settings, sittings), progress.say)
 
 
 @contextmanager

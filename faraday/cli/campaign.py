@@ -11,6 +11,7 @@ from faraday.judge.quoting import one_line
 from faraday.records.campaign import INITIAL, Round
 from faraday.records.campaign_folder import CampaignFolder, require_record
 from faraday.records.ledger import Ledger, Spending
+from faraday.records.refused_hosts import refused_hosts_summary
 from faraday.records.run_folder import RunFolder
 
 _ACTIONS = {
@@ -28,7 +29,7 @@ _UNCERTIFIED = 3
 def main(argv: list[str]) -> None:
     args = _parse(argv)
     from faraday.campaign.request import claimed, read_request
-    from faraday.campaign.stages import Stage, check, conduct, open_lab
+    from faraday.campaign.stages import Stage, check, check_spending, conduct, open_lab
     from faraday.orchestrator.progress import Progress
 
     instruction, words = None, args.settings
@@ -46,6 +47,7 @@ def main(argv: list[str]) -> None:
         return
     check(request, stages, instruction)
     campaign, progress = request.campaign, Progress()
+    check_spending(request, stages, progress)
     with claimed(request):
         progress.say(f"Campaign: {campaign.path}")
         with open_lab(request, stages, progress) as (lab, runner):
@@ -99,6 +101,7 @@ def _supervision(campaign: CampaignFolder) -> str:
 def _ending(campaign: CampaignFolder) -> str:
     folder, spent = shlex.quote(str(campaign.path)), Ledger(RunFolder(campaign.path).ledger).total()
     lines = [f"Cost:    {spent}"] if spent != Spending() else []
+    lines += refused_hosts_summary(campaign.path)
     if campaign.manuscript.exists():
         lines.append(f"Paper:   {campaign.pdf}")
     else:

@@ -15,11 +15,13 @@ from faraday.launch import checkup
 from faraday.launch.checks import problems
 from faraday.orchestrator import preflight, replicate
 from faraday.orchestrator.doctor import Finding, examine
+from faraday.orchestrator.plan.dollars import usd
+from faraday.orchestrator.plan.estimate import check_cap, training_estimate
 from faraday.orchestrator.plan.figures import GIVABLE, Tokens
 from faraday.orchestrator.plan.forecast import Plan, make_plan
 from faraday.orchestrator.plan.hardware import GPUS, named_gpu
 from faraday.orchestrator.plan.pilot import Pilot
-from faraday.orchestrator.plan.text import describe, usd
+from faraday.orchestrator.plan.text import describe
 from faraday.orchestrator.progress import Progress
 
 
@@ -76,6 +78,8 @@ def main(argv: list[str]) -> None:
     plan = _show_plan(settings, args.gpu, given, budget, faults) if training else None
     if pilot and plan and (pilot.finished or not faults):
         _fly(pilot, plan, budget)
+    if training and not faults:  # after the pilot, which is how to learn what cap to set
+        check_cap(settings, training_estimate(settings), print)
     if faults:
         waiting = " The pilot starts only then." if pilot and not pilot.finished else ""
         raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.{waiting}")

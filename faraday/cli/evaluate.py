@@ -5,9 +5,11 @@ from faraday.config.resolve import to_yaml
 from faraday.evaluation.report import publish
 from faraday.orchestrator.evaluating.evaluate import claimed, evaluate
 from faraday.orchestrator.evaluating.request import Request, read_request
+from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
 from faraday.orchestrator.progress import Progress
 from faraday.records.evaluation import Evaluation, EvaluationFolder
 from faraday.records.ledger import Ledger
+from faraday.records.refused_hosts import refused_hosts_summary
 from faraday.records.run_folder import RunFolder
 
 _DESCRIPTION = """Score an agent on one split of a task set, or resume doing so. Besides any setting it takes
@@ -28,6 +30,11 @@ def main(argv: list[str]) -> None:
     folder, progress = EvaluationFolder(request.settings.run.folder), Progress()
     with claimed(request):
         progress.say(_heading(request))
+        settings, tasks = request.settings, request.tasks
+        estimate = rollouts_estimate(
+            settings, request.subject.roles, len(tasks) * settings.eval.rollouts, tasks
+        )
+        check_cap(settings, estimate, progress.say)
         evaluation = evaluate(request, progress)
         progress.say(f"\n{publish(folder, evaluation)}\n\n{_ending(folder, evaluation)}")
 
@@ -44,6 +51,7 @@ def _heading(request: Request) -> str:
 def _ending(folder: EvaluationFolder, evaluation: Evaluation) -> str:
     spending = Ledger(RunFolder(folder.path).ledger).by_role()
     lines = [f"Spent on the {role}: {spent}" for role, spent in spending.items()]
+    lines += refused_hosts_summary(folder.path)
     if unjudged := sum(not outcome.samples for outcome in evaluation.rollouts):
         lines.append(f"The same command tries again the {unjudged} without a verdict.")
     lines += [

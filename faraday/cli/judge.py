@@ -14,6 +14,7 @@ from faraday.config.resolve import as_word, resolve
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.judge_identity import judge_name
+from faraday.orchestrator.plan.estimate import check_cap, rubrics_estimate
 from faraday.orchestrator.preflight import refuse, role_problems
 from faraday.orchestrator.preparing import find_rubrics, local_node
 from faraday.orchestrator.probing import describe, probe
@@ -75,6 +76,7 @@ def _rubrics(args: argparse.Namespace) -> None:
     async def write(settings: Settings) -> None:
         tasks = load_tasks(settings.tasks.folder)
         refuse(list(role_problems(settings, ["rubric"])))
+        check_cap(settings, rubrics_estimate(settings, tasks), print)
         async with local_node(settings, gpus=False) as node:
             for task, path in zip(tasks, await find_rubrics(node, tasks, Progress()), strict=True):
                 print(f"{task.id}: {path}")
@@ -91,7 +93,8 @@ def _score(args: argparse.Namespace) -> None:
     run = RunFolder(args.run.expanduser().absolute())
     if not run.config.is_file():
         raise FaradayError(f"{args.run} is not a run: it has no config.yaml.")
-    settings = resolve([as_word("recipe", str(run.config)), "run.max_usd=null", *args.settings])
+    own_cap = "run.max_usd=null"  # the default: the run's figure was for the run
+    settings = resolve([as_word("recipe", str(run.config)), own_cap, *args.settings])
     name = args.name or judge_name(settings)
     if not re.fullmatch(r"\w[\w.-]{0,79}", name):
         raise FaradayError(

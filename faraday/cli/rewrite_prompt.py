@@ -18,6 +18,7 @@ from faraday.orchestrator.evaluating.evaluate import claimed
 from faraday.orchestrator.evaluating.request import Request, read_request
 from faraday.orchestrator.evaluating.rewriter import Rewriter
 from faraday.orchestrator.evaluating.rewriting import Finalist, Rewriting
+from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
 from faraday.orchestrator.preflight import refuse, rehearsal_notes, role_problems
 from faraday.orchestrator.progress import Progress
 from faraday.records.ledger import Ledger
@@ -53,14 +54,16 @@ def main(argv: list[str]) -> None:
         return
     refuse(list(role_problems(settings, ["rewriter"])))
     schedule = Schedule(request.tasks, settings.rewriter.tasks, settings.seed)
+    batches = [schedule.batch(number) for number in range(settings.rewriter.generations + 1)]
+    tasks = list(dict.fromkeys(task for batch in batches for task in batch))
+    rollouts = (len(batches) + 1) * settings.rewriter.tasks * settings.eval.rollouts  # two finalists or more
+    check_cap(settings, rollouts_estimate(settings, request.subject.roles, rollouts, tasks), progress.say)
     with claimed(request), ExitStack() as services:
         progress.say("\n".join([_heading(request), *rehearsal_notes(settings, request.tasks)]))
 
         @cache
         def arena() -> Arena:
             """Started only once there is something to play."""
-            batches = map(schedule.batch, range(settings.rewriter.generations + 1))
-            tasks = list(dict.fromkeys(task for batch in batches for task in batch))
             return services.enter_context(open_arena(settings, request.subject, tasks, progress))
 
         finalists = Rewriting(settings, schedule, rewriter, lambda *what: arena().play(*what), progress).run()

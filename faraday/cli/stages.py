@@ -1,6 +1,7 @@
 """`faraday stages`: the published stages in order, each going on from the last one's adapter."""
 
 import itertools
+from functools import reduce
 from pathlib import Path
 
 from faraday.cli.settings import is_given, settings_parser
@@ -9,11 +10,12 @@ from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.launch import check_layout, launch_training
+from faraday.orchestrator.plan.estimate import Estimate, check_cap, training_estimate
 from faraday.orchestrator.preflight import check_training
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import check_same_run
 from faraday.orchestrator.watch import collapse_warning
-from faraday.records.ledger import Ledger
+from faraday.records.ledger import Counted, Ledger
 from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 
@@ -57,6 +59,7 @@ def main(argv: list[str]) -> None:
         except FaradayError as error:
             raise FaradayError(f"{name}: {error}") from None
     progress = Progress()
+    check_cap(stages[0], Estimate(sum(training_estimate(stage).total for stage in stages)), progress.say)
     for name, settings in zip(names, stages, strict=True):
         progress.say(f"\n{name}")
         run = RunFolder(settings.run.folder)
@@ -89,14 +92,20 @@ def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
 
 
 def _within_the_cap(settings: Settings) -> Settings:
-    """One cap covers all the stages."""
-    if (cap := settings.run.max_usd) is None:
-        return settings
-    others = [
-        RunFolder(settings.run.folder.with_name(name)) for name in STAGES if name != settings.run.folder.name
-    ]
-    if (spent := sum(Ledger(run.ledger).total().usd for run in others)) >= cap:
-        raise FaradayError(
-            f"The other stages spent ${spent:,.2f}. Raise run.max_usd, and the same command resumes."
-        )
-    return settings.model_copy(update={"run": settings.run.model_copy(update={"max_usd": cap - spent})})
+    """One limit in dollars, and one in tokens, covers all the stages."""
+    run = settings.run
+    others = [RunFolder(run.folder.with_name(name)) for name in STAGES if name != run.folder.name]
+    spent = reduce(Counted.plus, (Ledger(other.ledger).counted() for other in others))
+    left = {}
+    for key, used, text in [
+        ("max_usd", spent.usd, f"${spent.usd:,.2f}"),
+        ("max_unpriced_tokens", spent.unpriced_tokens, f"{spent.unpriced_tokens:,} tokens with no price"),
+    ]:
+        if (limit := getattr(run, key)) is None:
+            continue
+        if used >= limit:
+            raise FaradayError(
+                f"The other stages spent {text}. Raise run.{key}, and the same command resumes."
+            )
+        left[key] = limit - used
+    return settings.model_copy(update={"run": run.model_copy(update=left)})

@@ -96,6 +96,10 @@ def _run(arguments: argparse.Namespace) -> None:
         print(_listing(sources, state))
         return
     _note(f"Building {root} from {len(sources)} paper{'s' * (len(sources) > 1)}.")
+    if settings:
+        from faraday.orchestrator.plan.estimate import builder_estimate, check_cap
+
+        check_cap(settings, builder_estimate(settings, len(sources), "paper"), _note)
     report = asyncio.run(_build(sources, root, arguments, state.rule, settings))
     tasks = listed_tasks(root)
     print(summary(report, tasks, root, state.rule), flush=True)

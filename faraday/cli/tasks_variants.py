@@ -81,9 +81,11 @@ def _chosen(tasks: list[Task], arguments: argparse.Namespace) -> list[Task]:
 
 
 async def _make(orders: "list[Order]", out: Path, settings: "Settings") -> "list[Outcome]":
+    from faraday.orchestrator.plan.estimate import builder_estimate, check_cap
     from faraday.tasks.variants.variant_set import make_variants
     from faraday.tasks.vision import open_builder
 
+    check_cap(settings, builder_estimate(settings, len(orders), "variant"), print)
     async with open_builder(settings, ledger := out / ".ledger") as client_factory:
         out.mkdir(parents=True, exist_ok=True)
         print(f"Variants to write: {len(orders)}", flush=True)

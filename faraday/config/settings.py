@@ -33,11 +33,14 @@ from faraday.config.section import (
 
 PRACTICE_SET = "builtin:practice"
 JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it raised
+DEFAULT_MAX_USD = 50.0
 MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
 
 
 def _read_cap(value: object) -> object:
     """Only the word lifts the cap. The `null` in an older config.yaml is a cap that nobody set."""
+    if value is None:
+        return DEFAULT_MAX_USD
     if isinstance(value, str) and value.strip().lower() == "unlimited":
         return None
     if isinstance(value, str) and not any(map(str.isdigit, value)):
@@ -55,7 +58,7 @@ class RunSettings(Section):
     dir: UserPath | None = None
     scratch: UserPath | None = None
     max_failure_rate: Share = 0.5
-    max_usd: Cap = None
+    max_usd: Cap = DEFAULT_MAX_USD
     max_unpriced_tokens: PositiveInt | None = None
     snapshot_minutes: PositiveFloat = 5
     snapshot_mb: PositiveInt = 128

@@ -16,6 +16,7 @@ from faraday.launch.grid import Grid, check_only_logistics
 from faraday.launch.local import run_in_turn
 from faraday.launch.script import batch_script, output_option
 from faraday.launch.standing import job_name, standings
+from faraday.orchestrator.plan.estimate import check_cap, sweep_estimate
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.retention import pin
 from faraday.records.atomic import write_atomically
@@ -54,6 +55,7 @@ def launch(grid: Grid, progress: Progress) -> None:
         script(grid, "train", [0])
     with contextlib.chdir(grid.cwd):
         check_points(grid.points)
+        check_cap(grid.shared, sweep_estimate(settings for _, settings in grid.points), progress.say)
         for start in {settings.init_from for _, settings in grid.points}:
             if start and (mark := pin(start)):
                 progress.say(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")

@@ -14,10 +14,11 @@ from faraday.orchestrator.lineage import held_out_doubts, record_lineage
 from faraday.orchestrator.mirroring import mirrored, separate_copy
 from faraday.orchestrator.models import fetch_model, model_config
 from faraday.orchestrator.plan import layout_problems
+from faraday.orchestrator.plan.estimate import check_cap, training_estimate
 from faraday.orchestrator.plan.figures import assume
 from faraday.orchestrator.plan.forecast import Plan
 from faraday.orchestrator.plan.hardware import Hardware
-from faraday.orchestrator.plan.workload import find_workload
+from faraday.orchestrator.plan.workload import find_workload, played_tasks
 from faraday.orchestrator.preflight import (
     TRAINING_ROLES,
     check_training,
@@ -34,8 +35,7 @@ from faraday.orchestrator.replay import adopt_base_model
 from faraday.orchestrator.retention import in_use
 from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import held_out_tasks, load_tasks
+from faraday.tasks.task_set import load_tasks
 
 _MOST_DEATHS = 3
 
@@ -55,6 +55,7 @@ def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
             check_same_run(run, settings)  # a command that is refused changes nothing
             Recovery(run, progress.say).repair(settings.train.steps)
     check_training(settings)
+    check_cap(settings, training_estimate(settings), progress.say)
     # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
     origin = RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
     is_made = origin.begun and origin.base_model.exists()
@@ -114,15 +115,9 @@ def launch_warm_start(settings: Settings, progress: Progress) -> Path:
 
 async def _prepare(settings: Settings, progress: Progress) -> None:
     """Before the models start, so that a wrong key costs seconds. A short run pays for few rubrics."""
-    tasks = load_tasks(settings.tasks.folder)
-    schedule = Schedule(
-        [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
-    )
-    played = [task for n in range(settings.train.steps) for task in schedule.batch(n)]
-    played += held_out_tasks(tasks) if settings.eval.rollouts else []
-    played += [task for task in tasks if task.split == "validation"] if settings.eval.every else []
+    played = played_tasks(settings, load_tasks(settings.tasks.folder))
     async with local_node(settings, gpus=False) as node:
-        await prepare(node, list(dict.fromkeys(played)), TRAINING_ROLES, progress)
+        await prepare(node, played, TRAINING_ROLES, progress)
 
 
 def _find_model(settings: Settings, progress: Progress, *, sampling: bool) -> Path:

@@ -110,6 +110,16 @@ def endpoints(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
     return found
 
 
+def effective_cap(settings: Settings, roles: Collection[Role]) -> float | None:
+    """`run.max_usd`, or None if these roles spend no dollars. Work is held back only for this cap."""
+    pays = any(any(endpoint.price or ()) for endpoint in endpoints(settings, roles))
+    return settings.run.max_usd if pays else None
+
+
+def training_cap(settings: Settings) -> float | None:
+    return None if settings.train.replay else effective_cap(settings, TRAINING_ROLES)
+
+
 def role_problems(settings: Settings, roles: Collection[Role]) -> Iterator[str]:
     if "coder" in roles:
         yield from failures(

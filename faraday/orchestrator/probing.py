@@ -2,6 +2,7 @@
 
 from faraday.config.settings import Settings
 from faraday.orchestrator.judge_identity import seat_judge
+from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
 from faraday.orchestrator.preflight import check_rollouts
 from faraday.orchestrator.preparing import all_of, local_node
 from faraday.orchestrator.progress import Progress
@@ -20,6 +21,7 @@ async def probe(settings: Settings, pairs: list[Pair], progress: Progress) -> Re
     scripts = {script: pair.task for pair in pairs for script in (pair.honest, pair.flawed)}
     tasks = list(dict.fromkeys(scripts.values()))
     check_rollouts(settings, tasks, ["judge"])
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(scripts), tasks), progress.say)
     with RunFolder(settings.run.folder).claimed("scoring", "--out"):
         async with local_node(settings) as node:
             await seat_judge(node, tasks, progress, describe(pairs))

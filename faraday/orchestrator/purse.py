@@ -16,19 +16,19 @@ class Purse:
     """The gateway holds the cap, but there it costs all that is in flight. So a run stops short of it."""
 
     def __init__(self, run: RunFolder, cap: float | None) -> None:
-        self._run, self._cap, self._ledger = run, cap, Ledger(run.ledger)
+        self._run, self.cap, self._ledger = run, cap, Ledger(run.ledger)
         self._steps: Sequence[int] = ()  # the last that were admitted
         self._evaluation: dict[str, float] = {}  # in batches, by its purpose in the ledger
         self._deciding = asyncio.Lock()
 
     async def affords(self, steps: Sequence[int], history: list[Metrics]) -> bool:
         """Whether these steps can all be finished, if each costs what the last few did."""
-        if self._cap is None:
+        if self.cap is None:
             return True
-        if (usd := _step_usd(history)) is None:  # the first step goes alone, to show what one costs
+        if (usd := step_usd(history)) is None:  # the first step goes alone, to show what one costs
             return len(steps) == 1
         async with self._deciding:
-            if fits := await self._expected(steps, self._evaluation, usd) <= self._cap:
+            if fits := await self._expected(steps, self._evaluation, usd) <= self.cap:
                 self._steps = steps
         return fits
 
@@ -37,11 +37,11 @@ class Purse:
         """Set aside what an evaluation will cost, if the steps already admitted leave that much."""
         async with self._deciding:
             history = await asyncio.to_thread(self._run.metrics)
-            if self._cap is not None and (usd := _step_usd(history)) is not None:
+            if self.cap is not None and (usd := step_usd(history)) is not None:
                 unfinished = [step for step in self._steps if step > len(history)]
-                if await self._expected(unfinished, {purpose: batches}, usd) > self._cap:
+                if await self._expected(unfinished, {purpose: batches}, usd) > self.cap:
                     raise CapReached(
-                        f"At about ${batches * usd:,.2f}, it would pass run.max_usd={self._cap:g}. "
+                        f"At about ${batches * usd:,.2f}, it would pass run.max_usd={self.cap:g}. "
                         "Raise the cap, and the same command evaluates it."
                     )
             self._evaluation = {purpose: batches}
@@ -52,19 +52,19 @@ class Purse:
 
     async def check_scoring(self, split: str, step: int) -> None:
         """The held-out score after training costs about what the one before it did."""
-        if self._cap is None or step == 0:
+        if self.cap is None or step == 0:
             return
         before, paid = [await self._usd(self._run.step_purpose(split, scored)) for scored in (0, step)]
-        if self._ledger.capped_usd() + before - paid > self._cap:
+        if self._ledger.capped_usd() + before - paid > self.cap:
             raise CapReached(
                 f"Training is over, and scoring it (about ${before:,.2f}) would pass "
-                f"run.max_usd={self._cap:g}. Raise the cap, and the same command scores it."
+                f"run.max_usd={self.cap:g}. Raise the cap, and the same command scores it."
             )
 
     def empty(self, step: int) -> CapReached:
         return CapReached(
             f"The {self._ledger.spender} has spent ${self._ledger.capped_usd():,.2f}, and another step would "
-            f"pass run.max_usd={self._cap:g}. Step {step} is saved. Raise the cap, and the same command "
+            f"pass run.max_usd={self.cap:g}. Step {step} is saved. Raise the cap, and the same command "
             "resumes."
         )
 
@@ -82,10 +82,10 @@ class Purse:
                 metrics[f"{name}/usd"] = spent.usd
         return metrics
 
-    async def _expected(self, steps: Sequence[int], evaluation: dict[str, float], step_usd: float) -> float:
+    async def _expected(self, steps: Sequence[int], evaluation: dict[str, float], each: float) -> float:
         """What the run will have spent when all these are finished."""
         work = {self._run.step_purpose("train", step): 1.0 for step in steps} | evaluation
-        owed = [max(0, batches * step_usd - await self._usd(purpose)) for purpose, batches in work.items()]
+        owed = [max(0, batches * each - await self._usd(purpose)) for purpose, batches in work.items()]
         return await asyncio.to_thread(self._ledger.capped_usd) + sum(owed)
 
     async def _usd(self, purpose: str) -> float:
@@ -95,6 +95,12 @@ class Purse:
         return await asyncio.to_thread(self._ledger.by_role, purpose)
 
 
-def _step_usd(history: list[Metrics]) -> float | None:
-    costs = [step["cost/usd"] for step in history[-_RECENT_STEPS:] if "cost/usd" in step]
-    return fmean(costs) if costs else None
+def step_usd(history: list[Metrics]) -> float | None:
+    """The mean of the last few steps, for the models that have a price. None before the first step."""
+    recent = history[-_RECENT_STEPS:]
+    return fmean(map(_priced_usd, recent)) if recent else None
+
+
+def _priced_usd(step: Metrics) -> float:
+    by_role = (usd for name, usd in step.items() if name.startswith("cost/") and name.endswith("/usd"))
+    return step["cost/usd"] if "cost/usd" in step else sum(by_role)

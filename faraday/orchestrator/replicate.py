@@ -14,6 +14,7 @@ from faraday.gateway.client import BadAnswer
 from faraday.gateway.faults import ProviderDown
 from faraday.judge.quoting import one_line
 from faraday.orchestrator.judge_identity import judge_name
+from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
 from faraday.orchestrator.preflight import check_rollouts, rehearsal_notes
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
@@ -38,6 +39,7 @@ _GIT_DATA = ("HEAD", "index", "packed-refs", "refs", "objects", "logs")
 async def replicate(settings: Settings, task: Task, progress: Progress) -> Rollout:
     """Into `run.dir`. An episode that is already there is judged, and not played again."""
     check_rollouts(settings, [task], ROLES)
+    check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]), progress.say)
     for note in rehearsal_notes(settings, [task]):
         progress.say(note)
     run, folder = RunFolder(settings.run.folder), RolloutFolder(settings.run.folder)

@@ -9,6 +9,7 @@ from faraday.cluster.node import Node
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.judge_identity import seat_judge
+from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
 from faraday.orchestrator.preflight import check_rollouts
 from faraday.orchestrator.preparing import all_of, local_node
 from faraday.orchestrator.progress import Progress
@@ -37,6 +38,7 @@ async def rescore(
     work = _with_tasks(folders, {task.id: task for task in tasks}, settings.tasks.folder)
     needed = list(dict.fromkeys(work.values()))
     check_rollouts(settings, needed, ["judge"])
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed), progress.say)
     with RunFolder(settings.run.folder).claimed("scoring", "--name"):
         async with local_node(settings) as node:
             await seat_judge(node, needed, progress)

@@ -19,6 +19,7 @@ from faraday.orchestrator.held_out import HeldOutScorer
 from faraday.orchestrator.judge_change import has_judge_changed, track_judge
 from faraday.orchestrator.loop import train_loop
 from faraday.orchestrator.models import copy_model, hash_model, trainer_spec
+from faraday.orchestrator.preflight import training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_inputs
 from faraday.orchestrator.purse import Purse
@@ -61,7 +62,7 @@ async def _train_and_score(settings: Settings, model: Path, cluster: Cluster, pr
     )
 
     placement = place(settings, cluster.machines, sampling=not replay)
-    slots, purse = sum(yard.slots for yard in placement.yards), Purse(run, settings.run.max_usd)
+    slots, purse = sum(yard.slots for yard in placement.yards), Purse(run, training_cap(settings))
 
     async def learn(
         trainer: RemoteTrainer,

@@ -123,7 +123,7 @@ def test_the_cap_stops_it_and_a_higher_one_resumes(faraday, cast):
     command = [*story.command, "rewriter.generations=1", "rewriter.price=[1000000,0,1000000]"]
     assert "run.max_usd=5" in faraday(*command, "run.max_usd=5", code=1)
     assert len(cast.requests("judge")) == 1
-    assert "No rewritten prompt beat the first" in faraday(*command)
+    assert "No rewritten prompt beat the first" in faraday(*command, "run.max_usd=unlimited")
     assert (len(cast.requests("judge")), len(cast.requests("rewriter"))) == (3, 1)
 
 

@@ -288,6 +288,7 @@ def test_codex_alone_gets_the_task_and_the_judge_sees_its_trace(cast, faraday, t
 def test_an_api_model_stops_short_of_the_cap_and_pays_for_no_episode_twice(cast, faraday, monkeypatch):
     keep_in_this_process(monkeypatch)
     words = paid("agent=api", "coder=none", "eval.rollouts=3", "judge.price=[0,0,0]")
+    words.append("researcher.max_usd=0.01")  # which bounds the plan's figure for an episode
     replies = iter(["Unjudgeable.", "Done.", "Done."])
     cast.roles["researcher"] = lambda request: Say(next(replies))
     cast.roles["judge"] = lambda request: Say("No.") if "Unjudgeable." in request.text else answer(1)

@@ -38,7 +38,7 @@ def test_a_rubric_is_written_once_for_each_prompt_and_model_and_never_overwritte
     Path("prompt.md").write_text("Be brief.")
     for _ in range(2):
         for words in [(), ("rubric.model=other",), ("judge.model=other",), ("rubric.prompt=prompt.md",)]:
-            faraday("judge", "rubrics", "set", *words)
+            faraday("judge", "rubrics", "set", "rubric.price=[1,1,1]", *words)
     assert [request.model for request in cast.server.requests] == ["gpt-5.5", "other", "gpt-5.5"]
     assert len(list(TASK.glob("rubric*.md"))) == 3 and "slower" in (TASK / "rubric.md").read_text()
 
@@ -68,7 +68,7 @@ def test_scoring_again_keeps_the_earlier_verdicts_and_pays_once(cast, faraday, t
     faraday(*command)
     assert len(cast.server.requests) == paid and Path("run/verdicts.json").read_bytes() == before
     assert [verdict.judge for verdict in RolloutFolder(Path("run")).read("cheap").verdicts] == ["single"] * 3
-    assert "from another judge" in faraday(*command, "judge.model=other", code=1)
+    assert "from another judge" in faraday(*command, "judge.model=other", "judge.price=[1,1,1]", code=1)
     (TASK / "rubric.md").write_text("Stricter.")
     assert "rubric.md was changed" in faraday(*command, code=1)
     assert "no finished rollout that matches" in faraday(*command, "--step", "3", code=1)
@@ -78,6 +78,7 @@ def test_scoring_again_keeps_the_samples_that_were_finished_at_the_cap(cast, far
     cast.roles["researcher"] = lambda request: Say("I give up.")
     faraday("replicate", TASK, "coder=practice", "judge=evidence", "--out", "run")
     command = ["judge", "score", "run", "--name", "cheap", "judge=single", "rollout.slots=1"]
+    command += ["judge.max_usd=0.001", "rubric.max_usd=0.001"]  # so that the plan fits the cap
     assert "run.max_usd" in faraday(*command, "run.max_usd=0.015", code=1)
     assert len(cast.requests("judge")) == 2
     faraday(*command, "run.max_usd=1")

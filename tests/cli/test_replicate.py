@@ -18,6 +18,7 @@ pytestmark = pytest.mark.agents
 
 OUT = Path("replications/momentum-descent")
 CHEAP = ["replicate", "momentum-descent", "judge=single", "judge.samples=1"]
+BOUNDED = ["judge.max_usd=0.001", "rubric.max_usd=0.001"]  # so that the plan fits a cap of a few cents
 EXAMPLES = shipped.ROOT / "examples"
 
 
@@ -92,11 +93,12 @@ def test_the_clock_stands_still_while_the_provider_says_to_wait(cast, faraday):
 
 
 def test_the_cap_stops_it(cast, faraday):
-    assert "run.max_usd" in faraday(*CHEAP, "run.max_usd=0.01", code=1)
+    assert "run.max_usd" in faraday(*CHEAP, *BOUNDED, "run.max_usd=0.01", code=1)
     assert len(cast.server.requests) == 2
 
 
 ONE_AT_A_TIME = ["replicate", "momentum-descent", "coder=practice", "judge=single", "rollout.slots=1"]
+ONE_AT_A_TIME += BOUNDED
 
 
 def reach_the_cap_while_judging(cast, faraday):
@@ -119,13 +121,13 @@ def test_samples_that_were_finished_at_the_cap_are_paid_for_once(cast, faraday, 
 
 def test_an_episode_that_spends_its_share_of_the_cap_is_still_judged(cast, faraday):
     cast.roles["researcher"] = lambda request: Run("true")
-    assert "Ended: out_of_budget, after 2 turns" in faraday(*CHEAP, "run.max_usd=0.04")
+    assert "Ended: out_of_budget, after 2 turns" in faraday(*CHEAP, *BOUNDED, "run.max_usd=0.04")
 
 
 def test_an_unknown_price_is_shown_as_unknown_and_allows_no_cap(cast, faraday):
-    assert "researcher.price=" in faraday(*CHEAP, "researcher.model=mine", "run.max_usd=5", code=1)
+    assert "researcher.price=" in faraday(*CHEAP, "researcher.model=mine", code=1)
     cast.roles["researcher"] = lambda request: Say("I give up.")
-    assert "researcher  price unknown" in faraday(*CHEAP, "researcher.model=mine")
+    assert "researcher  price unknown" in faraday(*CHEAP, "researcher.model=mine", "run.max_usd=unlimited")
 
 
 def test_nothing_in_the_unpacked_workspace_runs_or_leads_out(cast, faraday):

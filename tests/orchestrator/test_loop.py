@@ -10,6 +10,7 @@ from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.loop import train_loop
+from faraday.orchestrator.preflight import training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
 from faraday.records.episode import EpisodeLog
@@ -34,7 +35,7 @@ class World:
         progress = Progress()
         collector = Collector(self.settings, self.run, self, self, progress)
         schedule, checkpoints = Schedule(self.tasks, 2, seed=0), Checkpoints(self.run, "hash")
-        purse = Purse(self.run, self.settings.run.max_usd)
+        purse = Purse(self.run, training_cap(self.settings))
         await train_loop(
             self.settings, self.run, schedule, collector, self, self, checkpoints, purse, progress
         )
@@ -166,7 +167,9 @@ async def test_a_run_stops_short_of_its_cap_and_trains_on_all_that_it_paid_for(l
     async def pay(step, index):
         ledger.add(f"{world.run.step_purpose('train', step)}t/{index}/", "coder", "m", Spending(1, usd=1.0))
 
-    world = World(laptop("train.steps=9", "train.staleness=1", "run.max_usd=36"), practice, pay)
+    world = World(
+        laptop("train.steps=9", "train.staleness=1", "coder=codex", "run.max_usd=36"), practice, pay
+    )
     ledger = Ledger(world.run.ledger)
     with pytest.raises(FaradayError, match="Step 4 is saved"):
         await world.train()

@@ -15,7 +15,7 @@ from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.evaluating import periodic
 from faraday.orchestrator.lineage import Lineage
 from faraday.orchestrator.loop import train_loop
-from faraday.orchestrator.preflight import task_problems
+from faraday.orchestrator.preflight import task_problems, training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
 from faraday.records.atomic import write_atomically
@@ -46,7 +46,7 @@ class World:
 
     async def train(self):
         settings, run, progress = self.settings, self.run, Progress()
-        collector, purse = Collector(settings, run, self, self, progress), Purse(run, settings.run.max_usd)
+        collector, purse = Collector(settings, run, self, self, progress), Purse(run, training_cap(settings))
         schedule = Schedule([task for task in self.tasks if task.split == "train"], 2, seed=0)
         evaluations = periodic.Periodic(collector, self.freeze, purse, self.tasks, self.count)
         parts = collector, self, self, Checkpoints(run, "hash"), purse, progress
@@ -192,7 +192,7 @@ async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
 @pytest.mark.parametrize("cap", [11, 30, 47])
 async def test_under_a_cap_all_that_is_begun_is_finished(laptop, practice, cap):
     words = ["train.steps=9", "train.staleness=1", "eval.every=1", "eval.rollouts=3", f"run.max_usd={cap}"]
-    world = World(laptop(*words), practice)
+    world = World(laptop(*words, "coder=codex"), practice)
     with pytest.raises(FaradayError, match="is saved"):
         await world.train()
     spent = world.ledger.total().usd

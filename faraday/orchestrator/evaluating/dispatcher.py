@@ -7,6 +7,8 @@ from statistics import fmean
 from faraday.cluster.assignment import Assignment, Seat, Workers
 from faraday.config.settings import Settings
 from faraday.gateway.faults import CapReached
+from faraday.orchestrator.evaluating.subject import roles_for
+from faraday.orchestrator.preflight import effective_cap
 from faraday.records.ledger import Ledger
 from faraday.records.rollout import Rollout, find_rollouts
 from faraday.records.run_folder import RunFolder
@@ -21,7 +23,7 @@ class Dispatcher:
     def __init__(self, settings: Settings, workers: Workers, seat: Seat) -> None:
         self.prompt: str | None = None
         self._workers, self._seat = workers, seat
-        self._folder, self._cap = settings.run.folder, settings.run.max_usd
+        self._folder, self._cap = settings.run.folder, effective_cap(settings, roles_for(seat))
         self._ledger = Ledger(RunFolder(self._folder).ledger)
         earlier = find_rollouts(self._folder) if self._cap else []
         self._costs = [self._usd(found.purpose(self._folder)) for found in earlier if found.read().verdicts]

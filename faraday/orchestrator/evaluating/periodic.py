@@ -64,7 +64,7 @@ class Periodic:
         """Around the training loop. When that ends, or runs out of money, this waits for the evaluations."""
         working = asyncio.create_task(self._work())
         done = len(self._run.metrics())
-        if done or self._settings.run.max_usd is None:  # under a cap the first batch goes alone
+        if done or self._purse.cap is None:  # under a cap the first batch goes alone
             self.up_to(done)
         try:
             yield

@@ -23,4 +23,9 @@ class Subject:
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        return ("researcher", "coder", "judge") if self.seat == "api" else ("coder", "judge")
+        return roles_for(self.seat)
+
+
+def roles_for(seat: Seat) -> tuple[Role, ...]:
+    """The roles that take part in a rollout."""
+    return ("researcher", "coder", "judge") if seat == "api" else ("coder", "judge")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from faraday.config.endpoints import Role
+from faraday.config.endpoints import Endpoint, Role
 from faraday.config.settings import Settings
 from faraday.orchestrator.plan.figures import Figures, Tokens
 from faraday.orchestrator.plan.workload import Workload
@@ -27,13 +27,18 @@ class Dollars:
         return max(0, math.floor((budget - self.held_out - self.rubrics) / self.step))
 
 
+def usd(amount: float | None) -> str:
+    return "unknown" if amount is None else f"${amount:,.{0 if amount >= 20 or not amount else 2}f}"
+
+
+def usd_for(model: Endpoint, tokens: Tokens, times: int) -> float | None:
+    """The cost of so many accounts that each use these tokens, or their whole budget if that is less."""
+    return None if model.price is None else times * min(tokens.usd(model.price), model.max_usd or math.inf)
+
+
 def count_dollars(settings: Settings, work: Workload, figures: Figures) -> Dollars:
     def cost(role: Role, tokens: Tokens, times: int) -> float | None:
-        if not times or (model := work.models.get(role)) is None:
-            return 0
-        return (
-            None if model.price is None else times * min(tokens.usd(model.price), model.max_usd or math.inf)
-        )
+        return usd_for(model, tokens, times) if times and (model := work.models.get(role)) else 0
 
     def rollouts(count: int) -> dict[Role, float | None]:
         return {

@@ -24,6 +24,7 @@ class Tokens(NamedTuple):
         return price.usd(*self)
 
 
+BUILDER_TOKENS = Tokens(40_000, 0, 10_000)  # for one paper, or one variant
 _CODER_A_MINUTE = Tokens(5_000, 80_000, 1_400)
 _AGENT_JUDGE = Tokens(100_000, 800_000, 10_000)
 _SINGLE_JUDGE_OUTPUT = 3_000

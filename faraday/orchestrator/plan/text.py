@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from faraday.cluster.placement import Post
+from faraday.orchestrator.plan.dollars import usd
 from faraday.orchestrator.plan.figures import GIVABLE, Tokens
 from faraday.orchestrator.plan.forecast import Plan
 from faraday.orchestrator.plan.layouts import smallest_card
@@ -37,10 +38,6 @@ def describe(plan: Plan, budget: float | None = None) -> str:
         if lines := [_line(*row) for row in rows]:
             blocks.append("\n".join([heading, *lines]))
     return "\n\n".join(blocks)
-
-
-def usd(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.{0 if amount >= 20 or not amount else 2}f}"
 
 
 def _title(plan: Plan) -> str:

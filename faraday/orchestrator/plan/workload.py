@@ -8,6 +8,8 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.preflight import TRAINING_ROLES, endpoints
+from faraday.records.task import Task
+from faraday.tasks.schedule import Schedule
 from faraday.tasks.task_set import held_out_tasks, load_tasks
 
 _PUBLISHED_TRAIN, _PUBLISHED_HELD_OUT = 242, 68
@@ -21,6 +23,17 @@ class Workload:
     rubrics: int  # that are yet to be written
     models: dict[Role, Endpoint]
     tasks_found: bool  # otherwise the set is taken to be as large as the published one
+
+
+def played_tasks(settings: Settings, tasks: list[Task]) -> list[Task]:
+    """Those that a run will train on or score. A short run meets few."""
+    schedule = Schedule(
+        [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
+    )
+    played = [task for n in range(settings.train.steps) for task in schedule.batch(n)]
+    played += held_out_tasks(tasks) if settings.eval.rollouts else []
+    played += [task for task in tasks if task.split == "validation"] if settings.eval.every else []
+    return list(dict.fromkeys(played))
 
 
 def find_workload(settings: Settings) -> Workload:
