@@ -13,6 +13,7 @@ from faraday.gateway.internet_routes import SiteProxies
 from faraday.judge.choose import choose_judge
 from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.replay import replay_problems
+from faraday.records.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.rollout.prompts import prompt_template
@@ -225,6 +226,8 @@ def file_problems(settings: Settings) -> Iterator[str]:
             source.checkpoint(len(source.metrics())) if source.metrics() else "RUN/checkpoints/step_000012"
         )
         yield f"init_from={settings.init_from} is not a checkpoint, such as {example}."
+    elif settings.init_from and not run.metrics():
+        yield from failures(partial(read_adapter_config, settings.init_from))
     if settings.warm_start.episodes and not run.begun and not settings.warm_start.episodes.exists():
         yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder or a file."
 

@@ -17,7 +17,7 @@ def launched(monkeypatch):
     def launch(settings, progress):
         run = RunFolder(settings.run.folder)
         run.checkpoint(2).mkdir(parents=True)
-        (run.checkpoint(2) / "adapter_config.json").touch()
+        (run.checkpoint(2) / "adapter_config.json").write_text("{}")
         run.config.write_text(to_yaml(settings))
         Ledger(run.ledger).add("test", "coder", "model", Spending(1, usd=4.0))
         for step in (1, 2):

@@ -118,7 +118,7 @@ def test_a_run_whose_name_has_the_hash_of_an_absolute_path_is_still_found(dry_ru
         assert dry_run(*LAPTOP, *others)["run.dir"] != str(tmp_path / name)
 
 
-@pytest.mark.parametrize("command", ["evaluate checkpoint=pissa"])
+@pytest.mark.parametrize("command", ["train init_from=pissa", "evaluate checkpoint=pissa"])
 def test_an_adapter_of_changed_base_weights_is_refused_before_anything_starts(dry_run, capsys, command):
     Path("pissa").mkdir()
     Path("pissa/adapter_model.safetensors").touch()
