@@ -154,7 +154,7 @@ def test_no_figure_is_kept_unchecked(ask):
 
 def test_a_limit_in_dollars_needs_a_price(ask):
     with pytest.raises(FaradayError, match=r"builder\.price"):
-        ask([], words=["builder.model=unlisted", "run.max_usd=1"])
+        ask([], words=["builder.model=unlisted", "builder.max_usd=1"])
 
 
 def test_only_pages_that_may_hide_a_figure_are_surveyed(tmp_path):
