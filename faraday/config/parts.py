@@ -1,12 +1,13 @@
 """Loading a user's own class from `file.py:Name`."""
 
+import ast
 import hashlib
 import importlib.util
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import cache
-from modulefinder import ModuleFinder
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
@@ -25,12 +26,36 @@ def part_file(part: str) -> Path:
 
 
 def imported_files(file: Path) -> list[Path]:
-    """The modules beside a part's file that it imports, directly or not. Nothing is run to find them."""
-    finder = ModuleFinder([str(file.parent)])
-    with suppress(SyntaxError):  # loading the part reports it
-        finder.run_script(str(file))
-    found = (vars(module)["__file__"] for module in finder.modules.values())
-    return sorted({Path(name) for name in found if name} - {file})
+    """The modules beside a part's file that it imports, directly or not.
+
+    They are read from the source, since `sys.modules` gains a function's imports only once it has run.
+    """
+    found, unread = {file}, [file]
+    while unread:
+        for module in _import_paths(unread.pop(), file.parent):
+            sources = {module.parent / f"{module.name}.py", module / "__init__.py"} - found
+            unread += (new := [source for source in sources if source.is_file()])
+            found.update(new)
+    return sorted(found - {file})
+
+
+def _import_paths(file: Path, root: Path) -> Iterator[Path]:
+    """Where each module or package that the file imports would be under `root`, without a suffix."""
+    try:
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError):  # loading the part reports it
+        return
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            base, names = root, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = file.parents[node.level - 1] if 0 < node.level <= len(file.parents) else root
+            names = [f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names]
+        else:
+            continue
+        for parts in (name.split(".") for name in names):
+            if parts[0] != "faraday":  # a part may lie in the root of a clone
+                yield from accumulate(parts[1:], Path.joinpath, initial=base / parts[0])
 
 
 def load_part(part: str, base: type[T]) -> type[T]:

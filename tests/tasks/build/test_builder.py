@@ -139,7 +139,7 @@ def test_leaks_and_bad_files_are_refused_by_name_and_the_rest_go_on(built, tmp_p
     with (more / "huge.pdf").open("wb") as file:
         file.truncate(101_000_000)
     with pytest.raises(FaradayError, match="7 of 9 papers failed"):
-        run(more, "--out", root)
+        run(more, "--out", root, "--validation", 0)  # so that the twin is in its original's split
     out, err = capsys.readouterr()
     failed = dict(line[14:].split(": ", 1) for line in out.splitlines() if line.startswith("Failed"))
     expected = {
