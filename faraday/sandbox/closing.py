@@ -1,4 +1,4 @@
-"""Ending things without holding up the event loop, on which every other episode's clock is running."""
+"""Starting and ending things without holding up the event loop, on which every other episode's clock is running."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
@@ -23,10 +23,11 @@ async def finish(work: Awaitable[object]) -> None:
 
 @asynccontextmanager
 async def closed_in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
-    """For what may take seconds to clear up, such as a folder that pip has filled."""
+    """Enters and leaves it off the loop. Clearing up a folder that pip has filled may take seconds."""
     stack = ExitStack()
-    entered = stack.enter_context(manager)
+    entering = asyncio.ensure_future(asyncio.to_thread(stack.enter_context, manager))
     try:
-        yield entered
+        await finish(entering)
+        yield entering.result()
     finally:
         await finish(asyncio.to_thread(stack.close))
