@@ -1,4 +1,4 @@
-"""Starting and ending things without holding up the event loop, on which every other episode's clock is running."""
+"""Starting and ending things without holding up the event loop, where other episodes' clocks run."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
