@@ -32,6 +32,7 @@ if Path(f"{run.name}.fails").exists():
 while Path("wait").exists():
     time.sleep(0.1)
 run.mkdir(parents=True, exist_ok=True)
+(run / "config.yaml").write_text(Path(sys.argv[-2].removeprefix("recipe=")).read_text())
 (run / "metrics.jsonl").write_text('{"step": 1, "reward/carry_forward": 0.25}\\n')
 (run / "curves.png").touch()
 """
