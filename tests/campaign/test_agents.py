@@ -2,6 +2,8 @@
 
 import pytest
 
+from faraday.coder.programs import find_program
+from faraday.config.settings import ApiSettings
 from faraday.records.activity import Activity
 from faraday.records.episode import Reply, ToolCall, read_episode
 from faraday.rollout.chat_format import ChatFormat
@@ -13,6 +15,7 @@ pytestmark = pytest.mark.campaign
 
 
 async def test_claude_code_is_reopened_in_its_own_conversation(campaign, troupe):
+    find_program("claude", ApiSettings(), install=True)
     troupe.plans = [Plan("Raise it", [submit(POOLED) + claim(), submit(GOOD) + claim()])]
     (cycle,) = await campaign.run("investigate", "coder=claude", instruction="Raise it")
     assert (cycle.best, cycle.rounds, cycle.certified) == ("c1-2", 2, True)
