@@ -15,8 +15,8 @@ from faraday.orchestrator.checkpoints import read_stamp
 from faraday.orchestrator.evaluating.agents import Origin
 from faraday.orchestrator.lineage import Lineage, checkpoint_lineage
 from faraday.orchestrator.models import fetch_model, hash_model
+from faraday.peft_options import read_adapter_config
 from faraday.records.atomic import atomic_folder, write_atomically
-from faraday.records.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 from faraday.rollout.chat_format import ChatFormat
 from faraday.trainer.base_model import BaseModel

@@ -13,7 +13,7 @@ from faraday.gateway.internet_routes import SiteProxies
 from faraday.judge.choose import choose_judge
 from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.replay import replay_problems
-from faraday.records.peft_options import read_adapter_config
+from faraday.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
 from faraday.rollout.prompts import prompt_template

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from faraday.records.peft_options import adapter_fault
+from faraday.peft_options import adapter_fault
 from faraday.sampler.protocol import SamplerError
 
 

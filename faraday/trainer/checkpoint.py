@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.optim import Adam
 
 from faraday.errors import FaradayError
-from faraday.records.peft_options import read_adapter_config
+from faraday.peft_options import read_adapter_config
 from faraday.trainer.files import open_tensors, save_tensors, writing_in
 from faraday.trainer.lora import Adapter, Matrix
 from faraday.trainer.world import World

@@ -12,8 +12,8 @@ from faraday.orchestrator.checkpoints import read_stamp
 from faraday.orchestrator.evaluating.subject import Subject
 from faraday.orchestrator.lineage import checkpoint_lineage, model_lessons, run_lineage, run_of
 from faraday.orchestrator.stored import read_stored
+from faraday.peft_options import read_adapter_config
 from faraday.records.evaluation import Agent
-from faraday.records.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 
 AGENTS = ("checkpoint", "warm_start", "base", "api", "codex", "claude")
