@@ -31,7 +31,7 @@ from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import check_same_run, record_settings, users_files
 from faraday.orchestrator.recovery import Recovery
-from faraday.orchestrator.replay import adopt_base_model
+from faraday.orchestrator.replay import adopt_base_model, replay_problems
 from faraday.orchestrator.retention import in_use
 from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
@@ -51,6 +51,8 @@ def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     check_usable(run.path, "run", "run.dir")  # before a model is downloaded
     if run.begun:
+        if not sampling:  # a replay into its own source would be reported as a changed setting
+            refuse(list(replay_problems(settings)))
         with run.claimed():
             check_same_run(run, settings)  # a command that is refused changes nothing
             Recovery(run, progress.say).repair(settings.train.steps)
