@@ -9,7 +9,7 @@ from faraday.clock import Clock
 from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.faults import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.protocol import Judge
@@ -66,6 +66,12 @@ class Panel:
         samples = [asyncio.create_task(kept(number)) for number in range(self.settings.judge.samples)]
         try:
             outcomes = await asyncio.gather(*samples)
+        except CapReached:
+            # The reply that reached the cap may be another sample's verdict, which has yet to be stored.
+            # Those that need a further request stop there.
+            if store:
+                await asyncio.wait(samples)
+            raise
         finally:
             for sample in samples:
                 sample.cancel()

@@ -79,11 +79,16 @@ def test_it_does_not_start_what_it_cant_pay_for(cast, faraday, tasks, stop_at_th
 def test_a_plan_that_passes_the_cap_is_announced_before_anything_is_spent(cast, faraday, stop_at_the_model):
     words = ["train", *PAID, "coder.max_usd=1", "judge.max_usd=0.5", "rubric.price=[0,0,0]"]
     # A rollout is $2.50. There are 16 steps of 8, and twice 4 × 8 held out.
-    warning, started = faraday(*words, code=1).splitlines()
-    assert "about $480, and run.max_usd is 50" in warning and "A step takes about $20" in warning
+    warning, started = faraday(*words, "run.max_usd=100", code=1).splitlines()
+    assert "about $480, and run.max_usd is 100" in warning and "A step takes about $20" in warning
     assert "It has started" in started and not cast.server.requests
     for cap in ("480", "unlimited"):
         assert "Warning" not in faraday(*words, f"run.max_usd={cap}", code=1)
+
+    # The default cap would be gone before the first step, on part of the held-out score.
+    refusal = faraday(*words, code=1)
+    assert "held-out scoring before it, which takes about $100" in refusal and "eval.rollouts=0" in refusal
+    assert "It has started" in faraday(*words, "eval.rollouts=0", code=1)
 
 
 @pytest.mark.agents

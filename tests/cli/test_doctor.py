@@ -23,7 +23,7 @@ def test_every_model_and_program_is_really_tried(cast, faraday, monkeypatch):
     with ModelServer([Say("OK.")], key="other") as anthropic:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", anthropic.url.removesuffix("/v1"))
         monkeypatch.setenv("ANTHROPIC_API_KEY", "other")
-        printed = faraday(*LAPTOP, "coder=claude", "judge=rubric")
+        printed = faraday(*LAPTOP, "coder=claude", "judge=rubric", "run.max_usd=1000")
     subjects = [line.split()[1] for line in printed.splitlines() if line.startswith("ok")]
     assert {"codex", "claude", "sandbox", "coder", "judge", "rubric"} <= set(subjects)
     assert [r.model for r in anthropic.requests + cast.server.requests] == [

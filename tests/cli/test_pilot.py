@@ -14,7 +14,8 @@ from tests.support.model_server import Say
 pytestmark = pytest.mark.training
 
 WORDS = ["recipe=stage_iv", "profile=laptop", "model.name=tiny", "warm_start.steps=0", "run.dir=run"]
-WORDS += ["judge=single", "rollout.context_tokens=1024", "rollout.turn_tokens=16", "--pilot", "--budget=3"]
+WORDS += ["judge=single", "rollout.context_tokens=1024", "rollout.turn_tokens=16", "run.max_usd=100"]
+WORDS += ["--pilot", "--budget=3"]
 
 
 def test_a_pilot_is_paid_for_once_and_its_figures_replace_the_assumed_ones(cast, faraday, tmp_path):

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.faults import CapReached, ProviderDown
 from faraday.gateway.server import Gateway
 from faraday.judge.panel import Panel
 from faraday.records.rollout import RolloutFolder, Submission
@@ -57,6 +57,25 @@ async def test_samples_that_were_finished_before_a_stop_are_not_asked_for_again(
         await score([verdict(0.2)], [verdict(0.4)], [FaradayError("the cap")], store=store)
     rollout = await score([], [], [verdict(0.9)], store=store)
     assert [sample.score for sample in rollout.verdicts] == pytest.approx([0.2, 0.4, 0.9])
+
+
+async def test_a_sample_that_has_had_its_last_reply_is_kept_when_another_reaches_the_cap(laptop, tmp_path):
+    refused = asyncio.Event()
+
+    class Judge:
+        async def judge(self, submission, sitting):
+            if sitting.number:
+                refused.set()
+                raise CapReached("the cap")
+            await refused.wait()
+            await asyncio.sleep(0.05)  # as when it closes its sandbox
+            return verdict(0.2)
+
+    panel = Panel(Judge(), laptop("judge.samples=2"), None, Gateway(tmp_path / "unused"))
+    submission, store = Submission(None, episode([sampled_turn(1)]), b"", None), RolloutFolder(tmp_path / "r")
+    with pytest.raises(CapReached):
+        await panel.score(submission, nullcontext, "test", store)
+    assert [sample.score for sample in store.read_samples().values()] == pytest.approx([0.2])
 
 
 async def test_no_verdict_is_no_reward_and_never_zero(score):

@@ -27,7 +27,7 @@ class Estimate:
     total: float = 0
     least: float = 0  # to finish the next `unit` of work
     unit: str = ""
-    detail: str = ""  # a sentence for the warning
+    detail: str = ""  # for the warning or the refusal
 
 
 def check_cap(settings: Settings, estimate: Estimate, say: Callable[[str], None]) -> None:
@@ -38,7 +38,7 @@ def check_cap(settings: Settings, estimate: Estimate, say: Callable[[str], None]
     if estimate.least > cap:
         raise FaradayError(
             f"run.max_usd={cap:g} can't pay for {estimate.unit}, which takes about {usd(estimate.least)}. "
-            f"The {plan}. Raise run.max_usd, or give run.max_usd=unlimited."
+            f"The {plan}. Raise run.max_usd, or give run.max_usd=unlimited. {estimate.detail}".rstrip()
         )
     if estimate.total > cap:
         stop = "The work stops at the cap, and resumes when you raise it."
@@ -63,7 +63,8 @@ def training_estimate(settings: Settings) -> Estimate:
     if not done:
         if scoring:
             detail += f" Held-out scoring comes first, at about {usd(scoring)}; eval.rollouts=0 skips it."
-        return Estimate(scoring + rest, rubrics + step, "one step", detail)
+        unit = "one step and the held-out scoring before it" if scoring else "one step"
+        return Estimate(scoring + rest, rubrics + scoring + step, unit, detail)
     ledger = Ledger(run.ledger)
     [paid] = ledger.usd_under([run.step_purpose("train", done + 1)]).values()
     spent = ledger.total().usd - min(paid, step)
