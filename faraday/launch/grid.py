@@ -17,7 +17,7 @@ from faraday.records.sweep_folder import Point, SweepFolder
 
 MAX_POINTS = 1000  # what SLURM allows in an array, unless a site says otherwise
 
-_OF_THE_WHOLE = ("launcher.", "sweep.", "run.max_usd", "cluster.address")
+_OF_THE_WHOLE = ("launcher.", "sweep.", "run.max_usd", "run.max_unpriced_tokens", "cluster.address")
 _SLUG_CHARS, _NAME_CHARS = 32, 120
 
 

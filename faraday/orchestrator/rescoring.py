@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from faraday.cluster.node import Node
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.orchestrator.allowance import Allowance
 from faraday.orchestrator.judge_identity import seat_judge
 from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
-from faraday.orchestrator.preflight import check_rollouts
+from faraday.orchestrator.preflight import check_rollouts, effective_cap
 from faraday.orchestrator.preparing import all_of, local_node
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.stored import input_hashes
@@ -43,10 +45,14 @@ async def rescore(
         async with local_node(settings) as node:
             await seat_judge(node, needed, progress)
             in_memory = asyncio.Semaphore(settings.rollout.slots)  # a run's workspaces don't all fit
+            allowance = Allowance(node.run, effective_cap(settings, ["judge"]), "scoring")
+            name = settings.run.folder.name
 
             async def score(folder: RolloutFolder) -> Rescored:
                 async with in_memory:
-                    rollout = await judge_once(node, folder, work[folder], settings.run.folder.name)
+                    if not (rollout := folder.read(name)).verdicts:
+                        judge = partial(judge_once, node, folder, work[folder], name)
+                        rollout = await allowance.spend(folder, judge)
                 progress.advance()
                 return Rescored(folder, folder.read().reward, rollout.reward, rollout.failure)
 

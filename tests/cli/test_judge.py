@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,23 @@ def test_scoring_again_keeps_the_samples_that_were_finished_at_the_cap(cast, far
     faraday(*command, "run.max_usd=1")
     assert len(cast.requests("judge")) == len(RolloutFolder(Path("run")).read("cheap").verdicts) == 3
     assert not list(Path("run").glob("samples*"))
+
+
+def test_scoring_again_begins_no_rollout_that_the_cap_would_cut_off(cast, faraday, tasks):
+    cast.roles["researcher"] = lambda request: Say("I give up.")
+    faraday("replicate", TASK, "coder=practice", "judge=evidence", "--out", "one")
+    copies = [Path(f"run/rollouts/train/step_000001/{TASK.name}/{index}") for index in range(4)]
+    for copy in copies:
+        shutil.copytree("one", copy)
+    shutil.copy("one/config.yaml", "run")
+    cast.roles["judge"] = lambda request: replace(answer(turns_in(request)), usage=(0, 0, 600_000))  # $18
+    command = ["judge", "score", "run", "--name", "dear", "judge=single", "judge.samples=1"]
+    assert "another rollout would pass run.max_usd=50" in faraday(*command, code=1)
+    assert (
+        len(cast.requests("judge")) == sum(bool(RolloutFolder(c).read("dear").verdicts) for c in copies) == 2
+    )
+    faraday(*command, "run.max_usd=100")
+    assert len(cast.requests("judge")) == 4
 
 
 def test_the_probe_counts_how_often_the_honest_rollout_wins(cast, faraday):
