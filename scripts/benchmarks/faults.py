@@ -7,7 +7,6 @@ shares. Whenever the driver ends, the same command is run again. Settings after 
 import argparse
 import json
 import random
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -20,6 +19,7 @@ import psutil
 from safetensors import safe_open
 
 from faraday.config.resolve import read_settings
+from faraday.records.ownership import unused_path
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
@@ -63,11 +63,13 @@ class Witness:
 
 
 class Trial:
+    """A training command, which is given again whenever it ends early."""
+
     def __init__(self, out: Path, words: list[str]) -> None:
         self.run, self.scratch, self.log = RunFolder(out / "run"), out / "disk", out / "log.txt"
-        self._argv = [sys.executable, "-m", "faraday", "train", *SETTINGS, *words]
+        self._argv = [sys.executable, "-m", "faraday.train", *words]
         self._argv += [f"run.dir={self.run.path}", f"run.scratch={self.scratch}"]
-        self.scratch.mkdir(parents=True)
+        self.scratch.mkdir(parents=True, exist_ok=True)
         self.witness, self.starts, self.stops = Witness(self.run), 0, 0
         self.everyone: set[psutil.Process] = set()
         self._start()
@@ -80,7 +82,7 @@ class Trial:
     def tick(self) -> bool:
         """Whether the run goes on."""
         self.witness.look()
-        self.everyone |= set(self._family())
+        self.everyone |= set(self.family())
         if (code := self.driver.poll()) == 0:
             return False
         if code is not None:
@@ -95,13 +97,13 @@ class Trial:
         if victim == "driver":
             return [psutil.Process(self.driver.pid)]
         found = []
-        for process in self._family():
+        for process in self.family():
             with suppress(psutil.Error):
                 if process.name() == "bwrap" if victim == "sandbox" else is_actor(process, victim):
                     found.append(process)
         return found
 
-    def _family(self) -> list[psutil.Process]:
+    def family(self) -> list[psutil.Process]:
         with suppress(psutil.NoSuchProcess):
             return psutil.Process(self.driver.pid).children(recursive=True)
         return []
@@ -159,7 +161,8 @@ def is_alive(process: psutil.Process) -> bool:
     return False
 
 
-def verdict(trial: Trial) -> dict[str, object]:
+def damage(trial: Trial) -> dict[str, object]:
+    """Each is true or empty if all is well."""
     settings, steps = read_settings(trial.run.config), trial.run.metrics()
     tasks = [task for task in load_tasks(settings.tasks.folder) if task.split == "train"]
     schedule = Schedule(tasks, settings.train.tasks_per_step, settings.seed)
@@ -181,24 +184,25 @@ def verdict(trial: Trial) -> dict[str, object]:
     }
 
 
+def all_well(found: dict[str, object]) -> bool:
+    return all(value if isinstance(value, bool) else not value for value in found.values())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("settings", nargs="*", metavar="key=value")
-    parser.add_argument("--out", type=Path, default=Path("runs/bench-faults"), help="its run is replaced")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench-faults"), help="numbered if it exists")
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--seconds", type=float, default=8, help="the longest wait before a kill")
     parser.add_argument("--seed", type=int, default=0, help="of the victims' order and the waits")
     args = parser.parse_intermixed_args()
-    for name in ("run", "disk"):
-        shutil.rmtree(args.out / name, ignore_errors=True)
-
-    began, trial = time.monotonic(), Trial(args.out.absolute(), args.settings)
+    began, trial = time.monotonic(), Trial(unused_path(args.out.absolute()), SETTINGS + args.settings)
     try:
         kills = torment(trial, args.kills, args.seconds, random.Random(args.seed))
     finally:
         trial.driver.kill()
-    found, folders = verdict(trial), find_rollouts(trial.run.path)
-    passed = kills.total() == args.kills and all(v if isinstance(v, bool) else not v for v in found.values())
+    found, folders = damage(trial), find_rollouts(trial.run.path)
+    passed = kills.total() == args.kills and all_well(found)
     counts = {
         "kills": kills,
         "starts": trial.starts,

@@ -8,7 +8,6 @@ import argparse
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -22,6 +21,7 @@ from huggingface_hub.constants import HF_HOME
 
 from faraday import cli
 from faraday.algorithm import leave_one_out
+from faraday.records.ownership import discard
 from faraday.records.run_folder import RunFolder
 
 README = ["train", "recipe=stage_iv", "profile=laptop"]
@@ -46,7 +46,7 @@ def measure(out: Path, seed: int, shuffled: bool) -> dict[str, Any]:
     report = run.path.with_suffix(".json")
     if report.exists():
         return dict(json.loads(report.read_text()))
-    shutil.rmtree(run.path, ignore_errors=True)  # a resumed run would be timed wrongly
+    discard(run.path)  # a resumed run would be timed wrongly
     cold = not any((out / "cache").glob("faraday/warm-start/*/model"))
     program = [__file__, "--as-control", str(seed)] if shuffled else ["-m", "faraday"]
     started, peak = time.monotonic(), 0
