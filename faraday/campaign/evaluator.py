@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from faraday.campaign.bench import Bench
@@ -13,7 +13,7 @@ from faraday.campaign.task import ResearchTask, sha256
 from faraday.gateway.door import Door
 from faraday.judge.quoting import one_line
 from faraday.records.campaign import Evaluator, Result
-from faraday.sandbox import CommandResult, SandboxLost, ToolError
+from faraday.sandbox import CommandResult, SandboxError, SandboxKilled, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
 
 _RESULTS = "/workspace/results"
@@ -26,12 +26,16 @@ _TRIES = 3
 async def evaluate(
     bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
 ) -> Result:
-    """A lost sandbox may be the host's doing, so it counts against the program only if it keeps happening."""
-    for _ in range(_TRIES):
-        result, is_lost = await _evaluate(bench, task, evaluator, program, seed)
-        if not is_lost:
-            break
-    return result
+    """A lost sandbox may be the host's doing, so it counts against the program only if it keeps happening.
+
+    A kill from outside, or for the machine's lack of memory, never counts. On the last try it is raised.
+    """
+    for _ in range(_TRIES - 1):
+        with suppress(SandboxError):
+            result, is_lost = await _evaluate(bench, task, evaluator, program, seed)
+            if not is_lost:
+                return result
+    return (await _evaluate(bench, task, evaluator, program, seed))[0]
 
 
 async def _evaluate(
@@ -56,15 +60,22 @@ async def _evaluate(
         is_lost = False
         try:
             run = await sandbox.run(_EVALUATE, timeout=contract.seconds)
+            await sandbox.raise_if_oom_killed()
             await sandbox.stop_processes()
             metrics, correct = [
                 await sandbox.read_bytes(f"{_RESULTS}/{name}.json", limit=MAX_BYTES)
                 for name in ("metrics", "correct")
             ]
+        except SandboxKilled:
+            raise
         except (SandboxLost, ToolError) as error:
             run, metrics, correct, is_lost = CommandResult(str(error), None, False, 0.0), None, None, True
         try:
+            if bridge:
+                await bridge.sandbox.raise_if_oom_killed()
             output = await bridge.output() if bridge else run.output
+        except SandboxKilled:
+            raise
         except (SandboxLost, ToolError) as error:
             output, is_lost = f"The program's sandbox was lost. {error}", True
 

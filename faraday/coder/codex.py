@@ -10,7 +10,7 @@ from faraday.coder.agent import AgentCoder, agent_door
 from faraday.coder.inside import places
 from faraday.config.settings import ApiSettings
 from faraday.gateway.door import Door
-from faraday.sandbox import Sandbox, SandboxError
+from faraday.sandbox import Sandbox
 
 # Isolated, so that no file in the workspace is imported. With exec, no shell is left holding our output.
 _START = f'import sys; sys.path.append("{places.ROOT}"); from inside.ask import main; main()'
@@ -52,8 +52,8 @@ class CodexSession:
         question = {"prompt": prompt, "schema": schema, "images": list(images), "resume": resume}
         await sandbox.write_files({path: json.dumps(question).encode()})
         result = await sandbox.run(f"{_ASK} {path}", timeout=clock.left, clock=clock)
-        if result.exit_code != 0 and await sandbox.oom_seconds():
-            raise SandboxError("The machine ran out of memory, and killed Codex or one of its commands.")
+        if result.exit_code != 0:
+            await sandbox.raise_if_oom_killed()
         if result.timed_out:
             raise TimeoutError("Codex ran out of time.")
         if result.exit_code != 0:

@@ -14,6 +14,7 @@ from faraday.orchestrator.preflight import local_seats
 from faraday.orchestrator.progress import Progress
 from faraday.records.atomic import write_atomically
 from faraday.records.task import Task
+from faraday.rollout.desk import clear_desks
 from faraday.sandbox.scratch import process_scratch
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
     """A node in this process, for work that needs neither Ray nor a model of ours."""
     with process_scratch(settings.run.scratch) as scratch:
         node = Node(settings, scratch, local_seats(settings) if gpus else ())
+        await asyncio.to_thread(clear_desks, node.sandboxes.disk)  # no worker may ever start on this machine
         async with node.gateway.serving():
             yield node
 

@@ -118,6 +118,11 @@ class Sandbox:
         """
         return await self._ask(float, "oom_seconds")
 
+    async def raise_if_oom_killed(self) -> None:
+        """Raises SandboxError if `oom_seconds` finds a process, for work that can simply be done again."""
+        if await self.oom_seconds():
+            raise SandboxError("The machine ran out of memory, and killed a process in a sandbox.")
+
     async def stop_processes(self) -> None:
         """Ends everything but the guest, so that the workspace is still."""
         await self._channel.call("stop_processes", {}, seconds=_TOOL_SECONDS)

@@ -7,8 +7,9 @@ import pytest
 from faraday import shipped
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.task import ResearchTask
+from faraday.cluster import worker
 from faraday.errors import FaradayError
-from faraday.sandbox import Sandbox
+from faraday.sandbox import Sandbox, SandboxKilled
 from tests.support.troupe import GOOD, TASK
 
 pytestmark = pytest.mark.campaign
@@ -133,3 +134,16 @@ async def test_a_sandbox_that_is_lost_once_is_not_the_programs_fault(run, monkey
 
     monkeypatch.setattr(Sandbox, tool, lose)
     assert (await run(GOOD)).score > 0.8
+
+
+@pytest.mark.parametrize("tool", ["run", "job_output", "oom_seconds"])
+async def test_a_machine_that_keeps_killing_gives_no_result(run, monkeypatch, tool):
+    async def killed(*_, **__):
+        if tool == "oom_seconds":
+            return 5.0
+        raise SandboxKilled("It was killed from outside.")
+
+    monkeypatch.setattr(worker, "_PAUSES", ())
+    monkeypatch.setattr(Sandbox, tool, killed)
+    with pytest.raises(FaradayError, match="killed"):
+        await run(GOOD)

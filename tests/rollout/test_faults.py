@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import shutil
 import socket
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from faraday.coder.inside.steps import CRASHED
 from faraday.coder.practice.coder import PracticeCoder
 from faraday.gateway import sandboxes
 from faraday.gateway.door import Door
+from faraday.judge.evidence.gather import run_experiment
 from faraday.orchestrator.preparing import local_node
 from faraday.records.episode import Reply, read_episode, read_so_far
 from faraday.records.rollout import RolloutFolder
@@ -106,6 +108,29 @@ async def test_a_rollout_is_not_blamed_when_the_machine_kills_its_rerun(open_nod
         monkeypatch.setattr(Sandbox, "run", killed)
         rollout = await node.judge(submission, folder)
     assert (rollout.reward, rollout.broke_judge) == (None, False) and "killed from outside" in rollout.failure
+
+
+async def test_a_rerun_that_a_neighbours_memory_killed_is_not_a_failed_one(open_node, monkeypatch):
+    async def killed(_):
+        return 5.0
+
+    async with open_node() as node, node.sandboxes.fresh() as sandbox:
+        assert (await run_experiment(sandbox, ".")).results is None
+        monkeypatch.setattr(Sandbox, "oom_seconds", killed)
+        with pytest.raises(SandboxError, match="ran out of memory"):
+            await run_experiment(sandbox, ".")
+
+
+async def test_an_unjudged_home_is_kept_only_while_its_rollout_is(open_node, task, folder, disk):
+    async def homes_at_the_next_command():
+        async with open_node():
+            return list(disk.glob("*/home/data"))
+
+    async with open_node("judge=rubric") as node:
+        await node.player().play(task, ScriptedPolicy(["touch ~/data"]), folder)
+    assert await homes_at_the_next_command()
+    shutil.rmtree(folder.path)
+    assert not await homes_at_the_next_command()
 
 
 async def test_a_policy_that_keeps_wrecking_its_sandbox_is_judged_on_what_it_left(bench, monkeypatch):

@@ -75,6 +75,7 @@ async def run_experiment(sandbox: Sandbox, folder: str, seed: int | None = None,
         f"cd {folder} && rm -rf results.json plot.png && ulimit -t {runs * CPU_SECONDS} && exec {script}"
     )
     if (await sandbox.run(limited, timeout=_WALL_SECONDS)).exit_code != 0:
+        await sandbox.raise_if_oom_killed()
         return Outputs()
     return Outputs(
         Results.parse(
