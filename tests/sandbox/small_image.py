@@ -10,8 +10,8 @@ from pathlib import Path
 from faraday.sandbox.host_files import INTERPRETER
 
 PROGRAMS = """
-bash cat chmod cut dirname env getopt git grep head ln ls mkdir mkfifo mktemp mv prlimit rm sed seq setsid sh
-sleep stat test timeout touch true unshare
+bash cat chmod cp cut dirname env find getopt git grep head ln ls mkdir mkfifo mktemp mv prlimit rm sed seq
+setsid sh sleep stat test timeout touch true unshare
 """
 _UNUSED = shutil.ignore_patterns(
     *(
