@@ -100,6 +100,10 @@ def _score(args: argparse.Namespace) -> None:
         raise FaradayError(
             f"--name becomes part of a file's name, so {name!r} won't do. Use A-Z a-z 0-9 . _ -"
         )
+    if re.fullmatch(r"judge-\d+(-\d+)?", name) and not run.scoring(name).exists():
+        raise FaradayError(
+            f"{name} is the name under which a run keeps an earlier judge's verdicts. Give another."
+        )
     step = None if args.step is None else f"step_{args.step:06d}"
     folders = [
         folder
@@ -111,7 +115,7 @@ def _score(args: argparse.Namespace) -> None:
         raise FaradayError(
             f"{args.run} holds no finished rollout{' that matches' * bool(step or args.split)}."
         )
-    settings = settings.in_folder(run.path / "scorings" / name)
+    settings = settings.in_folder(run.scoring(name))
     results = asyncio.run(rescore(settings, run, folders, Progress()))
     print(_comparison(results))
     print(f"The new verdicts are in each rollout's verdicts.{name}.json.")

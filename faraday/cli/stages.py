@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faraday.cli.settings import is_given, settings_parser
 from faraday.cli.train import summary
-from faraday.config.resolve import resolve, to_yaml
+from faraday.config.resolve import default_folder, has_settings, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.launch import check_layout, launch_training
@@ -16,7 +16,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import check_same_run
 from faraday.orchestrator.watch import collapse_warning
 from faraday.records.ledger import Counted, Ledger
-from faraday.records.ownership import check_usable
+from faraday.records.ownership import CONFIG, check_usable
 from faraday.records.run_folder import RunFolder
 
 STAGES = ("stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v")
@@ -63,7 +63,7 @@ def main(argv: list[str]) -> None:
     for name, settings in zip(names, stages, strict=True):
         progress.say(f"\n{name}")
         run = RunFolder(settings.run.folder)
-        if not run.is_finished(settings.train.steps):
+        if not run.is_finished(settings.train.steps) or _can_retry_verdicts(run):
             launch_training(_within_the_cap(settings), progress)
         progress.say(summary(run))
         if name != names[-1] and not args.past_alarms and collapse_warning(settings, run.metrics()):
@@ -79,16 +79,32 @@ def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
     own_start = [word for word in words if is_given("init_from", [word])]
     shared = [word for word in words if word not in own_start]
     stages = {name: resolve([f"recipe={name}", *(words if name == names[0] else shared)]) for name in STAGES}
+
+    def chained(home: Path) -> dict[str, Settings]:
+        chain = {name: settings.in_folder(home / name) for name, settings in stages.items()}
+        for before, name in itertools.pairwise(STAGES):
+            if name != names[0] or not own_start:
+                adapter = RunFolder(home / before).checkpoint(stages[before].train.steps)
+                chain[name] = chain[name].model_copy(update={"init_from": adapter})
+        return chain
+
+    def holds_them(home: Path) -> bool:
+        first = next((name for name in STAGES if (home / name / CONFIG).exists()), None)
+        return first is not None and has_settings(home, Path(first, CONFIG), chained(home)[first])
+
     home = stages[STAGES[0]].run.folder
     if not is_given("run.dir", words):
         # The fingerprint leaves the length out, but here it decides where the next stage starts.
         length = f"-{stages[STAGES[0]].train.steps}-steps" if is_given("train.steps", words) else ""
-        home = Path("runs", home.name.replace(STAGES[0], "stages") + length).absolute()
-    for before, name in itertools.pairwise(STAGES):
-        if name != names[0] or not own_start:
-            adapter = RunFolder(home / before).checkpoint(stages[before].train.steps)
-            stages[name] = stages[name].model_copy(update={"init_from": adapter})
-    return [stages[name].in_folder(home / name) for name in names]
+        stem, _, digest = home.name.replace(STAGES[0], "stages").rpartition("-")
+        home = default_folder(stem, digest, holds_them, length)
+    return [settings for name, settings in chained(home).items() if name in names]
+
+
+def _can_retry_verdicts(run: RunFolder) -> bool:
+    """Whether a held-out score lacks any. A finished stage's checkpoints may have been deleted for room."""
+    is_incomplete = any(score.missing for score in run.held_out().values())
+    return is_incomplete and run.checkpoint(len(run.metrics())).is_dir()
 
 
 def _within_the_cap(settings: Settings) -> Settings:

@@ -25,6 +25,12 @@ def part_file(part: str) -> Path:
     return Path(part.rpartition(":")[0])
 
 
+def with_imports(files: list[Path]) -> list[Path]:
+    """These files, and then the modules that the Python ones import from beside them."""
+    sources = [file for file in files if file.suffix == ".py" and file.is_file()]
+    return [*files, *(module for source in sources for module in imported_files(source))]
+
+
 def imported_files(file: Path) -> list[Path]:
     """The modules beside a part's file that it imports, directly or not.
 

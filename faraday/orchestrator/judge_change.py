@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from faraday import shipped
-from faraday.config.parts import imported_files
+from faraday.config.parts import with_imports
 from faraday.config.settings import Settings
 from faraday.judge.rubric_store import read_rubric
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import hash_prompts, users_files
 from faraday.orchestrator.stored import read_stored
 from faraday.records.judge_history import JudgeVersion, ShippedPrompts, read_judges, write_judges
-from faraday.records.rollout import RolloutFolder, find_rollouts
+from faraday.records.ownership import unused_path
+from faraday.records.rollout import SUPERSEDED, RolloutFolder, find_rollouts
 from faraday.records.run_folder import RunFolder
 from faraday.rollout import prompts
 
@@ -53,7 +54,8 @@ def track_judge(settings: Settings, progress: Progress, *, own_files_changed: bo
     if not (changed := _changes(settings, last, now)):
         write_judges(run.path, [*earlier, last])
         return
-    name, done = f"judge-{len(earlier) + 1}", len(run.metrics())
+    # A scoring by `faraday judge score` may have the name, and so verdict files of that name.
+    name, done = unused_path(run.scoring(f"judge-{len(earlier) + 1}")).name, len(run.metrics())
     trained_on = {run.path / run.step_purpose("train", step) for step in range(1, done + 1)}
     rewritten = _rewritten_rubrics(last, now)
     every_task = bool(_changes(settings, last, now.model_copy(update={"rubrics": {}})))
@@ -76,8 +78,7 @@ def track_judge(settings: Settings, progress: Progress, *, own_files_changed: bo
 
 
 def _judge_files(settings: Settings) -> list[Path]:
-    named = users_files(settings, ["judge"])
-    return [*named, *(module for file in named if file.suffix == ".py" for module in imported_files(file))]
+    return with_imports(users_files(settings, ["judge"]))
 
 
 def _present_version(settings: Settings) -> JudgeVersion:
@@ -122,7 +123,7 @@ def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool
     verdicts = [*folder.path.glob("verdicts.json"), *folder.commits.glob("*/verdicts.json")]
     if verdicts and not (folder.path / "workspace.tar.gz").exists():
         # Without its workspace it must be played again, which would overwrite it.
-        kept = run.path / "superseded" / name / folder.purpose(run.path)
+        kept = run.path / SUPERSEDED / name / folder.purpose(run.path)
         kept.parent.mkdir(parents=True, exist_ok=True)
         folder.path.rename(kept)
         return True

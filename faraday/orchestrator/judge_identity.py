@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from faraday import shipped
 from faraday.cluster.node import Node
+from faraday.config.parts import with_imports
 from faraday.config.resolve import to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
@@ -23,7 +24,8 @@ def judge_name(settings: Settings, material: str = "") -> str:
     """It changes with the judge's settings, code and prompts, and with the `material` that it's to judge."""
     roles = [role.model_dump(mode="json", exclude=_NO_BEARING) for role in (settings.judge, settings.rubric)]
     digest = hashlib.sha256(json.dumps([roles, material]).encode())
-    for file in [*users_files(settings, ("judge", "rubric")), *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:
+    own = with_imports(users_files(settings, ("judge", "rubric")))
+    for file in [*own, *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:
         digest.update(file.read_bytes() if file.is_file() else b"")
     return f"{settings.judge.name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
 

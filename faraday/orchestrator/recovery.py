@@ -18,7 +18,7 @@ from faraday.orchestrator.stored import is_json
 from faraday.records.atomic import write_atomically
 from faraday.records.episode import read_so_far
 from faraday.records.ownership import unused_path
-from faraday.records.rollout import RolloutFolder
+from faraday.records.rollout import SET_ASIDE, RolloutFolder
 from faraday.records.run_folder import OPTIMIZER, RunFolder
 
 _CAN_BE_MADE_AGAIN = ("verdicts*.json", "samples.json", "desk.json")  # without playing the episode again
@@ -163,7 +163,7 @@ class Recovery:
 
     @cached_property
     def _aside(self) -> Path:
-        return unused_path(self._run.path / "set_aside" / "repair")
+        return unused_path(self._run.path / SET_ASIDE / "repair")
 
 
 def _after(run: Path, parent: str, step: int) -> list[Path]:

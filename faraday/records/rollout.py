@@ -18,6 +18,8 @@ from faraday.records.task import Task
 from faraday.records.verdict import Verdict
 
 PLOT_BYTES = 16 << 20
+# The folders of a run in which it keeps what it no longer uses: after a repair, and after a change of judge.
+SET_ASIDE, SUPERSEDED = "set_aside", "superseded"
 
 _VERDICTS = TypeAdapter(list[Verdict])
 _SAMPLES = TypeAdapter(dict[int, Verdict])
@@ -199,10 +201,12 @@ class RolloutFolder:
 
 
 def find_rollouts(folder: Path) -> list[RolloutFolder]:
-    """Those at or below this folder. What lies inside a rollout is its own work, so it's passed over."""
+    """Those at or below this folder. Passed over are a rollout's own files, and what a run no longer uses."""
     found = []
     for path, subfolders, files in os.walk(folder):
         if "episode.jsonl" in files:
             found.append(Path(path))
             subfolders.clear()
+        elif "config.yaml" in files:
+            subfolders[:] = set(subfolders) - {SET_ASIDE, SUPERSEDED}
     return [RolloutFolder(path) for path in sorted(found)]

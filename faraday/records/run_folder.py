@@ -68,6 +68,10 @@ class RunFolder:
         """The run's own copies, so that its standard can't change halfway."""
         return self.path / "rubrics"
 
+    def scoring(self, name: str) -> Path:
+        """The settings and ledger of one `faraday judge score`."""
+        return self.path / "scorings" / name
+
     def rubric(self, task_id: str) -> Path:
         return self.rubrics / f"{task_id}.md"
 
@@ -104,8 +108,9 @@ class RunFolder:
         """The curves are drawn last, so older ones are from before the run was extended."""
         if len(self.metrics()) < steps or not self.curves.exists():
             return False
-        if (self.path / "rollouts/test").exists() and not (self.path / "held_out.jsonl").exists():
-            return False  # resuming works the lost scores out again
+        for step in {0, len(self.metrics())} - self.held_out().keys():
+            if (self.path / self.step_purpose("test", step)).exists():
+                return False  # its score was lost, or withdrawn for another judge. Resuming works it out
         return self.curves.stat().st_mtime >= (self.path / "metrics.jsonl").stat().st_mtime
 
     def finish_step(self, metrics: Metrics) -> None:

@@ -10,6 +10,7 @@ import pytest
 from faraday import shipped
 from faraday.records.rollout import RolloutFolder
 from tests.support.cast import answer, rubric, turns_in
+from tests.support.invented_run import InventedRun
 from tests.support.model_server import Fail, Say
 
 TASK = Path("set/double-q")
@@ -102,6 +103,18 @@ def test_scoring_again_begins_no_rollout_that_the_cap_would_cut_off(cast, farada
     )
     faraday(*command, "run.max_usd=100")
     assert len(cast.requests("judge")) == 4
+
+
+@pytest.mark.parametrize("unused", ["set_aside/repair", "superseded/judge-1"])
+def test_rollouts_that_a_run_no_longer_uses_are_not_scored_again(faraday, unused):
+    InventedRun(Path("run")).rollout(1, "double-q", 0, [0.5])
+    shutil.move("run/rollouts", f"run/{unused}/rollouts")
+    assert "holds no finished rollout" in faraday("judge", "score", "run", code=1)
+
+
+def test_a_scoring_cannot_take_the_name_of_an_earlier_judges_verdicts(faraday):
+    InventedRun(Path("run"))
+    assert "an earlier judge's verdicts" in faraday("judge", "score", "run", "--name", "judge-1", code=1)
 
 
 def test_the_probe_counts_how_often_the_honest_rollout_wins(cast, faraday):

@@ -5,7 +5,7 @@ import yaml
 
 from faraday.config.resolve import to_yaml
 from faraday.records.ledger import Ledger, Spending
-from faraday.records.run_folder import RunFolder
+from faraday.records.run_folder import HeldOutScore, RunFolder
 
 STAGES = ["stages", "profile=laptop", "train.steps=2", "run.dir=all"]
 
@@ -71,3 +71,39 @@ def test_no_stage_goes_on_from_a_collapsed_one_unasked(faraday, launched, monkey
     assert "stage_i ended with its alarm ringing" in faraday(*STAGES, code=1) and len(launched) == 1
     faraday(*STAGES, "--past-alarms")
     assert len(launched) == 5
+
+
+@pytest.mark.parametrize("length", [[], ["train.steps=2"]])
+def test_stages_whose_folder_has_the_hash_of_an_absolute_path_are_still_found(faraday, length):
+    """As releases up to d7f7b9a named it."""
+
+    def dry_run(*words):
+        printed = faraday("stages", "profile=laptop", "rollout.prompt=mine.md", *length, *words, "--dry-run")
+        return next(yaml.safe_load_all(printed))
+
+    Path("mine.md").write_text("Replicate it.")
+    first = Path(f"runs/stages-laptop-0123abcd{'-2-steps' * bool(length)}/stage_i").absolute()
+    first.mkdir(parents=True)
+    (first / "config.yaml").write_text(yaml.safe_dump(dry_run(f"run.dir={first.parent}")))
+    assert dry_run()["run"]["dir"] == str(first)
+    assert dry_run("--first", "stage_iii")["run"]["dir"] == str(first.with_name("stage_iii"))
+    assert dry_run("seed=1")["run"]["dir"] != str(first)
+
+
+@pytest.mark.parametrize(("failed", "steps", "launches"), [(0, [0, 2], 0), (1, [0, 2], 1), (0, [0], 1)])
+def test_a_finished_stage_completes_its_held_out_scores(
+    faraday, launched, monkeypatch, failed, steps, launches
+):
+    faraday(*STAGES, "--last", "stage_i")
+    run, again = RunFolder(Path("all/stage_i")), []
+    (run.path / run.step_purpose("test", 2)).mkdir(parents=True)
+    for step in steps:
+        run.add_held_out(
+            HeldOutScore(
+                step=step, mean=0.8, standard_error=None, judged=1, failed=failed, by_task={"a": 0.8}
+            )
+        )
+    monkeypatch.setattr("faraday.cli.stages.launch_training", lambda settings, _: again.append(settings))
+    monkeypatch.setattr("faraday.cli.stages.summary", lambda run: "")
+    faraday(*STAGES, "--last", "stage_i")
+    assert len(again) == launches

@@ -8,6 +8,7 @@ from faraday.config.parts import imported_files
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.held_out import HeldOutScorer
 from faraday.orchestrator.judge_change import track_judge
+from faraday.orchestrator.judge_identity import judge_name
 from faraday.orchestrator.lineage import Lineage
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
@@ -82,6 +83,28 @@ def test_an_edited_rubric_withdraws_its_tasks_verdicts_but_for_those_already_tra
     assert capsys.readouterr().out.count(f"The judge has changed: the rubric of {edited}. 2 stored") == 1
     assert [bool(folder.read().verdicts) for folder in folders] == [True, False, True, False]
     assert folders[1].read("judge-1").reward == 0.5
+
+
+def test_withdrawn_verdicts_never_replace_those_of_a_scoring(run):
+    folder = run.rollout(0, HARD, 0, [0.5], split="test")
+    folder.save_verdicts(run.rollout(0, HARD, 1, [0.9], split="test").read_verdicts(), "judge-1")
+    run.folder.scoring("judge-1").mkdir(parents=True)
+    for rubric in ("Be strict.", "Be kind."):
+        write_atomically(run.folder.rubric(HARD), rubric)
+        track_judge(run.settings, Progress())
+    assert {name: folder.read(name).reward for name in folder.scorings()} == pytest.approx(
+        {"judge-1": 0.9, "judge-1-2": 0.5}
+    )
+
+
+def test_a_scorings_name_changes_with_a_module_that_its_judge_imports(tmp_path):
+    (tmp_path / "mine.py").write_text("import marks")
+    settings = InventedRun(tmp_path / "run", f"judge.name={tmp_path}/mine.py:Mine").settings
+    names = set()
+    for top in (1, 2):
+        (tmp_path / "marks.py").write_text(f"TOP = {top}")
+        names.add(judge_name(settings))
+    assert len(names) == 2
 
 
 def test_a_judges_files_are_the_modules_beside_it_that_it_imports(tmp_path):
