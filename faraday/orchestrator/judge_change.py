@@ -1,7 +1,7 @@
 """Noticing that the judge has changed, and setting aside the scores that the earlier one gave."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from faraday import shipped
@@ -43,10 +43,17 @@ def has_judge_changed(settings: Settings) -> bool:
     return bool(versions and _changes(settings, versions[-1], _present_version(settings)))
 
 
-def track_judge(settings: Settings, progress: Progress, *, own_files_changed: bool = False) -> None:
+def track_judge(
+    settings: Settings,
+    progress: Progress,
+    *,
+    own_files_changed: bool = False,
+    check: Callable[[], None] = lambda: None,
+) -> None:
     """Record the judge in `run.dir`. After a change, what is yet to be compared has no verdicts again.
 
-    `own_files_changed` is what the caller knows of an evaluation from before judges were recorded.
+    `own_files_changed` is what the caller knows of an evaluation from before judges were recorded. `check`
+    raises if the new judge couldn't score them, and then no verdict is withdrawn.
     """
     run, now = RunFolder(settings.run.folder), _present_version(settings)
     *earlier, last = read_judges(run.path) or [_first_version(settings, now, own_files_changed)]
@@ -54,6 +61,7 @@ def track_judge(settings: Settings, progress: Progress, *, own_files_changed: bo
     if not (changed := _changes(settings, last, now)):
         write_judges(run.path, [*earlier, last])
         return
+    check()
     # A scoring by `faraday judge score` may have the name, and so verdict files of that name.
     name, done = unused_path(run.scoring(f"judge-{len(earlier) + 1}")).name, len(run.metrics())
     trained_on = {run.path / run.step_purpose("train", step) for step in range(1, done + 1)}

@@ -346,6 +346,10 @@ def test_an_upgrade_of_the_shipped_judge_prompts_has_stored_rollouts_scored_agai
 
     for file in shipped.JUDGE_PROMPTS.glob("*.md"):
         file.write_text(f"{file.read_text()}Be kind.\n")
+    with monkeypatch.context() as keyless:  # a command that can't score them again withdraws nothing
+        keyless.delenv("OPENAI_API_KEY")
+        assert "OPENAI_API_KEY" in faraday(*words, code=1)
+    assert EvaluationFolder(Path("out")).read().score.mean == pytest.approx(0.2)
     cast.roles["judge"] = lambda request: answer(1, score=0.9)
     assert "The judge has changed: the prompts that come with Faraday" in faraday(*words)
     assert EvaluationFolder(Path("out")).read().score.mean == pytest.approx(0.9)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
@@ -53,12 +54,15 @@ def claimed(request: Request) -> Iterator[None]:
     settings, subject, store = request.settings, request.subject, RunFolder(request.settings.run.folder)
     stamp = store.path / _IDENTITY
     check_usable(store.path, "evaluation", "out=")
+    check = partial(
+        check_evaluation, settings, request.tasks, subject.roles, sampling=subject.seat == "sampler"
+    )
     if not stamp.exists():
-        check_evaluation(settings, request.tasks, subject.roles, sampling=subject.seat == "sampler")
+        check()
     with store.claimed("evaluation", "out="), in_use(subject.agent.checkpoint):
         # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
         if any(file.name in _WORK for file in store.path.rglob("*")):
-            track_judge(settings, Progress(), own_files_changed=_check_same(request))
+            track_judge(settings, Progress(), own_files_changed=_check_same(request), check=check)
         else:
             store.discard_rubrics()
             (store.path / JUDGES).unlink(missing_ok=True)
