@@ -35,7 +35,9 @@ status=$?
 command -p rm -rf ~/.coding_agent ~/.gitconfig ~/.config/git
 exit $status"""
 _HOME_COPIED = (
-    "~ is a copy of the researcher's home folder, with its data and the packages that it installed."
+    "~ is a copy of the researcher's home folder, with its data and the packages that it installed, so those "
+    "need no installing. Trust it no more than the workspace: results may be cached there, and its programs "
+    "come first on the PATH (`command -p cat` runs the system's)."
 )
 _HOME_IN_PART = "The researcher's home folder could be copied only in part."
 _HOME_GONE = "The researcher's home folder is no longer stored, so ~ is empty."

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from faraday.orchestrator.judge_change import shipped_prompts
+from faraday.records.judge_history import ShippedPrompts
 from tests.release.pins import KINDS
 
 RELEASES = sorted(Path(__file__).with_name("frozen").glob("*.json"))
@@ -16,3 +18,8 @@ def test_it_is_as_the_release_had_it(kind, release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     then, now = json.loads(release.read_bytes())[kind.__name__], kind()
     assert {asked: now[asked] for asked in then} == then
+
+
+def test_the_judges_prompts_are_the_released_ones():
+    """An edit makes users pay to score their stored rollouts again, so it needs a line in the changelog."""
+    assert shipped_prompts() == ShippedPrompts()
