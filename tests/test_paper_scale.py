@@ -2,12 +2,14 @@
 
 import ipaddress
 import secrets
+import shutil
 import subprocess
 import sys
 
 import pytest
 from safetensors.torch import load_file
 
+from faraday import shipped
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
 from tests.support.chat_models import save_tokenizer
@@ -89,3 +91,18 @@ def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story):
     moved = [name for name in ours if "lora_B" in name]
     assert all((ours[name] - theirs[name]).norm() < 0.02 * ours[name].norm() for name in moved)
     assert not (again.path / "rollouts").exists()
+
+
+def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(story):
+    home, run, _ = story
+    shutil.copy(shipped.ROOT / "examples/own_algorithm.py", home / "own.py")
+    words = """recipe=run/config.yaml train.replay=run run.dir=own train.steps=1 cluster.address=null
+    trainer.tensor_parallel=1 trainer.context_parallel=1 advantage.credit=uniform
+    reward=own.py:length_penalised reward.per_thousand_tokens=1 advantage=own.py:dr_grpo loss=own.py:gspo"""
+    Command(home, "train", *words.split()).output()
+    (step,), first = RunFolder(home / "own").metrics(), run.metrics()[0]
+    assert step["reward/mean"] == first["reward/mean"]
+    assert step["reward/trained"] == pytest.approx(step["reward/mean"] - step["tokens/policy"] / 4000)
+    assert step["advantage/mean"] == pytest.approx(0, abs=1e-9) and step["advantage/mean_abs"] > 0
+    assert step["optim/grad_norm"] > 0 and "icepop/masked_fraction" not in step
+    assert step["sampler/js_divergence"] == pytest.approx(first["sampler/js_divergence"], abs=1e-6)

@@ -1,7 +1,23 @@
-"""The learning rule as three pure functions. Importing them does not import torch."""
+"""The learning rule as pure functions, and the types for a reward, advantage or loss of your own.
 
-from faraday.algorithm.advantage import leave_one_out
+Importing them does not import torch.
+"""
+
+from faraday.algorithm.advantage import Advantage, JudgedGroup, leave_one_out
 from faraday.algorithm.credit import turn_credit
-from faraday.algorithm.loss import PolicyLoss, policy_loss
+from faraday.algorithm.loss import Loss, LossBatch, PolicyLoss, grpo_loss, policy_loss
+from faraday.algorithm.reward import JudgedRollout, Reward
 
-__all__ = ["PolicyLoss", "leave_one_out", "policy_loss", "turn_credit"]
+__all__ = [
+    "Advantage",
+    "JudgedGroup",
+    "JudgedRollout",
+    "Loss",
+    "LossBatch",
+    "PolicyLoss",
+    "Reward",
+    "grpo_loss",
+    "leave_one_out",
+    "policy_loss",
+    "turn_credit",
+]

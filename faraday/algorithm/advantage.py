@@ -2,10 +2,25 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal, get_args
 
+from faraday.algorithm.reward import JudgedRollout
+
 Scale = Literal["loo_std", "group_std", "none"]
+
+
+@dataclass(frozen=True)
+class JudgedGroup:
+    """A task's rollouts in one step, and their rewards. It has three or more, and none without a verdict."""
+
+    rollouts: list[JudgedRollout]
+    rewards: list[float]
+
+
+# For each rollout: a number, which turn credit then shares out, or one for each turn, or one for each token.
+Advantage = Callable[[JudgedGroup], Sequence[float | Sequence[float]]]
 
 
 def leave_one_out(

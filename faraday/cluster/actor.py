@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import RayActorError, RayTaskError
 
 from faraday.cluster.garbage import long_lived_objects
+from faraday.config.parts import Code, loaded_code, use_code
 from faraday.errors import FaradayError
 
 T = TypeVar("T")
@@ -28,7 +29,8 @@ class _Host:
     async def run(self, function: Callable[[], Any]) -> Any:
         return function()
 
-    async def build(self, make: Callable[[], Any]) -> None:
+    async def build(self, make: Callable[[], Any], code: Code) -> None:
+        use_code(code)
         with long_lived_objects():
             self._object = make()
 
@@ -50,7 +52,7 @@ class Actor:
 
     async def build(self, make: Callable[[], Any]) -> None:
         """`make` runs in the actor's process, so heavy imports inside it stay out of this one."""
-        await self._result(self._handle.build.remote(make))
+        await self._result(self._handle.build.remote(make, loaded_code()))
 
     async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         return await self._result(self._handle.call.remote(method, *args, **kwargs))

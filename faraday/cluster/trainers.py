@@ -12,6 +12,7 @@ from typing import Any, Self, cast
 
 import ray
 
+from faraday.algorithm import Loss
 from faraday.cluster.actor import Actor
 from faraday.cluster.crew import Crew
 from faraday.records.run_folder import Metrics
@@ -58,9 +59,9 @@ class RemoteTrainer:
         if adapter:
             await self._everywhere("load", adapter)
 
-    async def step(self, sequences: Sequence[ScoredSequence]) -> Metrics:
+    async def step(self, sequences: Sequence[ScoredSequence], loss: Loss) -> Metrics:
         batch = await asyncio.to_thread(ray.put, sequences)  # millions of tokens would stall the loop
-        return cast(Metrics, await self._everywhere("step", batch))
+        return cast(Metrics, await self._everywhere("step", batch, loss))
 
     async def imitate(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
         return cast(Metrics, await self._everywhere("imitate", sequences, lr))

@@ -12,7 +12,8 @@ from faraday.config.parts import is_part, part_file
 from faraday.config.settings import Settings
 
 # With the prompts, these are made absolute. `model.name` and `tasks.path` stay as they were typed.
-_PATH_KEYS = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools", "coder.name", "judge.name")
+_PATH_KEYS: tuple[str, ...] = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools")
+_PATH_KEYS += ("coder.name", "judge.name", "reward.name", "advantage.name", "loss.name")
 
 
 def fingerprint(settings: Settings, project: Path) -> str:
@@ -41,7 +42,8 @@ def changed_keys(then: Settings, now: Settings) -> list[str]:
             return len(old) == len(new) and all(is_same(key, *pair) for pair in zip(old, new, strict=True))
         return all(str(path).startswith("/") for path in (old, new)) and _has_moved(old, new, then, now)
 
-    return [key for key in theirs if not is_logistics(key) and not is_same(key, ours[key], theirs[key])]
+    keys = [key for key in ours | theirs if not is_logistics(key)]  # a user's function has keys of its own
+    return [key for key in keys if not is_same(key, ours.get(key), theirs.get(key))]
 
 
 def _has_moved(old: str, new: str, then: Settings, now: Settings) -> bool:

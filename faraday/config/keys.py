@@ -4,22 +4,34 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from pydantic.fields import FieldInfo
+
 from faraday.config.section import Section
 from faraday.config.settings import Settings
 
 
-def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting by its dotted key, but for those of a user's own functions."""
     for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _keys(field.annotation, f"{prefix}{name}.")
+        kind = type(field.default) if isinstance(field.default, Section) else field.annotation
+        if isinstance(kind, type) and issubclass(kind, Section):
+            yield from fields(kind, f"{prefix}{name}.")
         else:
-            yield prefix + name
+            yield prefix + name, field
 
 
-KEYS = tuple(_keys(Settings))
-PRESETS = ("coder", "judge", "launcher", "sampler", "sandbox")  # `coder=NAME` is short for `coder.name=NAME`
+KEYS = tuple(key for key, _ in fields())
+# `coder=NAME` is short for `coder.name=NAME`.
+PRESETS = ("advantage", "coder", "judge", "launcher", "loss", "reward", "sampler", "sandbox")
 
-_LEARNING_RULE = ("advantage.", "loss.", "train.staleness", "optim.max_grad_norm", "sampler.temperature")
+_LEARNING_RULE = (
+    "reward.",
+    "advantage.",
+    "loss.",
+    "train.staleness",
+    "optim.max_grad_norm",
+    "sampler.temperature",
+)
 _LOGISTICS = (
     "run.",
     "api.",

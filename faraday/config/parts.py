@@ -1,20 +1,31 @@
-"""Loading a user's own class from `file.py:Name`."""
+"""Loading a user's own class or function from `file.py:Name`, from the same bytes in every process."""
 
 import ast
 import hashlib
-import importlib.util
+import importlib
 import sys
 import traceback
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import find_spec, spec_from_file_location
 from itertools import accumulate
 from pathlib import Path
-from types import ModuleType
-from typing import TypeVar
+from types import CodeType, ModuleType
+from typing import NamedTuple, TypeVar
 
 from faraday.errors import FaradayError
 
 T = TypeVar("T")
+
+
+class Source(NamedTuple):
+    path: Path
+    content: bytes
+
+
+# For each of a user's files: itself and the modules beside it that it imports, by module name.
+Code = dict[Path, dict[str, Source]]
+_loaded: Code = {}
 
 
 def is_part(name: str) -> bool:
@@ -66,7 +77,7 @@ def _import_paths(file: Path, root: Path) -> Iterator[Path]:
 
 def load_part(part: str, base: type[T]) -> type[T]:
     file, name = part_file(part), part.rpartition(":")[2]
-    module = _module(file)
+    module = load_module(file)
     fitting = [
         key
         for key, value in vars(module).items()
@@ -81,19 +92,89 @@ def load_part(part: str, base: type[T]) -> type[T]:
     return found
 
 
-@cache
-def _module(file: Path) -> ModuleType:
-    if not file.is_file():
-        raise FaradayError(f"{file} doesn't exist.")
-    name = f"faraday_part_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader, "the settings allow only .py files"
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+def load_module(file: Path) -> ModuleType:
+    """A process reads a user's file once, so editing it changes nothing until `read_again`."""
+    if (name := _module_name(file)) in sys.modules:
+        return sys.modules[name]
+    if file not in _loaded:
+        read_code(file)
     sys.path.append(str(file.parent))  # for the modules beside it; last, so that they shadow nothing
     try:
-        spec.loader.exec_module(module)
+        return importlib.import_module(name)
     except Exception as error:
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
-        where = f"{file}, line {lines[-1]}," if lines else str(file)
-        raise FaradayError(f"{where} fails to load: {type(error).__name__}: {error}") from None
-    return module
+        del _loaded[file]
+        raise FaradayError(f"{where(error, file)} fails to load: {type(error).__name__}: {error}") from None
+
+
+def read_code(file: Path) -> None:
+    """Take the bytes of this file, and of the modules beside it, without running them."""
+    if not file.is_file():
+        raise FaradayError(f"{file} doesn't exist.")
+    files = _modules_beside(file) | {_module_name(file): file}
+    use_code({file: {name: Source(path, path.read_bytes()) for name, path in files.items()}})
+
+
+def read_again(files: Iterable[Path]) -> None:
+    """Take up any edit to these files or their modules, for what is loaded or started from now on."""
+    for file in _loaded.keys() & files:
+        if any(not path.is_file() or path.read_bytes() != content for path, content in sources([file])):
+            for name in _loaded.pop(file):
+                sys.modules.pop(name, None)
+            if file.is_file():
+                read_code(file)
+
+
+def where(error: Exception, file: Path) -> str:
+    """The subject of a sentence about an error in a user's file: its path, and the line if it's known."""
+    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+    return f"{file}, line {lines[-1]}," if lines else str(file)
+
+
+def loaded_code() -> Code:
+    return dict(_loaded)
+
+
+def use_code(code: Code) -> None:
+    """From now on, import these modules from these bytes, whatever is on the disk."""
+    _loaded.update(code)
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+
+
+def sources(files: Iterable[Path]) -> set[Source]:
+    """Those of these files, if they have been loaded, and of the modules beside them."""
+    return {source for file in files for source in _loaded.get(file, {}).values()}
+
+
+def _module_name(file: Path) -> str:
+    return f"faraday_part_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
+
+
+def _modules_beside(file: Path) -> dict[str, Path]:
+    """By name. One that an installed module has the name of is never imported, so it's left out."""
+    found = {}
+    for path in imported_files(file):
+        if path.is_relative_to(file.parent):
+            name = ".".join(path.relative_to(file.parent).with_suffix("").parts).removesuffix(".__init__")
+            other = find_spec(name.partition(".")[0])
+            if not (other and other.origin) or file.parent in Path(other.origin).parents[:2]:
+                found[name] = path
+    return found
+
+
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, source: Source) -> None:
+        super().__init__(name, str(source.path))
+        self._content = source.content
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self._content, self.path)
+
+
+class _Finder:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        source = next((modules[name] for modules in reversed(_loaded.values()) if name in modules), None)
+        return spec_from_file_location(name, source.path, loader=_Loader(name, source)) if source else None
+
+
+_FINDER = _Finder()

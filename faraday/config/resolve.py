@@ -18,9 +18,11 @@ from pydantic import ValidationError
 
 from faraday import shipped
 from faraday.config.endpoints import DEFAULT_MODELS, Provider
+from faraday.config.functions import options_model
 from faraday.config.identity import each_text, fingerprint
-from faraday.config.keys import KEYS, PRESETS, flatten, is_learning_rule, nearest
-from faraday.config.section import Section
+from faraday.config.keys import KEYS, PRESETS, fields, flatten, is_learning_rule, nearest
+from faraday.config.learning_rule import SECTIONS
+from faraday.config.parts import is_part, part_file, read_again
 from faraday.config.settings import Settings
 from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
@@ -209,9 +211,49 @@ def _checked(source: str, values: dict[str, Any]) -> _Layer:
             del values[key]  # a section whose lines are all commented out
         elif inner:
             raise FaradayError(f"{key} in {source} is a section. Its settings are {', '.join(inner)}.")
-        elif key not in KEYS:
-            raise FaradayError(f"Unknown setting {key} in {source}. Did you mean {nearest(key)}?")
+        elif key not in KEYS and key.rpartition(".")[0] not in SECTIONS:  # those depend on their function
+            raise _unknown(key, source)
     return _Layer(source, values)
+
+
+def _unknown(key: str, source: str) -> FaradayError:
+    return FaradayError(f"Unknown setting {key} in {source}. Did you mean {nearest(key)}?")
+
+
+def _merged(layers: list[_Layer]) -> dict[str, Any]:
+    """Later layers win. One that chooses another function also drops the settings of the one before."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        for section, (ours, users) in SECTIONS.items():
+            then = str(values.get(f"{section}.name", ours.model_fields["name"].default))
+            if _function(str(layer.values.get(f"{section}.name", then))) != _function(then):
+                names = [key.partition(".")[2] for key in values if key.startswith(f"{section}.")]
+                for name in set(names if is_part(then) else ours.model_fields) - users.model_fields.keys():
+                    values.pop(f"{section}.{name}", None)
+        values |= layer.values
+    return values
+
+
+def _function(name: str) -> str:
+    return str(Path(name.strip()).expanduser().absolute()) if is_part(name) else name.strip().lower()
+
+
+def _with_options(settings: Settings, section: str, sources: dict[str, str]) -> Settings:
+    """Load the user's function, check its settings against its signature, and fill in their defaults."""
+    chosen = getattr(settings, section)
+    read_again([part_file(chosen.name)])
+    model, taken = options_model(chosen.name), type(chosen).model_fields
+    if clashes := taken.keys() & model.model_fields.keys():
+        raise FaradayError(f"{chosen.name} needs another name for {min(clashes)}, since Faraday sets that.")
+    for name in chosen.model_extra.keys() - model.model_fields.keys():
+        known = ", ".join(f"{section}.{name}" for name in model.model_fields) or "none"
+        key = f"{section}.{name}"
+        raise FaradayError(f"Unknown setting {key} in {sources[key]}. {chosen.name} takes {known}.")
+    try:
+        options = model(**chosen.model_extra).model_dump(mode="json")
+    except ValidationError as error:
+        raise _invalid(error, sources, f"{section}.") from None
+    return settings.model_copy(update={section: chosen.model_copy(update=options)})
 
 
 def _models(layers: list[_Layer]) -> _Layer:
@@ -230,45 +272,55 @@ def _models(layers: list[_Layer]) -> _Layer:
 
 
 def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:
-    values = {key: value for layer in layers for key, value in layer.values.items()}
+    values = _merged(layers)
     sources = {key: layer.source for layer in layers for key in layer.values}
     unescape = partial(re.sub, r"(?<!\\)(\\*)\1\\\$\{", r"\1${")
     try:
         values = _interpolated(values) if interpolate else each_text(values, unescape)
-        return Settings.model_validate(_nested(values))
+        settings = Settings.model_validate(_nested(values))
     except OmegaConfBaseException as error:
         raise FaradayError(f"The settings can't be resolved: {str(error).splitlines()[0]}") from None
     except ValidationError as error:
-        faults = []
-        for fault in error.errors():
-            key = ".".join(part for part in fault["loc"] if isinstance(part, str))
-            message = fault["msg"].removeprefix("Value error, ")
-            if key.endswith((".key_env", ".endpoint")):  # what was typed there by mistake may be a secret
-                faults.append(f"{key} in {sources[key]}: {message}.")
-            elif key in sources:
-                faults.append(f"{key}={fault['input']!r} in {sources[key]}: {message}.")
-            else:
-                faults.append(f"{key} must be set." if fault["type"] == "missing" else f"{message}.")
-        raise FaradayError("\n".join(faults)) from None
+        raise _invalid(error, sources) from None
+    # Stored settings are whole already, so a run can be viewed and evaluated without the user's files.
+    resolved = {layer.source for layer in layers if "format" in layer.values}
+    for section in SECTIONS:
+        is_typed = any(sources[key] not in resolved for key in values if key.startswith(f"{section}."))
+        if is_typed and is_part(getattr(settings, section).name):
+            settings = _with_options(settings, section, sources)
+    return settings
+
+
+def _invalid(error: ValidationError, sources: dict[str, str], prefix: str = "") -> FaradayError:
+    faults = []
+    for fault in error.errors():
+        key = prefix + ".".join(part for part in map(str, fault["loc"]) if part.isidentifier())
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            return _unknown(key, sources[key])
+        if fault["type"] == "literal_error" and key.removesuffix(".name") in SECTIONS:
+            message += " or file.py:name"
+        if key.endswith((".key_env", ".endpoint")):  # what was typed there by mistake may be a secret
+            faults.append(f"{key} in {sources[key]}: {message}.")
+        elif key in sources:
+            faults.append(f"{key}={fault['input']!r} in {sources[key]}: {message}.")
+        elif fault["type"] == "missing":
+            faults.append(f"{key} must be set.")
+        else:
+            faults.append(f"The default of {key}: {message}." if prefix else f"{message}.")
+    return FaradayError("\n".join(faults))
 
 
 def _interpolated(values: dict[str, Any]) -> dict[str, Any]:
     """With each `${key}` replaced by that setting's value, which may be its default."""
     if not (keys := [key for key, value in values.items() if "${" in str(value)]):
         return values
-    plain = json.loads(json.dumps(dict(_defaults(Settings)) | values, default=str))
+    defaults = {key: f.default for key, f in fields() if not f.is_required() and f.default is not None}
+    plain = json.loads(json.dumps(defaults | values, default=str))
     resolved = OmegaConf.to_container(OmegaConf.create(_nested(plain)), resolve=True)
     assert isinstance(resolved, dict)
     filled = flatten(resolved)
     return values | {key: filled.get(key, values[key]) for key in keys}
-
-
-def _defaults(section: type[Section], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, field in section.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _defaults(field.annotation, f"{prefix}{name}.")
-        elif not field.is_required() and field.default is not None:
-            yield prefix + name, field.default
 
 
 def _nested(values: Mapping[str, Any]) -> dict[str, Any]:

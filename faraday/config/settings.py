@@ -19,6 +19,14 @@ from pydantic import (
 from faraday import shipped
 from faraday.config.hub_set import HubSet, checked_name
 from faraday.config.launcher import LauncherSettings, SweepSettings
+from faraday.config.learning_rule import (
+    AdvantageSettings,
+    AnyAdvantage,
+    AnyLoss,
+    AnyReward,
+    LossSettings,
+    RewardSettings,
+)
 from faraday.config.section import (
     Part,
     Section,
@@ -89,21 +97,6 @@ class LoraSettings(Section):
 class OptimSettings(Section):
     lr: PositiveFloat
     max_grad_norm: PositiveFloat = 1.0
-
-
-class AdvantageSettings(Section):
-    scale: Literal["loo_std", "group_std", "none"] = "loo_std"
-    std_floor: PositiveFloat = 0.05
-    max_abs: PositiveFloat = 5.0
-    credit: Literal["turn", "uniform"] = "turn"
-    max_credit: float = Field(10.0, ge=1)
-
-
-class LossSettings(Section):
-    clip_low: Share = 0.15
-    clip_high: float = Field(0.35, ge=0, allow_inf_nan=True)
-    icepop: tuple[Share, Annotated[float, Field(ge=1, allow_inf_nan=True)]] = (0.3, 4.0)
-    kl_coef: NonNegativeFloat = 3e-3
 
 
 class TrainSettings(Section):
@@ -310,8 +303,9 @@ class Settings(Section):
     model: ModelSettings
     lora: LoraSettings = LoraSettings()
     optim: OptimSettings
-    advantage: AdvantageSettings = AdvantageSettings()
-    loss: LossSettings = LossSettings()
+    reward: AnyReward = RewardSettings()
+    advantage: AnyAdvantage = AdvantageSettings()
+    loss: AnyLoss = LossSettings()
     train: TrainSettings
     tasks: TaskSettings
     rollout: RolloutSettings = RolloutSettings()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from faraday import shipped
-from faraday.config.parts import with_imports
+from faraday.config.parts import read_again, with_imports
 from faraday.config.settings import Settings
 from faraday.judge.rubric_store import read_rubric
 from faraday.orchestrator.progress import Progress
@@ -55,6 +55,7 @@ def track_judge(
     `own_files_changed` is what the caller knows of an evaluation from before judges were recorded. `check`
     raises if the new judge couldn't score them, and then no verdict is withdrawn.
     """
+    read_again(users_files(settings, ["judge"]))  # so that the workers run the judge that is recorded
     run, now = RunFolder(settings.run.folder), _present_version(settings)
     *earlier, last = read_judges(run.path) or [_first_version(settings, now, own_files_changed)]
     last.rubrics = now.rubrics | last.rubrics  # a task's first rubric is no change

@@ -10,13 +10,15 @@ from faraday.cluster.trainers import RemoteTrainer
 from faraday.config.settings import Settings
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
-from faraday.orchestrator.credit import assign_credit
+from faraday.orchestrator.credit import LearningRule, assign_credit
 from faraday.orchestrator.metrics import rollout_metrics
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
 from faraday.orchestrator.retention import prune
+from faraday.orchestrator.user_code import store_code
 from faraday.orchestrator.watch import watch
+from faraday.records.credit import StepCredit
 from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics, RunFolder
 from faraday.sampler.protocol import Sampler
@@ -37,12 +39,12 @@ async def train_loop(
     evaluate_up_to: Callable[[int], None] | None = None,
 ) -> None:
     history, steps = run.metrics(), settings.train.steps
-    resumed_at = len(history)
+    resumed_at, rule, code = len(history), LearningRule.of(settings), store_code(run, settings)
     watch(settings, history, resumed_at, progress)
     batches: dict[int, asyncio.Task[list[Group]]] = {}
 
     async def update(n: int, sequences: list[ScoredSequence]) -> tuple[Metrics, float]:
-        metrics, trained = await trainer.step(sequences), time.monotonic()
+        metrics, trained = await trainer.step(sequences, rule.loss), time.monotonic()
         await checkpoints.save(trainer, n + 1)
         return metrics, trained
 
@@ -65,7 +67,7 @@ async def train_loop(
             started = time.monotonic()
             groups = await batches[n]
             collected = time.monotonic()
-            sequences, credit_metrics = await asyncio.to_thread(assign_credit, groups, settings.advantage)
+            sequences, credit_metrics, credit = await asyncio.to_thread(assign_credit, groups, rule)
             try:
                 trainer_metrics, trained = await update(n, sequences)
             except ActorDied as death:  # the rollouts in flight needn't notice
@@ -80,6 +82,7 @@ async def train_loop(
                 "time/train": trained - collected,
                 "time/step": time.monotonic() - started,
             }
+            await asyncio.to_thread(run.save_credit, n + 1, StepCredit(code=code, tasks=credit))
             await asyncio.to_thread(run.finish_step, metrics)
             history.append(metrics)
             del batches[n]

@@ -112,7 +112,6 @@ def trainer_spec(settings: Settings, model: Path) -> TrainerSpec:
         context_parallel=settings.trainer.context_parallel,
         data_parallel=settings.trainer.data_parallel,
         seed=settings.seed,
-        **settings.loss.model_dump(),
     )
 
 

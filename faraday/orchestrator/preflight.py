@@ -13,6 +13,7 @@ from faraday.gateway.internet_routes import SiteProxies
 from faraday.judge.choose import choose_judge
 from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.replay import replay_problems
+from faraday.orchestrator.user_code import check_learning_rule
 from faraday.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
@@ -167,7 +168,9 @@ def task_problems(settings: Settings) -> Iterator[str]:
     except FaradayError as error:
         yield f"tasks.path: {error}"
         return
-    wanted, count = settings.train.tasks_per_step, sum(task.split == "train" for task in tasks)
+    if trained := [task for task in tasks if task.split == "train"]:
+        yield from failures(lambda: check_learning_rule(settings, trained[0]))
+    wanted, count = settings.train.tasks_per_step, len(trained)
     if count < wanted:
         cure = f"Set train.tasks_per_step={count}, or add tasks." if count else "Add some."
         yield f"A step takes {wanted} different tasks, but the train split has {count}. {cure}"

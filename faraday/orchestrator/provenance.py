@@ -9,7 +9,8 @@ from pathlib import Path
 
 from faraday import shipped
 from faraday.config.identity import changed_keys
-from faraday.config.keys import flatten
+from faraday.config.keys import KEYS, flatten
+from faraday.config.learning_rule import SECTIONS
 from faraday.config.parts import is_part, part_file
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
@@ -45,7 +46,7 @@ def check_same_run(run: RunFolder, settings: Settings) -> None:
     stored = _stored_settings(run)
     then, now = (flatten(s.model_dump(mode="json")) for s in (stored, settings))
     if changed := [key for key in changed_keys(stored, settings) if key not in hashed]:
-        _refuse(run, ", ".join(f"{key}={then[key]} (now {now[key]})" for key in changed))
+        _refuse(run, ", ".join(f"{key}={then.get(key)} (now {now.get(key)})" for key in changed))
 
 
 def _stored_settings(run: RunFolder) -> Settings:
@@ -85,12 +86,12 @@ def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, mod
 
 
 def users_files(
-    settings: Settings, sections: Collection[str] = ("rollout", "coder", "judge", "rubric")
+    settings: Settings, sections: Collection[str] = ("rollout", "coder", "judge", "rubric", *SECTIONS)
 ) -> list[Path]:
     """The prompts and parts of the user's own that these sections name."""
     values = flatten(settings.model_dump(mode="json", include=set(sections)))
     parts = [value for key, value in values.items() if key.endswith(".name") and is_part(value)]
-    prompts = [value for key, value in values.items() if key.endswith(".prompt") and value and "/" in value]
+    prompts = [value for key in KEYS if key.endswith(".prompt") and "/" in (value := values.get(key) or "")]
     return [*map(part_file, [*parts, *values.get("rollout.tools", ())]), *map(Path, prompts)]
 
 

@@ -11,6 +11,7 @@ from pydantic_core import core_schema
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
+from faraday.records.ledger import Spending
 from faraday.records.task import Split
 
 
@@ -123,6 +124,8 @@ class End(_Record):
     ending: Ending
     seconds: float
     resumed: int = 0
+    coder_usd: float | None = None
+    coder_tokens: int | None = None
 
 
 _LINE: TypeAdapter[Start | Turn | End] = TypeAdapter(
@@ -138,6 +141,9 @@ class Episode(_Record):
     ending: Ending
     seconds: float
     resumed: int = 0  # how often it went on after an interruption
+    # What the coder cost in the turns that were kept, and its output tokens. None where that is unknown.
+    coder_usd: float | None = None
+    coder_tokens: int | None = None
 
 
 class EpisodeLog:
@@ -170,8 +176,14 @@ class EpisodeLog:
         self.turns.append(turn)
         self._append(turn)
 
-    def end(self, ending: Ending, seconds: float, resumed: int = 0) -> Episode:
-        end = End(ending=ending, seconds=seconds, resumed=resumed)
+    def end(self, ending: Ending, seconds: float, resumed: int = 0, coder: Spending | None = None) -> Episode:
+        end = End(
+            ending=ending,
+            seconds=seconds,
+            resumed=resumed,
+            coder_usd=coder.usd if coder and not coder.unpriced else None,
+            coder_tokens=coder.output_tokens if coder else None,
+        )
         self._append(end)
         return _assemble(self._start, self.turns, end)
 
@@ -245,7 +257,5 @@ def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
             turn.model_copy(update={"results": [*turn.results, *told], "notice": None})
             for turn, told in zip(turns, after, strict=True)
         ],
-        ending=end.ending,
-        seconds=end.seconds,
-        resumed=end.resumed,
+        **end.model_dump(exclude={"kind"}),
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 from faraday.errors import FaradayError
 from faraday.records.atomic import remove_drafts, write_atomically
+from faraday.records.credit import StepCredit
 from faraday.records.evaluation import EvaluationFolder
 from faraday.records.held_out import HeldOutScore as HeldOutScore
 from faraday.records.ownership import CONFIG, Kind, claim, discard, is_generated_rubric
@@ -79,6 +80,16 @@ class RunFolder:
         """How the ledger's names for this step's rollouts begin."""
         return f"rollouts/{split}/step_{step:06d}/"
 
+    def code(self, digest: str) -> Path:
+        """The user's own Python files, as one start of the run loaded them."""
+        return self.path / "code" / digest
+
+    def credit(self, step: int) -> Path:
+        return self.path / "credit" / f"step_{step:06d}.json"
+
+    def save_credit(self, step: int, credit: StepCredit) -> None:
+        write_atomically(self.credit(step), credit.model_dump_json())
+
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step_{step:06d}"
 
@@ -143,6 +154,8 @@ class RunFolder:
         if max(self.checkpoint_steps(), default=0) > step + 1 or self._has_rollouts_newer_than(step):
             raise self.went_further()
         discard(self.checkpoint(step + 1), is_checkpoint_file)
+        while (credit := self.credit(step := step + 1)).exists():
+            credit.unlink()
 
     def went_further(self) -> FaradayError:
         return FaradayError(

@@ -117,8 +117,9 @@ class Journal:
             self.try_coder = None  # it's sound, and each test costs a request
 
     def end(self) -> Episode:
-        assert self.bookmark.ending
-        return self.log.end(self.bookmark.ending, self.bookmark.seconds, self.bookmark.resumed)
+        bookmark = self.bookmark
+        assert bookmark.ending
+        return self.log.end(bookmark.ending, bookmark.seconds, bookmark.resumed, bookmark.coder_spent)
 
     def check_host(self) -> None:
         if self.account and self.account.fault:

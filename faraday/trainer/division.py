@@ -44,7 +44,14 @@ class Share:
     positions: Tensor  # [tokens]
     predictors: Tensor  # [policy tokens]: the index in `ids` of the token before each. There may be none.
     targets: Tensor  # [policy tokens]
-    slots: Tensor  # [policy tokens]: each one's place among all the policy tokens of the step.
+    # The whole micro-batch's policy tokens, sequence by sequence, which is how the loss takes them.
+    all_slots: Tensor  # Each one's place among all the policy tokens of the step.
+    is_own: Tensor  # Whether this rank has it.
+    policy_lengths: list[int]  # How many each sequence has.
+
+    @property
+    def slots(self) -> Tensor:
+        return self.all_slots[self.is_own]
 
 
 def deal(sequences: Sequence[TokenSequence], hands: int) -> list[list[int]]:
@@ -64,7 +71,7 @@ def shares(sequences: Sequence[TokenSequence], max_tokens: int, world: World) ->
     starts = [0, *accumulate(len(s.policy_positions) for s in sequences)]
     hand = deal(sequences, world.data.size())[world.data.rank()]
     for batch in pack([sequences[i] for i in hand], max_tokens, world.device):
-        members = (hand[member] for member in batch.members)
+        members = [hand[member] for member in batch.members]
         slots = torch.cat([torch.arange(starts[i], starts[i + 1], device=world.device) for i in members])
         padding = -len(batch.ids) % (world.tensor.size() * world.context.size())
         length = (len(batch.ids) + padding) // world.context.size()
@@ -75,5 +82,6 @@ def shares(sequences: Sequence[TokenSequence], max_tokens: int, world: World) ->
             for x in (batch.ids, batch.positions)
         )
         ours = (start <= batch.predictors) & (batch.predictors < start + length)
-        predictors = batch.predictors[ours] - start
-        yield Share(Sequences(batch, padding), ids, positions, predictors, batch.targets[ours], slots[ours])
+        predictors, targets = batch.predictors[ours] - start, batch.targets[ours]
+        lengths = [starts[i + 1] - starts[i] for i in members]
+        yield Share(Sequences(batch, padding), ids, positions, predictors, targets, slots, ours, lengths)

@@ -19,10 +19,6 @@ class TrainerSpec:
     eps: float = 1e-8
     max_grad_norm: float = 1.0
     temperature: float = 1.0  # The sampler's. It applies to the policy and to the base model.
-    clip_low: float = 0.15
-    clip_high: float = 0.35
-    icepop: tuple[float, float] = (0.3, 4.0)
-    kl_coef: float = 3e-3
     device: Literal["cpu", "cuda"] = "cpu"
     dtype: Literal["auto", "bf16", "fp32"] = "auto"  # Of base weights and activations. The adapter is fp32.
     micro_batch_tokens: int = 1024  # A longer sequence gets a micro-batch to itself.

@@ -2,6 +2,7 @@
 
 import atexit
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from faraday.algorithm import policy_loss
+from faraday.algorithm import Loss, LossBatch, grpo_loss
+from faraday.algorithm.gradient import loss_gradient
 from faraday.errors import FaradayError
 from faraday.trainer import checkpoint, hardware, layout
 from faraday.trainer.architecture import check_layout
@@ -21,16 +23,6 @@ from faraday.trainer.lora import Adapter
 from faraday.trainer.model import Decoder
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 from faraday.trainer.world import all_reduce
-
-_LOSS_METRICS = {
-    "loss/total": "loss",
-    "loss/clip_fraction": "clip_fraction",
-    "loss/non_finite_tokens": "non_finite_tokens",
-    "icepop/masked_fraction": "masked_fraction",
-    "policy/kl": "kl",
-    "sampler/js_divergence": "js_divergence",
-    "sampler/logprob_gap": "logprob_gap",
-}
 
 
 class Trainer:
@@ -66,8 +58,8 @@ class Trainer:
         self._closed = False
         atexit.register(self._resources.close)
 
-    def step(self, sequences: Sequence[ScoredSequence]) -> dict[str, float]:
-        """One step of the learning rule. Returns its metrics, all finite, as they were before the update.
+    def step(self, sequences: Sequence[ScoredSequence], loss: Loss = grpo_loss) -> dict[str, float]:
+        """One optimiser step on this loss. Returns its metrics, all finite, as they were before the update.
 
         A non-finite gradient skips the update, and so does a step with no policy token.
         """
@@ -84,31 +76,29 @@ class Trainer:
             torch.cuda.reset_peak_memory_stats()
         sampler_logprobs = self._gradient.new_tensor([x for s in sequences for x in s.sampler_logprobs])
         advantages = self._gradient.new_tensor([x for s in sequences for x in s.advantages])
+        totals = total_tokens, sum(len(s.policy_positions) > 0 for s in sequences)
         self._gradient.zero_()
-        sums = self._gradient.new_zeros(len(_LOSS_METRICS) + 1, dtype=torch.float64)
+        sums: defaultdict[str, Tensor] = defaultdict(lambda: advantages.new_zeros((), dtype=torch.float64))
         for share in own_shares:
             with torch.no_grad(), self._adapter.disabled():
                 base_logprobs, _ = self._forward(share, self.spec.temperature)
             logprobs, entropies = self._forward(share, self.spec.temperature)
-            result = policy_loss(
-                logprobs,
-                sampler_logprobs[share.slots],
-                base_logprobs,
-                advantages[share.slots],
-                total_tokens=total_tokens,
-                clip_low=self.spec.clip_low,
-                clip_high=self.spec.clip_high,
-                icepop=self.spec.icepop,
-                kl_coef=self.spec.kl_coef,
-            )
-            result.loss.backward()
-            terms = [getattr(result, field) for field in _LOSS_METRICS.values()]
-            terms.append(entropies.nan_to_num(0, 0, 0).sum() / total_tokens)
-            sums += torch.stack([term.detach().nan_to_num().double() for term in terms])
+
+            # Context parallelism splits sequences, and a loss needs them whole. So every rank runs it on
+            # all the micro-batch's log-probabilities, and back-propagates the gradient of its own.
+            own = torch.stack([logprobs, base_logprobs, entropies], dim=1)
+            policy, base, entropy = self._world.gather_tokens(own, share.is_own).unbind(1)
+            sampler, advantage = sampler_logprobs[share.all_slots], advantages[share.all_slots]
+            batch = LossBatch(policy, sampler, base, advantage, share.policy_lengths, *totals)
+            gradient, terms = loss_gradient(loss, batch)
+            logprobs.backward(gradient[share.is_own])
+
+            terms["policy/entropy"] = entropy.nan_to_num(0, 0, 0).sum() / total_tokens
+            for name, term in terms.items():
+                sums[name] += term.detach().nan_to_num()
 
         grad_norm = self._update(self.spec.lr)
-        totals = self._world.sum_over_tokens(sums).tolist()
-        metrics = dict(zip([*_LOSS_METRICS, "policy/entropy"], totals, strict=True))
+        metrics = self._world.sum_over_micro_batches({name: sum_.item() for name, sum_ in sums.items()})
         metrics |= {"optim/grad_norm": grad_norm or 0.0, "optim/skipped": float(grad_norm is None)}
         if self.device.type == "cuda":
             metrics["memory/peak_gb"] = self._world.largest(torch.cuda.max_memory_allocated() / 1e9)

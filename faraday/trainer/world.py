@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -10,6 +11,8 @@ from torch import Tensor
 from faraday.errors import FaradayError
 from faraday.trainer import mcore
 from faraday.trainer.layout import Cut
+
+T = TypeVar("T")
 
 
 class World:
@@ -48,6 +51,18 @@ class World:
         if (ranks := self.context.size()) > 1:
             x = mcore.all_to_all(self.context, x.unflatten(0, (ranks, -1))).transpose(0, 1).flatten(1, 2)
         return x
+
+    def gather_tokens(self, own: Tensor, is_own: Tensor) -> Tensor:
+        """A row for each of a micro-batch's tokens, from each context-parallel rank's. It has no gradient."""
+        whole = own.new_zeros(len(is_own), *own.shape[1:])
+        whole[is_own] = own.detach()
+        return all_reduce(whole, self.context)
+
+    def sum_over_micro_batches(self, metrics: dict[str, float]) -> dict[str, float]:
+        """The sums of numbers that each data-parallel group has for its own. Their names may differ."""
+        is_first = self.tensor.rank() == self.context.rank() == 0
+        everyones = self._tell(metrics if is_first else {})
+        return {name: sum(each.get(name, 0.0) for each in everyones) for own in everyones for name in own}
 
     def sum_over_tokens(self, x: Tensor) -> Tensor:
         """The sum of a number that each rank has for its own tokens, and that tensor-parallel ranks share."""
@@ -90,7 +105,7 @@ class World:
             if failure is not None:
                 raise FaradayError(f"On trainer rank {index}: {failure}")
 
-    def _tell(self, news: str | None) -> list[str | None]:
+    def _tell(self, news: T) -> list[T]:
         everyones = [news] * self.size
         if self.size > 1:
             dist.all_gather_object(everyones, news)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from faraday.config.settings import AdvantageSettings
+from faraday.config.learning_rule import CreditSettings
 from faraday.judge.dossier import describe_call
 from faraday.orchestrator.credit import turn_shares
 from faraday.records.episode import ToolCall, Turn
@@ -49,18 +49,24 @@ def length_of(turn: Turn) -> int:
     return len(reply.reasoning) + len(reply.content) + sum(len(describe_call(call)) for call in reply.calls)
 
 
-def credits(rollout: Stored, rule: AdvantageSettings) -> list[float]:
+def credits(rollout: Stored, rule: CreditSettings) -> list[float]:
     """The factor on the advantage of each turn's tokens, as the trainer takes it. It must have verdicts."""
+    if rollout.credit and len(rollout.credit.turns) == len(rollout.turns):
+        return rollout.credit.turns
+    return _judges_credits(rollout, rule)
+
+
+def _judges_credits(rollout: Stored, rule: CreditSettings) -> list[float]:
     shares = turn_shares(rollout.verdicts, list(map(length_of, rollout.turns)), rule)
     return [min(share, rule.max_credit) for share in shares]
 
 
-def profile(rollout: Stored, rule: AdvantageSettings) -> NDArray[np.float32] | None:
+def profile(rollout: Stored, rule: CreditSettings) -> NDArray[np.float32] | None:
     """By the judge's weights, also where the run ignores them."""
     lengths = np.array([length_of(turn) for turn in rollout.turns], float)
     if not (rollout.verdicts and lengths.any()):
         return None
-    weighted = lengths * credits(rollout, rule.model_copy(update={"credit": "turn"}))
+    weighted = lengths * _judges_credits(rollout, rule.model_copy(update={"credit": "turn"}))
     # Turn k of n spans k/n to (k+1)/n of the episode, and is shared among the positions that it overlaps.
     turns, bins = np.arange(len(lengths))[:, None], np.linspace(0, len(lengths), POSITIONS + 1)
     positions = np.diff((bins - turns).clip(0, 1))

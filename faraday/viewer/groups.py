@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from faraday.config.learning_rule import FunctionSettings
 from faraday.config.settings import Settings
 from faraday.orchestrator.credit import group_advantages
 from faraday.viewer.sources import Source, Step
@@ -14,10 +15,15 @@ def is_trained_on(source: Source, step: Step) -> bool:
 
 
 def advantages(source: Source, group: list[Summary], settings: Settings) -> list[Summary]:
-    """Until the step is over they are of the rewards so far."""
-    if not (group and is_trained_on(source, group[0].place.step)):
+    """Until the step is over they are of the rewards so far, or unknown if a user's function makes them."""
+    if not (group and is_trained_on(source, (place := group[0].place).step)):
         return group
-    leads = group_advantages([row.reward for row in group], settings.advantage)
+    if (stored := source.credit(place.step, place.task)) is not None:
+        leads = [stored[row.place.number].advantage if row.place.number in stored else None for row in group]
+    elif isinstance(settings.reward, FunctionSettings) or isinstance(settings.advantage, FunctionSettings):
+        leads = [None] * len(group)
+    else:
+        leads = group_advantages([row.reward for row in group], settings.advantage)
     return [replace(row, advantage=lead) for row, lead in zip(group, leads, strict=True)]
 
 

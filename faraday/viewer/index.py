@@ -45,7 +45,7 @@ class Found:
 class Index:
     def __init__(self, source: Source) -> None:
         self.source = source
-        identity = [_VERSION, os.fsencode(source.path), source.settings.advantage]
+        identity = [_VERSION, os.fsencode(source.path), source.settings.advantage, source.settings.reward]
         self._file = (
             cache_folder() / "view" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.db"
         )

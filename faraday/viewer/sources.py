@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +16,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.orchestrator.stored import read_stored
 from faraday.records.campaign_folder import CampaignFolder
+from faraday.records.credit import RolloutCredit, StepCredit
 from faraday.records.run_folder import Metrics, RunFolder
 from faraday.records.task import Split
 
@@ -96,6 +98,14 @@ class Source(Folder):
     def history(self) -> list[Metrics]:
         self.inside(self.path / "metrics.jsonl")
         return self.run.metrics()
+
+    def credit(self, step: Step, task: str) -> dict[int, RolloutCredit] | None:
+        """What a group was trained on, by rollout. None before its step, and in a run that stored none."""
+        with suppress(OSError, ValueError):
+            if step.split == "train" and (file := self.inside(self.run.credit(step.number))).is_file():
+                group = _credit(file, file.stat().st_mtime_ns).tasks.get(task, [])
+                return {number: credit for number, credit in enumerate(group) if credit}
+        return None
 
     def step_folder(self, step: Step) -> Path:
         return self.inside(self.path / self.run.step_purpose(*step))
@@ -193,6 +203,11 @@ def _folders(path: Path, pattern: str) -> list[str]:
     except (FileNotFoundError, NotADirectoryError, PermissionError):
         return []
     return [name for name in names if re.fullmatch(pattern, name, re.ASCII)]
+
+
+@lru_cache(8)
+def _credit(file: Path, _modified: int) -> StepCredit:
+    return StepCredit.model_validate_json(file.read_bytes())
 
 
 @lru_cache(2 * MAX_SOURCES)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from faraday.errors import FaradayError
 from faraday.records.activity import Activity
+from faraday.records.credit import RolloutCredit
 from faraday.records.episode import End, Message, Turn, read_so_far
 from faraday.records.rollout import RolloutFolder
 from faraday.records.verdict import Verdict
@@ -33,6 +34,7 @@ class Stored:
     omitted: list[str] = field(default_factory=list)
     has_plot: bool = False
     failure: str | None = None  # why it will get no verdict, or can't be read
+    credit: RolloutCredit | None = None  # once it has been trained on
 
     @property
     def reward(self) -> float | None:
@@ -61,6 +63,7 @@ def read_stored_rollout(source: Source, place: Place) -> Stored:
             list(map(str, json.loads(omitted.read_bytes()))) if omitted.exists() else [],
             (folder.path / "plot.png").exists(),
             failure.read_text(errors="replace").strip() if failure.exists() and not verdicts else None,
+            (source.credit(place.step, place.task) or {}).get(place.number),
         )
     except (FaradayError, OSError, ValueError, TypeError) as error:
         return Stored(failure=f"It can't be read: {error}")

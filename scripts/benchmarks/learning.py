@@ -14,13 +14,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 from huggingface_hub.constants import HF_HOME
 
-from faraday import cli
-from faraday.algorithm import leave_one_out
+from faraday.algorithm import JudgedGroup, leave_one_out
 from faraday.records.ownership import discard
 from faraday.records.run_folder import RunFolder
 
@@ -28,17 +26,9 @@ README = ["train", "recipe=stage_iv", "profile=laptop"]
 MIN_GAIN, MAX_MINUTES, MAX_GB = 0.20, 20, 8
 
 
-def train_on_shuffled_rewards(seed: int, argv: list[str]) -> int:
+def shuffled_advantage(group: JudgedGroup) -> list[float | None]:
     """The control. Everything is as in a real run, but no reward says anything about its rollout."""
-    shuffler = random.Random(seed)
-
-    def shuffled(rewards: list[float | None], **options: Any) -> list[float | None]:
-        dealt = shuffler.sample(known := [r for r in rewards if r is not None], len(known))
-        return leave_one_out([None if reward is None else dealt.pop() for reward in rewards], **options)
-
-    # The module that is patched imports no Ray, which must wait until the run has set its environment.
-    with mock.patch("faraday.orchestrator.credit.leave_one_out", shuffled):
-        return cli.main(argv)
+    return leave_one_out(random.Random(str(group.rewards)).sample(group.rewards, len(group.rewards)))
 
 
 def measure(out: Path, seed: int, shuffled: bool) -> dict[str, Any]:
@@ -48,10 +38,10 @@ def measure(out: Path, seed: int, shuffled: bool) -> dict[str, Any]:
         return dict(json.loads(report.read_text()))
     discard(run.path)  # a resumed run would be timed wrongly
     cold = not any((out / "cache").glob("faraday/warm-start/*/model"))
-    program = [__file__, "--as-control", str(seed)] if shuffled else ["-m", "faraday"]
+    control = [f"advantage={__file__}:shuffled_advantage"] if shuffled else []
     started, peak = time.monotonic(), 0
     process = psutil.Popen(
-        [sys.executable, *program, *README, f"seed={seed}", f"run.dir={run.path}"],
+        [sys.executable, "-m", "faraday", *README, *control, f"seed={seed}", f"run.dir={run.path}"],
         env=os.environ | {"XDG_CACHE_HOME": str(out / "cache"), "HF_HOME": HF_HOME},
     )
     while process.poll() is None:
@@ -86,8 +76,6 @@ def resident_bytes(root: psutil.Process) -> int:
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--as-control"]:
-        return train_on_shuffled_rewards(int(sys.argv[2]), sys.argv[3:])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/bench-learning"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])

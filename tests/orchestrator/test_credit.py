@@ -1,17 +1,19 @@
 import pickle
+from types import SimpleNamespace
 
 import pytest
 
-from faraday.config.settings import AdvantageSettings
-from faraday.orchestrator.credit import assign_credit
+from faraday.config.resolve import resolve
+from faraday.orchestrator.credit import LearningRule, assign_credit
 from faraday.records.rollout import Group
 from tests.support.records import rollout
 
 
 def assign(*groups, **rule):
     """The sequences as a trainer's process receives them, and the metrics."""
-    credited = assign_credit([Group(None, list(group)) for group in groups], AdvantageSettings(**rule))
-    return pickle.loads(pickle.dumps(credited))
+    settings = resolve(["recipe=stage_iv", *(f"advantage.{key}={value}" for key, value in rule.items())])
+    groups = [Group(SimpleNamespace(id=str(n)), list(group)) for n, group in enumerate(groups)]
+    return pickle.loads(pickle.dumps(assign_credit(groups, LearningRule.of(settings))[:2]))
 
 
 def test_each_token_gets_its_turns_credit_times_its_rollouts_advantage():

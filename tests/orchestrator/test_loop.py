@@ -1,11 +1,13 @@
 """The real loop, collector and run folder, with stand-ins for the models."""
 
 import asyncio
+import json
 from collections import Counter, defaultdict
 
 import pytest
 
 from faraday.cluster.actor import ActorDied
+from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
@@ -18,6 +20,8 @@ from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import Rollout
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
+from faraday.viewer.groups import read_group
+from faraday.viewer.sources import Step, one_run
 from tests.support.records import rollout
 
 
@@ -52,7 +56,7 @@ class World:
         job.folder.save_verdicts(result.verdicts)
         return result
 
-    async def step(self, sequences):
+    async def step(self, sequences, loss):
         await asyncio.sleep(0.01)
         if self.version + 1 == self.crash_at:
             raise RuntimeError("killed")
@@ -73,6 +77,22 @@ async def test_a_batch_starts_exactly_when_staleness_admits_it(laptop, practice,
     metrics = await world.train()
     assert world.started == {n + 1: [max(0, n - staleness)] * 8 for n in range(6)}
     assert [step["staleness/max"] for step in metrics] == [min(n, staleness) for n in range(6)]
+
+
+async def test_what_a_users_functions_gave_is_stored_and_shown_without_them(laptop, practice, tmp_path):
+    source = "def doubled(rollout): return 2 * rollout.score\n"
+    source += "def ranked(group): return [[n] for n, _ in enumerate(group.rewards)]"
+    (file := tmp_path / "mine.py").write_text(source)
+    world = World(laptop("train.steps=1", f"reward={file}:doubled", f"advantage={file}:ranked"), practice)
+    (step,) = await world.train()
+    assert (step["reward/mean"], step["reward/trained"]) == pytest.approx((0.1, 0.2))
+    stored = json.loads(world.run.credit(1).read_text())
+    assert (world.run.code(stored["code"]) / "mine.py").read_text() == source
+
+    world.run.config.write_text(to_yaml(world.settings).replace("mine.py", "gone.py"))
+    group = read_group(one_run(world.run.path), Step("train", 1), next(iter(stored["tasks"])))
+    assert [row.advantage for row, _ in group] == [0, 1, 2, 3]
+    assert [each.credit.reward for _, each in group] == pytest.approx([0.2] * 4)
 
 
 async def test_batches_train_in_order_though_later_ones_finish_first(laptop, practice):

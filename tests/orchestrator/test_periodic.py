@@ -76,7 +76,7 @@ class World:
     async def validating(self, step):
         pass
 
-    async def step(self, sequences):
+    async def step(self, sequences, loss):
         return {"optim/skipped": 0, "policy/entropy": 1, "policy/kl": 0}
 
     async def save(self, folder):

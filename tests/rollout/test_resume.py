@@ -259,6 +259,7 @@ async def test_a_real_coder_keeps_its_conversation_and_its_budget_on_another_mac
     assert rig.policy.heard[0].startswith(rig.policy.heard[1]) and "300,000" not in rig.policy.heard[1]
     kinds = [step.kind for step in submission.activity.steps]
     assert kinds == ["instruction", "call", "output", "message"] * 2
+    assert submission.episode.coder_tokens == 4 * 50 and submission.episode.coder_usd > 0
 
 
 @pytest.mark.agents

@@ -6,6 +6,7 @@ import shutil
 import socket
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 from types import SimpleNamespace
 
 import psutil
@@ -14,7 +15,9 @@ import torch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 
+from faraday import shipped
 from faraday.algorithm import policy_loss
+from faraday.config.functions import UserFunction
 from faraday.errors import FaradayError
 from faraday.trainer.spec import ScoredSequence, TokenSequence, TrainerSpec
 from tests.support.tiny_models import save_tiny_model
@@ -30,6 +33,7 @@ QWEN3_6_HEADS = {
     "linear_num_key_heads": 16,
     "linear_num_value_heads": 48,
 }
+GSPO = f"{shipped.ROOT}/examples/own_algorithm.py:gspo"
 TRUNK = list(range(1, 71))
 SEQUENCES = [
     *oracle.random_sequences((40, 2, 150, 23)),
@@ -163,6 +167,37 @@ def test_eight_ranks_match_with_as_many_heads_as_qwen3_6(form, expect, saved, re
     record_property("errors", {"logprobs": gap, "gradients": error})
     assert gap < 1e-4
     assert error < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("layout", "micro_batch_tokens"),
+    [((1, 1, 1), 1024), ((2, 1, 1), 1024), ((1, 2, 1), 1024), ((1, 1, 2), 1024), ((2, 2, 2), 100)],
+    ids=layout_name,
+)
+def test_a_loss_over_whole_sequences_matches(form, expect, saved, layout, micro_batch_tokens):
+    """The example's GSPO, against its formula on one sequence at a time."""
+    expected, low, high = expect("qwen3_5"), 0.05, 0.1
+    model = PeftModel.from_pretrained(oracle.load_model(expected.model), expected.adapter, is_trainable=True)
+    terms, clipped = [], 0
+    for sequence in expected.batch:
+        ratio = (
+            (oracle.reference(model, [sequence])[0] - torch.tensor(sequence.sampler_logprobs)).mean().exp()
+        )
+        advantage = fmean(sequence.advantages)
+        terms.append(-min(ratio * advantage, ratio.clamp(1 - low, 1 + high) * advantage))
+        clipped += ratio.item() > 1 + high if advantage > 0 else ratio.item() < 1 - low
+    (loss := torch.stack(terms).mean()).backward()
+    assert 0 < clipped < len(terms) - 2
+
+    team = form(expected.model, layout, micro_batch_tokens=micro_batch_tokens, max_grad_norm=math.inf)
+    team.load(expected.adapter)
+    metrics = team.step(expected.batch, UserFunction(GSPO, {"clip_low": low, "clip_high": high}))
+    gradients = oracle.first_gradients(saved(team))
+    assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 1e-4
+    assert metrics["loss/total"] == pytest.approx(loss.item(), rel=1e-4)
+    assert metrics["loss/clip_fraction"] == pytest.approx(clipped / len(terms))
+    for name in ("policy/kl", "policy/entropy", "sampler/js_divergence"):
+        assert metrics[name] == pytest.approx(expected.metrics[name], rel=1e-4)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -2,12 +2,13 @@
 
 import json
 import math
+from functools import partial
 
 import pytest
 import torch
 from transformers import AutoTokenizer
 
-from faraday.algorithm import policy_loss
+from faraday.algorithm import grpo_loss, policy_loss
 from faraday.orchestrator.models import fetch_model
 from faraday.trainer.spec import TokenSequence
 from tests.support.tiny_models import save_tiny_model
@@ -61,7 +62,8 @@ def pair(start, tmp_path):
     ],
 )
 def test_a_step_matches_in_fp32(pair, saved, name, settings):
-    trainer, model = pair(name, **settings)
+    rule = {key: settings[key] for key in settings.keys() & {"clip_low", "clip_high", "icepop", "kl_coef"}}
+    trainer, model = pair(name, **{key: settings[key] for key in settings.keys() - rule.keys()})
     sequences = oracle.random_sequences()
     temperature = settings.get("temperature", 1.0)
     logprobs, entropies = oracle.reference(model, sequences, temperature)
@@ -76,14 +78,13 @@ def test_a_step_matches_in_fp32(pair, saved, name, settings):
         oracle.flat(s.sampler_logprobs for s in batch),
         oracle.flat(s.advantages for s in batch),
     )
-    rule = {key: settings[key] for key in settings.keys() & {"clip_low", "clip_high", "icepop", "kl_coef"}}
     expected = policy_loss(logprobs, sampler, base, advantages, total_tokens=len(logprobs), **rule)
     expected.loss.backward()
     gradients = oracle.peft_gradients(model)
     assert expected.clip_fraction > 0
     assert expected.masked_fraction > 0
 
-    assert trainer.step(batch) == pytest.approx(
+    assert trainer.step(batch, partial(grpo_loss, **rule)) == pytest.approx(
         {
             "loss/total": expected.loss.item(),
             "loss/clip_fraction": expected.clip_fraction.item(),

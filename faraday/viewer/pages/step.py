@@ -56,7 +56,7 @@ def _group(subject: Subject, step: Step, task: str, *, is_trained: bool) -> Show
     rewards, remark = [row.reward for row in rows if row.reward is not None], ""
     if is_trained and len(rewards) < MIN_GROUP:
         remark = "too few verdicts to train on"
-    elif is_trained and len(set(rewards)) == 1:
+    elif is_trained and not any(row.advantage for row in rows):
         remark = "tied, so it teaches nothing"
     return ShownGroup(
         task,

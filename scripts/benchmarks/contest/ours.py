@@ -1,12 +1,16 @@
 """Faraday's trainer."""
 
 import math
+from functools import partial
 
 from torch import Tensor
 
 from contest.work import CLIP_HIGH, CLIP_LOW, KL_COEF, LORA_RANK, Batch, Setup
+from faraday.algorithm import grpo_loss
 from faraday.trainer.spec import TrainerSpec
 from faraday.trainer.trainer import Trainer
+
+LOSS = partial(grpo_loss, clip_low=CLIP_LOW, clip_high=CLIP_HIGH, icepop=(0, math.inf), kl_coef=KL_COEF)
 
 
 class Contender:
@@ -17,10 +21,6 @@ class Contender:
             LORA_RANK,
             lr=0,
             max_grad_norm=math.inf,
-            clip_low=CLIP_LOW,
-            clip_high=CLIP_HIGH,
-            icepop=(0, math.inf),
-            kl_coef=KL_COEF,
             device=setup.device,
             dtype=setup.dtype,
             micro_batch_tokens=setup.tokens,
@@ -31,7 +31,7 @@ class Contender:
 
     def step(self, batch: Batch) -> float:
         began = self._clock()
-        self.trainer.step(batch.episodes)
+        self.trainer.step(batch.episodes, LOSS)
         return self._clock() - began
 
     def gradients(self) -> dict[str, Tensor]:

@@ -1,0 +1,46 @@
+"""What a reward function is given. A reward is for training only, and never changes a reported score."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # The records need Pydantic, which the trainer does without.
+    from faraday.records.episode import Episode
+    from faraday.records.task import Task
+    from faraday.records.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class JudgedRollout:
+    """One episode of a task, with a verdict from each judge sample."""
+
+    task: Task
+    episode: Episode
+    verdicts: list[Verdict]
+
+    @property
+    def score(self) -> float:
+        """The judge's score from 0 to 1, which is the default reward."""
+        return fmean(verdict.score for verdict in self.verdicts)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each dimension's mean over the judge's samples."""
+        samples = [verdict.scores.model_dump() for verdict in self.verdicts]
+        return {name: fmean(sample[name] for sample in samples) for name in samples[0]}
+
+    @property
+    def turn_tokens(self) -> list[int]:
+        """How many tokens the policy wrote in each turn."""
+        return [len(turn.reply.tokens.packed_ids) for turn in self.episode.turns if turn.reply.tokens]
+
+    @property
+    def tokens(self) -> int:
+        """How many tokens the policy wrote."""
+        return sum(self.turn_tokens)
+
+
+Reward = Callable[[JudgedRollout], float]

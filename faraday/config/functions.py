@@ -1,0 +1,89 @@
+"""A user's reward, advantage or loss: a function whose keyword parameters are its settings."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
+
+from faraday.config.parts import load_module, part_file, where
+from faraday.config.section import Section
+from faraday.errors import FaradayError
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_BY_POSITION = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.POSITIONAL_ONLY)
+
+
+class _Options(Section):
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants", validate_default=True)
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """The function with its settings. It travels as a name and JSON, and each process loads it."""
+
+    part: str  # file.py:name
+    options: dict[str, Any]
+
+    def __call__(self, argument: Any) -> Any:
+        bound = self._bound
+        try:
+            return bound(argument)
+        except Exception as error:
+            place, name = where(error, part_file(self.part)), self.part.rpartition(":")[2]
+            raise FaradayError(f"{name}() in {place} raised {type(error).__name__}: {error}") from error
+
+    def __str__(self) -> str:
+        return self.part
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UserFunction, (self.part, self.options)
+
+    @cached_property
+    def _bound(self) -> Callable[[Any], Any]:
+        try:
+            return partial(load_function(self.part), **dict(options_model(self.part)(**self.options)))
+        except ValidationError as error:
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+            raise FaradayError(f"The stored settings no longer fit {self.part}. {faults}.") from None
+
+
+def options_model(part: str) -> type[Section]:
+    """The function's settings, with their types and defaults."""
+    function = load_function(part)
+    if inspect.iscoroutinefunction(function):
+        raise FaradayError(f"{part} must be a plain function, not an async one.")
+    parameters = list(inspect.signature(function).parameters.values())
+    if not parameters or parameters[0].kind not in _BY_POSITION:
+        raise FaradayError(f"{part} must take what it works on as its first parameter.")
+    fields: dict[str, Any] = {}
+    for each in parameters[1:]:
+        has_type, has_default = each.annotation is not each.empty, each.default is not each.empty
+        if each.kind not in _BY_NAME or each.name.startswith("_") or not (has_type or has_default):
+            raise FaradayError(
+                f"{part} gets one argument, and its other parameters are settings, such as "
+                f"`scale: float = 1.0`. That doesn't fit `{each}`."
+            )
+        kind = each.annotation if has_type else Any if each.default is None else type(each.default)
+        fields[each.name] = kind, each.default if has_default else ...
+    try:
+        model = create_model("Options", __base__=_Options, __module__=function.__module__, **fields)
+        model.model_rebuild()
+    except (PydanticUserError, NameError) as error:
+        cause = str(error).partition(". ")[0].splitlines()[0]
+        raise FaradayError(f"{part} has a setting whose type can't be stored as JSON: {cause}.") from None
+    return model
+
+
+def load_function(part: str) -> Callable[..., Any]:
+    module, name = load_module(part_file(part)), part.rpartition(":")[2]
+    function = getattr(module, name, None)
+    if not callable(function) or isinstance(function, type):
+        own = [
+            k for k, f in vars(module).items() if inspect.isfunction(f) and f.__module__ == module.__name__
+        ]
+        hint = f" It has {', '.join(own)}." if own else ""
+        raise FaradayError(f"{part_file(part)} has no function named {name}.{hint}")
+    return function  # type: ignore[no-any-return]
