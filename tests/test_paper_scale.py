@@ -79,12 +79,20 @@ def test_it_stays_on_loopback_and_leaves_no_server_on_the_cluster(story):
     assert addresses and all(address.is_loopback for address in addresses) and command.left == []
 
 
-def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story):
-    home, run, _ = story
-    (home / "judge.py").write_text("raise RuntimeError('a replay needs no judge')")
-    layout = ["trainer.tensor_parallel=1", "trainer.context_parallel=1", "cluster.address=null"]
-    Command(home, "train", "recipe=run/config.yaml", "train.replay=run", "run.dir=again", *layout).output()
-    again = RunFolder(home / "again")
+REPLAY = """recipe=run/config.yaml train.replay=run cluster.address=null
+trainer.tensor_parallel=1 trainer.context_parallel=1"""
+
+
+@pytest.fixture(scope="module")
+def again(story):
+    """The run's replay on one rank."""
+    (story[0] / "judge.py").write_text("raise RuntimeError('a replay needs no judge')")
+    Command(story[0], "train", *REPLAY.split(), "run.dir=again").output()
+    return RunFolder(story[0] / "again")
+
+
+def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story, again):
+    run = story[1]
     for first, second in zip(run.metrics(), again.metrics(), strict=True):
         assert second["optim/grad_norm"] == pytest.approx(first["optim/grad_norm"], rel=1e-2)
     ours, theirs = (load_file(r.checkpoint(4) / "adapter_model.safetensors") for r in (run, again))
@@ -96,8 +104,7 @@ def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story):
 def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(story):
     home, run, _ = story
     shutil.copy(shipped.ROOT / "examples/own_algorithm.py", home / "own.py")
-    words = """recipe=run/config.yaml train.replay=run run.dir=own train.steps=1 cluster.address=null
-    trainer.tensor_parallel=1 trainer.context_parallel=1 advantage.credit=uniform
+    words = f"""{REPLAY} run.dir=own train.steps=1 advantage.credit=uniform
     reward=own.py:length_penalised reward.per_thousand_tokens=1 advantage=own.py:dr_grpo loss=own.py:gspo"""
     Command(home, "train", *words.split()).output()
     (step,), first = RunFolder(home / "own").metrics(), run.metrics()[0]
@@ -106,3 +113,15 @@ def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(story):
     assert step["advantage/mean"] == pytest.approx(0, abs=1e-9) and step["advantage/mean_abs"] > 0
     assert step["optim/grad_norm"] > 0 and "icepop/masked_fraction" not in step
     assert step["sampler/js_divergence"] == pytest.approx(first["sampler/js_divergence"], abs=1e-6)
+
+
+def test_the_example_loop_equals_faraday_train_though_it_is_killed(story, again):
+    script, run = [shipped.ROOT / "examples/own_loop.py"], RunFolder(story[0] / "loop")
+    killed = Command(story[0], *REPLAY.split(), "run.dir=loop", program=script)
+    killed.watch(until=lambda: run.provenance.exists() and run.checkpoint_steps()).process.kill()
+    assert killed.watch().survivors(patience=20) == []
+    Command(story[0], *REPLAY.split(), "run.dir=loop", program=script).output()
+    ours, theirs = (each.checkpoint(4) / "adapter_model.safetensors" for each in (run, again))
+    assert ours.read_bytes() == theirs.read_bytes()
+    assert [step["reward/best"] >= step["reward/mean"] for step in run.metrics()] == [True] * 4
+    assert [file.name for file in run.path.glob("code/*/*")] == ["own_loop.py"]

@@ -9,7 +9,8 @@ from faraday.cli.train import summary
 from faraday.config.resolve import default_folder, has_settings, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.orchestrator.launch import check_layout, launch_training
+from faraday.orchestrator.launch import check_layout
+from faraday.orchestrator.loop import launch_training
 from faraday.orchestrator.plan.estimate import Estimate, check_cap, training_estimate
 from faraday.orchestrator.preflight import check_training
 from faraday.orchestrator.progress import Progress

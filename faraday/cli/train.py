@@ -12,8 +12,8 @@ from faraday.orchestrator.evaluating.best import (
     validation_folders,
 )
 from faraday.orchestrator.evaluating.periodic import unevaluated
-from faraday.orchestrator.launch import launch_training
 from faraday.orchestrator.lineage import held_out_doubts
+from faraday.orchestrator.loop import launch_training
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.watch import collapse_warning
 from faraday.records.judge_history import judge_change_notes

@@ -12,15 +12,9 @@ from ray.exceptions import RayActorError, RayTaskError
 
 from faraday.cluster.garbage import long_lived_objects
 from faraday.config.parts import Code, loaded_code, use_code
-from faraday.errors import FaradayError
+from faraday.errors import ActorDied
 
 T = TypeVar("T")
-
-
-class ActorDied(FaradayError):
-    def __init__(self, message: str, role: str = "") -> None:
-        super().__init__(message)
-        self.role = role  # it may be another than that of the actor which was called
 
 
 class _Host:
@@ -64,7 +58,8 @@ class Actor:
         try:
             return await reference
         except asyncio.CancelledError:
-            ray.cancel(reference)
+            if ray.is_initialized():  # or else this would start a cluster
+                ray.cancel(reference)
             raise
         except RayTaskError as error:
             raise error.cause from RuntimeError(f"in the {self._role}:\n{error}")

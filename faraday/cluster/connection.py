@@ -1,15 +1,14 @@
 """The Ray cluster that a run uses: one of our own on this machine, or one that is given by its address."""
 
-import asyncio
 import logging
 import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from faraday.cluster.embedded import embedded_ray
 from faraday.cluster.placement import Machine, uses_gpus
@@ -35,7 +34,7 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
         with process_scratch(settings.run.scratch) as scratch, embedded_ray(whole_cards), _stopping_gently():
             yield Cluster([machine], scratch)
         return
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0")
     import ray
 
     try:
@@ -49,7 +48,7 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
         ) from None
     try:
         with _stopping_gently():
-            yield Cluster(asyncio.run(_survey(uses_gpus(settings), shared)), None)
+            yield Cluster(_survey(uses_gpus(settings), shared), None)
     finally:
         ray.shutdown()
 
@@ -70,23 +69,24 @@ def _stopping_gently() -> Iterator[None]:
             signal.signal(number, handler or signal.SIG_DFL)
 
 
-async def _survey(gpus: bool, shared: Sequence[Path]) -> list[Machine]:
+def _survey(gpus: bool, shared: Sequence[Path]) -> list[Machine]:
     import ray
 
-    from faraday.cluster.actor import Actor
-
-    async def visit(node: str, address: str) -> Machine:
-        scout = Actor(f"scout on {address}", label_selector={"ray.io/node-id": node})
+    look: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_look_around)
+    nodes = sorted((n["NodeManagerAddress"], n["NodeID"]) for n in ray.nodes() if n["Alive"])
+    looks = [look.options(label_selector={"ray.io/node-id": node}).remote(gpus, shared) for _, node in nodes]
+    machines = []
+    for (address, node), looking in zip(nodes, looks, strict=True):
         try:
-            machine, unseen = await scout.run(partial(_look_around, gpus, shared))
-        finally:
-            scout.kill()
+            machine, unseen = ray.get(looking)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError as error:
+            raise FaradayError(f"Ray can't run on {address}: {str(error).strip().splitlines()[0]}") from None
         if unseen:
             raise FaradayError(f"{address} can't see {unseen[0]}. Put it on a disk that all machines share.")
-        return replace(machine, address=address, node=node)
-
-    nodes = sorted((n["NodeManagerAddress"], n["NodeID"]) for n in ray.nodes() if n["Alive"])
-    return await asyncio.gather(*(visit(node, address) for address, node in nodes))
+        machines.append(replace(machine, address=address, node=node))
+    return machines
 
 
 def _look_around(gpus: bool, shared: Sequence[Path]) -> tuple[Machine, list[Path]]:

@@ -29,6 +29,7 @@ def client_environment(token: str) -> dict[str, str]:
         "RAY_AUTH_MODE": "token",
         # With that off, Ray keeps to loopback or to the address that it's given, and looks for no other.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after the run's end would start a cluster, with no token
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
         "RAY_worker_niceness": "0",  # at Ray's 15, other programs starve episodes whose clocks are running

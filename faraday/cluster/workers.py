@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from faraday.cluster.actor import Actor, ActorDied
+from faraday.cluster.actor import Actor
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.crew import Crew
 from faraday.cluster.placement import Yard
 from faraday.config.settings import Settings
-from faraday.errors import FaradayError
+from faraday.errors import ActorDied, FaradayError
 from faraday.records.episode import Episode
 from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.sampler.protocol import Sampler

@@ -17,7 +17,7 @@ _BY_POSITION = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.POSIT
 
 
 class _Options(Section):
-    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="constants", validate_default=True)
+    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings", validate_default=True)
 
 
 @dataclass(frozen=True)

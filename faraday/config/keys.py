@@ -28,6 +28,7 @@ _LEARNING_RULE = (
     "reward.",
     "advantage.",
     "loss.",
+    "train.loop",
     "train.staleness",
     "optim.max_grad_norm",
     "sampler.temperature",

@@ -37,7 +37,7 @@ class LossSettings(Section):
 class FunctionSettings(Section):
     """A user's function, with its own settings as further keys. Reading them doesn't load the function."""
 
-    model_config = ConfigDict(extra="allow", ser_json_inf_nan="constants")
+    model_config = ConfigDict(extra="allow")
 
     name: Part
 

@@ -42,7 +42,7 @@ class _Layer:
     needs_vllm: bool = False  # a cluster's layout, which `sampler=in_process` drops along with the cluster
 
 
-def resolve(words: Sequence[str]) -> Settings:
+def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
     """The settings that these `key=value` words ask for, with `run.dir` filled in."""
     overrides = dict(pair for word in words for pair in _dotted(dict([_split(word)])))
     recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
@@ -72,6 +72,8 @@ def resolve(words: Sequence[str]) -> Settings:
     settings = _validate([*layers, _models(layers)])
     if settings.run.dir is not None:
         return settings
+    if needs_folder:
+        raise FaradayError("Give run.dir. The default folder is that of `faraday train` with these settings.")
     stems = [Path(name).stem.lower() for name in [recipe, *profiles]]
     return settings.in_folder(
         default_folder(
@@ -250,7 +252,7 @@ def _with_options(settings: Settings, section: str, sources: dict[str, str]) -> 
         key = f"{section}.{name}"
         raise FaradayError(f"Unknown setting {key} in {sources[key]}. {chosen.name} takes {known}.")
     try:
-        options = model(**chosen.model_extra).model_dump(mode="json")
+        options = json.loads(model(**chosen.model_extra).model_dump_json())
     except ValidationError as error:
         raise _invalid(error, sources, f"{section}.") from None
     return settings.model_copy(update={section: chosen.model_copy(update=options)})

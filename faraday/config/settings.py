@@ -106,6 +106,7 @@ class TrainSettings(Section):
     staleness: NonNegativeInt = 3
     batch_minutes: PositiveFloat = 240
     replay: UserPath | None = None
+    loop: Part | None = None
 
 
 class TaskSettings(Section):

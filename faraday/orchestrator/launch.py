@@ -1,15 +1,18 @@
 """Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
 
 import asyncio
-from collections import Counter
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 
-from faraday.cluster.connection import Cluster, connect
+from faraday.cluster.connection import connect
 from faraday.cluster.placement import Placement, place
 from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
-from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import name_base_model
+from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
 from faraday.orchestrator.mirroring import mirrored, separate_copy
 from faraday.orchestrator.models import fetch_model, model_config
@@ -33,21 +36,53 @@ from faraday.orchestrator.provenance import check_same_run, record_settings, use
 from faraday.orchestrator.recovery import Recovery
 from faraday.orchestrator.replay import adopt_base_model, replay_problems
 from faraday.orchestrator.retention import in_use
+from faraday.orchestrator.supervisor import StartActors
 from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.task_set import load_tasks
 
-_MOST_DEATHS = 3
-
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
 
 
-def launch_training(settings: Settings, progress: Progress) -> RunFolder:
-    with in_use(settings.init_from):
-        return _launch_training(settings, progress)
+@asynccontextmanager
+async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[StartActors]:
+    """Check everything, claim the run's folder and connect to Ray. Yields the way to start its actors."""
+    run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
+    with ExitStack() as stack:
+        with _interruptible():
+            stack.enter_context(in_use(settings.init_from))
+            model = _check_and_fetch(settings, progress)
+            stack.enter_context(run.claimed())
+            _begin(settings, progress)
+            stack.enter_context(mirrored(settings, run, progress))
+            shared = [run.config, model, settings.tasks.folder, *users_files(settings)]
+            cluster = stack.enter_context(connect(settings, shared))
+            placement = place(settings, cluster.machines, sampling=sampling)
+            _check_plan(settings, placement, model, progress)
+        if sampling:
+            await _prepare(settings, progress)
+        from faraday.orchestrator.actors import start_actors
+
+        with reserved(placement, run.path):
+            yield partial(start_actors, settings, model, cluster, progress)
+        if run.metrics():
+            plot_curves(run)
+        if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
+            name_base_model(run, model)
 
 
-def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Around blocking work in a coroutine. asyncio would act on Ctrl-C only at the next `await`."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _check_and_fetch(settings: Settings, progress: Progress) -> Path:
+    """Returns the model's folder."""
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     check_usable(run.path, "run", "run.dir")  # before a model is downloaded
     if run.begun:
@@ -59,51 +94,29 @@ def _launch_training(settings: Settings, progress: Progress) -> RunFolder:
     check_training(settings)
     check_cap(settings, training_estimate(settings), progress.say)
     # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
-    origin = RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
-    is_made = origin.begun and origin.base_model.exists()
-    model = origin.base_model if is_made else _find_model(settings, progress, sampling=sampling)
-    with run.claimed():
-        separate_copy(run)
-        record_settings(run, settings)
-        adopt_base_model(run, origin)
-        record_lineage(run, settings)
-        done = len(run.metrics())
-        progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
-        for note in rehearsal_notes(settings, load_tasks(settings.tasks.folder)):
-            progress.say(note)
-        for doubt in held_out_doubts(run, settings):
-            progress.say(f"Warning about the held-out score. {doubt}")
-        shared = [run.config, model, settings.tasks.folder, *users_files(settings)]
-        with mirrored(settings, run, progress), connect(settings, shared) as cluster:
-            placement = place(settings, cluster.machines, sampling=sampling)
-            _check_plan(settings, placement, model, progress)
-            if sampling:
-                asyncio.run(_prepare(settings, progress))
-            with reserved(placement, run.path):
-                _train_on(settings, model, cluster, progress)
-        if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
-            name_base_model(run, model)
-    return run
+    if (origin := _origin(settings)).begun and origin.base_model.exists():
+        return origin.base_model
+    return _find_model(settings, progress, sampling=sampling)
 
 
-def _train_on(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
-    """Resuming loses next to nothing, so it's also the cure for a death that has no gentler one."""
-    from faraday.cluster.actor import ActorDied
-    from faraday.orchestrator.training import train
+def _origin(settings: Settings) -> RunFolder:
+    run = RunFolder(settings.run.folder)
+    return RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
 
-    deaths: Counter[int] = Counter()
-    while True:
-        try:
-            return asyncio.run(train(settings, model, cluster, progress))
-        except ActorDied as death:
-            deaths[step := len(RunFolder(settings.run.folder).metrics())] += 1
-            if deaths[step] == _MOST_DEATHS:
-                raise FaradayError(
-                    f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
-                    "memory. The same command resumes."
-                ) from None
-            progress.say(f"  {death} The run starts its parts again, after step {step}.")
-            Recovery(RunFolder(settings.run.folder), progress.say).repair(settings.train.steps)
+
+def _begin(settings: Settings, progress: Progress) -> None:
+    """Record what the run starts or resumes with, and say it."""
+    run, origin = RunFolder(settings.run.folder), _origin(settings)
+    separate_copy(run)
+    record_settings(run, settings)
+    adopt_base_model(run, origin)
+    record_lineage(run, settings)
+    done = len(run.metrics())
+    progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
+    for note in rehearsal_notes(settings, load_tasks(settings.tasks.folder)):
+        progress.say(note)
+    for doubt in held_out_doubts(run, settings):
+        progress.say(f"Warning about the held-out score. {doubt}")
 
 
 def launch_warm_start(settings: Settings, progress: Progress) -> Path:

@@ -86,11 +86,16 @@ def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, mod
 
 
 def users_files(
-    settings: Settings, sections: Collection[str] = ("rollout", "coder", "judge", "rubric", *SECTIONS)
+    settings: Settings,
+    sections: Collection[str] = ("rollout", "coder", "judge", "rubric", "train", *SECTIONS),
 ) -> list[Path]:
     """The prompts and parts of the user's own that these sections name."""
     values = flatten(settings.model_dump(mode="json", include=set(sections)))
-    parts = [value for key, value in values.items() if key.endswith(".name") and is_part(value)]
+    parts = [
+        value
+        for key, value in values.items()
+        if key.endswith((".name", "train.loop")) and is_part(str(value))
+    ]
     prompts = [value for key in KEYS if key.endswith(".prompt") and "/" in (value := values.get(key) or "")]
     return [*map(part_file, [*parts, *values.get("rollout.tools", ())]), *map(Path, prompts)]
 

@@ -1,14 +1,19 @@
-"""A user's reward, advantage and loss: tried before anything is spent, and stored with the run."""
+"""A user's reward, advantage, loss and loop: tried before anything is spent, and stored with the run."""
 
 import hashlib
+import inspect
 import os
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from faraday.config.functions import load_function
 from faraday.config.learning_rule import FunctionSettings
 from faraday.config.parts import sources
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.orchestrator.credit import LearningRule, assign_credit
-from faraday.orchestrator.provenance import users_files
 from faraday.records.atomic import write_atomically
 from faraday.records.episode import Ending, Episode, Message, Reply, Turn, TurnTokens
 from faraday.records.rollout import Group, Rollout
@@ -25,15 +30,25 @@ def check_learning_rule(settings: Settings, task: Task) -> None:
         # A tie is where a division by the spread fails.
         for rollouts in (varied, [varied[0]] * size):
             assign_credit([Group(task, rollouts)], rule)
+    if settings.train.loop:
+        load_loop(settings.train.loop)
     if isinstance(settings.loss, FunctionSettings):
         from faraday.algorithm.gradient import check_loss  # it imports torch
 
         check_loss(rule.loss)
 
 
-def store_code(run: RunFolder, settings: Settings) -> str | None:
+def load_loop(part: str) -> Callable[[Any], Awaitable[object]]:
+    loop = load_function(part)
+    with suppress(TypeError):
+        if inspect.iscoroutinefunction(loop) and inspect.signature(loop).bind("a session"):
+            return loop
+    raise FaradayError(f"{part} must be an async function that takes one argument, the session.")
+
+
+def store_code(run: RunFolder, paths: Iterable[Path]) -> str | None:
     """Copy the user's Python files into the run, as this command has loaded them. Returns their hash."""
-    if not (found := sources(users_files(settings))):
+    if not (found := sources(paths)):
         return None
     root = Path(os.path.commonpath([source.path.parent for source in found]))
     files = {source.path.relative_to(root).as_posix(): source.content for source in found}

@@ -14,6 +14,8 @@ def watch(settings: Settings, history: list[Metrics], resumed_at: int, progress:
     recent = history[resumed_at:][-_STUCK_STEPS:]
     if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
         cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"
+        if recent[-1].get("time/train") == 0:
+            cause = "the loop made no optimiser step"
         raise FaradayError(f"The last {_STUCK_STEPS} steps changed nothing: {cause}.")
     if warning := collapse_warning(settings, history):
         if settings.alarm.stop:

@@ -28,9 +28,9 @@ from tokenizers import Tokenizer
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from faraday import cli
+from faraday import Session, cli
 from faraday.config.resolve import resolve
-from faraday.orchestrator import launch
+from faraday.orchestrator import launch, loop
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import Metrics, RunFolder
 from faraday.rollout.sandboxes import node_sandboxes
@@ -189,21 +189,19 @@ def drive(home: Path, name: str, load: Workload, *words: str) -> tuple[RunFolder
         with connect(*arguments) as cluster:
             # These modules import Ray, which must wait until the cluster has set its environment.
             from faraday.cluster import samplers, trainers, workers
-            from faraday.orchestrator import training
-
-            async def watched_loop(*arguments: Any, train_loop: Any = training.train_loop) -> None:
-                with mock.patch.object(asyncio.Handle, "_run", asyncio.Handle._run):  # until it returns
-                    log_stalls(home / f"{name}.driver")
-                    await train_loop(*arguments)
-                    gc.callbacks.pop()
 
             with (
                 mock.patch.object(samplers, "_in_process", partial(TimedSampler, load)),
                 mock.patch.object(trainers, "_trainer", partial(TimedTrainer, load.seconds * TRAINING_SHARE)),
                 mock.patch.object(workers, "_worker", partial(watched_worker, home / f"{name}.worker")),
-                mock.patch.object(training, "train_loop", watched_loop),
             ):
                 yield cluster
+
+    async def watched_loop(session: Session, train: Any = loop.train) -> None:
+        with mock.patch.object(asyncio.Handle, "_run", asyncio.Handle._run):  # until it returns
+            log_stalls(home / f"{name}.driver")
+            await train(session)
+            gc.callbacks.pop()
 
     def marking(run: RunFolder, metrics: Metrics) -> None:
         finish_step(run, metrics)
@@ -218,6 +216,7 @@ def drive(home: Path, name: str, load: Workload, *words: str) -> tuple[RunFolder
     """
     with (
         mock.patch.object(launch, "connect", with_stand_ins),
+        mock.patch.object(loop, "train", watched_loop),
         mock.patch.object(RunFolder, "finish_step", marking),
     ):
         if status := cli.main(["train", *settings.split(), *words]):

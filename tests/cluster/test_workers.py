@@ -3,11 +3,10 @@ import asyncio
 import pytest
 
 from faraday.cluster import workers as workers_module
-from faraday.cluster.actor import ActorDied
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.placement import Machine, Yard
 from faraday.cluster.workers import RemoteWorkers
-from faraday.errors import FaradayError
+from faraday.errors import ActorDied, FaradayError
 from faraday.records.rollout import Rollout
 from tests.support.records import rollout
 

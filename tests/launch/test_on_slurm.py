@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
+from faraday import shipped
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
 from faraday.records.sweep_folder import SweepFolder
@@ -31,7 +33,8 @@ class Held(PracticeCoder):
 WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != command* ]] &&
 while [ -e /gate/hold ]; do touch held; sleep 0.2; done"""
 WORDS = """recipe=stage_iv seed=0,1 launcher=slurm launcher.nodes=2 coder=coder.py:Held train.steps=1
-train.tasks_per_step=1 judge.samples=1 eval.rollouts=0 warm_start.episodes=lessons warm_start.steps=80"""
+train.tasks_per_step=1 judge.samples=1 eval.rollouts=0 warm_start.episodes=lessons warm_start.steps=80
+train.loop=own_loop.py:train"""
 
 
 def lesson(task, methods):
@@ -51,6 +54,7 @@ def lesson(task, methods):
 def home(tmp_path_factory, practice):
     folder = tiny_home(tmp_path_factory)
     (folder / "coder.py").write_text(CODER)
+    shutil.copy(shipped.ROOT / "examples/own_loop.py", folder)
     (folder / "gate").mkdir()
     (folder / "gate/wait.sh").write_text(WAIT)
     (folder / "lessons").mkdir()
@@ -162,10 +166,11 @@ def test_resuming_submits_nothing_that_is_queued(story):
 
 
 def test_an_evaluation_follows_its_own_run_and_is_dropped_if_that_fails(story, home, cluster):
-    (story.runs[1].path / "checkpoints/step_000001").rename(home / "mislaid")
+    stamp = story.runs[1].checkpoint(1) / "faraday.json"
+    stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"model_hash": "another"}))
     words = ["train.steps=2", "sweep.evaluate=validation", "launcher.nodes=1"]
     output = Command(home, "sweep", "resume", FOLDER, *words).output(code=1)
-    assert re.search(r"seed_1: The run's last checkpoint, .* is missing", output)
+    assert re.search(r"seed_1: .* is not the model that the run was trained on", output)
     done, failed = json.loads(Command(home, "sweep", "status", FOLDER, "--json").output())["runs"]
     assert (done["state"], done["step"], failed["state"], failed["evaluation"]) == (
         "finished",

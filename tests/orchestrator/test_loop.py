@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from faraday.cluster.actor import ActorDied
 from faraday.config.resolve import to_yaml
-from faraday.errors import FaradayError
+from faraday.errors import ActorDied, FaradayError
 from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
-from faraday.orchestrator.loop import train_loop
+from faraday.orchestrator.loop import train
+from faraday.orchestrator.pipeline import Pipeline
 from faraday.orchestrator.preflight import training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
@@ -23,6 +23,7 @@ from faraday.tasks.schedule import Schedule
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Step, one_run
 from tests.support.records import rollout
+from tests.support.stand_in_session import StandInSession
 
 
 class World:
@@ -35,15 +36,16 @@ class World:
         self.version = len(self.run.metrics())
         self.started, self.trained = defaultdict(list), []
 
-    async def train(self):
-        progress = Progress()
-        collector = Collector(self.settings, self.run, self, self, progress)
+    async def train(self, loop=train):
+        async with StandInSession(self.settings, self.start) as session:
+            await loop(session)
+        return self.run.metrics()
+
+    def start(self):
+        collector = Collector(self.settings, self.run, self, self, Progress())
         schedule, checkpoints = Schedule(self.tasks, 2, seed=0), Checkpoints(self.run, "hash")
         purse = Purse(self.run, training_cap(self.settings))
-        await train_loop(
-            self.settings, self.run, schedule, collector, self, self, checkpoints, purse, progress
-        )
-        return self.run.metrics()
+        return Pipeline(self.settings, schedule, collector, self, self, checkpoints, purse)
 
     async def roll_out(self, job, sampler):
         self.started[job.priority].append(self.version)
@@ -90,6 +92,7 @@ async def test_what_a_users_functions_gave_is_stored_and_shown_without_them(lapt
     assert (world.run.code(stored["code"]) / "mine.py").read_text() == source
 
     world.run.config.write_text(to_yaml(world.settings).replace("mine.py", "gone.py"))
+    world.run.provenance.write_text('{"format": 1, "hashes": {}}')
     group = read_group(one_run(world.run.path), Step("train", 1), next(iter(stored["tasks"])))
     assert [row.advantage for row, _ in group] == [0, 1, 2, 3]
     assert [each.credit.reward for _, each in group] == pytest.approx([0.2] * 4)
@@ -163,7 +166,7 @@ async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice
 
 
 async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
-    async def skip(sequences):
+    async def skip(sequences, loss):
         return {"optim/skipped": 1, "tokens/policy": 24}
 
     world = World(laptop("train.steps=9"), practice)

@@ -181,7 +181,7 @@ def test_another_process_runs_the_bytes_that_were_loaded_and_stored(own, tmp_pat
     worker += "code, function = pickle.load(sys.stdin.buffer); use_code(code); print(function(4))"
     sent = pickle.dumps((loaded_code(), settings.reward.function))
     assert subprocess.check_output([sys.executable, "-c", worker], input=sent) == b"42\n"
-    copy = (run := RunFolder(settings.run.folder)).code(store_code(run, settings))
+    copy = (run := RunFolder(settings.run.folder)).code(store_code(run, [tmp_path / "mine.py"]))
     assert {str(file.relative_to(copy)): file.read_text() for file in copy.rglob("*.py")} == {
         "mine.py": source,
         "helpers_of_mine/__init__.py": "TEN = 10",

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections import Counter
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -14,7 +15,8 @@ from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.evaluating import periodic
 from faraday.orchestrator.lineage import Lineage
-from faraday.orchestrator.loop import train_loop
+from faraday.orchestrator.loop import train
+from faraday.orchestrator.pipeline import Pipeline
 from faraday.orchestrator.preflight import task_problems, training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
@@ -26,6 +28,7 @@ from faraday.records.run_folder import RunFolder
 from faraday.sampler.protocol import SamplerError
 from faraday.tasks.schedule import Schedule
 from tests.support.records import rollout
+from tests.support.stand_in_session import StandInSession
 
 
 @pytest.fixture(autouse=True)
@@ -45,13 +48,18 @@ class World:
         Lineage().save(self.run.path)
 
     async def train(self):
+        async with asyncio.timeout(120), StandInSession(self.settings, self.start) as session:
+            await train(session)
+
+    @asynccontextmanager
+    async def start(self):
         settings, run, progress = self.settings, self.run, Progress()
         collector, purse = Collector(settings, run, self, self, progress), Purse(run, training_cap(settings))
         schedule = Schedule([task for task in self.tasks if task.split == "train"], 2, seed=0)
         evaluations = periodic.Periodic(collector, self.freeze, purse, self.tasks, self.count)
-        parts = collector, self, self, Checkpoints(run, "hash"), purse, progress
-        async with asyncio.timeout(120), evaluations.running():
-            await train_loop(settings, run, schedule, *parts, evaluations.up_to)
+        parts = collector, self, self, Checkpoints(run, "hash"), purse, evaluations.up_to
+        async with evaluations.running(), Pipeline(settings, schedule, *parts) as pipeline:
+            yield pipeline
 
     @property
     def evaluated(self):

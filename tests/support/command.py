@@ -15,12 +15,12 @@ from huggingface_hub.constants import HF_HOME
 class Command:
     """`faraday …` as a terminal would run it, with a watch on every process that descends from it."""
 
-    def __init__(self, folder, *argv, beside=None):
+    def __init__(self, folder, *argv, beside=None, program=("-m", "faraday")):
         """`beside` is the id of a Ray cluster's first process, whose descendants are watched too."""
         self.log = folder / f"{uuid.uuid4().hex}.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "faraday", *argv],
+                [sys.executable, *program, *argv],
                 cwd=folder,
                 env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "HF_HOME": HF_HOME},
                 stdout=log,

@@ -8,7 +8,7 @@ from typing import Any
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.orchestrator.launch import launch_training
+from faraday.orchestrator.loop import launch_training
 from faraday.orchestrator.plan.figures import Tokens
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_settings

@@ -1,7 +1,8 @@
-"""A training run from start to end: bring up the parts, score, train, and score again."""
+"""One start of a run's actors: the trainer, the sampler and the rollout workers, with held-out scoring."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
 from faraday.cluster.connection import Cluster
@@ -13,12 +14,11 @@ from faraday.cluster.workers import RemoteWorkers
 from faraday.config.settings import Settings
 from faraday.orchestrator.checkpoints import OPTIMIZER, Checkpoints, read_stamp
 from faraday.orchestrator.collector import Collector
-from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.evaluating.periodic import Periodic
 from faraday.orchestrator.held_out import HeldOutScorer
 from faraday.orchestrator.judge_change import has_judge_changed, track_judge
-from faraday.orchestrator.loop import train_loop
 from faraday.orchestrator.models import copy_model, hash_model, trainer_spec
+from faraday.orchestrator.pipeline import Pipeline
 from faraday.orchestrator.preflight import training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_inputs
@@ -31,15 +31,11 @@ from faraday.tasks.schedule import Schedule
 from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
 
 
-async def train(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
-    await _train_and_score(settings, model, cluster, progress)
-    # Workers read the judge's files when they start or as they go, so after an edit they must start again.
-    while has_judge_changed(settings):
-        await _train_and_score(settings, model, cluster, progress)
-    plot_curves(RunFolder(settings.run.folder))
-
-
-async def _train_and_score(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> None:
+@asynccontextmanager
+async def start_actors(
+    settings: Settings, model: Path, cluster: Cluster, progress: Progress
+) -> AsyncIterator[Pipeline]:
+    """From the run's last step. Scores that are due come before the block, and the final one after it."""
     run, tasks = RunFolder(settings.run.folder), load_tasks(settings.tasks.folder)
     if settings.warm_start.steps:
         if not run.base_model.exists():
@@ -51,6 +47,8 @@ async def _train_and_score(settings: Settings, model: Path, cluster: Cluster, pr
     adapter = run.checkpoint(done) if done else settings.init_from
     if adapter:
         checkpoints.check(adapter)
+    if 0 < done < steps:
+        checkpoints.resumable(done)
     record_inputs(run, settings, progress, model=checkpoints.model_hash, tasks=content_hash(tasks))
     run.discard_unfinished_step()
     if not replay:
@@ -64,52 +62,41 @@ async def _train_and_score(settings: Settings, model: Path, cluster: Cluster, pr
     placement = place(settings, cluster.machines, sampling=not replay)
     slots, purse = sum(yard.slots for yard in placement.yards), Purse(run, training_cap(settings))
 
-    async def learn(
-        trainer: RemoteTrainer,
-        source: Collector | Replay,
-        sampler: RemoteSampler | None,
-        evaluate_up_to: Callable[[int], None] | None = None,
-    ) -> None:
-        if done < steps:
-            rollouts = (steps - done) * settings.train.tasks_per_step * settings.train.group_size
-            with progress.phase(f"Training steps {done + 1} to {steps}", 2 * rollouts):
-                await train_loop(
-                    settings,
-                    run,
-                    schedule,
-                    source,
-                    sampler,
-                    trainer,
-                    checkpoints,
-                    purse,
-                    progress,
-                    evaluate_up_to,
-                )
-
-    def tidy() -> None:
-        """In case of a kill just after the step. Pruning spares scored steps, so their lines come first."""
-        if done:
+    def training() -> AbstractContextManager[None]:
+        if done:  # in case of a kill just after the step. Pruning spares scored steps, so they come first
             run.tidy_step("train", done)
             prune(settings, run, run.metrics())
+        rollouts = (steps - done) * settings.train.tasks_per_step * settings.train.group_size
+        return (
+            progress.phase(f"Training steps {done + 1} to {steps}", 2 * rollouts)
+            if done < steps
+            else nullcontext()
+        )
 
     async with hire(settings, placement) as crew:
         starting = RemoteTrainer.start(crew, trainer_spec(settings, model), adapter)
         if replay:
-            tidy()
-            await learn(await starting, replay, None)
-        else:
-            with progress.phase("Starting the sampler, the trainer and the rollout workers"):
-                trainer, sampler, workers = await asyncio.gather(
-                    starting,
-                    RemoteSampler.start(crew, settings, model),
-                    RemoteWorkers.start(crew, settings, model, cluster.scratch, progress.say),
-                )
-            collector = Collector(settings, run, workers, sampler, progress)
-            held_out = HeldOutScorer(collector, purse, held_out_tasks(tasks))
-            await held_out.catch_up(sampler, done)
-            tidy()
-            evaluations = Periodic(collector, sampler.freeze, purse, tasks, slots)
-            async with evaluations.running():
-                await learn(trainer, collector, sampler, evaluations.up_to)
-            if done < steps and not has_judge_changed(settings):
-                await held_out.score(steps)
+            async with Pipeline(
+                settings, schedule, replay, None, await starting, checkpoints, purse
+            ) as pipeline:
+                with training():
+                    yield pipeline
+            return
+        with progress.phase("Starting the sampler, the trainer and the rollout workers"):
+            trainer, sampler, workers = await asyncio.gather(
+                starting,
+                RemoteSampler.start(crew, settings, model),
+                RemoteWorkers.start(crew, settings, model, cluster.scratch, progress.say),
+            )
+        collector = Collector(settings, run, workers, sampler, progress)
+        held_out = HeldOutScorer(collector, purse, held_out_tasks(tasks))
+        await held_out.catch_up(sampler, done)
+        phase, evaluations = training(), Periodic(collector, sampler.freeze, purse, tasks, slots)
+        pipeline = Pipeline(
+            settings, schedule, collector, sampler, trainer, checkpoints, purse, evaluations.up_to
+        )
+        async with evaluations.running(), pipeline:
+            with phase:
+                yield pipeline
+        if done < steps == pipeline.version and not has_judge_changed(settings):
+            await held_out.score(steps)

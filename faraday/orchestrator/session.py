@@ -1,0 +1,180 @@
+"""A training run as a library: the public calls that `faraday train` and a user's own loop are made of."""
+
+import asyncio
+import gc
+import math
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self, SupportsFloat
+
+from faraday.algorithm import Advantage, Loss, Reward
+from faraday.config.parts import read_again, read_code
+from faraday.config.resolve import resolve
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.orchestrator.credit import LearningRule, assign_credit
+from faraday.orchestrator.judge_change import has_judge_changed
+from faraday.orchestrator.launch import open_run
+from faraday.orchestrator.metrics import rollout_metrics
+from faraday.orchestrator.pipeline import Update
+from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.provenance import users_files
+from faraday.orchestrator.retention import prune
+from faraday.orchestrator.supervisor import StartActors, Supervisor
+from faraday.orchestrator.user_code import store_code
+from faraday.orchestrator.watch import watch
+from faraday.records.credit import RolloutCredit, StepCredit
+from faraday.records.rollout import Group
+from faraday.records.run_folder import Metrics, RunFolder
+from faraday.trainer.spec import ScoredSequence
+
+
+@dataclass
+class Batch:
+    """One step's judged rollouts, in a group for each task."""
+
+    step: int  # from 1
+    groups: list[Group]
+    _rule: LearningRule
+    _began: float
+    _metrics: Metrics
+    _credit: dict[str, list[RolloutCredit | None]] = field(default_factory=dict)
+
+    async def sequences(
+        self, *, reward: Reward | None = None, advantage: Advantage | None = None
+    ) -> list[ScoredSequence]:
+        """Each rollout's tokens with their advantages. A function that isn't given is the settings' own."""
+        rule = replace(
+            self._rule, reward=reward or self._rule.reward, advantage=advantage or self._rule.advantage
+        )
+        sequences, metrics, self._credit = await asyncio.to_thread(assign_credit, self.groups, rule)
+        self._metrics |= metrics
+        return sequences
+
+
+class SessionTrainer:
+    """The policy's trainer. It keeps the updates since the last commit, to repeat them if a rank dies."""
+
+    def __init__(self, supervisor: Supervisor, loss: Loss) -> None:
+        self._supervisor, self._loss = supervisor, loss
+        self._updates: list[Update] = []
+        self._metrics: Metrics = {}
+
+    async def step(self, sequences: Sequence[ScoredSequence], *, loss: Loss | None = None) -> Metrics:
+        """One optimiser step. Returns its metrics."""
+        updates, began = [*self._updates, Update(list(sequences), loss or self._loss)], time.monotonic()
+        metrics = await self._supervisor.run(lambda pipeline: pipeline.train(updates))
+        seconds = self._metrics.get("time/train", 0) + time.monotonic() - began
+        self._updates, self._metrics = updates, metrics | {"time/train": seconds}
+        return dict(metrics)
+
+    async def _save(self) -> Metrics:
+        """Write the next checkpoint. Returns the metrics of the last update in it."""
+        await self._supervisor.run(lambda pipeline: pipeline.save(self._updates))
+        metrics, self._updates, self._metrics = self._metrics, [], {}
+        return metrics or {"optim/skipped": 1.0, "tokens/policy": 0.0, "time/train": 0.0}
+
+
+class Session:
+    """A run that is checked, started and resumed on entering, and leaves nothing running on exit.
+
+    `settings` are the `key=value` words of `faraday train`. See docs/own-loop.md.
+    """
+
+    trainer: SessionTrainer
+
+    def __init__(self, settings: Settings | Sequence[str], progress: Progress | None = None) -> None:
+        self._scripts: list[Path] = []
+        if not isinstance(settings, Settings):
+            settings = resolve(settings, needs_folder=True)
+            if script := getattr(sys.modules["__main__"], "__file__", None):
+                self._scripts = [path for path in [Path(script).absolute()] if path.is_file()]
+        self.settings = settings
+        self.history: list[Metrics] = []  # of each committed step, also from before this session
+        self._run, self._progress = RunFolder(settings.run.folder), progress or Progress()
+        self._rule = LearningRule.of(settings)
+        self._batch: Batch | None = None  # the one that is waiting for its commit
+
+    async def __aenter__(self) -> Self:
+        read_again(users_files(self.settings))
+        for script in self._scripts:  # so that the trainer can import a loss from a module beside it
+            read_code(script)
+        async with AsyncExitStack() as stack:
+            self._supervisor = Supervisor(
+                await stack.enter_async_context(self._open()), self._run, self._progress
+            )
+            await self._supervisor.start()
+            stack.push_async_exit(self._leave)
+            self.trainer = SessionTrainer(self._supervisor, self._rule.loss)
+            self.history = self._run.metrics()
+            self._resumed_at = len(self.history)
+            self._code = store_code(self._run, [*users_files(self.settings), *self._scripts])
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: object
+    ) -> None:
+        await self._stack.__aexit__(kind, error, error.__traceback__ if error else None)
+
+    async def batches(self) -> AsyncIterator[Batch]:
+        """Each remaining step's batch, in order. Later ones are played meanwhile, up to `train.staleness`."""
+        watch(self.settings, self.history, self._resumed_at, self._progress)
+        gc.freeze()  # or each full collection would stop the loop to walk all that was imported
+        while len(self.history) < self.settings.train.steps:
+            if self._batch:
+                raise FaradayError(
+                    f"Step {self._batch.step} was never committed. Call `await session.commit(batch)` for "
+                    "each batch, also for one that you don't train on."
+                )
+            began = time.monotonic()
+            groups = await self._supervisor.run(lambda pipeline: pipeline.next_groups(self.history))
+            metrics = rollout_metrics(groups, len(self.history), self.history)
+            metrics["time/wait"] = time.monotonic() - began
+            self._batch = Batch(len(self.history) + 1, groups, self._rule, began, metrics)
+            yield self._batch
+
+    async def commit(self, batch: Batch, metrics: Mapping[str, SupportsFloat] = {}) -> None:
+        """Finish the step: its checkpoint, then its line of metrics, then the sampler's new weights.
+
+        The line has Faraday's own metrics and these. Until it's written, a resumed run repeats the step.
+        """
+        if batch is not self._batch:
+            raise FaradayError(f"Step {batch.step} has been committed already.")
+        given, run, step = _numbers(metrics), self._run, batch.step
+        line = {"step": step, **batch._metrics, **await self.trainer._save()}
+        line |= await self._supervisor.run(lambda pipeline: pipeline.purse.metrics(step))
+        line |= given | {"step": step, "time/step": time.monotonic() - batch._began}
+        await asyncio.to_thread(run.save_credit, step, StepCredit(code=self._code, tasks=batch._credit))
+        await asyncio.to_thread(run.finish_step, line)
+        self.history.append(line)
+        self._batch = None
+        self._progress.step(line, self.settings.train.steps)
+        watch(self.settings, self.history, self._resumed_at, self._progress)
+
+        await self._supervisor.run(lambda pipeline: pipeline.advance(step))
+        await asyncio.to_thread(run.tidy_step, "train", step)
+        await asyncio.to_thread(prune, self.settings, run, self.history)
+
+    def _open(self) -> AbstractAsyncContextManager[StartActors]:
+        return open_run(self.settings, self._progress)
+
+    async def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error:
+            await self._supervisor.stop(error)
+            return
+        await self._supervisor.finish()
+        # Workers read the judge's prompts as they go, so after an edit the scores are made again.
+        while len(self.history) >= self.settings.train.steps and has_judge_changed(self.settings):
+            await self._supervisor.finish()
+
+
+def _numbers(metrics: Mapping[str, SupportsFloat]) -> Metrics:
+    for name, value in metrics.items():
+        if not (isinstance(name, str) and isinstance(value, SupportsFloat) and math.isfinite(value)):
+            raise FaradayError(f"The metric {name!r} is {value!r:.80}. Give commit finite numbers by name.")
+    return {name: float(value) for name, value in metrics.items()}
