@@ -3,7 +3,8 @@
     python examples/own_loop.py recipe=stage_iv profile=laptop run.dir=runs/own-loop
     faraday train recipe=stage_iv profile=laptop train.loop=examples/own_loop.py:train
 
-The second also works with `faraday sweep`, and so on SLURM.
+The second also works with `faraday sweep`, and so on SLURM. The advantage and the loss that it passes take
+the place of the settings' own, so leave them out if you want to set or sweep `loss.kl_coef`, say.
 """
 
 import asyncio

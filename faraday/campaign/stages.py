@@ -19,7 +19,7 @@ from faraday.orchestrator.evaluating.arena import find_model, open_workers
 from faraday.orchestrator.plan.estimate import campaign_estimate, check_cap
 from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import users_files
+from faraday.orchestrator.provenance import AGENTS, users_files
 from faraday.records.run_folder import RunFolder
 
 Stage = Literal["draft", "investigate", "evidence", "write"]
@@ -86,7 +86,7 @@ def open_lab(
     if _needs_agents(request, stages):
         choose_coder(settings).prepare()
         model = find_model(settings, subject, progress) if subject.model else None
-    shared = [RunFolder(request.campaign.path).config, *users_files(settings)]
+    shared = [RunFolder(request.campaign.path).config, *users_files(settings, AGENTS)]
     shared += filter(None, [model, subject.agent.checkpoint, request.task.path if request.task else None])
     with open_workers(settings, subject, model, shared, progress) as (runner, workers, sampler):
         yield Lab(settings, workers.perform, progress.say, sampler), runner

@@ -1,6 +1,7 @@
 """The trainer's ranks, each an actor, behind one handle."""
 
 import asyncio
+import pickle
 import socket
 import tempfile
 import uuid
@@ -11,10 +12,12 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import ray
+from ray import cloudpickle
 
 from faraday.algorithm import Loss
 from faraday.cluster.actor import Actor
 from faraday.cluster.crew import Crew
+from faraday.errors import FaradayError
 from faraday.records.run_folder import Metrics
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
@@ -81,6 +84,14 @@ class RemoteTrainer:
                 async with asyncio.timeout(_ROLL_CALL_SECONDS):
                     await asyncio.gather(*(rank.run(int) for rank in self._ranks))
             raise
+
+
+def snapshot(loss: Loss) -> Loss:
+    """The loss as the ranks would get it now, with the present values of the variables that it captures."""
+    try:
+        return cast(Loss, cloudpickle.loads(cloudpickle.dumps(loss)))
+    except (pickle.PicklingError, TypeError) as error:
+        raise FaradayError(f"The loss {loss} can't be sent to the trainer's processes: {error}") from None
 
 
 def _rendezvous(address: str | None) -> str:

@@ -4,20 +4,42 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
 
-from pydantic import ConfigDict, PydanticUserError, ValidationError, create_model
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PydanticUserError,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+    field_validator,
+)
 
 from faraday.config.parts import load_module, part_file, where
-from faraday.config.section import Section
 from faraday.errors import FaradayError
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _BY_POSITION = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.POSITIONAL_ONLY)
 
 
-class _Options(Section):
-    model_config = ConfigDict(allow_inf_nan=True, ser_json_inf_nan="strings", validate_default=True)
+class _Options(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, ser_json_inf_nan="strings", validate_default=True
+    )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_typed(cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+        """A choice arrives from the command line as text, and a path must hold in other processes too."""
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        literals = [kind for kind in (annotation, *get_args(annotation)) if get_origin(kind) is Literal]
+        choices = [choice for kind in literals for choice in get_args(kind)]
+        if value not in choices:
+            value = next((each for each in choices if str(each).lower() == str(value).lower()), value)
+        value = validate(value)
+        return value.expanduser().absolute() if isinstance(value, Path) else value
 
 
 @dataclass(frozen=True)
@@ -50,7 +72,7 @@ class UserFunction:
             raise FaradayError(f"The stored settings no longer fit {self.part}. {faults}.") from None
 
 
-def options_model(part: str) -> type[Section]:
+def options_model(part: str) -> type[BaseModel]:
     """The function's settings, with their types and defaults."""
     function = load_function(part)
     if inspect.iscoroutinefunction(function):

@@ -73,7 +73,8 @@ def is_learning_rule(key: str) -> bool:
 
 def is_logistics(key: str) -> bool:
     """Whether a run that resumes with this key changed is still the same run."""
-    return key.startswith(_LOGISTICS) or key.endswith((".endpoint", ".key_env", ".price"))
+    is_access = key.endswith((".endpoint", ".key_env", ".price")) and not is_learning_rule(key)
+    return key.startswith(_LOGISTICS) or is_access
 
 
 def flatten(tree: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:

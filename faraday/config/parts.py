@@ -98,7 +98,6 @@ def load_module(file: Path) -> ModuleType:
         return sys.modules[name]
     if file not in _loaded:
         read_code(file)
-    sys.path.append(str(file.parent))  # for the modules beside it; last, so that they shadow nothing
     try:
         return importlib.import_module(name)
     except Exception as error:
@@ -137,6 +136,8 @@ def loaded_code() -> Code:
 def use_code(code: Code) -> None:
     """From now on, import these modules from these bytes, whatever is on the disk."""
     _loaded.update(code)
+    # For packages without an __init__.py, and for imports by name. Last, so that they shadow nothing.
+    sys.path += {str(file.parent) for file in code}.difference(sys.path)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 

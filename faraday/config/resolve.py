@@ -255,6 +255,10 @@ def _with_options(settings: Settings, section: str, sources: dict[str, str]) -> 
         options = json.loads(model(**chosen.model_extra).model_dump_json())
     except ValidationError as error:
         raise _invalid(error, sources, f"{section}.") from None
+    for name in (name for name, value in options.items() if isinstance(value, dict)):
+        raise FaradayError(
+            f"{chosen.name} can't have a dict as its setting {name}. Give each key a parameter."
+        )
     return settings.model_copy(update={section: chosen.model_copy(update=options)})
 
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from faraday.config.learning_rule import SECTIONS
+from faraday.config.parts import is_part
 from faraday.config.resolve import read_settings
 from faraday.export.cards import code, public_name, table, write_card
 from faraday.orchestrator.lineage import RECORD, Lessons, held_out_doubts
@@ -20,12 +22,18 @@ def describe_model(
         settings = read_settings(run.config)
         base = public_name(settings.model.name)
         facts |= {"base_model": base} if "/" in base else {}
+        own = {name: getattr(settings, name).name for name in SECTIONS} | {"loop": settings.train.loop}
         rows = {
             "Base model": code(base) + ", after a supervised warm start" * bool(settings.warm_start.steps),
             **rows,
             "Tasks": code(public_name(settings.tasks.path)),
             "Coder": code(public_name(settings.coder.name)),
             "Judge": code(public_name(settings.judge.name)),
+            **{
+                f"Its own {role}": code(public_name(part))
+                for role, part in own.items()
+                if part and is_part(part)
+            },
             "Rollouts a step": f"{settings.train.tasks_per_step} tasks × {settings.train.group_size}",
             "Learning rate": f"{settings.optim.lr:g}",
             "Temperature": f"{settings.sampler.temperature:g}",

@@ -134,7 +134,9 @@ def _check_shared(first: Settings, point: Point, settings: Settings) -> None:
 def check_only_logistics(then: Settings, now: Settings) -> None:
     ours, theirs = flatten(then.model_dump()), flatten(now.model_dump())
     if keys := [
-        key for key in ours if ours[key] != theirs[key] and (not is_logistics(key) or key == "run.dir")
+        key
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key) and (not is_logistics(key) or key == "run.dir")
     ]:
         raise FaradayError(f"A sweep can't resume with {', '.join(keys)} changed. Start a new one for that.")
 

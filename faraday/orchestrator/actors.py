@@ -26,6 +26,7 @@ from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
 from faraday.orchestrator.retention import prune
 from faraday.orchestrator.warm_start import warm_start
+from faraday.records.judge_history import read_judges
 from faraday.records.run_folder import RunFolder
 from faraday.tasks.schedule import Schedule
 from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
@@ -33,7 +34,7 @@ from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
 
 @asynccontextmanager
 async def start_actors(
-    settings: Settings, model: Path, cluster: Cluster, progress: Progress
+    settings: Settings, model: Path, cluster: Cluster, progress: Progress, after_a_death: bool
 ) -> AsyncIterator[Pipeline]:
     """From the run's last step. Scores that are due come before the block, and the final one after it."""
     run, tasks = RunFolder(settings.run.folder), load_tasks(settings.tasks.folder)
@@ -51,7 +52,8 @@ async def start_actors(
         checkpoints.resumable(done)
     record_inputs(run, settings, progress, model=checkpoints.model_hash, tasks=content_hash(tasks))
     run.discard_unfinished_step()
-    if not replay:
+    # Taking up a changed judge withdraws verdicts, and after a death the loop may be holding some.
+    if not replay and not (after_a_death and read_judges(run.path)):
         track_judge(settings, progress)
     if not done and adapter and read_stamp(adapter) and not (adapter / OPTIMIZER).exists():
         progress.say(f"Note: {adapter} has only its adapter left, so Adam starts afresh.")

@@ -48,7 +48,7 @@ from faraday.tasks.task_set import load_tasks
 async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[StartActors]:
     """Check everything, claim the run's folder and connect to Ray. Yields the way to start its actors."""
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
-    with ExitStack() as stack:
+    with ExitStack() as while_closing, ExitStack() as stack:
         with _interruptible():
             stack.enter_context(in_use(settings.init_from))
             model = _check_and_fetch(settings, progress)
@@ -59,6 +59,7 @@ async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[Star
             cluster = stack.enter_context(connect(settings, shared))
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model, progress)
+        stack.callback(while_closing.enter_context, _interruptible())
         if sampling:
             await _prepare(settings, progress)
         from faraday.orchestrator.actors import start_actors

@@ -3,6 +3,7 @@
 import asyncio
 
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.session import Session
 from faraday.orchestrator.user_code import load_loop
@@ -22,6 +23,11 @@ def launch_training(settings: Settings, progress: Progress) -> RunFolder:
     async def run() -> None:
         async with Session(settings, progress) as session:
             await loop(session)
+        if (done := len(session.history)) < settings.train.steps:
+            raise FaradayError(
+                f"{settings.train.loop} returned after step {done} of {settings.train.steps}. The same "
+                f"command resumes. To end the run here, with its held-out score, add train.steps={done}."
+            )
 
     asyncio.run(run())
     return RunFolder(settings.run.folder)

@@ -24,6 +24,7 @@ from faraday.records.run_folder import RunFolder
 from faraday.rollout.prompts import prompt_template
 from faraday.tasks.task_set import load_tasks
 
+AGENTS = ("rollout", "coder", "judge", "rubric")  # the sections that playing and judging depend on
 _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
 
 
@@ -85,10 +86,7 @@ def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, mod
     write_atomically(run.config, to_yaml(settings))
 
 
-def users_files(
-    settings: Settings,
-    sections: Collection[str] = ("rollout", "coder", "judge", "rubric", "train", *SECTIONS),
-) -> list[Path]:
+def users_files(settings: Settings, sections: Collection[str] = (*AGENTS, "train", *SECTIONS)) -> list[Path]:
     """The prompts and parts of the user's own that these sections name."""
     values = flatten(settings.model_dump(mode="json", include=set(sections)))
     parts = [

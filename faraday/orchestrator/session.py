@@ -32,6 +32,8 @@ from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics, RunFolder
 from faraday.trainer.spec import ScoredSequence
 
+_NO_UPDATE = {"optim/skipped": 1.0, "optim/updates": 0.0, "tokens/policy": 0.0, "time/train": 0.0}
+
 
 @dataclass
 class Batch:
@@ -62,21 +64,28 @@ class SessionTrainer:
     def __init__(self, supervisor: Supervisor, loss: Loss) -> None:
         self._supervisor, self._loss = supervisor, loss
         self._updates: list[Update] = []
-        self._metrics: Metrics = {}
+        self._metrics = _NO_UPDATE
 
     async def step(self, sequences: Sequence[ScoredSequence], *, loss: Loss | None = None) -> Metrics:
         """One optimiser step. Returns its metrics."""
-        updates, began = [*self._updates, Update(list(sequences), loss or self._loss)], time.monotonic()
+        from faraday.cluster.trainers import snapshot  # it imports Ray, whose environment is set by now
+
+        updates = [*self._updates, Update(list(sequences), snapshot(loss or self._loss))]
+        began, earlier = time.monotonic(), self._metrics
         metrics = await self._supervisor.run(lambda pipeline: pipeline.train(updates))
-        seconds = self._metrics.get("time/train", 0) + time.monotonic() - began
-        self._updates, self._metrics = updates, metrics | {"time/train": seconds}
+        made = earlier["optim/updates"] + (not metrics["optim/skipped"])
+        self._updates = updates
+        self._metrics = (earlier if made and metrics["optim/skipped"] else metrics) | {
+            "optim/updates": made,
+            "time/train": earlier["time/train"] + time.monotonic() - began,
+        }
         return dict(metrics)
 
     async def _save(self) -> Metrics:
         """Write the next checkpoint. Returns the metrics of the last update in it."""
         await self._supervisor.run(lambda pipeline: pipeline.save(self._updates))
-        metrics, self._updates, self._metrics = self._metrics, [], {}
-        return metrics or {"optim/skipped": 1.0, "tokens/policy": 0.0, "time/train": 0.0}
+        metrics, self._updates, self._metrics = self._metrics, [], _NO_UPDATE
+        return metrics
 
 
 class Session:
@@ -145,7 +154,7 @@ class Session:
         """
         if batch is not self._batch:
             raise FaradayError(f"Step {batch.step} has been committed already.")
-        given, run, step = _numbers(metrics), self._run, batch.step
+        given, run, step = _checked(metrics, batch), self._run, batch.step
         line = {"step": step, **batch._metrics, **await self.trainer._save()}
         line |= await self._supervisor.run(lambda pipeline: pipeline.purse.metrics(step))
         line |= given | {"step": step, "time/step": time.monotonic() - batch._began}
@@ -173,8 +182,10 @@ class Session:
             await self._supervisor.finish()
 
 
-def _numbers(metrics: Mapping[str, SupportsFloat]) -> Metrics:
+def _checked(metrics: Mapping[str, SupportsFloat], batch: Batch) -> Metrics:
     for name, value in metrics.items():
         if not (isinstance(name, str) and isinstance(value, SupportsFloat) and math.isfinite(value)):
             raise FaradayError(f"The metric {name!r} is {value!r:.80}. Give commit finite numbers by name.")
+        if name in batch._metrics or name.startswith(("cost/", "task_reward/")):
+            raise FaradayError(f"The metric {name} is one of Faraday's own. Give yours another name.")
     return {name: float(value) for name, value in metrics.items()}

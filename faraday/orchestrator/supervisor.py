@@ -11,7 +11,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.records.run_folder import RunFolder
 
 T = TypeVar("T")
-StartActors = Callable[[], AbstractAsyncContextManager[Pipeline]]
+StartActors = Callable[[bool], AbstractAsyncContextManager[Pipeline]]  # it's told whether a death is why
 
 _MOST_DEATHS = 3  # within one step
 
@@ -22,6 +22,7 @@ class Supervisor:
         self._stack = AsyncExitStack()
         self._pipeline: Pipeline | None = None
         self._deaths: Counter[int] = Counter()
+        self._has_died = False
 
     async def run(self, work: Callable[[Pipeline], Awaitable[T]]) -> T:
         """Do this work, and after a death do it again, with new actors. It must be safe to repeat."""
@@ -29,6 +30,7 @@ class Supervisor:
             try:
                 return await self._attempt(work, await self._started())
             except ActorDied as death:
+                self._has_died = True
                 await self.stop(death)
                 self._deaths[step := len(self._run.metrics())] += 1
                 if self._deaths[step] >= _MOST_DEATHS:
@@ -53,7 +55,8 @@ class Supervisor:
 
     async def _started(self) -> Pipeline:
         if self._pipeline is None:
-            self._pipeline = await self._stack.enter_async_context(self._start())
+            self._pipeline = await self._stack.enter_async_context(self._start(self._has_died))
+            self._has_died = False
         return self._pipeline
 
     async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]], pipeline: Pipeline) -> T:

@@ -41,7 +41,7 @@ class World:
             await loop(session)
         return self.run.metrics()
 
-    def start(self):
+    def start(self, after_a_death):
         collector = Collector(self.settings, self.run, self, self, Progress())
         schedule, checkpoints = Schedule(self.tasks, 2, seed=0), Checkpoints(self.run, "hash")
         purse = Purse(self.run, training_cap(self.settings))

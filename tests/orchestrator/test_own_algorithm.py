@@ -82,16 +82,21 @@ import math
 from pathlib import Path
 from typing import Literal
 def f(batch: Unknown, clip_low=0.01, *, top: float = math.inf, pair: tuple[int, int] = (1, 2),
-      kind: Literal["a", "b"] = "a", table: Path | None = None, on: bool):
+      kind: Literal["A", 2] = "A", table: Path | None = None, on: bool):
     return clip_low, top, pair, kind, table, on
 """
-    settings = own("loss", source, "loss.pair=[3,0]", "loss.kind=B", "loss.on=no", "loss.table=/t")
+    settings = own("loss", source, "loss.pair=[3,0]", "loss.kind=2", "loss.on=no", "loss.table=/t")
     (stored := tmp_path / "stored.yaml").write_text(to_yaml(settings))
     assert read_settings(stored) == settings
-    assert read_settings(stored).loss.function(None) == (0.01, math.inf, (3, 0), "b", Path("/t"), False)
+    assert read_settings(stored).loss.function(None) == (0.01, math.inf, (3, 0), 2, Path("/t"), False)
     changed = resolve([f"recipe={stored}", "loss.top=2"])
     assert changed_keys(settings, changed) == ["loss.top"]
     assert resolve([f"recipe={stored}", "loss=grpo"]).loss == resolve(["recipe=stage_iv"]).loss
+
+
+def test_each_setting_of_a_function_makes_another_run(own):
+    first, second = (own("reward", "def f(r, price=0): pass", f"reward.price={n}") for n in (1, 2))
+    assert changed_keys(first, second) == ["reward.price"]
 
 
 def test_stored_settings_are_read_without_the_users_file(laptop, tmp_path):
@@ -112,6 +117,7 @@ def test_stored_settings_are_read_without_the_users_file(laptop, tmp_path):
         ("reward", "async def f(r): pass", "", "not an async one"),
         ("reward", "def f(r, name='a'): pass", "", "another name for name"),
         ("reward", "import io\ndef f(r, a: io.StringIO = None): pass", "", "can't be stored as JSON"),
+        ("reward", "def f(r, a: dict[str, int] = {'b': 1}): pass", "", "can't have a dict"),
         ("reward", "def f(r, a: int = 1): pass", "reward.b=2", "f takes reward.a"),
         ("reward", "def f(r): return float('nan')", "", "gave nan for a rollout"),
         ("reward", "def f(r): r.score", "", "gave None"),

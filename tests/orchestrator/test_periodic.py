@@ -52,7 +52,7 @@ class World:
             await train(session)
 
     @asynccontextmanager
-    async def start(self):
+    async def start(self, after_a_death):
         settings, run, progress = self.settings, self.run, Progress()
         collector, purse = Collector(settings, run, self, self, progress), Purse(run, training_cap(settings))
         schedule = Schedule([task for task in self.tasks if task.split == "train"], 2, seed=0)

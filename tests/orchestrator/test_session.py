@@ -17,10 +17,10 @@ class Fragile(World):
         super().__init__(settings, practice)
         self.deaths, self.starts, self.weights = list(deaths), 0, []
 
-    def start(self):
+    def start(self, after_a_death):
         self.starts, self.version = self.starts + 1, len(self.run.metrics())
         self.weights = self.saved(self.version)
-        return super().start()
+        return super().start(after_a_death)
 
     def saved(self, step):
         return (self.run.checkpoint(step) / "weights").read_text().split() if step else []
@@ -83,6 +83,23 @@ async def test_each_update_lands_once_whatever_dies_under_the_loop(laptop, pract
     assert (world.deaths, world.starts) == ([], starts)
 
 
+async def test_an_update_is_repeated_with_its_loss_as_it_was_and_one_update_is_enough(laptop, practice):
+    class Calling(Fragile):
+        async def step(self, sequences, loss):
+            return await super().step(sequences, loss(None)) | {"optim/skipped": float(not sequences)}
+
+    async def loop(session):
+        async for batch in session.batches():
+            for name, sequences in [("first", await batch.sequences()), ("second", [])]:
+                await session.trainer.step(sequences, loss=lambda _: name)  # noqa: B023
+            await session.commit(batch)
+
+    world = Calling(laptop("train.steps=1"), practice, [("trainer", "second")])
+    (step,) = await world.train(loop)
+    assert world.saved(1) == ["first", "second"]
+    assert (step["optim/skipped"], step["optim/updates"]) == (0, 1)
+
+
 async def test_a_run_whose_actors_keep_dying_stops(laptop, practice):
     with pytest.raises(FaradayError, match="3 deaths since step 0"):
         await Fragile(laptop("train.steps=1"), practice, [("trainer", "1a")] * 9).train(twice)
@@ -122,6 +139,8 @@ async def test_a_loop_chooses_its_reward_and_advantage_and_may_skip_a_batch(lapt
         ([{}, {}], "Step 1 has been committed already"),
         ([{"mine": math.nan}], "The metric 'mine' is nan"),
         ([{"mine": "high"}], "The metric 'mine' is 'high'"),
+        ([{"reward/mean": 1}], "reward/mean is one of Faraday's own"),
+        ([{"cost/usd": 0}], "cost/usd is one of Faraday's own"),
         ([{}], "the loop made no optimiser step"),
     ],
 )

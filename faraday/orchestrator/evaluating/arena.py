@@ -23,7 +23,7 @@ from faraday.orchestrator.models import fetch_model, hash_model, model_config
 from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.preparing import all_of, local_node, prepare
 from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import users_files
+from faraday.orchestrator.provenance import AGENTS, users_files
 from faraday.records.evaluation import Evaluation
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
@@ -97,7 +97,7 @@ def open_arena(
     model = find_model(settings, subject, progress) if subject.model else None
     asyncio.run(_prepare(settings, subject, tasks, progress))
     track_judge(settings, progress)  # now that the rubrics are in place
-    shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings)]
+    shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings, AGENTS)]
     shared += filter(None, [model, subject.agent.checkpoint])
     starting = progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
     with open_workers(settings, subject, model, shared, progress, starting) as (runner, workers, sampler):

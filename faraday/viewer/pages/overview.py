@@ -73,9 +73,13 @@ def all_sources(site: Site) -> dict[str, Any]:
             unreadable[source.name] = str(error)
     runs = [each.source for each in standings if not each.source.is_evaluation]
     settings = {run.key: flatten(run.settings.model_dump(mode="json")) for run in runs}
-    first = next(iter(settings.values()), {})
-    varied = [k for k in first if k != "run.dir" and any(each[k] != first[k] for each in settings.values())]
-    differences = {key: [f"{k}={values[k]}" for k in varied] for key, values in settings.items()}
+    keys = dict.fromkeys(k for values in settings.values() for k in values)  # a user's function has its own
+    varied = [
+        k for k in keys if k != "run.dir" and len({repr(each.get(k)) for each in settings.values()}) > 1
+    ]
+    differences = {
+        run: [f"{k}={values[k]}" for k in varied if k in values] for run, values in settings.items()
+    }
     return {"standings": standings, "unreadable": unreadable, "differences": differences}
 
 
