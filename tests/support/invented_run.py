@@ -7,7 +7,7 @@ import tarfile
 from PIL import Image
 
 from faraday.config.resolve import resolve
-from faraday.orchestrator.credit import assign_credit
+from faraday.orchestrator.credit import LearningRule, assign_credit
 from faraday.orchestrator.metrics import rollout_metrics
 from faraday.orchestrator.provenance import record_settings
 from faraday.records.activity import Activity
@@ -111,7 +111,7 @@ class InventedRun:
             numbers = sorted(self.folder.rollout("train", step, task.id, 0).path.parent.glob("*"))
             rollouts = [self.folder.rollout("train", step, task.id, n.name).read() for n in numbers]
             groups += [Group(task, rollouts)] if rollouts else []
-        sequences, credit = assign_credit(groups, self.settings.advantage)
+        sequences, credit, _ = assign_credit(groups, LearningRule.of(self.settings))
         summary = rollout_metrics(groups, 0, history) | credit | HEALTHY | (metrics or {})
         self.folder.finish_step({"step": step, **summary})
         return sequences
