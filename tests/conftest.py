@@ -5,7 +5,7 @@ import pytest
 from faraday import shipped
 from faraday.cluster.garbage import long_lived_objects
 from faraday.config.resolve import resolve
-from faraday.tasks.task_set import load_tasks
+from faraday.envs.replication.task_set import load_tasks
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 

@@ -28,9 +28,10 @@ class JudgedRollout:
 
     @property
     def scores(self) -> dict[str, float]:
-        """Each dimension's mean over the judge's samples."""
-        samples = [verdict.scores.model_dump() for verdict in self.verdicts]
-        return {name: fmean(sample[name] for sample in samples) for name in samples[0]}
+        """Each named score's mean over the judge's samples."""
+        samples = [dict(verdict.scores) for verdict in self.verdicts]
+        names = dict.fromkeys(name for sample in samples for name in sample)
+        return {name: fmean(sample[name] for sample in samples if name in sample) for name in names}
 
     @property
     def turn_tokens(self) -> list[int]:

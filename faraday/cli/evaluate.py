@@ -43,7 +43,7 @@ def _heading(request: Request) -> str:
     agent, tasks = request.subject.agent, request.tasks
     return (
         f"Agent:  {request.name} ({agent.checkpoint or request.subject.model or agent.model})\n"
-        f"Tasks:  {len(tasks)} in the {tasks[0].split} split of {request.settings.tasks.path}\n"
+        f"Tasks:  {len(tasks)} in the {tasks[0].split} split of {request.settings.task_source}\n"
         f"Folder: {request.settings.run.folder}"
     )
 

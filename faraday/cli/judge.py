@@ -12,6 +12,8 @@ from typing import get_args
 from faraday.cli import judge_study
 from faraday.config.resolve import as_word, resolve
 from faraday.config.settings import Settings
+from faraday.envs.replication.probes import load_probes
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from faraday.orchestrator.judge_identity import judge_name
 from faraday.orchestrator.plan.estimate import check_cap, rubrics_estimate
@@ -20,14 +22,12 @@ from faraday.orchestrator.preparing import find_rubrics, local_node
 from faraday.orchestrator.probing import describe, probe
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.rescoring import Rescored, rescore
-from faraday.probes import load_probes
 from faraday.records.atomic import write_atomically
 from faraday.records.ledger import Ledger
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Split
 from faraday.sandbox import scratch_folder
-from faraday.tasks.task_set import load_tasks
 
 _DEFAULTS = ["recipe=stage_iv", "profile=workstation"]
 
@@ -108,7 +108,7 @@ def _score(args: argparse.Namespace) -> None:
     folders = [
         folder
         for folder in find_rollouts(run.path)
-        if (folder.path / "workspace.tar.gz").exists()
+        if folder.is_played
         and all(part in (None, *folder.path.relative_to(run.path).parts[1:3]) for part in (args.split, step))
     ]
     if not folders:

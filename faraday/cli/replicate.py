@@ -14,6 +14,8 @@ from faraday.cli.settings import is_given, settings_parser
 from faraday.config.endpoints import Role, endpoint_for
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import SandboxSettings, Settings, TaskSettings
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.replicate import replicate
@@ -21,9 +23,7 @@ from faraday.orchestrator.verdict_text import score_table
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.refused_hosts import refused_hosts_summary
 from faraday.records.rollout import Rollout
-from faraday.records.task import Task
 from faraday.tasks.build.source import from_reference
-from faraday.tasks.task_set import INDEX, load_tasks
 
 
 def main(argv: list[str]) -> None:
@@ -79,7 +79,7 @@ def _with_shares_of_the_cap(settings: Settings) -> Settings:
     return settings.model_copy(update=budgets)
 
 
-def _cut_task(pdf: Path, figure: str | None) -> Task:
+def _cut_task(pdf: Path, figure: str | None) -> FigureTask:
     from faraday.tasks.build.single import task_for_figure
 
     if not pdf.is_file():
@@ -89,7 +89,7 @@ def _cut_task(pdf: Path, figure: str | None) -> Task:
     return task
 
 
-def _find_task(name: str, default_set: Path) -> Task:
+def _find_task(name: str, default_set: Path) -> FigureTask:
     path = Path(name).expanduser().absolute()
     if not os.path.exists(path) and _is_online(name):  # noqa: PTH110, since Path raises on a long URL
         raise FaradayError(f"{name} is not on this machine. Download its PDF, and give that with --figure N.")
@@ -120,14 +120,14 @@ def _is_online(name: str) -> bool:
         return False
 
 
-def _unused_folder(task: Task) -> Path:
+def _unused_folder(task: FigureTask) -> Path:
     """An unfinished replication goes on, and a finished one is left alone."""
     names = itertools.chain([task.id], (f"{task.id}-{n}" for n in itertools.count(2)))
     folders = (Path("replications", name) for name in names)
     return next(f for f in folders if not ((f / "verdicts.json").exists() or _holds_another_figure(f, task)))
 
 
-def _holds_another_figure(folder: Path, task: Task) -> bool:
+def _holds_another_figure(folder: Path, task: FigureTask) -> bool:
     """Any two files called paper.pdf give the same ids, and one's episode would be judged as the other's."""
     gold = folder / "gold.png"
     return gold.is_file() and gold.read_bytes() != task.gold_plot.read_bytes()

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from faraday.cli.settings import is_given, settings_parser
 from faraday.config.resolve import to_yaml
+from faraday.envs.base import load_env
+from faraday.envs.replication.env import require_replication
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.arena import Arena, open_arena
 from faraday.orchestrator.evaluating.evaluate import claimed
@@ -19,11 +21,11 @@ from faraday.orchestrator.evaluating.request import Request, read_request
 from faraday.orchestrator.evaluating.rewriter import Rewriter
 from faraday.orchestrator.evaluating.rewriting import Finalist, Rewriting
 from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
-from faraday.orchestrator.preflight import refuse, rehearsal_notes, role_problems
+from faraday.orchestrator.preflight import refuse, role_problems
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.ledger import Ledger
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
 
 _DESCRIPTION = """Have a model rewrite an agent's prompt from its rollouts on training tasks, again and
 again, or resume doing so. The agent is named as for `faraday evaluate`. The size is rewriter.generations,
@@ -59,7 +61,7 @@ def main(argv: list[str]) -> None:
     rollouts = (len(batches) + 1) * settings.rewriter.tasks * settings.eval.rollouts  # two finalists or more
     check_cap(settings, rollouts_estimate(settings, request.subject.roles, rollouts, tasks), progress.say)
     with claimed(request), ExitStack() as services:
-        progress.say("\n".join([_heading(request), *rehearsal_notes(settings, request.tasks)]))
+        progress.say("\n".join([_heading(request), *load_env(settings).notes(request.tasks)]))
 
         @cache
         def arena() -> Arena:
@@ -73,6 +75,7 @@ def main(argv: list[str]) -> None:
 def _request(words: list[str]) -> Request:
     request = read_request(words, "train")
     settings, rewriter = request.settings, request.settings.rewriter
+    require_replication(settings, "`faraday rewrite-prompt`")
     if (split := request.tasks[0].split) != "train":
         raise FaradayError(
             f"A prompt written from the {split} split could no longer be tested on it. Leave out split=."

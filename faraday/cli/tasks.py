@@ -8,10 +8,10 @@ from typing import get_args
 from faraday import shipped
 from faraday.cli import tasks_build, tasks_review, tasks_variants
 from faraday.cli.columns import in_columns
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.records.task import Split
+from faraday.records.task import Split, content_hash
 from faraday.tasks.hub import fetch_named_set
-from faraday.tasks.task_set import content_hash, load_tasks
 
 
 def main(argv: list[str]) -> None:
@@ -105,7 +105,7 @@ def _experiment(name_or_file: str) -> Path:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    from faraday.tasks.leaks import check_splits
+    from faraday.envs.replication.leaks import check_splits
 
     tasks = load_tasks(fetch_named_set(arguments.set))
     rows = [("id", "split", "year", "domain", "topic", "label", "page", "experiment")]

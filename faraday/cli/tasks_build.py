@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from faraday import shipped
 from faraday.cli.columns import in_columns
 from faraday.cli.tasks_model import builder_settings
+from faraday.envs.replication.task_set import CATALOG_SET, listed_tasks
 from faraday.errors import FaradayError
 from faraday.tasks.build.inputs import gather
 from faraday.tasks.build.isolation import TIMEOUT
 from faraday.tasks.build.source import Source
 from faraday.tasks.build.splits import SplitRule
-from faraday.tasks.task_set import CATALOG_SET, listed_tasks
 
 if TYPE_CHECKING:
     from faraday.config.settings import Settings

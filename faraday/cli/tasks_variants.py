@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from faraday.cli.tasks_model import builder_settings
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from faraday.records.ledger import Ledger
-from faraday.records.task import Split, Task
+from faraday.records.task import Split
 from faraday.tasks.hub import fetch_named_set
-from faraday.tasks.task_set import load_tasks
 
 if TYPE_CHECKING:
     from faraday.config.settings import Settings
@@ -71,7 +72,7 @@ def _run(arguments: argparse.Namespace) -> None:
         raise FaradayError(f"{failed} of {len(outcomes)} variants failed. The same command tries them again.")
 
 
-def _chosen(tasks: list[Task], arguments: argparse.Namespace) -> list[Task]:
+def _chosen(tasks: list[FigureTask], arguments: argparse.Namespace) -> list[FigureTask]:
     tasks = [task for task in tasks if arguments.split in (None, task.split)]
     missing = sorted(set(arguments.task) - {task.id for task in tasks})
     if missing or not tasks:

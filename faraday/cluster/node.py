@@ -1,4 +1,4 @@
-"""All that one machine needs to play and judge rollouts: slots, sandboxes, a gateway, a coder and a judge."""
+"""All that one machine needs to play and judge rollouts: slots, sandboxes, a gateway and the environment."""
 
 import asyncio
 import uuid
@@ -8,18 +8,16 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from faraday.cluster.slots import JUDGES, Slots
-from faraday.coder.choose import choose_coder
-from faraday.coder.protocol import Coder
 from faraday.config.settings import Settings
+from faraday.envs.base import Env, load_env
 from faraday.gateway.server import Gateway
-from faraday.judge.choose import choose_judge
-from faraday.judge.panel import Panel
-from faraday.judge.rubric_store import read_rubric
+from faraday.judge.panel import JudgeConfig, Panel
+from faraday.judge.rubrics import read_rubric
 from faraday.records.ledger import Ledger
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.run_folder import RunFolder
 from faraday.rollout.desk import kept_home, release_home
-from faraday.rollout.player import Player
+from faraday.rollout.player import EpisodeConfig, EpisodeRunner
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.sandbox import Gpu
 
@@ -34,28 +32,33 @@ class Node:
         self.ledger = Ledger(self.run.ledger)
         socket = scratch / f"{uuid.uuid4().hex[:8]}.sock"
         self.gateway = Gateway(socket, self.ledger, settings.api, *settings.run.limits)
+        self.runner = EpisodeRunner(EpisodeConfig.of(settings), self.sandboxes, self.gateway)
 
     @cached_property
-    def coder(self) -> Coder:
-        return choose_coder(self.settings)
+    def env(self) -> Env:
+        return load_env(self.settings)
 
     @cached_property
     def panel(self) -> Panel:
-        return Panel(choose_judge(self.settings), self.settings, self.sandboxes, self.gateway)
+        config = replace(JudgeConfig.of(self.settings), samples=self.env.samples)
+        return Panel(self.env.judge, config, self.sandboxes, self.gateway, self.env.restore)
 
-    def player(self, coder: Coder | None = None, prompt: str | None = None) -> Player:
-        rollout = self.settings.rollout.model_copy(update={"prompt": prompt} if prompt else {})
-        settings = self.settings.model_copy(update={"rollout": rollout})
-        return Player(settings, self.sandboxes, self.gateway, coder or self.coder)
+    @property
+    def is_costly(self) -> bool:
+        """Whether a rollout is worth waiting for the disk. Any other is played again if a crash loses it."""
+        return self.env.uses_sandbox or self.env.uses_model
 
     async def judge(self, submission: Submission, folder: RolloutFolder, *, keep: bool = False) -> Rollout:
         """`keep` stores each sample in the folder as it comes, for a caller that is interrupted."""
         if self.panel.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
         slot = partial(self.slots.lease, JUDGES)
-        submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
+        if has_workspace := submission.episode.has_workspace:
+            submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
         purpose = folder.purpose(self.run.path)
-        rollout = await self.panel.score(submission, slot, purpose, folder if keep else None)
-        if rollout.verdicts:
+        rollout = await self.panel.score(
+            submission, slot, purpose, folder if keep and self.is_costly else None
+        )
+        if rollout.verdicts and has_workspace:
             await asyncio.to_thread(release_home, folder)
         return rollout

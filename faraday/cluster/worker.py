@@ -12,20 +12,20 @@ from typing import Any, TypeVar
 from faraday.clock import Clock
 from faraday.cluster.assignment import Assignment, Commit
 from faraday.cluster.node import Node
-from faraday.coder.practice.coder import PracticeCoder
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
 from faraday.gateway.faults import ProviderDown
-from faraday.judge.rewind import LostCommit, rewind
 from faraday.records.episode import Ending, Episode
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.task import Task
 from faraday.rollout.api_policy import api_policy
 from faraday.rollout.chat_format import ChatFormat
-from faraday.rollout.demonstrator import Demonstrator
 from faraday.rollout.desk import clear_desks, release_home, waiting_rollouts
 from faraday.rollout.policy import Policy
+from faraday.rollout.rewind import LostCommit, rewind
+from faraday.rollout.scenario import SandboxScenario, Scenario
 from faraday.rollout.snapshot import save_waiting
 from faraday.rollout.transcript import sampled_policy
 from faraday.sampler.protocol import Sampler, SamplerError
@@ -53,7 +53,7 @@ class RolloutWorker:
         self, settings: Settings, model: Path | None, scratch: Path | None, seats: Sequence[Gpu] = ()
     ) -> None:
         self._settings = settings
-        self._chat = ChatFormat(model, settings.rollout.tools) if model else None
+        self._chat = ChatFormat(model) if model else None
         self._services = AsyncExitStack()
         self._is_remote = scratch is None  # and so its sandboxes are yet to be checked
         self._node = Node(
@@ -65,11 +65,15 @@ class RolloutWorker:
         """Returns the rollouts whose unfinished episodes are on this machine."""
         await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
         require_devices(self._node.sandboxes.seats)
-        if self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
+        has_sandboxes = self._node.env.uses_sandbox
+        if has_sandboxes and self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
             raise FaradayError(" ".join(problems))
         if len(bytes(socket := self._node.gateway.socket)) > _SOCKET_BYTES:
             raise FaradayError(f"{socket} is too long for a Unix socket. Give a shorter run.scratch.")
-        await asyncio.to_thread(self._node.sandboxes.runtime.software)  # the first time, it runs the image
+        if has_sandboxes:
+            await asyncio.to_thread(
+                self._node.sandboxes.runtime.software
+            )  # the first time, it runs the image
         await self._services.enter_async_context(self._node.gateway.serving())
         await asyncio.to_thread(clear_desks, disk := self._node.sandboxes.disk)
         self._working.add(asyncio.create_task(self._keep_clearing()))
@@ -96,11 +100,11 @@ class RolloutWorker:
         return unsaved
 
     async def demonstrate(self, job: Assignment) -> Episode:
-        player = self._node.player(PracticeCoder())  # whatever the run's coder, since this one is free
-
         async def play() -> Submission:
             async with self._node.slots.lease(job.priority):
-                submission = await player.play(job.task, Demonstrator(job.seed), job.folder)
+                submission = await self._node.runner.run(
+                    *self._node.env.demonstrations().episode(job.task, job.seed), job.folder
+                )
             await asyncio.to_thread(release_home, job.folder)
             if submission.episode.ending != Ending.FINISHED:
                 raise SandboxError(f"A demonstration ended with {submission.episode.ending}.")
@@ -133,14 +137,16 @@ class RolloutWorker:
         return await work
 
     async def _roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
-        if (stored := await asyncio.to_thread(job.folder.read)).verdicts:
+        is_new = not job.folder.path.exists()
+        if not is_new and (stored := await asyncio.to_thread(job.folder.read)).verdicts:
             await asyncio.to_thread(_tidy, job.folder)  # by a worker that died before it could say so
             return stored
         try:
-            submission = await (
-                self._rewind(job, job.commit) if job.commit else _stored(job.folder, job.task)
-            )
-            submission = submission or await _persist(partial(self._play, job, sampler), job.folder)
+            submission: Submission | None
+            if job.commit:
+                submission = await self._rewind(job, job.commit)
+            elif is_new or (submission := await _stored(job.folder, job.task)) is None:
+                submission = await _persist(partial(self._play, job, sampler), job.folder)
         except (LostCommit, _Hung) as error:
             rollout = Rollout(failure=str(error))
         except _HOST_FAULTS as error:
@@ -148,23 +154,31 @@ class RolloutWorker:
             rollout = Rollout(failure=f"{type(error).__name__}: {error}", machine_failed=is_local)
         else:
             rollout = await self._node.judge(submission, job.folder, keep=True)
-        await finish(asyncio.to_thread(_store, rollout, job.folder))
+        if self._node.is_costly:
+            await finish(asyncio.to_thread(_store, rollout, job.folder, sync=True))
+        else:  # a thread would cost more than the writing
+            _store(rollout, job.folder, sync=False)
         return rollout
 
     async def _rewind(self, job: Assignment, commit: Commit) -> Submission:
         async with self._node.slots.lease(job.priority):
             if (whole := await _stored(commit.rollout, job.task)) is None:
                 raise LostCommit("the rollout's workspace is no longer stored")
+            scenario = self._node.env.new_scenario(job.task)
+            assert isinstance(scenario, SandboxScenario), "only a workspace has commits"
             return await rewind(
-                self._node.sandboxes, whole, commit.seen, self._settings.sandbox.archive_mb << 20
+                self._node.sandboxes, scenario, whole, commit.seen, self._settings.sandbox.archive_mb
             )
 
     async def _play(self, job: Assignment, sampler: Sampler | None) -> Submission:
         clock = Clock(60 * self._settings.rollout.minutes)
 
         async def play() -> Submission:
-            async with self._policy(job, sampler, clock) as policy:
-                return await self._node.player(prompt=job.prompt).play(job.task, policy, job.folder, clock)
+            env = load_env(self._settings.with_prompt(job.prompt)) if job.prompt else self._node.env
+            with env.user_code():
+                scenario = env.new_scenario(job.task)
+                async with self._policy(job, scenario, sampler, clock) as policy:
+                    return await self._node.runner.run(scenario, policy, job.folder, clock)
 
         async with self._node.slots.lease(job.priority):
             limit = 60 * self._settings.train.batch_minutes
@@ -180,18 +194,20 @@ class RolloutWorker:
 
     @asynccontextmanager
     async def _policy(
-        self, job: Assignment, sampler: Sampler | None, clock: Clock
+        self, job: Assignment, scenario: Scenario, sampler: Sampler | None, clock: Clock
     ) -> AsyncIterator[Policy | None]:
+        tools = self._node.runner.toolbox(scenario).schemas
         if job.seat == "coder":
             yield None
         elif job.seat == "api":
             purpose = job.folder.purpose(self._node.run.path)
-            async with api_policy(self._settings, self._node.gateway, purpose, clock) as policy:
+            async with api_policy(self._settings, self._node.gateway, tools, purpose, clock) as policy:
                 yield policy
         else:
             assert sampler and self._chat, "this seat takes a model of ours"
+            chat, polls = self._chat.with_tools(tools), isinstance(scenario, SandboxScenario)
             async with sampled_policy(
-                sampler, self._chat, self._settings.rollout, job.seed, clock
+                sampler, chat, self._settings.rollout, job.seed, clock, polls=polls
             ) as sampled:
                 yield sampled
 
@@ -200,9 +216,9 @@ async def _stored(folder: RolloutFolder, task: Task) -> Submission | None:
     return await asyncio.to_thread(folder.read_submission, task)
 
 
-def _store(rollout: Rollout, folder: RolloutFolder) -> None:
+def _store(rollout: Rollout, folder: RolloutFolder, *, sync: bool) -> None:
     if rollout.failure is None:
-        folder.save_verdicts(rollout.verdicts)
+        folder.save_verdicts(rollout.verdicts, sync=sync)
         _tidy(folder)
     else:
         folder.save_failure(rollout.failure)
@@ -230,7 +246,7 @@ async def _persist(play: Callable[[], Awaitable[T]], folder: RolloutFolder | Non
     """Play until the host doesn't fail, and raise its last failure. Each try goes on from the last."""
     pauses = list(_PAUSES)
     while True:
-        if folder:
+        if folder and folder.path.exists():
             await finish(asyncio.to_thread(folder.clear_results))
         try:
             return await play()

@@ -55,7 +55,7 @@ async def run_agent(sandbox: Sandbox, program: str, system: str, prompt: str, cl
 
 
 def coder_trial(
-    coder: Coder, sandboxes: Sandboxes, gateway: Gateway, account: Account | None
+    coder: Coder | None, sandboxes: Sandboxes, gateway: Gateway, account: Account | None
 ) -> Callable[[], Awaitable[None]] | None:
     """`try_agent` for an episode's coder. None if it's not Codex or Claude Code."""
     if account and isinstance(coder, AgentCoder):

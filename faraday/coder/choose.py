@@ -3,10 +3,10 @@
 from faraday.coder.claude import ClaudeCode
 from faraday.coder.codex import Codex
 from faraday.coder.none import NoCoder
-from faraday.coder.practice.coder import PracticeCoder
 from faraday.coder.protocol import Coder
 from faraday.config.parts import load_part
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 
 
 def choose_coder(settings: Settings) -> Coder:
@@ -16,7 +16,7 @@ def choose_coder(settings: Settings) -> Coder:
         case "claude":
             return ClaudeCode(settings)
         case "practice":
-            return PracticeCoder(settings)
+            raise FaradayError("coder=practice knows only replication tasks. Give coder=codex or claude.")
         case "none":
             return NoCoder(settings)
         case part:

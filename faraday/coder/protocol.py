@@ -1,12 +1,12 @@
 """What the harness needs of a coder. Subclass this to bring your own."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from faraday.config.endpoints import Provider
 from faraday.config.settings import Settings
 from faraday.gateway.door import Door
 from faraday.gateway.server import Handler
-from faraday.records.task import Task
 
 
 class Coder(ABC):
@@ -28,6 +28,6 @@ class Coder(ABC):
         """Read-only mounts and environment variables that the program needs in the sandbox."""
         return Door()
 
-    def conversation(self, task: Task) -> Handler | None:
+    def conversation(self, task: Any) -> Handler | None:
         """The host's side of one rollout's coder, if it has one: it answers POST /coder at the gateway."""
         return None

@@ -1,7 +1,7 @@
-"""A user's reward, advantage or loss: a function whose keyword parameters are its settings."""
+"""A user's function or environment, whose keyword parameters are its settings."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -65,11 +65,29 @@ class UserFunction:
 
     @cached_property
     def _bound(self) -> Callable[[Any], Any]:
-        try:
-            return partial(load_function(self.part), **dict(options_model(self.part)(**self.options)))
-        except ValidationError as error:
-            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-            raise FaradayError(f"The stored settings no longer fit {self.part}. {faults}.") from None
+        return partial(
+            load_function(self.part), **typed_options(self.part, options_model(self.part), self.options)
+        )
+
+
+def typed_options(part: str, model: type[BaseModel], stored: dict[str, Any]) -> dict[str, Any]:
+    """The stored JSON values, as the types that the user declared."""
+    try:
+        return dict(model(**stored))
+    except ValidationError as error:
+        faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+        raise FaradayError(f"The stored settings no longer fit {part}. {faults}.") from None
+
+
+def class_options_model(part: str) -> type[BaseModel]:
+    """The settings of a class, which are its constructor's parameters."""
+    module, name = load_module(part_file(part)), part.rpartition(":")[2]
+    if not isinstance(kind := getattr(module, name, None), type):
+        own = [k for k, c in vars(module).items() if isinstance(c, type) and c.__module__ == module.__name__]
+        hint = f" It has {', '.join(own)}." if own else ""
+        raise FaradayError(f"{part_file(part)} has no class named {name}.{hint}")
+    parameters = [] if kind.__init__ is object.__init__ else inspect.signature(kind).parameters.values()  # type: ignore[misc]
+    return _model(part, kind.__module__, parameters, "is built with its settings as keyword arguments")
 
 
 def options_model(part: str) -> type[BaseModel]:
@@ -80,18 +98,21 @@ def options_model(part: str) -> type[BaseModel]:
     parameters = list(inspect.signature(function).parameters.values())
     if not parameters or parameters[0].kind not in _BY_POSITION:
         raise FaradayError(f"{part} must take what it works on as its first parameter.")
+    return _model(
+        part, function.__module__, parameters[1:], "gets one argument, and its other parameters are settings"
+    )
+
+
+def _model(part: str, module: str, parameters: Iterable[inspect.Parameter], rule: str) -> type[BaseModel]:
     fields: dict[str, Any] = {}
-    for each in parameters[1:]:
+    for each in parameters:
         has_type, has_default = each.annotation is not each.empty, each.default is not each.empty
         if each.kind not in _BY_NAME or each.name.startswith("_") or not (has_type or has_default):
-            raise FaradayError(
-                f"{part} gets one argument, and its other parameters are settings, such as "
-                f"`scale: float = 1.0`. That doesn't fit `{each}`."
-            )
+            raise FaradayError(f"{part} {rule}, such as `scale: float = 1.0`. That doesn't fit `{each}`.")
         kind = each.annotation if has_type else Any if each.default is None else type(each.default)
         fields[each.name] = kind, each.default if has_default else ...
     try:
-        model = create_model("Options", __base__=_Options, __module__=function.__module__, **fields)
+        model = create_model("Options", __base__=_Options, __module__=module, **fields)
         model.model_rebuild()
     except (PydanticUserError, NameError) as error:
         cause = str(error).partition(". ")[0].splitlines()[0]

@@ -13,7 +13,15 @@ from faraday.config.settings import Settings
 
 # With the prompts, these are made absolute. `model.name` and `tasks.path` stay as they were typed.
 _PATH_KEYS: tuple[str, ...] = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools")
-_PATH_KEYS += ("coder.name", "judge.name", "reward.name", "advantage.name", "loss.name", "train.loop")
+_PATH_KEYS += (
+    "env.name",
+    "coder.name",
+    "judge.name",
+    "reward.name",
+    "advantage.name",
+    "loss.name",
+    "train.loop",
+)
 
 
 def fingerprint(settings: Settings, project: Path) -> str:

@@ -22,9 +22,10 @@ def fields(section: type[Section] = Settings, prefix: str = "") -> Iterator[tupl
 
 KEYS = tuple(key for key, _ in fields())
 # `coder=NAME` is short for `coder.name=NAME`.
-PRESETS = ("advantage", "coder", "judge", "launcher", "loss", "reward", "sampler", "sandbox")
+PRESETS = ("advantage", "coder", "env", "judge", "launcher", "loss", "reward", "sampler", "sandbox")
 
 _LEARNING_RULE = (
+    "env.",
     "reward.",
     "advantage.",
     "loss.",

@@ -1,4 +1,4 @@
-"""The settings of the reward, the advantage and the loss. Each is Faraday's, or a function of the user's."""
+"""The settings of the environment, reward, advantage and loss. Each is Faraday's own, or the user's."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,6 +6,10 @@ from pydantic import ConfigDict, Discriminator, Field, NonNegativeFloat, Positiv
 
 from faraday.config.functions import UserFunction
 from faraday.config.section import Part, Section, Share
+
+
+class EnvSettings(Section):
+    name: Literal["replication"] = "replication"
 
 
 class RewardSettings(Section):
@@ -35,7 +39,7 @@ class LossSettings(Section):
 
 
 class FunctionSettings(Section):
-    """A user's function, with its own settings as further keys. Reading them doesn't load the function."""
+    """A user's function or class, with its own settings as further keys. Reading them doesn't load it."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -52,6 +56,7 @@ class AdvantageFunctionSettings(CreditSettings, FunctionSettings):
 
 # For each section: its settings with Faraday's function, and with a user's.
 SECTIONS: dict[str, tuple[type[Section], type[FunctionSettings]]] = {
+    "env": (EnvSettings, FunctionSettings),
     "reward": (RewardSettings, FunctionSettings),
     "advantage": (AdvantageSettings, AdvantageFunctionSettings),
     "loss": (LossSettings, FunctionSettings),
@@ -64,6 +69,7 @@ def _whose(section: Any) -> str:
 
 
 _FARADAY, _USER, _BY_NAME = Tag("<faraday>"), Tag("<user>"), Discriminator(_whose)
+AnyEnv = Annotated[Annotated[EnvSettings, _FARADAY] | Annotated[FunctionSettings, _USER], _BY_NAME]
 AnyReward = Annotated[Annotated[RewardSettings, _FARADAY] | Annotated[FunctionSettings, _USER], _BY_NAME]
 AnyAdvantage = Annotated[
     Annotated[AdvantageSettings, _FARADAY] | Annotated[AdvantageFunctionSettings, _USER], _BY_NAME

@@ -6,6 +6,7 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import find_spec, spec_from_file_location
 from itertools import accumulate
@@ -127,6 +128,27 @@ def where(error: Exception, file: Path) -> str:
     """The subject of a sentence about an error in a user's file: its path, and the line if it's known."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
     return f"{file}, line {lines[-1]}," if lines else str(file)
+
+
+@contextmanager
+def errors_located(file: Path | None, *expected: type[Exception]) -> Iterator[None]:
+    """Report an exception that passed through a user's file, or a module beside it, by its file and line."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, (FaradayError, *expected)):
+            raise
+        own = {str(source.path) for source in sources([file] if file else [])}
+        if not (frames := [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]):
+            raise
+        place = f"{frames[-1].name}() in {frames[-1].filename}, line {frames[-1].lineno},"
+        raise FaradayError(f"{place} raised {type(error).__name__}: {error}") from error
+
+
+def describe(function: object) -> str:
+    """A user's function or method for a message: its name and its file."""
+    code = getattr(function, "__code__", None)
+    return f"{getattr(function, '__qualname__', function)}()" + (f" in {code.co_filename}" if code else "")
 
 
 def loaded_code() -> Code:

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from faraday import shipped
 from faraday.config.endpoints import DEFAULT_MODELS, Provider
-from faraday.config.functions import options_model
+from faraday.config.functions import class_options_model, options_model
 from faraday.config.identity import each_text, fingerprint
 from faraday.config.keys import KEYS, PRESETS, fields, flatten, is_learning_rule, nearest
 from faraday.config.learning_rule import SECTIONS
@@ -29,7 +29,9 @@ from faraday.errors import FaradayError
 from faraday.records.ownership import CONFIG, kind_of
 
 _COMMAND_LINE = "the command line"
-_WITH_VLLM = "with_vllm."
+# The blocks of a recipe or profile that hold only under a condition.
+_WITH_VLLM, _WITH_REPLICATION = "with_vllm.", "with_replication."
+_OWN_ENV_RECIPE = "grpo"
 _PROVIDERS: dict[str, Provider] = {"claude": "anthropic"}
 _PROVIDERS |= dict.fromkeys(["codex", "rubric", "baseline", "single"], "openai")
 _SHIPPED = {"recipe": shipped.RECIPES, "profile": shipped.RECIPES / "profiles"}
@@ -39,7 +41,7 @@ _SHIPPED = {"recipe": shipped.RECIPES, "profile": shipped.RECIPES / "profiles"}
 class _Layer:
     source: str
     values: dict[str, Any]  # by dotted key
-    needs_vllm: bool = False  # a cluster's layout, which `sampler=in_process` drops along with the cluster
+    block: str | None = None
 
 
 def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
@@ -47,12 +49,15 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
     overrides = dict(pair for word in words for pair in _dotted(dict([_split(word)])))
     recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
     command_line = _checked(_COMMAND_LINE, overrides)
+    if recipe is None and _has_own_env([command_line]):
+        recipe = _OWN_ENV_RECIPE
     if not isinstance(recipe, str):
         raise FaradayError(f"Say what to learn with recipe=NAME or recipe=FILE. Names: {_names('recipe')}.")
     recipe_layers = _read("recipe", recipe)
+    has_own_env = _has_own_env([*recipe_layers, command_line])
     if profile is None:
         # Resolved settings, such as a run's config.yaml, carry a format and already include their profile.
-        profile = [] if any("format" in layer.values for layer in recipe_layers) else "paper"
+        profile = [] if has_own_env or any("format" in layer.values for layer in recipe_layers) else "paper"
     profiles = [str(name) for name in (profile if isinstance(profile, list) else [profile])]
     profile_layers = [layer for name in profiles for layer in _read("profile", name)]
     for layer in profile_layers:
@@ -66,15 +71,17 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
     if coders and str(coders[-1]).strip().lower() == "none":
         profile_layers.append(_Layer(recipe, {"coder.name": "none"}))
     layers = [*recipe_layers, *profile_layers, command_line]
+    layers = [layer for layer in layers if not (has_own_env and layer.block == _WITH_REPLICATION)]
     samplers = [layer.values["sampler.name"] for layer in layers if "sampler.name" in layer.values]
     if not samplers or str(samplers[-1]).strip().lower() != "vllm":
-        layers = [layer for layer in layers if not layer.needs_vllm]
+        layers = [layer for layer in layers if layer.block != _WITH_VLLM]
     settings = _validate([*layers, _models(layers)])
     if settings.run.dir is not None:
         return settings
     if needs_folder:
         raise FaradayError("Give run.dir. The default folder is that of `faraday train` with these settings.")
     stems = [Path(name).stem.lower() for name in [recipe, *profiles]]
+    stems[:0] = [settings.env.name.rpartition(":")[2].lower()] * has_own_env
     return settings.in_folder(
         default_folder(
             "-".join(stems),
@@ -82,6 +89,11 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
             lambda folder: has_settings(folder, "config.yaml", settings),
         )
     )
+
+
+def _has_own_env(layers: list[_Layer]) -> bool:
+    names = [layer.values["env.name"] for layer in layers if "env.name" in layer.values]
+    return bool(names) and str(names[-1]).strip().lower() != "replication"
 
 
 def default_folder(name: str, digest: str, holds_it: Callable[[Path], bool], ending: str = "") -> Path:
@@ -166,10 +178,11 @@ def _read(kind: str, name: str, children: tuple[Path, ...] = ()) -> list[_Layer]
         values["run.dir"] = _escaped(str(path.parent))
     parent = values.pop("extends", None)
     parents = _read(kind, str(parent), (*children, path)) if parent else []
-    cluster = {
-        key.removeprefix(_WITH_VLLM): values.pop(key) for key in list(values) if key.startswith(_WITH_VLLM)
-    }
-    return [*parents, _checked(str(path), values), replace(_checked(str(path), cluster), needs_vllm=True)]
+    blocks = []
+    for block in (_WITH_REPLICATION, _WITH_VLLM):
+        own = {key.removeprefix(block): values.pop(key) for key in list(values) if key.startswith(block)}
+        blocks.append(replace(_checked(str(path), own), block=block))
+    return [*parents, _checked(str(path), values), *blocks]
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -202,7 +215,9 @@ def _dotted(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
         if isinstance(value, Mapping):
             yield from _dotted(value, f"{key}.")
         else:
-            is_preset = key.removeprefix(_WITH_VLLM) in PRESETS and value is not None
+            is_preset = (
+                key.removeprefix(_WITH_VLLM).removeprefix(_WITH_REPLICATION) in PRESETS and value is not None
+            )
             yield f"{key}.name" if is_preset else key, value
 
 
@@ -244,7 +259,8 @@ def _with_options(settings: Settings, section: str, sources: dict[str, str]) -> 
     """Load the user's function, check its settings against its signature, and fill in their defaults."""
     chosen = getattr(settings, section)
     read_again([part_file(chosen.name)])
-    model, taken = options_model(chosen.name), type(chosen).model_fields
+    model = (class_options_model if section == "env" else options_model)(chosen.name)
+    taken = type(chosen).model_fields
     if clashes := taken.keys() & model.model_fields.keys():
         raise FaradayError(f"{chosen.name} needs another name for {min(clashes)}, since Faraday sets that.")
     for name in chosen.model_extra.keys() - model.model_fields.keys():
@@ -305,7 +321,7 @@ def _invalid(error: ValidationError, sources: dict[str, str], prefix: str = "") 
         if fault["type"] == "extra_forbidden":
             return _unknown(key, sources[key])
         if fault["type"] == "literal_error" and key.removesuffix(".name") in SECTIONS:
-            message += " or file.py:name"
+            message += " or file.py:Name" if key == "env.name" else " or file.py:name"
         if key.endswith((".key_env", ".endpoint")):  # what was typed there by mistake may be a secret
             faults.append(f"{key} in {sources[key]}: {message}.")
         elif key in sources:

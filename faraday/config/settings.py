@@ -22,8 +22,10 @@ from faraday.config.launcher import LauncherSettings, SweepSettings
 from faraday.config.learning_rule import (
     AdvantageSettings,
     AnyAdvantage,
+    AnyEnv,
     AnyLoss,
     AnyReward,
+    EnvSettings,
     LossSettings,
     RewardSettings,
 )
@@ -38,6 +40,7 @@ from faraday.config.section import (
     name_or_file,
     name_or_part,
 )
+from faraday.errors import FaradayError
 
 PRACTICE_SET = "builtin:practice"
 JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it raised
@@ -110,11 +113,13 @@ class TrainSettings(Section):
 
 
 class TaskSettings(Section):
-    path: Annotated[Text, AfterValidator(checked_name)]
+    path: Annotated[Text, AfterValidator(checked_name)] | None = None
 
     @property
     def folder(self) -> Path:
         """A set on the Hub is downloaded when first asked for, which may raise FaradayError."""
+        if self.path is None:
+            raise FaradayError("tasks.path must be set.")
         if hub_set := HubSet.named(self.path):
             return hub_set.fetch()
         return (
@@ -304,11 +309,12 @@ class Settings(Section):
     model: ModelSettings
     lora: LoraSettings = LoraSettings()
     optim: OptimSettings
+    env: AnyEnv = EnvSettings()
     reward: AnyReward = RewardSettings()
     advantage: AnyAdvantage = AdvantageSettings()
     loss: AnyLoss = LossSettings()
     train: TrainSettings
-    tasks: TaskSettings
+    tasks: TaskSettings = TaskSettings()
     rollout: RolloutSettings = RolloutSettings()
     sampler: SamplerSettings = SamplerSettings()
     trainer: TrainerSettings = TrainerSettings()
@@ -329,6 +335,20 @@ class Settings(Section):
     warm_start: WarmStartSettings = WarmStartSettings()
     campaign: CampaignSettings = CampaignSettings()
 
+    @property
+    def is_replication(self) -> bool:
+        """Whether the environment is the default one, and not a user's."""
+        return isinstance(self.env, EnvSettings)
+
+    @property
+    def task_source(self) -> str:
+        """The task set or the environment, as messages name it."""
+        return str(self.tasks.path) if self.is_replication else self.env.name
+
+    def with_prompt(self, prompt: str) -> Self:
+        """The same settings, with this as `rollout.prompt`."""
+        return self.model_copy(update={"rollout": self.rollout.model_copy(update={"prompt": prompt})})
+
     def in_folder(self, folder: Path) -> Self:
         """The same settings, with this as `run.dir`."""
         run = self.run.model_copy(update={"dir": folder.expanduser().absolute()})
@@ -337,6 +357,8 @@ class Settings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         sampler = self.sampler
+        if self.is_replication and self.tasks.path is None:
+            raise ValueError("tasks.path must be set")
         if sampler.name == "in_process" and (sampler.urls or sampler.replicas * sampler.tensor_parallel > 1):
             raise ValueError("sampler.urls, sampler.replicas and sampler.tensor_parallel need sampler=vllm")
         if sampler.tensor_parallel > 1 and self.model.device == "cpu":

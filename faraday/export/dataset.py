@@ -143,7 +143,7 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
             (folder / "tools.json").write_text(json.dumps(tool_schemas(settings.rollout.tools), indent=1))
             tools = "`tools.json` has the tools that the agent was offered."
     rows = {
-        "Tasks": code(public_name(settings.tasks.path)),
+        "Tasks": code(public_name(settings.task_source)),
         "Judge": code(public_name(settings.judge.name)),
         "Rollouts": ", ".join(f"{count:,} {split}" for split, count in tally.written.items()),
         "Least reward": "any" if min_reward is None else f"{min_reward:g}",

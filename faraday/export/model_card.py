@@ -6,9 +6,9 @@ from typing import Any
 from faraday.config.learning_rule import SECTIONS
 from faraday.config.parts import is_part
 from faraday.config.resolve import read_settings
+from faraday.envs.replication.env import is_practice
 from faraday.export.cards import code, public_name, table, write_card
 from faraday.orchestrator.lineage import RECORD, Lessons, held_out_doubts
-from faraday.orchestrator.preflight import is_practice
 from faraday.records.run_folder import RunFolder
 
 
@@ -26,7 +26,7 @@ def describe_model(
         rows = {
             "Base model": code(base) + ", after a supervised warm start" * bool(settings.warm_start.steps),
             **rows,
-            "Tasks": code(public_name(settings.tasks.path)),
+            "Tasks": code(public_name(settings.task_source)),
             "Coder": code(public_name(settings.coder.name)),
             "Judge": code(public_name(settings.judge.name)),
             **{

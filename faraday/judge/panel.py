@@ -4,16 +4,17 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import Self
 
 from faraday.clock import Clock
-from faraday.config.endpoints import endpoint_for
+from faraday.config.endpoints import Endpoint, endpoint_for
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.faults import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.protocol import Judge
-from faraday.judge.sitting import Sitting
+from faraday.judge.sitting import Restore, Sitting
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.verdict import Verdict
 from faraday.sandbox import SandboxError
@@ -36,11 +37,25 @@ class _Failure:
 
 
 @dataclass(frozen=True)
+class JudgeConfig:
+    name: str
+    samples: int
+    minutes: float  # for each sample
+    endpoint: Endpoint
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        judge = settings.judge
+        return cls(judge.name, judge.samples, judge.minutes, endpoint_for(settings, "judge"))
+
+
+@dataclass(frozen=True)
 class Panel:
     judge: Judge
-    settings: Settings
+    config: JudgeConfig
     sandboxes: Sandboxes
     gateway: Gateway
+    restore: Restore
 
     async def score(
         self, submission: Submission, slot: Slot, purpose: str, store: RolloutFolder | None = None
@@ -63,7 +78,7 @@ class Panel:
                 await finish(save(store))  # It's paid for, so it's kept even if another sample stops the run.
             return outcome
 
-        samples = [asyncio.create_task(kept(number)) for number in range(self.settings.judge.samples)]
+        samples = [asyncio.create_task(kept(number)) for number in range(self.config.samples)]
         try:
             outcomes = await asyncio.gather(*samples)
         except CapReached:
@@ -90,9 +105,11 @@ class Panel:
         may_execute = host_may_fail = True
         while True:
             async with slot():
-                clock = Clock(60 * self.settings.judge.minutes)
-                account = self.gateway.account(endpoint_for(self.settings, "judge"), purpose, clock)
-                sitting = Sitting(number, may_execute, clock, account, self.gateway, self.sandboxes)
+                clock = Clock(60 * self.config.minutes)
+                account = self.gateway.account(self.config.endpoint, purpose, clock)
+                sitting = Sitting(
+                    number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore
+                )
                 outcome = await self._sit(submission, sitting)
             match outcome:
                 case _Failure(is_hosts=True) if host_may_fail:
@@ -111,7 +128,7 @@ class Panel:
             raise  # the user must mend it, and asking again won't
         except Exception as error:
             if isinstance(error, TimeoutError) and not sitting.clock.left:
-                minutes = self.settings.judge.minutes
+                minutes = self.config.minutes
                 unanswered = sitting.account.stoppage.unanswered_seconds > 60 * minutes / 2
                 cause = f"no verdict within {minutes:g} minutes" + unanswered * ", as its model didn't answer"
                 return _Failure(cause, is_hosts=False, unanswered=unanswered)
@@ -119,7 +136,7 @@ class Panel:
             is_hosts = isinstance(error, _HOST_FAULTS) and not isinstance(error, TimeoutError)
             return _Failure(f"{type(error).__name__}: {error}", is_hosts)
         if not isinstance(verdict, Verdict):
-            raise FaradayError(f"{self.settings.judge.name} must return a Verdict, not {verdict!r:.80}.")
+            raise FaradayError(f"{self.config.name} must return a Verdict, not {verdict!r:.80}.")
         if (weights := len(verdict.turn_weights)) != (turns := len(submission.episode.turns)):
             return _Failure(f"{weights} weights for {turns} turns", is_hosts=False)
         return verdict

@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,13 +18,13 @@ from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.records.rollout import Submission
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
-from faraday.tasks.paper import paper_files
 
 T = TypeVar("T", bound=BaseModel)
+Restore = Callable[[Submission, Sandbox], Awaitable[None]]  # finishes a copy of a stored workspace
 
 _HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 # Git would run what a rollout put in these. A .git that isn't a folder could lead to others like them.
-_DISARM = """rm -rf plot.png
+_DISARM = """\
 if [ -d .git ] && [ ! -L .git ]; then rm -rf .git/hooks .git/config .git/commondir; else rm -f .git; fi"""
 _KEPT_HOME = "/opt/faraday/rollout-home"
 _COPY_SECONDS = 600
@@ -57,6 +57,7 @@ class Sitting:
     account: Account
     gateway: Gateway
     sandboxes: Sandboxes
+    restore: Restore
 
     async def ask(
         self,
@@ -71,7 +72,7 @@ class Sitting:
 
     @asynccontextmanager
     async def workspace(self, submission: Submission) -> AsyncIterator[Sandbox]:
-        """A copy of the workspace without its plot, on the rollout's compute. It holds no evidence.
+        """A copy of the workspace, on the rollout's compute. It holds no evidence.
 
         Its home folder is a copy of the rollout's, unless `submission.home` is None.
         """
@@ -89,8 +90,8 @@ class Sitting:
         ):
             with self.clock.paused():
                 await unpack(sandbox, submission)
-                await sandbox.run(f"{_DISARM}\nrm -rf paper.pdf paper.txt", timeout=60)
-                await sandbox.write_files(await paper_files(submission.task.paper))
+                await sandbox.run(_DISARM, timeout=60)
+                await self.restore(submission, sandbox)
                 # Last, since from then on the rollout's programs come first on the PATH.
                 note = await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
             yield sandbox, note

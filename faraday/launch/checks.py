@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from faraday.cluster.placement import Machine, place, place_evaluation
-from faraday.coder.choose import choose_coder
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
-from faraday.judge.choose import choose_judge
 from faraday.orchestrator.launch import check_layout
 from faraday.orchestrator.models import fetch_model
-from faraday.orchestrator.preflight import check_training, failures
+from faraday.orchestrator.preflight import TRAINING_ROLES, check_training, failures
+from faraday.orchestrator.preparing import prepare_env
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import check_same_run
 from faraday.records.run_folder import RunFolder
@@ -22,7 +22,6 @@ from faraday.sandbox.container import ContainerRuntime
 from faraday.sandbox.gpus import Card, Gpu
 from faraday.sandbox.images import ImageDefinition, build_image
 from faraday.sandbox.scratch import scratch_disk
-from faraday.tasks.task_set import load_tasks
 
 _MOST_NAMES = 4
 
@@ -52,8 +51,8 @@ def problems(settings: Settings) -> Iterator[str]:
     elif not (settings.train.replay or RunFolder(settings.run.folder).base_model.exists()):
         yield from failures(lambda: check_layout(settings))
     if not found and (split := settings.sweep.evaluate) != "none":  # noqa: SIM102
-        if not any(task.split == split for task in load_tasks(settings.tasks.folder)):
-            yield f"sweep.evaluate={split}, but {settings.tasks.path} has no task in that split."
+        if not any(task.split == split for task in load_env(settings).checked_tasks):
+            yield f"sweep.evaluate={split}, but {settings.task_source} has no task in that split."
 
 
 def seen_from_outside(settings: Settings) -> Settings:
@@ -104,13 +103,14 @@ def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:
     for settings in all_settings:
         if not RunFolder(settings.run.folder).base_model.exists() and once(f"Model: {settings.model.name}"):
             fetch_model(settings)
-        if once(f"Tasks: {settings.tasks.path}"):
-            load_tasks(settings.tasks.folder)
+        env = load_env(settings)
+        if once(f"Tasks: {settings.task_source}"):
+            _ = env.checked_tasks
+        agents = f"coder={settings.coder.name} judge={settings.judge.name}"
         if not settings.train.replay and once(
-            f"Agents: coder={settings.coder.name} judge={settings.judge.name}"
+            f"Agents: {agents if settings.is_replication else settings.env.name}"
         ):
-            choose_coder(settings).prepare()
-            choose_judge(settings).prepare()
+            prepare_env(env, TRAINING_ROLES)
 
 
 def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition, progress: Progress) -> None:

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.checkup import LOCK, SETTINGS, report
@@ -92,7 +93,8 @@ def _cpus() -> Finding:
 
 def _model(settings: Settings) -> Finding:
     try:
-        settings.tasks.folder.stat()
+        for path in load_env(settings).shared_files():
+            path.stat()
         if any(fetch_model(settings).glob("*.safetensors")):
             return Finding("files", "the model and the tasks are in view")
         cause = f"{settings.model.name} has no weights here."

@@ -12,6 +12,7 @@ from faraday.cluster.samplers import RemoteSampler
 from faraday.cluster.trainers import RemoteTrainer
 from faraday.cluster.workers import RemoteWorkers
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.orchestrator.checkpoints import OPTIMIZER, Checkpoints, read_stamp
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.evaluating.periodic import Periodic
@@ -25,11 +26,11 @@ from faraday.orchestrator.provenance import record_inputs
 from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
 from faraday.orchestrator.retention import prune
+from faraday.orchestrator.schedule import Schedule
 from faraday.orchestrator.warm_start import warm_start
 from faraday.records.judge_history import read_judges
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
+from faraday.records.task import content_hash, held_out_tasks
 
 
 @asynccontextmanager
@@ -37,7 +38,7 @@ async def start_actors(
     settings: Settings, model: Path, cluster: Cluster, progress: Progress, after_a_death: bool
 ) -> AsyncIterator[Pipeline]:
     """From the run's last step. Scores that are due come before the block, and the final one after it."""
-    run, tasks = RunFolder(settings.run.folder), load_tasks(settings.tasks.folder)
+    run, tasks = RunFolder(settings.run.folder), load_env(settings).checked_tasks
     if settings.warm_start.steps:
         if not run.base_model.exists():
             copy_model(await warm_start(settings, model, cluster, progress), run.base_model)

@@ -31,7 +31,7 @@ class Collector:
     sampler: Sampler | None
     progress: Progress
 
-    async def collect(self, tasks: Sequence[Task], step: int, group_size: int) -> list[Group]:
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
         """A group for each task of a training batch. Rollouts that failed are in it, with no reward."""
 
         async def counted(task: Task, index: int) -> Rollout:
@@ -39,12 +39,19 @@ class Collector:
             self.progress.advance()
             return rollout
 
-        rollouts = await all_of(counted(task, index) for task in tasks for index in range(group_size))
+        rollouts = await all_of(counted(task, first + index) for task in tasks for index in range(group_size))
         self._report_failures([rollout.failure for rollout in rollouts], f"step {step}")
         groups = [
-            Group(task, rollouts[i * group_size : (i + 1) * group_size]) for i, task in enumerate(tasks)
+            Group(task, rollouts[i * group_size : (i + 1) * group_size], first)
+            for i, task in enumerate(tasks)
         ]
         return [self._settle(group, step) for group in groups]
+
+    def key_number(self, step: int, key: str) -> int:
+        """Which of the step's `batch.collect` calls has this key, from 1."""
+        if key not in self.run.collect_keys(step):
+            self.run.add_collect_key(step, key)
+        return self.run.collect_keys(step).index(key) + 1
 
     async def evaluate(
         self,
@@ -86,8 +93,10 @@ class Collector:
         for index, rollout in enumerate(rollouts):
             if rollout.broke_judge and group.rewards:
                 rollouts[index] = Rollout(rollout.episode, [lowest_verdict(group, rollout)])
-                self.run.rollout("train", step, group.task.id, index).save_verdicts(rollouts[index].verdicts)
-        return Group(group.task, rollouts)
+                self.run.rollout("train", step, group.task.id, group.first_index + index).save_verdicts(
+                    rollouts[index].verdicts
+                )
+        return Group(group.task, rollouts, group.first_index)
 
     async def _rollout(self, task: Task, step: int, index: int, priority: int) -> Rollout:
         folder = self.run.rollout(task.split, step, task.id, index)

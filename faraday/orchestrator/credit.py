@@ -65,7 +65,8 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
     sequences, trained, capped, tied = [], [], [], []
     tasks: dict[str, list[RolloutCredit | None]] = {}
     for group in groups:
-        records = tasks[group.task.id] = [None] * len(group.rollouts)
+        records = tasks.setdefault(group.task.id, [])
+        records += [None] * (group.first_index + len(group.rollouts) - len(records))
         judged = {
             index: JudgedRollout(group.task, rollout.episode, rollout.verdicts)
             for index, rollout in enumerate(group.rollouts)
@@ -88,7 +89,8 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
                     array("d", advantage) if len(advantage) == sum(counts) else _repeat(advantage, counts)
                 )
                 advantage, credit = _factor(by_token, counts)
-            records[index] = record = RolloutCredit(reward=reward, advantage=advantage, turns=credit)
+            record = RolloutCredit(reward=reward, advantage=advantage, turns=credit)
+            records[group.first_index + index] = record
             trained.append(record)
             sequences.append(_sequence(group.rollouts[index].turn_tokens, by_token))
     metrics = {

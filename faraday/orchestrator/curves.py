@@ -10,12 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import MeanScore
 from faraday.records.judge_history import read_judges
-from faraday.records.run_folder import RunFolder
-from faraday.records.verdict import DIMENSIONS
+from faraday.records.run_folder import RunFolder, score_series
 
 _PANELS = {
     "Reward": {"reward/mean": "this step", "reward/carry_forward": "carry-forward"},
-    "The judge's dimensions": {f"reward/{name}": name.replace("_", " ") for name in DIMENSIONS},
+    "Scores by name": {},
     "Entropy (nats a token)": {"policy/entropy": ""},
     "KL to the base model": {"policy/kl": ""},
     "Sampler–trainer divergence": {"sampler/js_divergence": ""},
@@ -28,7 +27,7 @@ def plot_curves(run: RunFolder) -> None:
     figure = Figure(figsize=(13, 7), layout="constrained")
     panels = figure.subplots(2, 3, sharex=True).flatten()
     for axes, (title, series) in zip(panels, _PANELS.items(), strict=True):
-        for key, label in series.items():
+        for key, label in (series or score_series(history)).items():
             steps = [step for step in history if key in step]
             axes.plot([step["step"] for step in steps], [step[key] for step in steps], ".-", label=label)
         axes.set_title(title, loc="left")

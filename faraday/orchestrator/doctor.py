@@ -12,6 +12,7 @@ from faraday.cluster.node import Node
 from faraday.coder.programs import TESTED, ProgramName, find_program, program_version
 from faraday.config.endpoints import Endpoint, Role
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
 from faraday.gateway.faults import ProviderDown
@@ -36,7 +37,7 @@ class Finding:
 
 async def examine(settings: Settings, roles: Collection[Role], *, training: bool) -> AsyncIterator[Finding]:
     if training:
-        for finding in _judged("tasks", preflight.task_problems(settings), settings.tasks.path):
+        for finding in _judged("tasks", preflight.task_problems(settings), settings.task_source):
             yield finding
         for finding in _model(settings):
             yield finding
@@ -57,13 +58,16 @@ async def examine_machine(
 ) -> AsyncIterator[Finding]:
     """What a machine that plays rollouts needs."""
     parts = preflight.role_problems(settings, roles)
-    for finding in _judged("agents", parts, f"coder={settings.coder.name}, judge={settings.judge.name}"):
+    agents = f"coder={settings.coder.name}, judge={settings.judge.name}"
+    for finding in _judged("agents", parts, agents if settings.is_replication else settings.env.name):
         yield finding
 
     programs = _programs(settings)
     for name in programs:
         yield _program(settings, name)
-    if not sandbox:
+    if not load_env(settings).uses_sandbox:
+        yield Finding("sandbox", "none needed")
+    elif not sandbox:
         yield Finding("sandbox", "not tried here: each of the cluster's workers checks its own")
     elif problems := list(preflight.sandbox_problems(settings)):
         for finding in _judged("sandbox", problems, ""):
@@ -114,8 +118,15 @@ def _gpus(settings: Settings, training: bool) -> list[Finding]:
 
 
 def _programs(settings: Settings) -> list[ProgramName]:
-    wanted = {settings.coder.name, "codex" if settings.judge.name in ("rubric", "baseline") else None}
+    wanted = {
+        settings.coder.name if load_env(settings).uses_coder else None,
+        "codex" * _has_codex_judge(settings),
+    }
     return [name for name in TESTED if name in wanted]
+
+
+def _has_codex_judge(settings: Settings) -> bool:
+    return settings.is_replication and settings.judge.name in ("rubric", "baseline")
 
 
 def _program(settings: Settings, name: ProgramName) -> Finding:
@@ -168,7 +179,7 @@ def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
 
 async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
     """One short request through a gateway, so that the key, model, effort and proxy are all tried."""
-    is_codex = endpoint.role == "judge" and settings.judge.name in ("rubric", "baseline")
+    is_codex = endpoint.role == "judge" and _has_codex_judge(settings)
     if endpoint.provider == "anthropic":
         route, body = "messages", {"messages": _GREETING, "max_tokens": 16}
     elif endpoint.protocol == "chat" and not is_codex:

@@ -81,4 +81,4 @@ class HeldOutScorer:
 
 
 def _is_played(folder: RolloutFolder) -> bool:
-    return (folder.path / "workspace.tar.gz").exists()
+    return folder.is_played

@@ -1,24 +1,38 @@
 """Recorded episodes as supervised examples. Their text is encoded anew, so any model may have made them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.records.dataset import dataset_file, read_rows
-from faraday.records.episode import Ending, Episode
+from faraday.records.episode import Ending, Episode, ToolSchema
 from faraday.records.rollout import find_rollouts
+from faraday.records.task import Task
 from faraday.records.verdict import reaches
 from faraday.rollout.chat_format import ChatFormat
-from faraday.tasks.task_set import load_tasks
+from faraday.rollout.tool_schemas import Toolbox, tool_schemas
 from faraday.trainer.spec import TokenSequence
 
 
 def warm_start_episodes(settings: Settings) -> list[Episode]:
     plan = settings.warm_start
     assert plan.episodes, "without them, demonstrations are recorded"
-    tasks = load_tasks(settings.tasks.folder) if settings.tasks.folder.is_dir() else []
+    tasks = _tasks_at_hand(settings)
     return recorded_episodes(plan.episodes, plan.min_reward, {t.id for t in tasks if t.split != "train"})
+
+
+def usual_tools(settings: Settings) -> Sequence[ToolSchema]:
+    """The tools to show in an episode that doesn't record its own."""
+    if (env := load_env(settings)).uses_sandbox:
+        return tool_schemas(settings.rollout.tools)
+    return Toolbox(env.new_scenario(env.checked_tasks[0]).tools()).schemas
+
+
+def _tasks_at_hand(settings: Settings) -> list[Task]:
+    env = load_env(settings)
+    return env.checked_tasks if all(path.is_dir() for path in env.shared_files()) else []
 
 
 def recorded_episodes(
@@ -39,10 +53,11 @@ def recorded_episodes(
     )
 
 
-def examples(episodes: Iterable[Episode], chat: ChatFormat, context_tokens: int) -> list[TokenSequence]:
+def examples(episodes: Iterable[Episode], usual: ChatFormat, context_tokens: int) -> list[TokenSequence]:
     """Turns with a bad call are context and not targets. An episode is cut at the last turn that fits."""
     sequences = []
     for episode in episodes:
+        chat = usual if episode.tools is None else usual.with_tools(episode.tools)
         cut_short = episode.ending in (Ending.TURN_TOO_LONG, Ending.CONTEXT_FULL)
         ids: list[int] = []
         targets: list[int] = []

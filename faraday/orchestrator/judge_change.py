@@ -1,40 +1,31 @@
 """Noticing that the judge has changed, and setting aside the scores that the earlier one gave."""
 
-import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
-from faraday import shipped
 from faraday.config.parts import read_again, with_imports
 from faraday.config.settings import Settings
-from faraday.judge.rubric_store import read_rubric
+from faraday.envs.base import load_env
+from faraday.judge.rubrics import read_rubric
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import hash_prompts, users_files
 from faraday.orchestrator.stored import read_stored
-from faraday.records.judge_history import JudgeVersion, ShippedPrompts, read_judges, write_judges
+from faraday.records.judge_history import (
+    JudgeVersion,
+    ShippedPrompts,
+    read_judges,
+    short_digest,
+    write_judges,
+)
 from faraday.records.ownership import unused_path
 from faraday.records.rollout import SUPERSEDED, RolloutFolder, find_rollouts
 from faraday.records.run_folder import RunFolder
-from faraday.rollout import prompts
 
+_SCORING = ("env", "judge")  # the sections whose files give the scores
 # What runs, evaluations and the rounds of a prompt rewriting compare, and the rollouts behind it.
 _ROUNDS = ("", "generations/*/", "final_after_*/*/")
 _SCORES = ("held_out.jsonl", "evaluations/*/*/results.json", *(f"{r}results.json" for r in _ROUNDS))
 _STEPS = tuple(f"{r}rollouts/*/step_*" for r in _ROUNDS)
-
-
-def shipped_prompts() -> ShippedPrompts:
-    """Today's hashes. The rubric writer's prompt is left out, since the rubrics themselves are hashed."""
-
-    def of_judge(*own: str) -> str:
-        names = ("standards", "rubric", "baseline", *own)
-        return _digest((shipped.JUDGE_PROMPTS / f"{name}.md").read_bytes() for name in names)
-
-    return ShippedPrompts(
-        agent_judge=of_judge("agent", "execution_on", "execution_off"),
-        single_judge=of_judge("single"),
-        task=_digest(map(Path.read_bytes, sorted(Path(prompts.__file__).parent.glob("*.md")))),
-    )
 
 
 def has_judge_changed(settings: Settings) -> bool:
@@ -55,7 +46,7 @@ def track_judge(
     `own_files_changed` is what the caller knows of an evaluation from before judges were recorded. `check`
     raises if the new judge couldn't score them, and then no verdict is withdrawn.
     """
-    read_again(users_files(settings, ["judge"]))  # so that the workers run the judge that is recorded
+    read_again(users_files(settings, _SCORING))  # so that the workers run the judge that is recorded
     run, now = RunFolder(settings.run.folder), _present_version(settings)
     *earlier, last = read_judges(run.path) or [_first_version(settings, now, own_files_changed)]
     last.rubrics = now.rubrics | last.rubrics  # a task's first rubric is no change
@@ -87,15 +78,15 @@ def track_judge(
 
 
 def _judge_files(settings: Settings) -> list[Path]:
-    return with_imports(users_files(settings, ["judge"]))
+    return with_imports(users_files(settings, _SCORING))
 
 
 def _present_version(settings: Settings) -> JudgeVersion:
     run = RunFolder(settings.run.folder)
     return JudgeVersion(
-        files=_digest(map(Path.read_bytes, _judge_files(settings))),
-        shipped=shipped_prompts(),
-        rubrics={file.stem: _digest([read_rubric(file).encode()]) for file in run.rubrics.glob("*.md")},
+        files=short_digest(map(Path.read_bytes, _judge_files(settings))),
+        shipped=load_env(settings).prompt_hashes(),
+        rubrics={file.stem: short_digest([read_rubric(file).encode()]) for file in run.rubrics.glob("*.md")},
     )
 
 
@@ -107,7 +98,7 @@ def _first_version(settings: Settings, now: JudgeVersion, own_files_changed: boo
     if run.begun:  # it has one hash of all its prompts and parts, which can't say which of them changed
         if read_stored(run.provenance, "hashes")["hashes"].get("prompts") == hash_prompts(settings):
             return now.model_copy(deep=True)
-        own_files_changed = bool(users_files(settings, ["judge"]))
+        own_files_changed = bool(users_files(settings, _SCORING))
     files = "unknown" if own_files_changed else now.files
     return JudgeVersion(files=files, shipped=ShippedPrompts(), rubrics=now.rubrics)
 
@@ -130,7 +121,7 @@ def _rewritten_rubrics(then: JudgeVersion, now: JudgeVersion) -> list[str]:
 def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool:
     """Returns whether it had any. Its commits' verdicts go too, and the samples of an unfinished one."""
     verdicts = [*folder.path.glob("verdicts.json"), *folder.commits.glob("*/verdicts.json")]
-    if verdicts and not (folder.path / "workspace.tar.gz").exists():
+    if verdicts and not folder.is_played:
         # Without its workspace it must be played again, which would overwrite it.
         kept = run.path / SUPERSEDED / name / folder.purpose(run.path)
         kept.parent.mkdir(parents=True, exist_ok=True)
@@ -145,7 +136,3 @@ def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool
 
 def _set_aside(file: Path, name: str) -> None:
     file.replace(file.with_name(f"{file.stem}.{name}{file.suffix}"))
-
-
-def _digest(contents: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:12]

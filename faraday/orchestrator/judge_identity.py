@@ -10,7 +10,7 @@ from faraday.config.parts import with_imports
 from faraday.config.resolve import to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.judge.rubric_store import read_rubric
+from faraday.judge.rubrics import read_rubric
 from faraday.orchestrator.preparing import find_rubrics, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import users_files
@@ -24,10 +24,12 @@ def judge_name(settings: Settings, material: str = "") -> str:
     """It changes with the judge's settings, code and prompts, and with the `material` that it's to judge."""
     roles = [role.model_dump(mode="json", exclude=_NO_BEARING) for role in (settings.judge, settings.rubric)]
     digest = hashlib.sha256(json.dumps([roles, material]).encode())
-    own = with_imports(users_files(settings, ("judge", "rubric")))
+    own = with_imports(users_files(settings, ("env", "judge", "rubric")))
     for file in [*own, *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:
         digest.update(file.read_bytes() if file.is_file() else b"")
-    return f"{settings.judge.name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
+    name = settings.judge.name if settings.is_replication else settings.env.name
+    digest.update(b"" if settings.is_replication else settings.env.model_dump_json().encode())
+    return f"{name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
 
 
 async def seat_judge(node: Node, tasks: Sequence[Task], progress: Progress, material: str = "") -> None:
@@ -39,7 +41,7 @@ async def seat_judge(node: Node, tasks: Sequence[Task], progress: Progress, mate
         raise FaradayError(refusal.format(run.path, "another judge, or from other prompts or probes"))
     write_atomically(run.config, to_yaml(node.settings))
     write_atomically(stamp, f"{name}\n")
-    if node.panel.judge.uses_rubric:
+    if node.env.judge.uses_rubric:
         for task, rubric in zip(tasks, await find_rubrics(node, tasks, progress), strict=True):
             if (used := run.rubric(task.id)).exists() and read_rubric(used) != read_rubric(rubric):
                 raise FaradayError(refusal.format(run.path, f"before {rubric} was changed"))

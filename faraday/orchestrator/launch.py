@@ -11,6 +11,7 @@ from faraday.cluster.connection import connect
 from faraday.cluster.placement import Placement, place
 from faraday.cluster.reservation import reserved
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.orchestrator.checkpoints import name_base_model
 from faraday.orchestrator.curves import plot_curves
 from faraday.orchestrator.lineage import held_out_doubts, record_lineage
@@ -28,7 +29,6 @@ from faraday.orchestrator.preflight import (
     check_warm_start,
     local_placement,
     refuse,
-    rehearsal_notes,
 )
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
@@ -39,7 +39,6 @@ from faraday.orchestrator.retention import in_use
 from faraday.orchestrator.supervisor import StartActors
 from faraday.records.ownership import check_usable
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.task_set import load_tasks
 
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
 
@@ -55,7 +54,7 @@ async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[Star
             stack.enter_context(run.claimed())
             _begin(settings, progress)
             stack.enter_context(mirrored(settings, run, progress))
-            shared = [run.config, model, settings.tasks.folder, *users_files(settings)]
+            shared = [run.config, model, *load_env(settings).shared_files(), *users_files(settings)]
             cluster = stack.enter_context(connect(settings, shared))
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model, progress)
@@ -114,7 +113,7 @@ def _begin(settings: Settings, progress: Progress) -> None:
     record_lineage(run, settings)
     done = len(run.metrics())
     progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
-    for note in rehearsal_notes(settings, load_tasks(settings.tasks.folder)):
+    for note in load_env(settings).notes(load_env(settings).checked_tasks):
         progress.say(note)
     for doubt in held_out_doubts(run, settings):
         progress.say(f"Warning about the held-out score. {doubt}")
@@ -131,7 +130,7 @@ def launch_warm_start(settings: Settings, progress: Progress) -> Path:
 
 async def _prepare(settings: Settings, progress: Progress) -> None:
     """Before the models start, so that a wrong key costs seconds. A short run pays for few rubrics."""
-    played = played_tasks(settings, load_tasks(settings.tasks.folder))
+    played = played_tasks(settings, load_env(settings).checked_tasks)
     async with local_node(settings, gpus=False) as node:
         await prepare(node, played, TRAINING_ROLES, progress)
 

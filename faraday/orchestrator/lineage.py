@@ -1,6 +1,5 @@
 """The papers that a model or an adapter has learned from, so that none of them passes for held out."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from faraday import shipped
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import warm_start_episodes
 from faraday.orchestrator.models import LINEAGE_FILE, lineage_folder
@@ -18,28 +17,24 @@ from faraday.orchestrator.stored import input_hashes
 from faraday.records.atomic import write_atomically
 from faraday.records.dataset import dataset_file
 from faraday.records.run_folder import RunFolder
-from faraday.records.task import Task
-from faraday.tasks.build.likeness import same_text, sketch
-from faraday.tasks.paper import paper_text
-from faraday.tasks.task_set import content_hash, held_out_tasks, load_tasks
+from faraday.records.sketch import same_text
+from faraday.records.task import Task, content_hash, held_out_tasks
 
 RECORD = LINEAGE_FILE  # in a run, in each of its checkpoints, and in a warm-started model
+_BY_CONTENT = "#"
 
 
 class Paper(BaseModel):
+    """One cluster of tasks. A task that names no cluster is known by its content."""
+
     id: str | None = None  # None if only its tasks' ids are known
     tasks: list[str]
     gold_hashes: list[str] = []
     sketch: list[int] = []
 
-    def is_same(self, other: "Paper") -> bool:
-        if self.id is None or other.id is None:
-            return not set(self.tasks).isdisjoint(other.tasks)
-        return (
-            self.id.casefold() == other.id.casefold()
-            or not set(self.gold_hashes).isdisjoint(other.gold_hashes)
-            or same_text(self.sketch, other.sketch)
-        )
+    @property
+    def name(self) -> str:
+        return self.tasks[0] if self.id is None or self.id.startswith(_BY_CONTENT) else self.id
 
 
 class Lessons(BaseModel):
@@ -47,18 +42,29 @@ class Lessons(BaseModel):
     gaps: list[str] = []  # why there may be more
 
     def __add__(self, other: "Lessons") -> "Lessons":
-        more = [paper for paper in other.papers if paper not in self.papers]
+        known = {paper.model_dump_json() for paper in self.papers}
+        more = [paper for paper in other.papers if paper.model_dump_json() not in known]
         return Lessons(papers=self.papers + more, gaps=list(dict.fromkeys(self.gaps + other.gaps)))
 
     def seen(self, tasks: Iterable[Task]) -> list[str]:
         """The ids of these tasks' papers that were learned from, under whatever name."""
-        asked = _papers(tasks) if self.papers else []
-        return [str(paper.id) for paper in asked if any(map(paper.is_same, self.papers))]
+        ids = {paper.id.casefold() for paper in self.papers if paper.id}
+        bare_tasks = {task for paper in self.papers if paper.id is None for task in paper.tasks}
+        hashes = {digest for paper in self.papers for digest in paper.gold_hashes}
+        sketches = [paper.sketch for paper in self.papers if paper.sketch]
+        return [
+            paper.name
+            for paper in (_papers(tasks) if self.papers else [])
+            if str(paper.id).casefold() in ids
+            or not (bare_tasks.isdisjoint(paper.tasks) and hashes.isdisjoint(paper.gold_hashes))
+            or any(same_text(paper.sketch, other) for other in sketches)
+        ]
 
-    def doubts(self, tasks: Iterable[Task]) -> list[str]:
+    def doubts(self, tasks: Sequence[Task]) -> list[str]:
         """What must be said beside a score of these tasks. With nothing, they are held out."""
         if seen := self.seen(tasks):
-            return [f"Not held out: the agent was trained on {len(seen)} of these papers, such as {seen[0]}."]
+            kind = tasks[0].cluster_name
+            return [f"Not held out: the agent was trained on {len(seen)} of these {kind}, such as {seen[0]}."]
         return [f"Not known to be held out: {gap}." for gap in self.gaps]
 
 
@@ -78,7 +84,7 @@ class Lineage(BaseModel):
 def record_lineage(run: RunFolder, settings: Settings) -> None:
     """While the run's sources are as it finds them. Its whole train split counts from the first step."""
     if not run.begun:
-        own = [task for task in load_tasks(settings.tasks.folder) if task.split == "train"]
+        own = [task for task in load_env(settings).checked_tasks if task.split == "train"]
         _with_sources(run, settings, Lessons(papers=_papers(own))).save(run.path)
 
 
@@ -102,7 +108,7 @@ def has_other_tasks(run: RunFolder, tasks: Sequence[Task]) -> bool:
     known = {
         pair for paper in stored.adapter.papers for pair in zip(paper.tasks, paper.gold_hashes, strict=False)
     }
-    return any((task.id, _gold_hash(task)) not in known for task in tasks if task.split == "train")
+    return any((task.id, task.duplicate_key()) not in known for task in tasks if task.split == "train")
 
 
 def held_out_doubts(run: RunFolder, settings: Settings) -> list[str]:
@@ -133,8 +139,7 @@ def warm_start_lessons(settings: Settings) -> Lessons:
     """With those of the model that it starts from."""
     before, source = model_lessons(settings.model.name), settings.warm_start.episodes
     if source is None:
-        practice = [task for task in load_tasks(shipped.PRACTICE_TASKS) if task.split == "train"]
-        return before + Lessons(papers=_papers(practice))
+        return before + Lessons(papers=_papers(load_env(settings).demonstrations().tasks()))
     try:
         played = {episode.task_id for episode in warm_start_episodes(settings)}
     except FaradayError:
@@ -185,20 +190,18 @@ def _by_task_id(ids: Collection[str], tasks: Sequence[Task]) -> Lessons:
 def _papers(tasks: Iterable[Task]) -> list[Paper]:
     papers: dict[str, Paper] = {}
     for task in tasks:
-        if task.paper_id not in papers:
-            papers[task.paper_id] = Paper(id=task.paper_id, tasks=[], sketch=sketch(paper_text(task.paper)))
-        papers[task.paper_id].tasks.append(task.id)
-        papers[task.paper_id].gold_hashes.append(_gold_hash(task))
+        key = task.duplicate_key()
+        name = f"{_BY_CONTENT}{key}" if type(task).cluster is Task.cluster else task.cluster()
+        if name not in papers:
+            papers[name] = Paper(id=name, tasks=[], sketch=task.text_sketch())
+        papers[name].tasks.append(task.id)
+        papers[name].gold_hashes.append(key)
     return list(papers.values())
-
-
-def _gold_hash(task: Task) -> str:
-    return hashlib.sha256(task.gold_plot.read_bytes()).hexdigest()
 
 
 def _tasks_left(settings: Settings) -> list[Task]:
     try:
-        return load_tasks(settings.tasks.folder)
+        return load_env(settings).checked_tasks
     except FaradayError:
         return []
 

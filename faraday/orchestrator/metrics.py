@@ -6,13 +6,18 @@ from faraday.judge.lowest import LOWEST
 from faraday.records.episode import Ending
 from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics
-from faraday.records.verdict import DIMENSIONS
+from faraday.records.verdict import HEADLINE, mean_scores
 
 _TASK = "task_reward/"
 
 
-def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -> Metrics:
-    """`version` is the adapter that these rollouts will train, and `history` holds the earlier steps."""
+def latest_rewards(history: list[Metrics]) -> Metrics:
+    """Each task's mean reward in the last step that had it."""
+    return {key: value for step in history for key, value in step.items() if key.startswith(_TASK)}
+
+
+def rollout_metrics(groups: list[Group], version: int, latest: Metrics) -> Metrics:
+    """`version` is the adapter that these rollouts will train. It updates `latest_rewards` in `latest`."""
     rollouts = [rollout for group in groups for rollout in group.rollouts]
     judged = [rollout for rollout in rollouts if rollout.verdicts]
     episodes = [rollout.episode for rollout in judged if rollout.episode]
@@ -20,20 +25,14 @@ def rollout_metrics(groups: list[Group], version: int, history: list[Metrics]) -
     staleness = [version - rollout.turn_tokens[0].first_version for rollout in judged]
 
     by_task = {_TASK + group.task.id: fmean(group.rewards) for group in groups if group.rewards}
-    latest = {
-        key: value for step in [*history, by_task] for key, value in step.items() if key.startswith(_TASK)
-    }
+    latest |= by_task
+    scores = mean_scores(mean_scores(verdict.scores for verdict in rollout.verdicts) for rollout in judged)
     return {
         "reward/mean": fmean(reward for group in groups for reward in group.rewards),
         "reward/carry_forward": fmean(latest.values()),
-        **{
-            f"reward/{name}": fmean(
-                fmean(getattr(v.scores, name) for v in rollout.verdicts) for rollout in judged
-            )
-            for name in DIMENSIONS
-        },
+        **{f"reward/{name}": mean for name, mean in scores.items() if name != HEADLINE},
         "judge/sample_std": fmean(
-            pstdev(verdict.score for verdict in rollout.verdicts) for rollout in judged
+            pstdev(v.score for v in rollout.verdicts) if rollout.verdicts[1:] else 0 for rollout in judged
         ),
         "judge/samples": fmean(len(rollout.verdicts) for rollout in judged),
         "rollouts/judged": len(judged),

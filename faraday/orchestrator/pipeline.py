@@ -11,10 +11,11 @@ from faraday.orchestrator.checkpoints import Checkpoints
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.purse import Purse
 from faraday.orchestrator.replay import Replay
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics
+from faraday.records.task import Task
 from faraday.sampler.protocol import Sampler
-from faraday.tasks.schedule import Schedule
 from faraday.trainer.spec import ScoredSequence
 
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
@@ -31,7 +32,7 @@ class Pipeline:
     """The running actors, and the batches that they are working on. Leaving its block cancels those."""
 
     settings: Settings
-    schedule: Schedule
+    schedule: Schedule[Task]
     source: Collector | Replay
     sampler: Sampler | None
     trainer: "RemoteTrainer"
@@ -72,6 +73,11 @@ class Pipeline:
         if self.version + 1 not in self._batches:
             raise self.purse.empty(self.version)
         return await self._batches[self.version + 1]
+
+    async def more_groups(self, tasks: Sequence[Task], key: str) -> list[Group]:
+        """Further groups for the step under way. Each key has its own range of rollout indexes."""
+        step, size = self.version + 1, self.settings.train.group_size
+        return await self.source.collect(tasks, step, size, size * self.source.key_number(step, key))
 
     async def train(self, updates: Sequence[Update]) -> Metrics:
         """Bring the trainer to `version` with these updates on top. Returns the last one's metrics."""

@@ -4,28 +4,22 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from faraday.cluster.placement import Machine, Placement, place, place_evaluation, uses_gpus
-from faraday.coder.choose import choose_coder
 from faraday.config.endpoints import Endpoint, Role, check_price, endpoint_for
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.gateway.addresses import Rules
 from faraday.gateway.internet_routes import SiteProxies
-from faraday.judge.choose import choose_judge
-from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.replay import replay_problems
 from faraday.orchestrator.user_code import check_learning_rule
 from faraday.peft_options import read_adapter_config
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
-from faraday.rollout.prompts import prompt_template
 from faraday.rollout.sandboxes import node_sandboxes
-from faraday.rollout.tool_schemas import toolbox
+from faraday.rollout.tool_schemas import Toolbox
 from faraday.sampler.vllm import spec_problems, vllm_problems
 from faraday.sandbox import Gpu, divide_gpus
 from faraday.sandbox.scratch import scratch_disk
-from faraday.tasks.experiment import Experiment, experiment_file
-from faraday.tasks.leaks import check_splits
-from faraday.tasks.task_set import INDEX, load_tasks
 
 TRAINING_ROLES: tuple[Role, ...] = ("coder", "judge")
 
@@ -33,6 +27,7 @@ _SCRATCH_CHARS = 70  # a Unix socket's path has 107 bytes at most, and the gatew
 
 
 def check_training(settings: Settings) -> None:
+    load_env(settings)  # every other check would repeat its fault
     scale, rest = list(gpu_problems(settings)), [*task_problems(settings), *file_problems(settings)]
     if settings.train.replay:
         rest += replay_problems(settings)
@@ -53,11 +48,11 @@ def check_warm_start(settings: Settings) -> None:
     refuse(problems, too_large=bool(scale))
 
 
-def check_rollouts(settings: Settings, tasks: list[Task], roles: Collection[Role]) -> None:
+def check_rollouts(settings: Settings, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     """For a command that plays or judges, and trains nothing."""
     problems = [*role_problems(settings, roles), *sandbox_problems(settings)]
     problems += failures(lambda: local_seats(settings))
-    refuse([*problems, *failures(lambda: _check_experiments(settings, tasks, roles))])
+    refuse([*problems, *failures(lambda: load_env(settings).check_tasks(tasks, roles))])
 
 
 def check_evaluation(
@@ -65,9 +60,11 @@ def check_evaluation(
 ) -> None:
     problems = [
         *role_problems(settings, roles),
-        *failures(lambda: _check_experiments(settings, list(tasks), roles)),
+        *failures(lambda: load_env(settings).check_tasks(tasks, roles)),
     ]
     problems += sampler_problems(settings) if sampling else []
+    if not (sampling or "researcher" in roles or load_env(settings).uses_coder):
+        problems.append(f"A coding agent can't work alone in {settings.env.name}, which has no coder.")
     if not settings.cluster.joined:
         here = [Machine.this_one(gpus=uses_gpus(settings))]
         problems += failures(lambda: place_evaluation(settings, here, sampling=sampling))
@@ -103,12 +100,12 @@ def local_seats(settings: Settings) -> list[Gpu]:
 def endpoints(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
     """The models that these roles will call."""
     found = [endpoint_for(settings, role) for role in ("researcher", "rubric", "rewriter") if role in roles]
-    if "coder" in roles and (provider := choose_coder(settings).provider):
+    env = load_env(settings)
+    if "coder" in roles and env.coder and (provider := env.coder.provider):
         found.append(endpoint_for(settings, "coder", provider))
     if "judge" in roles:
-        judge = choose_judge(settings)
-        found += [endpoint_for(settings, "judge")] * judge.uses_model
-        found += [RubricStore(settings).endpoint] * judge.uses_rubric
+        found += [endpoint_for(settings, "judge")] * env.judge.uses_model
+        found += [env.rubrics().endpoint] if env.judge.uses_rubric else []
     return found
 
 
@@ -123,10 +120,9 @@ def training_cap(settings: Settings) -> float | None:
 
 
 def role_problems(settings: Settings, roles: Collection[Role]) -> Iterator[str]:
+    yield from failures(lambda: load_env(settings).check(roles))
     if "coder" in roles:
-        yield from failures(
-            lambda: prompt_template(settings.rollout.prompt), lambda: toolbox(settings.rollout.tools)
-        )
+        yield from failures(lambda: Toolbox(extras=settings.rollout.tools))
     needed: list[Endpoint] = []
     for role in roles:
         try:
@@ -162,11 +158,11 @@ def sampler_problems(settings: Settings) -> Iterator[str]:
 
 def task_problems(settings: Settings) -> Iterator[str]:
     try:
-        tasks = load_tasks(settings.tasks.folder)
-        check_splits(tasks)
-        _check_experiments(settings, tasks, TRAINING_ROLES)
+        tasks = (env := load_env(settings)).checked_tasks
+        env.check_splits(tasks)
+        env.check_tasks(tasks, TRAINING_ROLES)
     except FaradayError as error:
-        yield f"tasks.path: {error}"
+        yield f"tasks.path: {error}" if settings.is_replication else str(error)
         return
     if trained := [task for task in tasks if task.split == "train"]:
         yield from failures(lambda: check_learning_rule(settings, trained[0]))
@@ -178,43 +174,16 @@ def task_problems(settings: Settings) -> Iterator[str]:
         if not settings.eval.rollouts:
             yield "eval.every needs eval.rollouts above 0. Raise that in a new run, or set eval.every=0."
         if not any(task.split == "validation" for task in tasks):
-            yield (
-                f"eval.every plays the validation split, never the test split, and {settings.tasks.folder} "
-                "has no validation task. A set built with the default `--split domain` may have none. Set "
-                f'eval.every=0 or, for a new run, give some papers "split": "validation" in its {INDEX}, or '
-                "build a set with `--split seeded`."
+            cure = (
+                "A set built with the default `--split domain` may have none. Set eval.every=0 or, for a new "
+                'run, give some papers "split": "validation" in its tasks.jsonl, or build a set with '
+                "`--split seeded`."
             )
-
-
-def _check_experiments(settings: Settings, tasks: list[Task], roles: Collection[Role]) -> None:
-    practising = "coder" in roles and settings.coder.name == "practice"
-    if not practising and not ("judge" in roles and settings.judge.name == "evidence"):
-        return
-    bare = [task.id for task in tasks if not task.experiment.is_file()]
-    if bare and not is_practice(settings):
-        raise FaradayError(
-            "Unless they work together, the practice coder and the evidence judge need an experiment.py in "
-            f"every task, and {len(bare)} have none, such as {bare[0]}. Choose a real coder and judge, or "
-            "give each task one with `faraday tasks add --experiment`."
-        )
-    for file in set(map(experiment_file, tasks)):
-        Experiment.read(file)
-
-
-def rehearsal_notes(settings: Settings, tasks: list[Task]) -> list[str]:
-    """What must be said beside any score of these tasks."""
-    bare = sum(not task.experiment.is_file() for task in tasks)
-    if not (bare and is_practice(settings)):
-        return []
-    return [
-        f"This is a rehearsal: {bare} of {len(tasks)} tasks have no practice experiment, so the practice "
-        "coder runs an unrelated one. Their scores measure the policy's habits, and say nothing about "
-        "their figures. For that, add coder=codex judge=rubric."
-    ]
-
-
-def is_practice(settings: Settings) -> bool:
-    return (settings.coder.name, settings.judge.name) == ("practice", "evidence")
+            source = settings.tasks.folder if settings.is_replication else settings.env.name
+            yield (
+                f"eval.every plays the validation split, never the test split, and {source} has no "
+                f"validation task. {cure if settings.is_replication else 'Add some, or set eval.every=0.'}"
+            )
 
 
 def file_problems(settings: Settings) -> Iterator[str]:
@@ -231,6 +200,8 @@ def file_problems(settings: Settings) -> Iterator[str]:
         yield f"init_from={settings.init_from} is not a checkpoint, such as {example}."
     elif settings.init_from and not run.metrics():
         yield from failures(partial(read_adapter_config, settings.init_from))
+    if settings.warm_start.steps and not settings.warm_start.episodes:
+        yield from failures(lambda: load_env(settings).demonstrations())
     if settings.warm_start.episodes and not run.begun and not settings.warm_start.episodes.exists():
         yield f"warm_start.episodes={settings.warm_start.episodes} is not a folder or a file."
 
@@ -245,6 +216,8 @@ def scratch_problems(settings: Settings) -> Iterator[str]:
 
 def sandbox_problems(settings: Settings) -> Iterator[str]:
     yield from scratch_problems(settings)
+    if not load_env(settings).uses_sandbox:
+        return
     if settings.sandbox.internet:
         hosts = settings.sandbox.blocked_hosts, settings.sandbox.allowed_hosts
         yield from failures(lambda: Rules.of(*hosts), SiteProxies)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from faraday.cluster.node import Node
 from faraday.config.endpoints import Role
 from faraday.config.settings import Settings
-from faraday.judge.rubric_store import RubricStore
+from faraday.envs.base import Env
 from faraday.orchestrator.preflight import local_seats
 from faraday.orchestrator.progress import Progress
 from faraday.records.atomic import write_atomically
@@ -31,18 +31,25 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
 
 
 async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role], progress: Progress) -> None:
-    if "coder" in roles:
-        node.coder.prepare()
-    node.panel.judge.prepare()
-    if node.panel.judge.uses_rubric:
+    prepare_env(node.env, roles)
+    if node.env.judge.uses_rubric:
         lacking = [task for task in tasks if not node.run.rubric(task.id).exists()]
         for task, path in zip(lacking, await find_rubrics(node, lacking, progress), strict=True):
             write_atomically(node.run.rubric(task.id), path.read_bytes())
 
 
+def prepare_env(env: Env, roles: Collection[Role]) -> None:
+    """Have the environment, its coder and its judge fetch what they need."""
+    with env.user_code():
+        env.prepare()
+    if "coder" in roles and env.coder:
+        env.coder.prepare()
+    env.judge.prepare()
+
+
 async def find_rubrics(node: Node, tasks: Sequence[Task], progress: Progress) -> list[Path]:
     """Each task's rubric. Those that don't exist yet are written."""
-    store = RubricStore(node.settings)
+    store = node.env.rubrics()
     found = {task: path for task in tasks if (path := store.find(task))}
 
     async def write(task: Task) -> None:

@@ -14,6 +14,7 @@ from faraday.config.learning_rule import SECTIONS
 from faraday.config.parts import is_part, part_file
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.lineage import has_other_tasks
 from faraday.orchestrator.models import discard_warm_start
@@ -21,10 +22,8 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.stored import input_hashes
 from faraday.records.atomic import write_atomically
 from faraday.records.run_folder import RunFolder
-from faraday.rollout.prompts import prompt_template
-from faraday.tasks.task_set import load_tasks
 
-AGENTS = ("rollout", "coder", "judge", "rubric")  # the sections that playing and judging depend on
+AGENTS = ("env", "rollout", "coder", "judge", "rubric")  # the sections that playing and judging depend on
 _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
 
 
@@ -69,7 +68,7 @@ def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, mod
     for name, what in [("model", "another model"), ("tasks", "other tasks")]:
         if stored.get(name, hashes[name]) != hashes[name]:
             _refuse(run, what)
-    if is_lost and "tasks" not in stored and has_other_tasks(run, load_tasks(settings.tasks.folder)):
+    if is_lost and "tasks" not in stored and has_other_tasks(run, load_env(settings).checked_tasks):
         _refuse(run, "other tasks")
     if stored.get("prompts", hashes["prompts"]) != hashes["prompts"]:  # it may be a fix that the run needs
         progress.say("Note: a prompt, or a file of your own parts, has changed since this run began.")
@@ -100,11 +99,11 @@ def users_files(settings: Settings, sections: Collection[str] = (*AGENTS, "train
 
 def hash_prompts(settings: Settings) -> str:
     """Of all the text that steers the agents and the judge."""
-    digest = hashlib.sha256(prompt_template(settings.rollout.prompt).encode())
-    judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if settings.judge.name != "evidence" else []
-    for file in [*users_files(settings), *judges]:
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
+    texts = load_env(settings).prompt_texts()
+    own = [file.read_bytes() for file in users_files(settings)]
+    return hashlib.sha256(
+        b"".join([*texts[:1], *own, *texts[1:]])
+    ).hexdigest()  # the order is a stored format
 
 
 def _refuse(run: RunFolder, difference: str) -> None:

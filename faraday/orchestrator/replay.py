@@ -22,24 +22,29 @@ class Replay:
 
     def __init__(self, settings: Settings, model_hash: str, progress: Progress) -> None:
         assert settings.train.replay
-        self._source, self._progress = RunFolder(settings.train.replay), progress
-        if input_hashes(self._source)["model"] != model_hash:
-            raise FaradayError(f"{self._source.path} was sampled from another base model than this run's.")
+        self.run, self._progress = RunFolder(settings.train.replay), progress
+        if input_hashes(self.run)["model"] != model_hash:
+            raise FaradayError(f"{self.run.path} was sampled from another base model than this run's.")
 
-    async def collect(self, tasks: Sequence[Task], step: int, group_size: int) -> list[Group]:
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
         groups = []
         for task in tasks:
-            folders = [self._source.rollout("train", step, task.id, index) for index in range(group_size)]
+            folders = [self.run.rollout("train", step, task.id, first + index) for index in range(group_size)]
             if unfinished := [folder.path for folder in folders if not folder.is_settled]:
                 raise FaradayError(
                     f"The replay ends after step {step - 1}, since {unfinished[0]} was never finished. "
                     f"Set train.steps={step - 1}, or check tasks.path."
                 )
-            groups.append(Group(task, [folder.read() for folder in folders]))
+            groups.append(Group(task, [folder.read() for folder in folders], first))
             self._progress.advance(group_size)
         if not any(group.rewards for group in groups):
             raise FaradayError(f"The replay ends after step {step - 1}, since the next has no verdict.")
         return groups
+
+    def key_number(self, step: int, key: str) -> int:
+        if key not in (keys := self.run.collect_keys(step)):
+            raise FaradayError(f"Step {step} of {self.run.path} collected nothing under the key {key!r}.")
+        return keys.index(key) + 1
 
 
 def replay_problems(settings: Settings) -> Iterator[str]:

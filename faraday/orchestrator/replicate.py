@@ -9,13 +9,16 @@ from faraday.cluster.node import Node
 from faraday.config.endpoints import Role
 from faraday.config.resolve import to_yaml
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
+from faraday.envs.replication.env import require_replication
+from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
 from faraday.gateway.faults import ProviderDown
 from faraday.judge.quoting import one_line
 from faraday.orchestrator.judge_identity import judge_name
 from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
-from faraday.orchestrator.preflight import check_rollouts, rehearsal_notes
+from faraday.orchestrator.preflight import check_rollouts
 from faraday.orchestrator.preparing import local_node, prepare
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.verdict_text import verdict_text
@@ -24,7 +27,6 @@ from faraday.records.episode import Message, Reply, ToolCall
 from faraday.records.ownership import discard, unused_path
 from faraday.records.rollout import Rollout, RolloutFolder, Submission
 from faraday.records.run_folder import RunFolder
-from faraday.records.task import Task
 from faraday.records.workspace import read_workspace, write_files
 from faraday.rollout.api_policy import api_policy
 from faraday.rollout.policy import Policy
@@ -36,11 +38,12 @@ _SAMPLES_JUDGE = ".samples-judge"
 _GIT_DATA = ("HEAD", "index", "packed-refs", "refs", "objects", "logs")
 
 
-async def replicate(settings: Settings, task: Task, progress: Progress) -> Rollout:
+async def replicate(settings: Settings, task: FigureTask, progress: Progress) -> Rollout:
     """Into `run.dir`. An episode that is already there is judged, and not played again."""
+    require_replication(settings, "`faraday replicate`")
     check_rollouts(settings, [task], ROLES)
     check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]), progress.say)
-    for note in rehearsal_notes(settings, [task]):
+    for note in load_env(settings).notes([task]):
         progress.say(note)
     run, folder = RunFolder(settings.run.folder), RolloutFolder(settings.run.folder)
     workspace = run.path / "workspace"
@@ -89,11 +92,14 @@ async def _judge(node: Node, submission: Submission, folder: RolloutFolder, prog
         return await node.judge(submission, folder, keep=True)
 
 
-async def _play(node: Node, task: Task, folder: RolloutFolder, progress: Progress) -> Submission:
-    clock = Clock(60 * node.settings.rollout.minutes)
+async def _play(node: Node, task: FigureTask, folder: RolloutFolder, progress: Progress) -> Submission:
+    clock, scenario = Clock(60 * node.settings.rollout.minutes), node.env.new_scenario(task)
+    tools = node.runner.toolbox(scenario).schemas
     try:
-        async with api_policy(node.settings, node.gateway, folder.purpose(node.run.path), clock) as policy:
-            return await node.player().play(task, _Narrated(policy, clock, progress), folder, clock)
+        async with api_policy(
+            node.settings, node.gateway, tools, folder.purpose(node.run.path), clock
+        ) as policy:
+            return await node.runner.run(scenario, _Narrated(policy, clock, progress), folder, clock)
     except (BadAnswer, ProviderDown, SandboxError, SandboxLost, OSError) as error:
         raise FaradayError(f"The episode could not be played: {error}") from None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from faraday.cluster.node import Node
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.allowance import Allowance
 from faraday.orchestrator.judge_identity import seat_judge
@@ -18,8 +19,7 @@ from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.stored import input_hashes
 from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.records.run_folder import RunFolder
-from faraday.records.task import Task
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.records.task import Task, content_hash
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,11 @@ async def rescore(
     settings: Settings, run: RunFolder, folders: Iterable[RolloutFolder], progress: Progress
 ) -> list[Rescored]:
     """`run.dir` is the scoring's own folder, and its name is the scoring's."""
-    tasks = load_tasks(settings.tasks.folder)
+    tasks = load_env(settings).checked_tasks
+    source = settings.tasks.folder if settings.is_replication else settings.env.name
     if run.provenance.exists() and input_hashes(run)["tasks"] != content_hash(tasks):
-        progress.say(f"Note: {settings.tasks.folder} has changed since the run was started.")
-    work = _with_tasks(folders, {task.id: task for task in tasks}, settings.tasks.folder)
+        progress.say(f"Note: {source} has changed since the run was started.")
+    work = _with_tasks(folders, {task.id: task for task in tasks}, source)
     needed = list(dict.fromkeys(work.values()))
     check_rollouts(settings, needed, ["judge"])
     check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed), progress.say)
@@ -75,7 +76,7 @@ async def judge_once(node: Node, folder: RolloutFolder, task: Task, scoring: str
 
 
 def _with_tasks(
-    folders: Iterable[RolloutFolder], tasks: dict[str, Task], task_set: Path
+    folders: Iterable[RolloutFolder], tasks: dict[str, Task], task_set: Path | str
 ) -> dict[RolloutFolder, Task]:
     work = {}
     for folder in folders:

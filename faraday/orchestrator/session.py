@@ -5,9 +5,10 @@ import gc
 import math
 import sys
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self, SupportsFloat
 
@@ -15,11 +16,12 @@ from faraday.algorithm import Advantage, Loss, Reward
 from faraday.config.parts import read_again, read_code
 from faraday.config.resolve import resolve
 from faraday.config.settings import Settings
+from faraday.envs.base import Env, load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.credit import LearningRule, assign_credit
 from faraday.orchestrator.judge_change import has_judge_changed
 from faraday.orchestrator.launch import open_run
-from faraday.orchestrator.metrics import rollout_metrics
+from faraday.orchestrator.metrics import latest_rewards, rollout_metrics
 from faraday.orchestrator.pipeline import Update
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import users_files
@@ -30,6 +32,7 @@ from faraday.orchestrator.watch import watch
 from faraday.records.credit import RolloutCredit, StepCredit
 from faraday.records.rollout import Group
 from faraday.records.run_folder import Metrics, RunFolder
+from faraday.records.task import Task
 from faraday.trainer.spec import ScoredSequence
 
 _NO_UPDATE = {"optim/skipped": 1.0, "optim/updates": 0.0, "tokens/policy": 0.0, "time/train": 0.0}
@@ -44,7 +47,15 @@ class Batch:
     _rule: LearningRule
     _began: float
     _metrics: Metrics
+    _collect: Callable[[Sequence[Task], str], Awaitable[list[Group]]]
     _credit: dict[str, list[RolloutCredit | None]] = field(default_factory=dict)
+
+    async def collect(self, tasks: Sequence[Task], *, key: str) -> list[Group]:
+        """Play and judge a further group for each of these training tasks. Add to `groups` what you train on.
+
+        `key` names the call within this step, so that a resumed run finds these rollouts again.
+        """
+        return await self._collect(tasks, key)
 
     async def sequences(
         self, *, reward: Reward | None = None, advantage: Advantage | None = None
@@ -108,6 +119,15 @@ class Session:
         self._rule = LearningRule.of(settings)
         self._batch: Batch | None = None  # the one that is waiting for its commit
 
+    @property
+    def tasks(self) -> list[Task]:
+        """The environment's tasks, of every split."""
+        return self._env.checked_tasks
+
+    @cached_property
+    def _env(self) -> Env:
+        return load_env(self.settings)
+
     async def __aenter__(self) -> Self:
         read_again(users_files(self.settings))
         for script in self._scripts:  # so that the trainer can import a loss from a module beside it
@@ -133,6 +153,7 @@ class Session:
     async def batches(self) -> AsyncIterator[Batch]:
         """Each remaining step's batch, in order. Later ones are played meanwhile, up to `train.staleness`."""
         watch(self.settings, self.history, self._resumed_at, self._progress)
+        latest = latest_rewards(self.history)
         gc.freeze()  # or each full collection would stop the loop to walk all that was imported
         while len(self.history) < self.settings.train.steps:
             if self._batch:
@@ -142,9 +163,11 @@ class Session:
                 )
             began = time.monotonic()
             groups = await self._supervisor.run(lambda pipeline: pipeline.next_groups(self.history))
-            metrics = rollout_metrics(groups, len(self.history), self.history)
+            metrics = rollout_metrics(groups, len(self.history), latest)
             metrics["time/wait"] = time.monotonic() - began
-            self._batch = Batch(len(self.history) + 1, groups, self._rule, began, metrics)
+            self._batch = Batch(
+                len(self.history) + 1, list(groups), self._rule, began, metrics, self._collect
+            )
             yield self._batch
 
     async def commit(self, batch: Batch, metrics: Mapping[str, SupportsFloat] = {}) -> None:
@@ -168,6 +191,20 @@ class Session:
         await self._supervisor.run(lambda pipeline: pipeline.advance(step))
         await asyncio.to_thread(run.tidy_step, "train", step)
         await asyncio.to_thread(prune, self.settings, run, self.history)
+
+    async def _collect(self, tasks: Sequence[Task], key: str) -> list[Group]:
+        if self._batch is None:
+            raise FaradayError("batch.collect() must come before the batch's commit.")
+        known = {task for task in self.tasks if task.split == "train"}
+        if strays := [task for task in tasks if not isinstance(task, Task) or task not in known]:
+            raise FaradayError(
+                f"batch.collect() takes training tasks from session.tasks, not {strays[0]!r:.80}."
+            )
+        if len(set(tasks)) < len(tasks):
+            raise FaradayError(
+                "batch.collect() takes each task once. For a second group, call it with another key."
+            )
+        return await self._supervisor.run(lambda pipeline: pipeline.more_groups(tasks, key)) if tasks else []
 
     def _open(self) -> AbstractAsyncContextManager[StartActors]:
         return open_run(self.settings, self._progress)

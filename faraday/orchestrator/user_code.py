@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from faraday.config.functions import load_function
 from faraday.config.learning_rule import FunctionSettings
 from faraday.config.parts import sources
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.credit import LearningRule, assign_credit
 from faraday.records.atomic import write_atomically
@@ -19,14 +20,15 @@ from faraday.records.episode import Ending, Episode, Message, Reply, Turn, TurnT
 from faraday.records.rollout import Group, Rollout
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
-from faraday.records.verdict import DIMENSIONS, Scores, Verdict
+from faraday.records.verdict import Verdict
 
 
 def check_learning_rule(settings: Settings, task: Task) -> None:
     """Run the user's functions on invented input, such as any run could meet."""
     rule, size = LearningRule.of(settings), settings.train.group_size
-    if isinstance(settings.reward, FunctionSettings) or isinstance(settings.advantage, FunctionSettings):
-        varied = [_invented_rollout(task, n / size, turns=1 + n % 3) for n in range(size)]
+    names = load_env(settings).score_names  # without them, a sound function could fail on the invented scores
+    if names and any(isinstance(each, FunctionSettings) for each in (settings.reward, settings.advantage)):
+        varied = [_invented_rollout(task, names, n / size, turns=1 + n % 3) for n in range(size)]
         # A tie is where a division by the spread fails.
         for rollouts in (varied, [varied[0]] * size):
             assign_credit([Group(task, rollouts)], rule)
@@ -59,19 +61,19 @@ def store_code(run: RunFolder, paths: Iterable[Path]) -> str | None:
     return digest
 
 
-def _invented_rollout(task: Task, score: float, turns: int) -> Rollout:
+def _invented_rollout(task: Task, names: Sequence[str], score: float, turns: int) -> Rollout:
     tokens = TurnTokens(prompt_ids=[1], ids=[2, 3], logprobs=[-1.0, -2.0], first_version=0, last_version=0)
     episode = Episode(
         task_id=task.id,
         split=task.split,
-        prompt=[Message(role="user", content=task.caption)],
+        prompt=[Message(role="user", content="Invented.")],
         turns=[Turn(reply=Reply(content="Done.", tokens=tokens), seconds=n + 1) for n in range(turns)],
         ending=Ending.FINISHED,
         seconds=turns,
         coder_usd=0.1 * turns,
         coder_tokens=100 * turns,
     )
-    scores, reasons = Scores(**dict.fromkeys(DIMENSIONS, score)), dict.fromkeys(DIMENSIONS, "Invented.")
+    scores, reasons = dict.fromkeys(names, score), dict.fromkeys(names, "Invented.")
     return Rollout(
         episode, [Verdict(judge="invented", scores=scores, turn_weights=[1.0] * turns, reasons=reasons)]
     )

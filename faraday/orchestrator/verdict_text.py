@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
-from faraday.records.verdict import DIMENSIONS, Verdict
+from faraday.records.verdict import Verdict, mean_scores
 
 
 def score_table(verdicts: Sequence[Verdict]) -> str:
-    rows = {name: [getattr(verdict.scores, name) for verdict in verdicts] for name in DIMENSIONS}
+    samples = [dict(verdict.scores) for verdict in verdicts]
+    rows = {name: [sample[name] for sample in samples if name in sample] for name in mean_scores(samples)}
     rows["score"] = [verdict.score for verdict in verdicts]
     return "\n".join(
         f"  {name:25}{fmean(scores):.2f}" + f"  ({', '.join(f'{x:.2f}' for x in scores)})" * (len(scores) > 1)
@@ -21,7 +22,7 @@ def verdict_text(verdicts: Sequence[Verdict]) -> str:
     for number, verdict in enumerate(verdicts, 1):
         parts.append(f"## Sample {number}: {verdict.score:.2f}")
         for name, reason in verdict.reasons.items():
-            score = f", {getattr(verdict.scores, name):.2f}" if name in DIMENSIONS else ""
+            score = f", {scores[name]:.2f}" if name in (scores := dict(verdict.scores)) else ""
             parts.append(f"**{name.replace('_', ' ').capitalize()}{score}.** {_inert(reason)}")
         parts.append(f"Weights by turn: {', '.join(f'{weight:g}' for weight in verdict.turn_weights)}")
     return "\n\n".join(parts) + "\n"

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import inspect
 import json
 import random
 from dataclasses import replace
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from filelock import AsyncFileLock
 
-from faraday import shipped
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.connection import Cluster
 from faraday.cluster.crew import Crew, hire
@@ -19,18 +17,16 @@ from faraday.cluster.trainers import RemoteTrainer
 from faraday.cluster.workers import RemoteWorkers
 from faraday.config.places import cache_folder
 from faraday.config.settings import Settings, WarmStartSettings
-from faraday.orchestrator.imitation import examples, warm_start_episodes
+from faraday.envs.base import load_env
+from faraday.orchestrator.imitation import examples, usual_tools, warm_start_episodes
 from faraday.orchestrator.lineage import Lineage, warm_start_lessons
 from faraday.orchestrator.models import hash_model, trainer_spec
 from faraday.orchestrator.progress import Progress
 from faraday.records.atomic import atomic_folder, remove_drafts
 from faraday.records.episode import Episode
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout import demonstrator
 from faraday.rollout.chat_format import ChatFormat
-from faraday.rollout.prompts import prompt_template
-from faraday.rollout.tool_schemas import TOOLS, tool_schemas
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.rollout.tool_schemas import tool_schemas
 from faraday.trainer.spec import TokenSequence
 
 _METHOD = 1  # part of the cache key: raise it when a change here or in the harness alters the result
@@ -57,7 +53,7 @@ async def warm_start(settings: Settings, model: Path, cluster: Cluster, progress
                 else asyncio.sleep(0, recorded),
             )
             sequences = examples(
-                episodes, ChatFormat(model, settings.rollout.tools), settings.rollout.context_tokens
+                episodes, ChatFormat(model, usual_tools(settings)), settings.rollout.context_tokens
             )
             with progress.phase(
                 f"Warm start: {plan.steps} supervised steps on {len(sequences)} episodes", plan.steps
@@ -72,8 +68,8 @@ async def warm_start(settings: Settings, model: Path, cluster: Cluster, progress
 async def _demonstrate(
     crew: Crew, settings: Settings, model: Path, scratch: Path | None, folder: Path, progress: Progress
 ) -> list[Episode]:
-    """The scripted researcher plays the practice set's training tasks, in the real harness and sandbox."""
-    tasks = [task for task in load_tasks(shipped.PRACTICE_TASKS) if task.split == "train"]
+    """Play the environment's scripted episodes, with the real episode runner and sandbox."""
+    tasks = load_env(settings).demonstrations().tasks()
     count = settings.warm_start.demonstrations
 
     async def record(n: int) -> Episode:
@@ -105,13 +101,7 @@ async def _imitate(
 
 def _cache_key(settings: Settings, model: Path, recorded: list[Episode] | None) -> str:
     if recorded is None:
-        tasks = content_hash(load_tasks(shipped.PRACTICE_TASKS))
-        prompt = [
-            prompt_template(settings.rollout.prompt),
-            settings.rollout.minutes,
-            settings.sandbox.memory_mb,
-        ]
-        data = [tasks, inspect.getsource(demonstrator), *prompt, settings.rollout.output_chars]
+        data = load_env(settings).demonstrations().cache_key()
     else:
         data = [hashlib.sha256(episode.model_dump_json().encode()).hexdigest() for episode in recorded]
     method = [
@@ -122,5 +112,5 @@ def _cache_key(settings: Settings, model: Path, recorded: list[Episode] | None) 
         settings.rollout.context_tokens,
         settings.trainer.precision,
     ]
-    method += tool_schemas(settings.rollout.tools)[len(TOOLS) :]
+    method += [tool for tool in usual_tools(settings) if tool not in tool_schemas()]
     return hashlib.sha256(json.dumps([hash_model(model), method, data]).encode()).hexdigest()[:16]

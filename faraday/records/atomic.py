@@ -9,15 +9,28 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
+    """Without `sync`, a crash of the machine may leave the file empty, which its reader must allow for."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_of(path)
     try:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
-        _sync(draft)
+        if sync:
+            _sync(draft)
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+
+
+def append_line(path: Path, line: str) -> None:
+    """Add a line, and wait for the disk. Until then a reader may meet a part of it, with no newline."""
+    with path.open("a+b") as file:
+        file.seek(max(0, file.tell() - 1))
+        gap = b"\n" * (file.read(1) not in (b"", b"\n"))  # an editor may have dropped the last newline
+        file.write(gap + line.encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextmanager

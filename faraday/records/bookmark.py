@@ -28,6 +28,8 @@ class Bookmark(BaseModel):
     jobs: Jobs = Jobs()
     begun: list[str] = []  # the calls that were made since the last whole turn
     policy: JsonValue = None
+    scenario: JsonValue = None
+    inputs: list[str] = []  # the files that the scenario supplies, which no archive holds
     coder_spent: Spending = Spending()
     activity: Activity = Activity()
     coder_seen: list[int] = []  # of the coder's history, which it sends again with each request

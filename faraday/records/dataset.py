@@ -19,7 +19,7 @@ from pydantic import (
 from faraday.errors import FaradayError
 from faraday.records.episode import Ending, Episode, MalformedCall, Message, Reply, ToolCall, Turn
 from faraday.records.task import Split
-from faraday.records.verdict import Scores
+from faraday.records.verdict import NamedScores
 
 TRAIN_FILE = "train.jsonl"
 
@@ -75,7 +75,7 @@ class Row(BaseModel):
     index: int | None = None
     reward: FiniteFloat | None = None
     advantage: float | None = None
-    scores: Scores | None = None  # means over the judge's samples
+    scores: NamedScores | None = None  # means over the judge's samples
     ending: Ending = Ending.FINISHED
     seconds: float = 0
     flags: list[str] = []

@@ -16,10 +16,11 @@ from faraday.records.task import Split
 
 
 class Ending(StrEnum):
-    FINISHED = "finished"  # a reply with no tool call, and no job left to hear of
+    FINISHED = "finished"  # by a reply that gets no answer, or by the scenario
     OUT_OF_TIME = "out_of_time"
     CONTEXT_FULL = "context_full"
     TURN_TOO_LONG = "turn_too_long"
+    TURN_LIMIT = "turn_limit"  # the scenario's `max_turns`
     SANDBOX_LOST = "sandbox_lost"
     OUT_OF_BUDGET = "out_of_budget"  # of an API model in the policy's seat
     AGENT_FAILED = "agent_failed"  # Codex or Claude Code, working alone, gave up or crashed
@@ -111,12 +112,21 @@ class Turn(_Record):
     notice: str | None = None
 
 
+def _optional(default: Any) -> Any:
+    """A field that is stored only where it differs from this default."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+ToolSchema = dict[str, Any]  # in the form that chat templates take
+
+
 class Start(_Record):
     kind: Literal["start"] = "start"
     format: Literal[1] = 1
     task_id: str
     split: Split | None = None
     prompt: list[Message]
+    tools: list[ToolSchema] | None = _optional(None)
 
 
 class End(_Record):
@@ -126,6 +136,8 @@ class End(_Record):
     resumed: int = 0
     coder_usd: float | None = None
     coder_tokens: int | None = None
+    state: JsonValue = _optional(None)
+    has_workspace: bool = _optional(True)
 
 
 _LINE: TypeAdapter[Start | Turn | End] = TypeAdapter(
@@ -144,14 +156,24 @@ class Episode(_Record):
     # What the coder cost in the turns that were kept, and its output tokens. None where that is unknown.
     coder_usd: float | None = None
     coder_tokens: int | None = None
+    tools: list[ToolSchema] | None = _optional(None)  # None stands for a sandbox's own tools
+    state: JsonValue = _optional(None)  # the scenario's last `state_dict()`
+    has_workspace: bool = _optional(True)  # False if it ran without a sandbox
 
 
 class EpisodeLog:
     """Appends an episode to `episode.jsonl`, turn by turn."""
 
-    def __init__(self, path: Path, task_id: str, prompt: list[Message], split: Split | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        task_id: str,
+        prompt: list[Message],
+        split: Split | None = None,
+        tools: list[ToolSchema] | None = None,
+    ) -> None:
         self._path = path
-        self._start = Start(task_id=task_id, split=split, prompt=prompt)
+        self._start = Start(task_id=task_id, split=split, prompt=prompt, tools=tools)
         self.turns: list[Turn] = []
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
@@ -176,13 +198,17 @@ class EpisodeLog:
         self.turns.append(turn)
         self._append(turn)
 
-    def end(self, ending: Ending, seconds: float, resumed: int = 0, coder: Spending | None = None) -> Episode:
+    def end(
+        self, ending: Ending, seconds: float, resumed: int = 0, coder: Spending | None = None, **rest: Any
+    ) -> Episode:
+        """`rest` are further fields of `End`."""
         end = End(
             ending=ending,
             seconds=seconds,
             resumed=resumed,
             coder_usd=coder.usd if coder and not coder.unpriced else None,
             coder_tokens=coder.output_tokens if coder else None,
+            **rest,
         )
         self._append(end)
         return _assemble(self._start, self.turns, end)
@@ -253,6 +279,7 @@ def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
         task_id=start.task_id,
         split=start.split,
         prompt=[*start.prompt, *before],
+        tools=start.tools,
         turns=[
             turn.model_copy(update={"results": [*turn.results, *told], "notice": None})
             for turn, told in zip(turns, after, strict=True)

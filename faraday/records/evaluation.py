@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from faraday.errors import FaradayError
 from faraday.records.episode import Ending
 from faraday.records.judge_history import ShippedPrompts
 from faraday.records.missing import Missing, find_missing
-from faraday.records.task import Split
-from faraday.records.verdict import Scores
+from faraday.records.task import Split, Task, content_hash
+from faraday.records.verdict import NamedScores, headline
 
 FORMAT = 1
 
@@ -35,12 +35,21 @@ class Agent(_Record):
 
 
 class TaskFacts(_Record):
+    """What statistics and reports need of a task."""
+
     id: str
-    paper_id: str
-    year: int | None
-    domain: str
-    topic: str
+    paper_id: str  # the task's cluster
+    year: int | None = None
+    domain: str = ""
+    topic: str = ""
     content_hash: str  # so that two evaluations are paired only on the very same task
+    # None for a replication task, whose slices are its topic and era.
+    facets: dict[str, str] | None = Field(None, exclude_if=lambda facets: facets is None)
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        fields = task.report_fields()
+        return cls(id=task.id, paper_id=task.cluster(), content_hash=content_hash([task]), **fields)
 
 
 class Moment(_Record):
@@ -56,7 +65,7 @@ class Outcome(_Record):
 
     task: str
     index: int
-    samples: list[Scores]  # one for each judge sample. With none there is no verdict, which is not zero
+    samples: list[NamedScores]  # one for each judge sample. With none there is no verdict, which is not zero
     failure: str | None = None  # why there is none
     broke_judge: bool = False  # there is none by its own doing, so it scores 0 until a judge gives it one
     ending: Ending | None = None
@@ -65,10 +74,10 @@ class Outcome(_Record):
 
     @property
     def score(self) -> float | None:
-        return self._mean([fmean(sample.model_dump().values()) for sample in self.samples])
+        return self._mean(list(map(headline, self.samples)))
 
     def dimension(self, name: str) -> float | None:
-        return self._mean([getattr(sample, name) for sample in self.samples])
+        return self._mean([scores[name] for sample in self.samples if name in (scores := dict(sample))])
 
     def _mean(self, values: list[float]) -> float | None:
         return fmean(values) if values else 0.0 if self.broke_judge else None
@@ -150,6 +159,8 @@ class Evaluation(_Record):
             key: self.protocol.get(key)
             for key in ("judge.name", "judge.model", "judge.effort", "judge.prompt")
         }
+        if env := self.protocol.get("env.name"):  # its file holds the score function
+            judge["env"] = env
         if prompts := self.shipped_prompts.of_judge(judge["judge.name"]):
             judge["the prompts that come with Faraday"] = prompts
         return judge

@@ -1,5 +1,7 @@
 """judges.jsonl: each version of the judge that has scored a run's or an evaluation's rollouts."""
 
+import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -59,3 +61,7 @@ def judge_change_notes(folder: Path) -> list[str]:
         for version in read_judges(folder)[1:]
         if version.step
     ]
+
+
+def short_digest(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\0".join(contents)).hexdigest()[:12]

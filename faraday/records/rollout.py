@@ -7,8 +7,10 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
+from typing import Any, Generic
 
 from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypeVar
 
 from faraday.errors import FaradayError
 from faraday.records.activity import Activity
@@ -17,26 +19,40 @@ from faraday.records.episode import Episode, TurnTokens, read_episode
 from faraday.records.task import Task
 from faraday.records.verdict import Verdict
 
-PLOT_BYTES = 16 << 20
+PICTURE = "plot.png"  # the collected file that the viewer shows
 # The folders of a run in which it keeps what it no longer uses: after a repair, and after a change of judge.
 SET_ASIDE, SUPERSEDED = "set_aside", "superseded"
 
+_Task = TypeVar("_Task", default=Any)
+_OWN_FILES = re.compile(
+    r"(verdicts|samples)\..*|(activity|desk|files|omitted|state)\.json"
+    r"|commits|episode\.jsonl|failure\.txt|snapshot\.zip|workspace\.tar\.gz"
+)
 _VERDICTS = TypeAdapter(list[Verdict])
 _SAMPLES = TypeAdapter(dict[int, Verdict])
 
 
 @dataclass(frozen=True)
-class Submission:
-    """An episode with the workspace as it was frozen at its end. Nothing in it can be trusted."""
+class Submission(Generic[_Task]):
+    """A finished episode, with its workspace as it ended. Nothing that the policy made can be trusted."""
 
-    task: Task
+    task: _Task
     episode: Episode
-    workspace: bytes  # a tar.gz, opened only inside a sandbox
-    plot: bytes | None
+    workspace: bytes = b""  # a tar.gz, opened only inside a sandbox
+    files: dict[str, bytes] = field(default_factory=dict)  # what the scenario collected, by name
     omitted: list[str] = field(default_factory=list)  # files that the archive had to leave out
     activity: Activity = field(default_factory=Activity)
     rubric: str | None = None  # added for a judge that uses one
     home: Path | None = None  # its home folder on this machine, if kept. Opened only inside a sandbox
+
+    @property
+    def answer(self) -> str:
+        """The text of the policy's last reply, without its reasoning and tool calls."""
+        return self.episode.turns[-1].reply.content if self.episode.turns else ""
+
+    @property
+    def plot(self) -> bytes | None:
+        return self.files.get(PICTURE)
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,7 @@ class Group:
 
     task: Task
     rollouts: list[Rollout]
+    first_index: int = 0  # of its rollouts' folders. It's above 0 for a group that a loop asked for
 
     @property
     def rewards(self) -> list[float]:
@@ -82,6 +99,23 @@ class RolloutFolder:
     @property
     def snapshot(self) -> Path:
         return self.path / "snapshot.zip"
+
+    @property
+    def state(self) -> Path:
+        """The `EpisodeState` of an unfinished episode that has no sandbox."""
+        return self.path / "state.json"
+
+    @property
+    def workspace(self) -> Path:
+        return self.path / "workspace.tar.gz"
+
+    @property
+    def is_played(self) -> bool:
+        """Whether it holds all that a judge needs."""
+        if self.workspace.exists():
+            return True
+        episode = self.read_episode()
+        return episode is not None and not episode.has_workspace
 
     @property
     def is_settled(self) -> bool:
@@ -115,36 +149,48 @@ class RolloutFolder:
 
     def drop_progress(self) -> None:
         """Forget how to go on with its episode."""
-        self.forget_desk()
-        self.snapshot.unlink(missing_ok=True)
+        for file in (self._desk, self.snapshot, self.state):
+            file.unlink(missing_ok=True)
 
     def clear_results(self) -> None:
         """Before playing, remove all but what an episode goes on from."""
-        for entry in set(self.path.glob("*")) - {self.episode, self._desk, self.snapshot}:
+        for entry in set(self.path.glob("*")) - {self.episode, self._desk, self.snapshot, self.state}:
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
     def save_workspace(self, submission: Submission) -> None:
-        if submission.plot is not None:
-            write_atomically(self.path / "plot.png", submission.plot)
+        for name, content in submission.files.items():
+            if not re.fullmatch(r"\w[\w.-]{0,99}", name) or _OWN_FILES.fullmatch(name):
+                raise FaradayError(f"collect() can't store a file as {name!r}. Give it another plain name.")
+            write_atomically(self.path / name, content)
+        if submission.files.keys() - {PICTURE}:
+            write_atomically(self.path / "files.json", json.dumps(list(submission.files)))
         if submission.omitted:
             write_atomically(self.path / "omitted.json", json.dumps(submission.omitted))
         if submission.activity != Activity():
             write_atomically(self.path / "activity.json", submission.activity.model_dump_json(indent=1))
-        write_atomically(self.path / "workspace.tar.gz", submission.workspace)
+        write_atomically(self.workspace, submission.workspace)
 
-    def read_submission(self, task: Task) -> Submission | None:
+    def read_submission(self, task: _Task) -> Submission[_Task] | None:
         """What the judge needs, if the episode was played to its end. The archive is written last."""
-        workspace, plot, omitted = (self.path / n for n in ("workspace.tar.gz", "plot.png", "omitted.json"))
-        if not workspace.exists() or (episode := read_episode(self.episode)) is None:
+        if (episode := self.read_episode()) is None:
             return None
+        if not episode.has_workspace:
+            return Submission(task, episode)
+        if not self.workspace.exists():
+            return None
+        files = [self.path / name for name in self._read_list("files.json") or [PICTURE]]
         return Submission(
             task,
             episode,
-            workspace.read_bytes(),
-            plot.read_bytes() if plot.exists() else None,
-            json.loads(omitted.read_bytes()) if omitted.exists() else [],
+            self.workspace.read_bytes(),
+            {file.name: file.read_bytes() for file in files if file.exists()},
+            self._read_list("omitted.json"),
             self.read_activity(),
         )
+
+    def read_episode(self) -> Episode | None:
+        """None until it has ended."""
+        return read_episode(self.episode) if self.episode.exists() else None
 
     def read_activity(self) -> Activity:
         activity = self.path / "activity.json"
@@ -164,24 +210,26 @@ class RolloutFolder:
         (self.path / self.samples_name).unlink(missing_ok=True)
         remove_drafts(self.path)
 
-    def save_verdicts(self, verdicts: list[Verdict], scoring: str | None = None) -> None:
+    def save_verdicts(
+        self, verdicts: list[Verdict], scoring: str | None = None, *, sync: bool = True
+    ) -> None:
         """A later scoring has a name, and its verdicts go beside the first ones."""
         if scoring is None:
             (self.path / "failure.txt").unlink(missing_ok=True)
-        write_atomically(self._verdicts(scoring), _VERDICTS.dump_json(verdicts, indent=2))
+        write_atomically(self._verdicts(scoring), _VERDICTS.dump_json(verdicts, indent=2), sync=sync)
 
     def save_failure(self, cause: str) -> None:
         write_atomically(self.path / "failure.txt", cause + "\n")
 
     def read(self, scoring: str | None = None) -> Rollout:
         """What is stored so far. Verdicts are written last, so a rollout that has them is whole."""
-        episode = read_episode(self.episode) if self.episode.exists() else None
+        episode = self.read_episode()
         return Rollout(episode, self.read_verdicts(scoring) if episode else [])
 
     def read_verdicts(self, scoring: str | None = None) -> list[Verdict]:
         path = self._verdicts(scoring)
         try:
-            return _VERDICTS.validate_json(path.read_bytes())
+            return _VERDICTS.validate_json(path.read_bytes() or b"[]")
         except FileNotFoundError:
             return []
         except ValidationError as error:
@@ -195,6 +243,9 @@ class RolloutFolder:
     @property
     def _desk(self) -> Path:
         return self.path / "desk.json"
+
+    def _read_list(self, name: str) -> list[str]:
+        return json.loads(path.read_bytes()) if (path := self.path / name).exists() else []
 
     def _verdicts(self, scoring: str | None) -> Path:
         return self.path / ("verdicts.json" if scoring is None else f"verdicts.{scoring}.json")

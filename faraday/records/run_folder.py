@@ -2,23 +2,32 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from faraday.errors import FaradayError
-from faraday.records.atomic import remove_drafts, write_atomically
+from faraday.records.atomic import append_line, remove_drafts, write_atomically
 from faraday.records.credit import StepCredit
 from faraday.records.evaluation import EvaluationFolder
 from faraday.records.held_out import HeldOutScore as HeldOutScore
 from faraday.records.ownership import CONFIG, Kind, claim, discard, is_generated_rubric
 from faraday.records.rollout import RolloutFolder
+from faraday.records.verdict import REWARD_METRICS
 
 Metrics = dict[str, float]
 
 ADAPTER_CONFIG, ADAPTER = "adapter_config.json", "adapter_model.safetensors"
+_KEYS = ".keys.json"
 OPTIMIZER, STAMP = "optimizer.safetensors", "faraday.json"
+
+
+def score_series(history: Sequence[Metrics]) -> dict[str, str]:
+    """The metric of each named score in these steps, with its label."""
+    keys = dict.fromkeys(key for step in history for key in step if key.startswith("reward/"))
+    names = (key.removeprefix("reward/") for key in keys)
+    return {f"reward/{name}": name.replace("_", " ") for name in names if name not in REWARD_METRICS}
 
 
 def is_checkpoint_file(file: Path) -> bool:
@@ -106,6 +115,15 @@ class RunFolder:
     def rollout(self, split: str, step: int, task_id: str, index: int) -> RolloutFolder:
         return RolloutFolder(self.path / self.step_purpose(split, step) / task_id / str(index))
 
+    def collect_keys(self, step: int) -> list[str]:
+        """The keys of the step's `batch.collect` calls, in the order of their rollouts' indexes."""
+        file = self.path / self.step_purpose("train", step) / _KEYS
+        return json.loads(file.read_bytes()) if file.exists() else []
+
+    def add_collect_key(self, step: int, key: str) -> None:
+        file = self.path / self.step_purpose("train", step) / _KEYS
+        write_atomically(file, json.dumps([*self.collect_keys(step), key]))
+
     def tidy_step(self, split: str, step: int) -> None:
         """The step is over, so none of its episodes will go on."""
         for path in (self.path / self.step_purpose(split, step)).glob("*/*/"):
@@ -126,7 +144,7 @@ class RunFolder:
 
     def finish_step(self, metrics: Metrics) -> None:
         """The step's line is what finishes it, so its checkpoint must be saved first."""
-        self._write("metrics.jsonl", [*self.metrics(), metrics])
+        append_line(self.path / "metrics.jsonl", json.dumps(metrics, allow_nan=False))
 
     def held_out(self) -> dict[int, HeldOutScore]:
         lines = sorted(self._read("held_out.jsonl"), key=lambda line: line["step"])
@@ -171,7 +189,11 @@ class RunFolder:
     def _read(self, name: str) -> list[dict[str, Any]]:
         path = self.path / name
         try:
-            return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            *whole, last = path.read_bytes().split(b"\n")
+            with suppress(ValueError):  # it's being written, or a kill cut it short
+                json.loads(last)
+                whole.append(last)
+            return [json.loads(line) for line in whole if line.strip()]
         except (FileNotFoundError, NotADirectoryError):
             return []
         except ValueError as error:

@@ -1,43 +1,35 @@
-"""A task: a caption, a gold plot, and the paper with that one figure removed."""
+"""A task: what one group of rollouts works on. Each environment has its own subclass."""
 
+import hashlib
+import json
 import re
-from pathlib import Path
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, field_validator
 
 Split = Literal["train", "validation", "test"]
 
 
 class Task(BaseModel):
-    """One line of `tasks.jsonl`, and the folder that holds its files."""
+    """Subclass it with the fields that your prompt and your score need. They must be storable as JSON."""
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="ignore",
-        str_strip_whitespace=True,
-        allow_inf_nan=False,
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    cluster_name: ClassVar[str] = "tasks"  # what messages call its clusters
 
-    format: Literal[1] = 1
     id: str
-    paper_id: str = Field(min_length=1)
-    year: int | None = None
-    domain: str
-    topic: str
     split: Split
-    label: str
-    page: int = Field(ge=1)
-    bbox: tuple[float, float, float, float]  # PDF points, origin top left, without the caption
-    folder: Path = Field(exclude=True)
+
+    @field_validator("id", mode="before")
+    @classmethod
+    def _may_be_a_number(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
 
     @field_validator("id")
     @classmethod
     def _names_a_folder(cls, value: str) -> str:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", value):
             raise ValueError("it names a folder: use up to 120 of A-Z a-z 0-9 . _ -, a letter or digit first")
-        if value.lower() in ("tasks.jsonl", "readme.md"):
-            raise ValueError("the task set has a file of that name")
         return value
 
     @field_validator("split", mode="before")
@@ -45,24 +37,50 @@ class Task(BaseModel):
     def _in_any_case(cls, value: Any) -> Any:
         return value.strip().lower() if isinstance(value, str) else value
 
-    @field_validator("year", mode="before")
-    @classmethod
-    def _blank_is_missing(cls, value: Any) -> Any:
-        return None if isinstance(value, str) and not value.strip() else value
+    def __hash__(self) -> int:
+        return hash(self.id)  # a subclass may have lists
 
-    @property
-    def paper(self) -> Path:
-        return self.folder / "paper.pdf"
+    def cluster(self) -> str:
+        """The source that related tasks share, such as a paper. Statistics count each cluster once."""
+        return self.id
 
-    @property
-    def gold_plot(self) -> Path:
-        return self.folder / "gold.png"
+    def facets(self) -> dict[str, str]:
+        """The slices that a report breaks scores down by, such as {"difficulty": "hard"}."""
+        return {}
 
-    @property
-    def experiment(self) -> Path:
-        """The source of a practice task's experiment. Other tasks have no such file."""
-        return self.folder / "experiment.py"
+    def stratum(self) -> float | None:
+        """A number, such as a difficulty, whose range each training batch spans evenly."""
+        return None
 
-    @property
-    def caption(self) -> str:
-        return (self.folder / "caption.md").read_text(encoding="utf-8-sig").strip()
+    def fingerprint(self) -> str:
+        """A text that changes whenever the task does. A run resumes only with the same tasks."""
+        return json.dumps(self.model_dump(mode="json"), sort_keys=True)
+
+    def duplicate_key(self) -> str:
+        """The same for any copy of the task, under whatever id and split."""
+        content = self.model_dump(mode="json", exclude={"id", "split"}) or self.id
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+
+    def text_sketch(self) -> list[int]:
+        """A `sketch` of its cluster's text, by which a near copy is recognised."""
+        return []
+
+    def report_fields(self) -> dict[str, Any]:
+        """What an evaluation stores of it, as fields of `TaskFacts`."""
+        return {"facets": self.facets()}
+
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+def held_out_tasks(tasks: Sequence[TaskT]) -> list[TaskT]:
+    """The test split, or the validation split if there is no test split."""
+    return [t for t in tasks if t.split == "test"] or [t for t in tasks if t.split == "validation"]
+
+
+def content_hash(tasks: Iterable[Task]) -> str:
+    """Names a revision of these tasks, wherever their files are."""
+    digest = hashlib.sha256()
+    for task in sorted(tasks, key=lambda task: task.id):
+        digest.update(task.fingerprint().encode())
+    return digest.hexdigest()

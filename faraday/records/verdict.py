@@ -1,16 +1,18 @@
 """One judge sample's opinion of one rollout."""
 
+import re
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Score = Annotated[float, Field(ge=0, le=1, strict=True)]
 Weight = Annotated[float, Field(ge=0, strict=True, allow_inf_nan=False)]
 
 
 class Scores(BaseModel):
-    """The five dimensions, each from 0 to 1."""
+    """The five dimensions of a replication, each from 0 to 1."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -22,6 +24,36 @@ class Scores(BaseModel):
 
 
 DIMENSIONS = tuple(Scores.model_fields)
+HEADLINE = "score"
+REWARD_METRICS = ("mean", "carry_forward", "trained")  # the names under reward/ that are no score's
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]\w{0,39}", name, re.ASCII):
+        raise ValueError("a score's name is a letter, and then up to 39 of A-Z a-z 0-9 _")
+    if name in REWARD_METRICS:
+        raise ValueError(f"reward/{name} is one of Faraday's own metrics, so give the score another name")
+    return name
+
+
+ScoreDict = Annotated[dict[Annotated[str, AfterValidator(_check_name)], Score], Field(min_length=1)]
+# Replication's five, or any others by name. `dict(scores)` reads both.
+NamedScores = Annotated[Scores | ScoreDict, Field(union_mode="left_to_right")]
+
+
+def headline(scores: NamedScores) -> float:
+    """The one number that stands for these scores: the one named `score`, or else their mean."""
+    named = dict(scores)
+    return named[HEADLINE] if HEADLINE in named else fmean(named.values())
+
+
+def mean_scores(samples: Iterable[NamedScores]) -> dict[str, float]:
+    """Each score's mean over the samples that have it."""
+    values: dict[str, list[float]] = {}
+    for sample in samples:
+        for name, value in dict(sample).items():
+            values.setdefault(name, []).append(value)
+    return {name: fmean(each) for name, each in values.items()}
 
 
 def reaches(reward: float | None, least: float | None) -> bool:
@@ -36,10 +68,10 @@ class Verdict(BaseModel):
 
     format: Literal[1] = 1
     judge: str
-    scores: Scores
+    scores: NamedScores
     turn_weights: list[Weight] = Field(description="How much each turn decided the outcome, for good or ill.")
-    reasons: dict[str, str] = Field(description="Why each dimension got its score.")
+    reasons: dict[str, str] = Field(description="Why each score is what it is.")
 
     @property
     def score(self) -> float:
-        return fmean(self.scores.model_dump().values())
+        return headline(self.scores)

@@ -8,31 +8,31 @@ from faraday.coder.agent import run_agent
 from faraday.gateway.account import Account
 from faraday.records.activity import AgentStep
 from faraday.records.episode import Ending, Message, Reply, ToolCall, Turn
-from faraday.rollout.journal import Journal
+from faraday.rollout.journal import SandboxRecorder
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
 
 
 async def work_alone(
-    program: str, sandbox: Sandbox, account: Account, clock: Clock, journal: Journal
+    program: str, sandbox: Sandbox, account: Account, clock: Clock, recorder: SandboxRecorder
 ) -> None:
-    """Play until the journal has an ending, or the sandbox is lost."""
-    *system, task = (message.content for message in journal.log.news(None))
-    notice, journal.notice = journal.notice, None
+    """Play until the recorder has an ending, or the sandbox is lost."""
+    *system, task = (message.content for message in recorder.log.news(None))
+    notice, recorder.notice = recorder.notice, None
     changed: list[str] = []
     try:
         while True:
             # With the task, in case its conversation was too large to be kept.
             prompt = f"{notice}\n\nGo on with your task, which was:\n\n{task}" if notice else task
             result = await run_agent(sandbox, program, "\n\n".join(system), prompt, clock)
-            if result.exit_code == 0 or not (notice := await journal.refund_oom(sandbox)):
+            if result.exit_code == 0 or not (notice := await recorder.refund_oom(sandbox)):
                 break
-        await journal.check_coder(result.output)
+        await recorder.check_coder(result.output)
         with suppress(ToolError):
             changed = await sandbox.changed_files()
     except SandboxLost as loss:
         if not account.steps:
             raise
-        if (ending := await journal.lost_sandbox(loss, account.steps[-1].seconds)) is None:
+        if (ending := await recorder.lost_sandbox(loss, account.steps[-1].seconds)) is None:
             return
         trouble = "its sandbox was lost"
     else:
@@ -46,7 +46,7 @@ async def work_alone(
     if not (turns := turns_of(account.steps)):  # then it never started, which is not its doing
         raise SandboxError(f"{program} got no answer from its model: {trouble}")
     turns[-1] = turns[-1].model_copy(update={"changed_files": changed})
-    journal.add(*turns, ending=ending)
+    recorder.add(*turns, ending=ending)
 
 
 def turns_of(steps: Sequence[AgentStep]) -> list[Turn]:

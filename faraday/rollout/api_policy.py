@@ -13,10 +13,9 @@ from faraday.errors import FaradayError
 from faraday.gateway.client import BudgetSpent, ModelClient, TooLong, open_client
 from faraday.gateway.client_protocols import Call
 from faraday.gateway.server import Gateway
-from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
+from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, ToolSchema, Turn
 from faraday.records.ledger import Spending
 from faraday.rollout.policy import CutShort
-from faraday.rollout.tool_schemas import tool_schemas
 
 _ARGUMENTS = TypeAdapter(dict[str, JsonValue])
 
@@ -97,12 +96,11 @@ class ApiPolicy:
 
 @asynccontextmanager
 async def api_policy(
-    settings: Settings, gateway: Gateway, purpose: str, clock: Clock
+    settings: Settings, gateway: Gateway, tools: Sequence[ToolSchema], purpose: str, clock: Clock
 ) -> AsyncIterator[ApiPolicy]:
     """`researcher.*`, for one episode on this clock. Its provider's failure interrupts the block."""
     limits, account = settings.rollout, gateway.account(endpoint_for(settings, "researcher"), purpose, clock)
     async with account.guard(), open_client(gateway, account) as client:
-        tools = tool_schemas(limits.tools)
         yield ApiPolicy(client, tools, context_tokens=limits.context_tokens, turn_tokens=limits.turn_tokens)
 
 

@@ -1,15 +1,16 @@
 """Messages to token ids through a model's own chat template, such that their text stays text."""
 
+import copy
 import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from tokenizers import Tokenizer
 
 from faraday.errors import FaradayError
-from faraday.records.episode import Message, Reply
+from faraday.records.episode import Message, Reply, ToolSchema
 from faraday.rollout.json_calls import JSON_CALLS
 from faraday.rollout.replies import THINK, parse_reply, write_reply
 from faraday.rollout.tool_schemas import tool_schemas
@@ -18,6 +19,7 @@ from faraday.rollout.xml_calls import SAMPLE_CALL, XmlCalls
 # The template is rendered around numbered holes, so it never sees what a paper or a tool wrote.
 _HOLE = re.compile("\ue000(\\d+)\ue001")
 _REPLY = "\ue002"
+_MOST_FRAMES = 256
 
 
 def _hole(index: int) -> str:
@@ -25,10 +27,10 @@ def _hole(index: int) -> str:
 
 
 class ChatFormat:
-    def __init__(self, model: Path, extra_tools: tuple[str, ...] = ()) -> None:
+    def __init__(self, model: Path, tools: Sequence[ToolSchema] | None = None) -> None:
+        """`tools` are those that the prompt shows. By default they are a sandbox's own."""
         from transformers import AutoTokenizer  # it imports torch, which a driver seldom needs
 
-        self._tools = tool_schemas(extra_tools)
         self._tokenizer = AutoTokenizer.from_pretrained(model)
         if not self._tokenizer.chat_template:
             raise FaradayError(f"{model} has no chat template. Use an instruction-tuned model.")
@@ -40,8 +42,8 @@ class ChatFormat:
         definition |= {"added_tokens": [], "truncation": None, "padding": None}
         self._plain = Tokenizer.from_str(json.dumps(definition))
 
-        self._xml = XmlCalls.shown_in(self._sample_call(), self._tools)
-        self._syntax = self._xml or JSON_CALLS
+        self._variants: dict[str, Self] = {}
+        self._use_tools(tool_schemas() if tools is None else tools)
         after_reply = self._after_reply([Message(role="user", content="")])
         if not (end_of_turn := self._control_pattern.match(after_reply)):
             raise FaradayError(f"The chat template of {model} doesn't end a turn with a control token.")
@@ -49,6 +51,13 @@ class ChatFormat:
         self._thinking = after_reply.rstrip().endswith(THINK)
         ends = {self._end_of_turn, self._tokenizer.eos_token_id, *self._ends_of_text(model)}
         self.stop_ids = frozenset(ends - {None})
+
+    def with_tools(self, tools: Sequence[ToolSchema]) -> Self:
+        """The renderer for an episode with these tools. It shares this one's tokenizer."""
+        if (key := json.dumps(tools)) not in self._variants:
+            self._variants[key] = copy.copy(self)
+            self._variants[key]._use_tools(tools)
+        return self._variants[key]
 
     def opening(self, prompt: Sequence[Message]) -> list[int]:
         return self._encode(self._render([], prompt), [self._split(message)[1] for message in prompt])
@@ -62,7 +71,8 @@ class ChatFormat:
         is_cut = not ids or ids[-1] not in self.stop_ids
         words = ids if is_cut else ids[:-1]
         text = self._tokenizer.backend_tokenizer.decode(list(words), skip_special_tokens=False)
-        return parse_reply(text, thinking=self._thinking, syntax=self._syntax, is_cut=is_cut)
+        syntax = self._syntax if self._tools else None
+        return parse_reply(text, thinking=self._thinking, syntax=syntax, is_cut=is_cut)
 
     def encode_reply(self, reply: Reply) -> list[int]:
         """The ids with which this model would write a reply that someone else made."""
@@ -73,6 +83,12 @@ class ChatFormat:
         frame = "".join(text if is_tag else _hole(i) for i, (text, is_tag) in enumerate(pieces))
         return [*self._encode(frame, [text for text, _ in pieces]), self._end_of_turn]
 
+    def _use_tools(self, tools: Sequence[ToolSchema]) -> None:
+        self._tools: list[Any] = list(tools)
+        self._frames: dict[str, str] = {}  # the template's output, which depends on no message's text
+        self._xml = XmlCalls.shown_in(self._sample_call(), tools)
+        self._syntax = self._xml or JSON_CALLS
+
     def _sample_call(self) -> str:
         """What the template writes after the prose of a reply that makes SAMPLE_CALL."""
         call = {"type": "function", "function": SAMPLE_CALL.model_dump()}
@@ -81,7 +97,7 @@ class ChatFormat:
             {"role": "assistant", "content": _REPLY, "tool_calls": [call]},
         ]
         try:
-            text = self._tokenizer.apply_chat_template(exchange, tools=list(self._tools), tokenize=False)
+            text = self._tokenizer.apply_chat_template(exchange, tools=self._tools or None, tokenize=False)
         except Exception:  # A template is a program, and one that has no use for calls may raise anything.
             return ""
         return str(text).partition(_REPLY)[2]
@@ -112,13 +128,15 @@ class ChatFormat:
         for i, message in enumerate(messages):
             before, _, after = self._split(message)
             holes.append({"role": message.role, "content": before + _hole(i) + after})
-        frame = self._tokenizer.apply_chat_template(
-            earlier + holes, tools=list(self._tools), add_generation_prompt=True, tokenize=False
-        )
-        if len(_HOLE.findall(str(frame))) != len(messages):
-            roles = ", ".join(message.role for message in messages)
-            raise FaradayError(f"The model's chat template drops or repeats a message among: {roles}.")
-        return str(frame)
+        if (frame := self._frames.get(key := repr(earlier + holes))) is None:
+            options = {"tools": self._tools or None, "add_generation_prompt": True, "tokenize": False}
+            frame = str(self._tokenizer.apply_chat_template(earlier + holes, **options))  # type: ignore[arg-type]
+            if len(_HOLE.findall(frame)) != len(messages):
+                roles = ", ".join(message.role for message in messages)
+                raise FaradayError(f"The model's chat template drops or repeats a message among: {roles}.")
+            if len(self._frames) < _MOST_FRAMES:
+                self._frames[key] = frame
+        return frame
 
     def _encode(self, frame: str, texts: Sequence[str]) -> list[int]:
         """Control tokens come from the frame alone."""

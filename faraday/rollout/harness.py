@@ -1,59 +1,103 @@
-"""The turn loop."""
+"""The agent loop: the policy replies, and the tools or the scenario answer, until the episode ends."""
 
-from faraday.clock import Clock
-from faraday.records.episode import Ending, Message, Turn
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from faraday.records.episode import Ending, Message, Reply, Turn
 from faraday.rollout.commits import CommitWatch
-from faraday.rollout.journal import Journal
+from faraday.rollout.journal import EpisodeRecorder, SandboxRecorder
 from faraday.rollout.policy import CutShort, Policy
-from faraday.rollout.tools import Outcome, Tools
+from faraday.rollout.scenario import Scenario, as_messages
+from faraday.rollout.tools import Outcome, SandboxToolRunner, ToolRunner
 from faraday.sandbox import Sandbox, SandboxLost
 
 
-async def take_turns(
-    policy: Policy, sandbox: Sandbox, tools: Tools, clock: Clock, journal: Journal, commits: CommitWatch
+@dataclass
+class Step:
+    """What came of one reply."""
+
+    outcome: Outcome = field(default_factory=lambda: Outcome([], 0))
+    ending: Ending | None = None
+    changed_files: list[str] = field(default_factory=list)
+    seconds: float | None = None  # on the episode's clock, if the turn was over before the step returned
+    lost_sandbox: bool = False
+
+
+async def agent_loop(
+    policy: Policy, step: Callable[[Reply], Awaitable[Step]], recorder: EpisodeRecorder
 ) -> None:
-    """Play until the journal has an ending, or the sandbox is lost. History only ever grows."""
-    news, busy_since = journal.log.news(journal.notice), clock.elapsed
+    """Play until the recorder has an ending, or the sandbox is lost. History only ever grows."""
+    clock, observations = recorder.clock, recorder.log.news(recorder.notice)
     while clock.left:
-        if not tools.open_jobs:
-            busy_since = clock.elapsed
         try:
             async with clock.timeout() as timer:
-                reply = await policy.reply(news)
+                reply = await policy.reply(observations)
         except TimeoutError:
             if timer.expired():
                 break
             raise
         except CutShort as cut:
             turns = [Turn(reply=cut.reply, seconds=clock.elapsed)] if cut.reply is not None else []
-            journal.add(*turns, ending=cut.ending)
+            recorder.add(*turns, ending=cut.ending)
             return
 
-        outcome, changed, ending, is_lost = Outcome([], 0), [], None, False
+        result = await step(reply)
+        observations, ending = result.outcome.results, result.ending
+        if ending is None and len(recorder.log.turns) + 1 == recorder.scenario.max_turns:
+            ending = Ending.TURN_LIMIT
+        turn = Turn(
+            reply=reply,
+            results=observations,
+            invalid_calls=result.outcome.invalid_calls,
+            changed_files=result.changed_files,
+            seconds=clock.elapsed if result.seconds is None else result.seconds,
+        )
+        recorder.add(turn, ending=ending)
+        if ending is not None or result.lost_sandbox:
+            return
+        if not observations:  # it was waiting for a job when the time ran out
+            break
+    recorder.add(ending=Ending.OUT_OF_TIME)
+
+
+async def take_step(scenario: Scenario, tools: ToolRunner, reply: Reply) -> Step:
+    """Run the reply's calls or, if it has none, ask the scenario for its answer."""
+    if reply.calls:
+        outcome = await tools.carry_out(reply.calls)
+    else:
+        answer = await asked if inspect.isawaitable(asked := scenario.respond(reply)) else asked
+        outcome = Outcome(as_messages(answer, scenario.respond) if answer else [], 0)
+    return Step(outcome, Ending.FINISHED if scenario.done or not outcome.results else None)
+
+
+class SandboxSteps:
+    """`take_step` in a sandbox, with background jobs, changed files, and the faults that it may meet."""
+
+    def __init__(
+        self, sandbox: Sandbox, tools: SandboxToolRunner, recorder: SandboxRecorder, commits: CommitWatch
+    ) -> None:
+        self._sandbox, self._tools, self._recorder, self._commits = sandbox, tools, recorder, commits
+        self._busy_since = recorder.clock.elapsed  # when the work began that a lost sandbox would destroy
+
+    async def __call__(self, reply: Reply) -> Step:
+        tools, recorder, step = self._tools, self._recorder, Step()
         try:
             if reply.calls:
-                journal.begin(reply.calls)
-                outcome = await tools.carry_out(reply.calls)
-            elif tools.open_jobs:
-                outcome = await tools.wait_for_a_job()
+                recorder.begin(reply.calls)
+            if tools.open_jobs and not reply.calls:
+                step = Step(await tools.wait_for_a_job())
             else:
-                ending = Ending.FINISHED
-            changed = await tools.changed_files()
-            if ending is None and (notice := await journal.refund_oom(sandbox)):
-                outcome.results.append(Message(role="user", content=notice))
+                step = await take_step(recorder.scenario, tools, reply)
+            step.changed_files = await tools.changed_files()
+            if step.ending is None and (notice := await recorder.refund_oom(self._sandbox)):
+                step.outcome.results.append(Message(role="user", content=notice))
         except SandboxLost as loss:
-            ending, is_lost = ending or await journal.lost_sandbox(loss, busy_since), True
-        await journal.check_coder("\n".join(result.content for result in outcome.results))
-
-        news = outcome.results
-        invalid = outcome.invalid_calls
-        turn = Turn(
-            reply=reply, results=news, invalid_calls=invalid, changed_files=changed, seconds=clock.elapsed
-        )
-        await commits.look()  # after the turn's time is taken, so that a rewind to its commit keeps the turn
-        journal.add(turn, ending=ending)
-        if ending is not None or is_lost:
-            return
-        if not news:  # it was waiting for a job when the time ran out
-            break
-    journal.add(ending=Ending.OUT_OF_TIME)
+            step.ending = step.ending or await recorder.lost_sandbox(loss, self._busy_since)
+            step.lost_sandbox = True
+        await recorder.check_coder("\n".join(result.content for result in step.outcome.results))
+        step.seconds = recorder.clock.elapsed
+        await self._commits.look()  # after the time is taken, so that a rewind to its commit keeps the turn
+        if not tools.open_jobs:
+            self._busy_since = recorder.clock.elapsed
+        return step

@@ -1,4 +1,4 @@
-"""Keeps an episode's file and its bookmark up to date, and tells the policy what an interruption cost."""
+"""Commits an episode's turns with its state, and tells the policy what an interruption cost."""
 
 import asyncio
 import errno
@@ -8,14 +8,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from pydantic import JsonValue
+
 from faraday.clock import Clock
 from faraday.coder.inside.steps import CRASHED
+from faraday.config.parts import describe
+from faraday.errors import FaradayError
 from faraday.gateway.account import Account
 from faraday.records.activity import Activity, Sighting, Visit
 from faraday.records.bookmark import Bookmark, Jobs
 from faraday.records.episode import Ending, Episode, EpisodeLog, MalformedCall, ToolCall, Turn
 from faraday.rollout.desk import Desk
 from faraday.rollout.policy import Policy, Resumable
+from faraday.rollout.scenario import SandboxScenario, Scenario
 from faraday.sandbox import Sandbox, SandboxError, SandboxKilled, SandboxLost
 
 _FULL_DISK_BYTES, _FULL_DISK_FILES = 16 << 20, 100
@@ -28,21 +33,70 @@ _SHUTDOWN_SECONDS = 2
 
 
 @dataclass
-class Journal:
-    """For one sandbox's stretch of an episode. The lists are those that the host's watchers add to."""
+class EpisodeRecorder:
+    """A turn is committed when the state is saved. After a crash, the episode's file is repaired from it."""
 
-    desk: Desk
     log: EpisodeLog
     bookmark: Bookmark
     clock: Clock
     policy: Policy | None
+    scenario: Scenario
+    save: Callable[[Bookmark], None]
+    notice: str | None = None  # what the policy is told before its next turn
+
+    def add(self, *turns: Turn, ending: Ending | None = None) -> None:
+        """Commit these turns: all of them or, after a kill, none."""
+        if turns and self.notice:
+            turns, self.notice = (turns[0].model_copy(update={"notice": self.notice}), *turns[1:]), None
+        bookmark = self.bookmark
+        bookmark.scenario = self._scenario_state()
+        for turn in turns[:-1]:
+            self.log.add(turn)
+        bookmark.turns, bookmark.ending = bookmark.turns + len(turns), ending
+        bookmark.last = turns[-1] if turns else bookmark.last
+        bookmark.policy = self.policy.memory() if isinstance(self.policy, Resumable) else None
+        self._mark(charging=True)
+        for turn in turns[-1:]:
+            self.log.add(turn)
+
+    def end(self) -> Episode:
+        bookmark = self.bookmark
+        assert bookmark.ending
+        return self.log.end(
+            bookmark.ending,
+            bookmark.seconds,
+            bookmark.resumed,
+            bookmark.coder_spent,
+            state=bookmark.scenario,
+            has_workspace=isinstance(self.scenario, SandboxScenario),
+        )
+
+    def _scenario_state(self) -> JsonValue:
+        """A copy, as it will be after a resume."""
+        try:
+            copy: JsonValue = json.loads(json.dumps(self.scenario.state_dict(), allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise FaradayError(f"{describe(self.scenario.state_dict)} must return JSON: {error}.") from None
+        return copy
+
+    def _mark(self, *, charging: bool) -> None:
+        """Save the state. With `charging`, the time and money spent so far count against the episode."""
+        if charging:
+            self.bookmark.seconds, self.bookmark.refunded = self.clock.elapsed, self.clock.refunded
+        self.save(self.bookmark)
+
+
+@dataclass(kw_only=True)
+class SandboxRecorder(EpisodeRecorder):
+    """For as long as one sandbox lasts. The lists are those that the host's watchers add to."""
+
+    desk: Desk
     account: Account | None
     jobs: Jobs
     visits: Sequence[Visit]
     commits: Sequence[Sighting]
-    notice: str | None = None  # what the policy is told before its next turn
-    faults: Sequence[Exception] = ()  # the host's, where there is no account to hold them
-    try_coder: Callable[[], Awaitable[None]] | None = None  # raises if it crashes in an untouched sandbox
+    faults: Sequence[Exception]  # the host's, where there is no account to hold them
+    try_coder: Callable[[], Awaitable[None]] | None  # raises if it crashes in an untouched sandbox
 
     def __post_init__(self) -> None:
         self._earlier_visits = self.bookmark.activity.visits
@@ -62,20 +116,11 @@ class Journal:
         self._mark(charging=False)
 
     def add(self, *turns: Turn, ending: Ending | None = None) -> None:
-        """Make these turns whole: all of them or, after a kill, none. The host's faults are raised first."""
+        """The host's faults are raised first, so that no turn which they spoiled is committed."""
         self.check_host()
-        if turns and self.notice:
-            turns, self.notice = (turns[0].model_copy(update={"notice": self.notice}), *turns[1:]), None
-        for turn in turns[:-1]:
-            self.log.add(turn)
         bookmark = self.bookmark
-        bookmark.turns, bookmark.ending = bookmark.turns + len(turns), ending
-        bookmark.last = turns[-1] if turns else bookmark.last
         bookmark.jobs, bookmark.begun, bookmark.lost_files = self.jobs.model_copy(deep=True), [], None
-        bookmark.policy = self.policy.memory() if isinstance(self.policy, Resumable) else None
-        self._mark(charging=True)
-        for turn in turns[-1:]:
-            self.log.add(turn)
+        super().add(*turns, ending=ending)
 
     def resume(self, *, briefly: bool = False) -> None:
         """Go on in a new sandbox, and tell the policy so before its next turn."""
@@ -116,11 +161,6 @@ class Journal:
             await self.try_coder()
             self.try_coder = None  # it's sound, and each test costs a request
 
-    def end(self) -> Episode:
-        bookmark = self.bookmark
-        assert bookmark.ending
-        return self.log.end(bookmark.ending, bookmark.seconds, bookmark.resumed, bookmark.coder_spent)
-
     def check_host(self) -> None:
         if self.account and self.account.fault:
             raise self.account.fault
@@ -159,12 +199,10 @@ class Journal:
     def _mark(self, *, charging: bool) -> None:
         bookmark = self.bookmark
         bookmark.activity = self.activity
-        if charging:
-            bookmark.seconds, bookmark.refunded = self.clock.elapsed, self.clock.refunded
         if self.account:
             bookmark.coder_seen = self.account.log.seen
             bookmark.coder_spent = self.account.spent if charging else bookmark.coder_spent
-        self.desk.mark(bookmark)
+        super()._mark(charging=charging)
 
 
 def rewound(activity: Activity, seconds: float) -> Activity:

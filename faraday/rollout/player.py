@@ -1,211 +1,307 @@
-"""One episode from start to end: lay out its workspace, play it, and freeze what it leaves."""
+"""The episode runner: plays any scenario from its start, or from its last committed turn, and stores it."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
 
 from faraday.clock import Clock
 from faraday.coder.agent import coder_trial
-from faraday.coder.protocol import Coder
 from faraday.config.endpoints import endpoint_for
+from faraday.config.parts import describe
 from faraday.config.settings import Settings
+from faraday.errors import FaradayError
 from faraday.gateway.account import Account
 from faraday.gateway.door import Door
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.records.activity import Visit
+from faraday.records.atomic import write_atomically
 from faraday.records.bookmark import Bookmark
-from faraday.records.episode import Episode, EpisodeLog, Message
-from faraday.records.rollout import PLOT_BYTES, RolloutFolder, Submission
-from faraday.records.task import Task
+from faraday.records.episode import Ending, Episode, EpisodeLog, Reply, Turn
+from faraday.records.rollout import RolloutFolder, Submission
 from faraday.rollout.alone import work_alone
-from faraday.rollout.commits import watching_commits
-from faraday.rollout.desk import Desk, open_desk
-from faraday.rollout.harness import take_turns
-from faraday.rollout.journal import Journal, rewound
+from faraday.rollout.commits import CommitWatch, watching_commits
+from faraday.rollout.desk import Desk, can_go_on, open_desk
+from faraday.rollout.harness import SandboxSteps, agent_loop, take_step
+from faraday.rollout.journal import EpisodeRecorder, SandboxRecorder, rewound
 from faraday.rollout.policy import Policy, Resumable
-from faraday.rollout.prompts import task_prompt
-from faraday.rollout.snapshot import PAPER, UNREADABLE, Snapshot, read_finished, settle, taking_snapshots
-from faraday.rollout.tool_schemas import toolbox
-from faraday.rollout.tools import Tools
+from faraday.rollout.scenario import EpisodeContext, SandboxScenario, Scenario, as_messages
+from faraday.rollout.snapshot import UNREADABLE, Snapshot, read_finished, settle, taking_snapshots
+from faraday.rollout.tool_schemas import Toolbox
+from faraday.rollout.tools import SandboxToolRunner, ToolRunner
 from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
-from faraday.tasks.paper import paper_files
 
-_JUDGES_WITHOUT_HOME = ("evidence", "single")  # they never ask for the copy of a workspace that has it
-_CHECK_TIME = b"""#!/bin/sh
-left=$(($(cat /workspace/logs/deadline) - $(date +%s)))
-echo "$((left / 60)) min $((left % 60)) s left"
-"""
+_REFUSED_PROMPT = re.compile(
+    r"invalid.prompt|content.filter|usage polic|context.(length|window)|too long", re.I
+)
 
 
 @dataclass(frozen=True)
-class _Seat:
+class EpisodeConfig:
+    run: Path  # the ledger names each episode by its folder within this one
+    minutes: float
+    output_chars: int
+    extra_tools: tuple[str, ...]
+    archive_mb: int
+    snapshot_minutes: float
+    snapshot_mb: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        run, rollout = settings.run, settings.rollout
+        return cls(
+            run=run.folder,
+            minutes=rollout.minutes,
+            output_chars=rollout.output_chars,
+            extra_tools=rollout.tools,
+            archive_mb=settings.sandbox.archive_mb,
+            snapshot_minutes=run.snapshot_minutes,
+            snapshot_mb=run.snapshot_mb,
+        )
+
+
+@dataclass(frozen=True)
+class _Episode:
     """What stays the same through all of an episode's sandboxes."""
 
-    task: Task
+    scenario: Scenario
+    toolbox: Toolbox
     policy: Policy | None
     folder: RolloutFolder
     clock: Clock
-    desk: Desk
-    gpu: Gpu | None
-    is_lasting: bool
+
+    @property
+    def can_resume(self) -> bool:
+        return self.scenario.can_resume and (self.policy is None or isinstance(self.policy, Resumable))
+
+    def start(self) -> EpisodeLog:
+        scenario, tools = self.scenario, None if self.toolbox.is_standard else list(self.toolbox.schemas)
+        (task_id, split), prompt = scenario.label, as_messages(scenario.prompt(), scenario.prompt)
+        return EpisodeLog(self.folder.episode, task_id, prompt, split, tools)
+
+    async def reopen(self, bookmark: Bookmark) -> EpisodeLog:
+        """Take the episode's file, policy, scenario and clock back to the last committed turn."""
+        reopening = asyncio.ensure_future(
+            asyncio.to_thread(EpisodeLog.reopen, self.folder.episode, bookmark.turns, bookmark.last)
+        )
+        await finish(reopening)
+        log = reopening.result()
+        if isinstance(self.policy, Resumable):
+            self.policy.recall(log.turns, bookmark.policy)
+        if bookmark.turns and self.scenario.can_resume:
+            self.scenario.load_state_dict(bookmark.scenario)
+        bookmark.activity = rewound(bookmark.activity, bookmark.seconds)
+        self.clock.restart(bookmark.seconds)
+        self.clock.refunded = bookmark.refunded
+        return log
 
 
 @dataclass(frozen=True)
-class Player:
-    settings: Settings
+class EpisodeRunner:
+    config: EpisodeConfig
     sandboxes: Sandboxes
     gateway: Gateway
-    coder: Coder
 
-    async def play(
-        self, task: Task, policy: Policy | None, folder: RolloutFolder, clock: Clock | None = None
+    def toolbox(self, scenario: Scenario) -> Toolbox:
+        return Toolbox(scenario.tools(), self.config.extra_tools)
+
+    async def run(
+        self,
+        scenario: Scenario,
+        policy: Policy | None,
+        folder: RolloutFolder,
+        clock: Clock | None = None,
+        gpu: Gpu | None = None,
     ) -> Submission:
         """Play one episode, or the rest of the one in `folder`, and store it with the workspace as it ended.
 
-        With no policy, the coder is the researcher, and works alone.
+        With no policy, the coder works alone. `gpu` is for a caller that holds one already.
         """
-        clock = clock or Clock(60 * self.settings.rollout.minutes)
-        is_lasting = policy is None or isinstance(policy, Resumable)
-        keep_home = self.settings.judge.name not in _JUDGES_WITHOUT_HOME
-        async with open_desk(self.sandboxes.disk, folder, lasting=is_lasting, keep_home=keep_home) as desk:
-            async with self.sandboxes.seat() as gpu:
-                seat, submission = _Seat(task, policy, folder, clock, desk, gpu, is_lasting), None
+        clock = clock or Clock(60 * self.config.minutes)
+        episode = _Episode(scenario, self.toolbox(scenario), policy, folder, clock)
+        if not isinstance(scenario, SandboxScenario):
+            return Submission(scenario.task, await self._run_without_sandbox(episode))
+        keeping = {"lasting": episode.can_resume, "keep_home": scenario.keeps_home}
+        async with open_desk(self.sandboxes.disk, folder, **keeping) as desk:
+            async with nullcontext(gpu) if gpu else self.sandboxes.seat() as gpu:
+                submission = None
                 while submission is None:
-                    submission = await self._stretch(seat)
+                    submission = await self._run_in_sandbox(episode, scenario, desk, gpu)
             await finish(asyncio.to_thread(folder.save_workspace, submission))
         return submission
 
-    async def _stretch(self, seat: _Seat) -> Submission | None:
+    async def _run_without_sandbox(self, episode: _Episode) -> Episode:
+        folder, scenario = episode.folder, episode.scenario
+        assert episode.policy, "the checks before a run refuse a lone coder without a sandbox"
+
+        def save(bookmark: Bookmark) -> None:
+            if episode.can_resume and bookmark.ending is None:
+                write_atomically(folder.state, bookmark.model_dump_json(), sync=False)
+
+        if episode.can_resume and (bookmark := _saved_state(folder)):
+            log = await episode.reopen(bookmark)
+            bookmark.resumed += 1
+        else:
+            folder.state.unlink(missing_ok=True)
+            log, bookmark = episode.start(), Bookmark()
+            episode.clock.restart()
+        recorder = EpisodeRecorder(log, bookmark, episode.clock, episode.policy, scenario, save)
+        tools = ToolRunner(episode.toolbox, episode.clock, self.config.output_chars)
+        await agent_loop(episode.policy, partial(take_step, scenario, tools), recorder)
+        return recorder.end()
+
+    async def _run_in_sandbox(
+        self, episode: _Episode, scenario: SandboxScenario, desk: Desk, gpu: Gpu | None
+    ) -> Submission | None:
         """As far as one sandbox lasts. None if the episode is to go on in another."""
-        desk, clock, policy, limits = seat.desk, seat.clock, seat.policy, self.settings.rollout
+        clock, policy, config = episode.clock, episode.policy, self.config
         faults: list[Exception] = []
+        account = self._coder_account(episode, scenario)
+        fail = account.fail if account else faults.append
+        context = scenario.context = EpisodeContext(clock, self.sandboxes, gpu, policy is not None, fail)
         async with (
-            self._doors(seat, faults) as (door, visits, account),
-            self.sandboxes.open(desk.workspace, door, seat.gpu, home=desk.home) as sandbox,
+            self._doors(scenario, desk, account) as (door, visits),
+            self.sandboxes.open(desk.workspace, door, gpu, home=desk.home) as sandbox,
             AsyncExitStack() as watchers,
         ):
-            log, bookmark = await self._set_up(seat, sandbox)
-            jobs = bookmark.jobs.model_copy(update={"open": {}})
+            context.sandbox = sandbox
+            log, bookmark = await self._set_up(episode, scenario, desk, sandbox)
             commits = await watchers.enter_async_context(
                 watching_commits(sandbox, clock, bookmark.activity.commits or ())
             )
-            journal = Journal(desk, log, bookmark, clock, policy, account, jobs, visits, commits.sightings)
-            journal.faults = faults
-            journal.try_coder = coder_trial(self.coder, self.sandboxes, self.gateway, account)
+            recorder = SandboxRecorder(
+                *(log, bookmark, clock, policy, scenario, desk.mark),
+                desk=desk,
+                account=account,
+                jobs=bookmark.jobs.model_copy(update={"open": {}}),
+                visits=visits,
+                commits=commits.sightings,
+                faults=faults,
+                try_coder=coder_trial(scenario.coder, self.sandboxes, self.gateway, account),
+            )
             if account:
                 account.resume(bookmark.coder_spent, bookmark.activity.steps, bookmark.coder_seen)
             if bookmark.ending is None:
                 if bookmark.holds_work:
-                    journal.resume(briefly=limits.prompt == "short" and policy is not None)
+                    recorder.resume(briefly=scenario.has_brief_notices and policy is not None)
                 await watchers.enter_async_context(_running(clock, bookmark.seconds, desk.logs))
-                await watchers.enter_async_context(journal.following())
-                if seat.is_lasting:
+                await watchers.enter_async_context(recorder.following())
+                if episode.can_resume:
+                    every = config.snapshot_minutes, config.snapshot_mb
                     await watchers.enter_async_context(
-                        taking_snapshots(sandbox, desk, seat.folder, self.settings.run)
+                        taking_snapshots(sandbox, desk, episode.folder, *every)
                     )
-                if policy is None:
-                    assert account, "only a coder with a model can work alone"
-                    await work_alone(self.settings.coder.name, sandbox, account, clock, journal)
-                else:
-                    tools = Tools(sandbox, clock, desk.logs, limits.output_chars, toolbox(limits.tools), jobs)
-                    await take_turns(policy, sandbox, tools, clock, journal, commits)
+                await self._play(episode, scenario, sandbox, recorder, commits)
             await watchers.aclose()
             if bookmark.ending is None:
                 return None
-            episode = journal.end()
-            freeze, submission = partial(self._freeze, seat.task, episode), None
+            played = recorder.end()
+            read = partial(freeze, scenario, played, bookmark.inputs, config.archive_mb)
+            submission = None
             with suppress(SandboxLost, ToolError):
                 await settle(sandbox)
-                submission = await freeze(sandbox)
-        journal.check_host()
-        submission = submission or await read_finished(self.sandboxes, desk, freeze)
+                submission = await read(sandbox)
+        recorder.check_host()
+        submission = submission or await read_finished(self.sandboxes, desk, read)
         # An agent's steps, when it works alone, are its turns.
-        activity = journal.activity.model_copy(update={"steps": []} if policy is None else {})
+        activity = recorder.activity.model_copy(update={"steps": []} if policy is None else {})
         return replace(
-            submission or Submission(seat.task, episode, b"", None, [UNREADABLE]), activity=activity
+            submission or Submission(scenario.task, played, omitted=[UNREADABLE]), activity=activity
         )
 
-    async def _set_up(self, seat: _Seat, sandbox: Sandbox) -> tuple[EpisodeLog, Bookmark]:
-        """From the desk as it is, or else from the snapshot, or else from the start."""
-        task, folder, policy = seat.task, seat.folder, seat.policy
-        bookmark = await asyncio.to_thread(seat.desk.bookmark)
-        if not bookmark and seat.is_lasting and (snapshot := await asyncio.to_thread(Snapshot.read, folder)):
-            await sandbox.write_files(await paper_files(task.paper))
-            await snapshot.restore(sandbox, seat.desk)
-            bookmark = snapshot.bookmark
+    async def _play(
+        self,
+        episode: _Episode,
+        scenario: SandboxScenario,
+        sandbox: Sandbox,
+        recorder: SandboxRecorder,
+        commits: CommitWatch,
+    ) -> None:
+        """Until the recorder has an ending, or the sandbox is lost."""
+        if episode.policy:
+            place = sandbox, recorder.desk.logs, recorder.jobs
+            tools = SandboxToolRunner(episode.toolbox, episode.clock, self.config.output_chars, *place)
+            await agent_loop(episode.policy, SandboxSteps(sandbox, tools, recorder, commits), recorder)
+            return
+        assert scenario.coder and recorder.account, "only a coder with a model can work alone"
+        try:
+            program = scenario.coder.settings.coder.name
+            await work_alone(program, sandbox, recorder.account, episode.clock, recorder)
+        except SandboxError as error:
+            if not (scenario.ends_on_refusal and _REFUSED_PROMPT.search(str(error))):
+                raise
+            recorder.add(Turn(reply=Reply(content=str(error))), ending=Ending.AGENT_FAILED)
+
+    async def _set_up(
+        self, episode: _Episode, scenario: SandboxScenario, desk: Desk, sandbox: Sandbox
+    ) -> tuple[EpisodeLog, Bookmark]:
+        """From the episode's live files as they are, or else from its snapshot, or else from the start."""
+        folder, inputs = episode.folder, await scenario.inputs()
+        bookmark = await asyncio.to_thread(desk.bookmark)
         if not bookmark:
-            software = self.sandboxes.runtime.software()
-            prompt = task_prompt(
-                self.settings, task.caption, software=software, gpu=seat.gpu, alone=policy is None
-            )
-            materials = self._materials(task, prompt, with_coder=policy is not None)
-            await _furnish(sandbox, await paper_files(task.paper) | materials)
+            await sandbox.write_files(inputs)
+            if episode.can_resume and (snapshot := await asyncio.to_thread(Snapshot.read, folder)):
+                await snapshot.restore(sandbox, desk)
+                bookmark = snapshot.bookmark
+        if not bookmark:
+            await scenario.setup(sandbox)
+            await sandbox.changed_files()  # the first turn's changes are counted from here
             folder.snapshot.unlink(missing_ok=True)
-            return EpisodeLog(folder.episode, task.id, prompt, task.split), Bookmark()
+            return episode.start(), Bookmark(inputs=list(inputs))
         with suppress(ToolError):
             # A killed git leaves them. With -p, this runs no program that the policy has put on its PATH.
             await sandbox.run("command -p find .git -name '*.lock' -delete", timeout=60)
             await sandbox.changed_files()
-        reopening = asyncio.ensure_future(
-            asyncio.to_thread(EpisodeLog.reopen, folder.episode, bookmark.turns, bookmark.last)
-        )
-        await finish(reopening)
-        log = reopening.result()
-        if isinstance(policy, Resumable):
-            policy.recall(log.turns, bookmark.policy)
-        bookmark.activity = rewound(bookmark.activity, bookmark.seconds)
-        seat.clock.restart(bookmark.seconds)
-        seat.clock.refunded = bookmark.refunded
-        return log, bookmark
+        bookmark.inputs = list(inputs)
+        return await episode.reopen(bookmark), bookmark
+
+    def _coder_account(self, episode: _Episode, scenario: SandboxScenario) -> Account | None:
+        if not (scenario.coder and (provider := scenario.coder.provider)):
+            return None
+        endpoint = endpoint_for(scenario.coder.settings, "coder", provider)
+        return self.gateway.account(endpoint, episode.folder.purpose(self.config.run), episode.clock)
 
     @asynccontextmanager
     async def _doors(
-        self, seat: _Seat, faults: list[Exception]
-    ) -> AsyncIterator[tuple[Door, list[Visit], Account | None]]:
-        """The ways out of the sandbox, and the records of what passes through them."""
-        account, purpose = None, seat.folder.purpose(self.settings.run.folder)
-        async with AsyncExitStack() as stack:
-            if provider := self.coder.provider:
-                endpoint = endpoint_for(self.settings, "coder", provider)
-                account = self.gateway.account(endpoint, purpose, seat.clock)
-                await stack.enter_async_context(account.guard())  # a provider's failure is never judged
-            conversation = self.coder.conversation(seat.task)
-            door = stack.enter_context(self.gateway.admit(conversation, account=account))
-            on_fault = account.fail if account else faults.append
-            internet, visits = await stack.enter_async_context(self.sandboxes.internet(seat.clock, on_fault))
-            logs = Door({"/workspace/logs": seat.desk.logs})
-            yield door | internet | self.coder.door() | logs, visits, account
-
-    def _materials(self, task: Task, prompt: list[Message], *, with_coder: bool) -> dict[str, bytes]:
-        return {
-            "caption.md": f"{task.caption}\n".encode(),
-            "prompt.md": f"{prompt[-1].content}\n".encode(),
-            "check_time.sh": _CHECK_TIME,
-            **({"coding_agent.py": program} if with_coder and (program := self.coder.program()) else {}),
-        }
-
-    async def _freeze(self, task: Task, episode: Episode, sandbox: Sandbox) -> Submission:
-        plot = await sandbox.read_bytes("plot.png", limit=PLOT_BYTES, links_within=".")
-        archive = await sandbox.archive(limit=self.settings.sandbox.archive_mb << 20, exclude=PAPER)
-        return Submission(task, episode, archive.data, plot, archive.omitted)
+        self, scenario: SandboxScenario, desk: Desk, account: Account | None
+    ) -> AsyncIterator[tuple[Door, list[Visit]]]:
+        """The ways out of the sandbox, and the record of the hosts that it asks for."""
+        context = scenario.context
+        async with (
+            account.guard() if account else nullcontext(),  # a provider's failure is never judged
+            scenario.door() as own,
+            self.sandboxes.internet(context.clock, context.fail) as (internet, visits),
+        ):
+            with self.gateway.admit(scenario.handler(), account=account) as gateway:
+                coder = scenario.coder.door() if scenario.coder else Door()
+                yield gateway | internet | coder | own | Door({"/workspace/logs": desk.logs}), visits
 
 
-async def _furnish(sandbox: Sandbox, materials: dict[str, bytes]) -> None:
-    """Lay out the materials, and start a repository that ignores them."""
-    ignored = "".join(f"{name}\n" for name in [*(f"/{name}" for name in materials), "/logs/", "__pycache__/"])
-    await sandbox.write_files(
-        {**materials, ".git/info/exclude": ignored.encode()}, executable=["check_time.sh"]
-    )
-    started = await sandbox.run("git init --quiet --template=", timeout=60)
-    if started.exit_code != 0:
-        raise SandboxError(f"git doesn't work in the sandbox: {started.output}")
-    await sandbox.changed_files()  # the first turn's changes are counted from here
+async def freeze(
+    scenario: SandboxScenario, episode: Episode, inputs: Collection[str], archive_mb: int, sandbox: Sandbox
+) -> Submission:
+    """The workspace as it is now, without the scenario's inputs."""
+    files = await scenario.collect(sandbox)
+    if not (isinstance(files, dict) and all(isinstance(content, bytes) for content in files.values())):
+        raise FaradayError(f"{describe(scenario.collect)} must return a dict of bytes, by file name.")
+    archive = await sandbox.archive(limit=archive_mb << 20, exclude=list(inputs))
+    return Submission(scenario.task, episode, archive.data, files, archive.omitted)
+
+
+def _saved_state(folder: RolloutFolder) -> Bookmark | None:
+    with suppress(FileNotFoundError, ValidationError):
+        if can_go_on(bookmark := Bookmark.model_validate_json(folder.state.read_bytes()), folder):
+            return bookmark
+    return None
 
 
 @asynccontextmanager

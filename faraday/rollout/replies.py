@@ -16,16 +16,19 @@ _BODY_END = re.compile(f"{END_CALL}|(?={CALL})")
 
 
 def parse_reply(
-    text: str, *, thinking: bool = False, syntax: CallSyntax = JSON_CALLS, is_cut: bool = False
+    text: str, *, thinking: bool = False, syntax: CallSyntax | None = JSON_CALLS, is_cut: bool = False
 ) -> Reply:
     """`thinking` says that the prompt already opened a reasoning block. Calls inside one aren't made.
 
     A reply without calls ends the episode, so what only looks like a call comes back as a malformed one.
-    One that a token limit cut short might still have made the call that its reasoning drafts.
+    One that a token limit cut short might still have made the call that its reasoning drafts. With no
+    `syntax` the episode has no tools, and nothing is a call.
     """
     reasoning = ""
     if thinking or text.lstrip().startswith(THINK) or END_THINK in text.partition(CALL)[0]:
         reasoning, _, text = text.partition(END_THINK)
+    if syntax is None:
+        return Reply(reasoning=_thought(reasoning), content=text.strip())
     prose: list[str] = []
     calls: list[ToolCall | MalformedCall] = []
     position = 0
@@ -47,7 +50,11 @@ def parse_reply(
     elif not calls and END_CALL in content:
         error = f"There is a {END_CALL} with no call before it. {syntax.form}"
         calls.append(MalformedCall(text=content.partition(END_CALL)[0].strip(), error=error))
-    return Reply(reasoning=reasoning.strip().removeprefix(THINK).strip(), content=content, calls=calls)
+    return Reply(reasoning=_thought(reasoning), content=content, calls=calls)
+
+
+def _thought(block: str) -> str:
+    return block.strip().removeprefix(THINK).strip()
 
 
 def write_reply(

@@ -15,7 +15,7 @@ def node_sandboxes(settings: Settings, scratch: Path, seats: Sequence[Gpu] = ())
     # Hidden even if someone keeps them under /usr, which the runtime shows. The run's siblings are runs too.
     disk = scratch_disk(settings.run.scratch)
     hidden = [settings.run.folder, Path("runs").absolute(), cache_folder(), disk, scratch]
-    if not HubSet.named(settings.tasks.path):  # that one lies in the cache
+    if settings.tasks.path and not HubSet.named(settings.tasks.path):  # that one lies in the cache
         hidden.append(settings.tasks.folder)
     wanted = settings.sandbox
     runtime = make_runtime(wanted.name, image=wanted.image, hidden=hidden, cache=cache_folder())

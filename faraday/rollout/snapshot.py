@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from faraday.config.settings import RunSettings
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.records.atomic import write_atomically
@@ -22,7 +21,6 @@ from faraday.sandbox.interior import HOME
 
 T = TypeVar("T")
 
-PAPER = ("paper.pdf", "paper.txt")
 UNREADABLE = "[everything: the workspace could not be read]"
 
 CONVERSATIONS = f"{HOME}/.coding_agent"
@@ -70,7 +68,7 @@ async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, lim
     """Returns what it left out. The bookmark is read first, so the files hold at least its turns' work."""
     if (bookmark := await asyncio.to_thread(desk.bookmark)) is None or not bookmark.holds_work:
         return []
-    workspace = await sandbox.archive(limit=limit_mb << 20, exclude=PAPER)
+    workspace = await sandbox.archive(limit=limit_mb << 20, exclude=bookmark.inputs)
     conversations = await sandbox.archive(limit=limit_mb << 20, folder=CONVERSATIONS)
     lost = [*workspace.omitted, *(f"~/.coding_agent/{path}" for path in conversations.omitted)]
     bookmark.lost_files = list(dict.fromkeys([*(bookmark.lost_files or ()), *lost]))
@@ -90,13 +88,13 @@ async def take_snapshot(sandbox: Sandbox, desk: Desk, folder: RolloutFolder, lim
 
 @asynccontextmanager
 async def taking_snapshots(
-    sandbox: Sandbox, desk: Desk, folder: RolloutFolder, run: RunSettings
+    sandbox: Sandbox, desk: Desk, folder: RolloutFolder, minutes: float, limit_mb: int
 ) -> AsyncIterator[None]:
     async def keep_taking() -> None:
         while True:
-            await asyncio.sleep(60 * run.snapshot_minutes)
+            await asyncio.sleep(60 * minutes)
             with suppress(*_FAILURES):  # the last one stands, and the episode will meet the fault itself
-                await take_snapshot(sandbox, desk, folder, run.snapshot_mb)
+                await take_snapshot(sandbox, desk, folder, limit_mb)
 
     taking = asyncio.create_task(keep_taking())
     try:

@@ -1,15 +1,17 @@
 """The tools as the policy sees them. Each docstring and description is part of its prompt."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 from pydantic.alias_generators import to_snake
 
-from faraday.config.parts import load_part
+from faraday.config.parts import describe, load_part
 from faraday.errors import FaradayError
+from faraday.records.episode import ToolSchema
 from faraday.sandbox import Sandbox
 
 
@@ -86,10 +88,9 @@ class Tool(Arguments, ABC):
         """Runs on the host. Raise ToolError for a failure that the policy should read."""
 
 
-AnyArguments = ApplyPatch | ReadFile | ListDir | GrepFiles | Shell | JobOutput | KillJob | Tool
-Toolbox = Mapping[str, type[AnyArguments]]
+ToolLike = type[Arguments] | Callable[..., Any]
 
-TOOLS: Toolbox = {
+TOOLS: Mapping[str, type[Arguments]] = {
     "apply_patch": ApplyPatch,
     "read_file": ReadFile,
     "list_dir": ListDir,
@@ -100,29 +101,59 @@ TOOLS: Toolbox = {
 }
 
 
-@cache
-def toolbox(extras: tuple[str, ...] = ()) -> Toolbox:
-    """Faraday's tools, and those that `rollout.tools` names."""
-    tools = dict(TOOLS)
-    for part in extras:
-        tool = load_part(part, Tool)  # type: ignore[type-abstract]
-        if (name := to_snake(tool.__name__)) in tools:
-            raise FaradayError(f"{part}: there is already a tool named {name}. Rename the class.")
-        if not tool.__doc__:
-            raise FaradayError(f"{part} needs a docstring, which tells the policy what the tool does.")
-        tools[name] = tool
-    return tools
+class Toolbox:
+    """An episode's tools by name. `extras` are the classes that `rollout.tools` names."""
+
+    def __init__(self, tools: Iterable[ToolLike] = TOOLS.values(), extras: Iterable[str] = ()) -> None:
+        self.arguments: dict[str, type[Arguments]] = {}
+        self.functions: dict[type[Arguments], Callable[..., Any]] = {}
+        for tool in [*tools, *(load_part(part, Tool) for part in extras)]:  # type: ignore[type-abstract]
+            arguments = _arguments(getattr(tool, "__func__", tool), hasattr(tool, "__func__"))
+            name = to_snake(tool.__name__) if isinstance(tool, type) else tool.__name__
+            if name in self.arguments:
+                raise FaradayError(f"{_place(tool)}: there is already a tool named {name}. Rename it.")
+            self.arguments[name] = arguments
+            if not isinstance(tool, type):
+                self.functions[arguments] = tool
+        self.schemas = tuple(_schema(name, arguments) for name, arguments in self.arguments.items())
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether these are a sandbox's own tools, and no others."""
+        return self.arguments == TOOLS
 
 
-@cache
-def tool_schemas(extras: tuple[str, ...] = ()) -> tuple[dict[str, Any], ...]:
-    """The tools in the form that chat templates take."""
-    schemas = []
-    for name, arguments in toolbox(extras).items():
-        parameters = arguments.model_json_schema()
-        description = " ".join(parameters.pop("description").split())
-        for part in (parameters, *parameters["properties"].values()):
-            part.pop("title", None)
-        function = {"name": name, "description": description, "parameters": parameters}
-        schemas.append({"type": "function", "function": function})
-    return tuple(schemas)
+def tool_schemas(extras: Iterable[str] = ()) -> tuple[ToolSchema, ...]:
+    """A sandbox's own tools, and those that `rollout.tools` names."""
+    return Toolbox(extras=extras).schemas
+
+
+@lru_cache(maxsize=1024)
+def _arguments(tool: Any, is_method: bool) -> type[Arguments]:
+    """The model that checks a call's arguments. A function's is made from its signature."""
+    if not (inspect.isfunction(tool) or (isinstance(tool, type) and issubclass(tool, Arguments))):
+        raise FaradayError(f"{tool!r:.80} can't be a tool. Give a function, a method or a subclass of Tool.")
+    if not tool.__doc__:
+        raise FaradayError(f"{_place(tool)} needs a docstring, which tells the policy what the tool does.")
+    if isinstance(tool, type):
+        return tool
+    fields: dict[str, Any] = {}
+    for each in list(inspect.signature(tool, eval_str=True).parameters.values())[is_method:]:
+        if each.annotation is each.empty or each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+            raise FaradayError(f"{_place(tool)} is a tool, so `{each}` needs a name and a type annotation.")
+        fields[each.name] = each.annotation, ... if each.default is each.empty else each.default
+    return create_model(tool.__name__, __base__=Arguments, __doc__=tool.__doc__, **fields)
+
+
+@lru_cache(maxsize=1024)
+def _schema(name: str, arguments: type[Arguments]) -> ToolSchema:
+    parameters = arguments.model_json_schema()
+    description = " ".join(parameters.pop("description").split())
+    for part in (parameters, *parameters["properties"].values()):
+        part.pop("title", None)
+    function = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": function}
+
+
+def _place(tool: ToolLike) -> str:
+    return f"{inspect.getfile(tool)}:{tool.__name__}" if isinstance(tool, type) else describe(tool)

@@ -1,6 +1,7 @@
-"""Carrying out a turn's tool calls in the sandbox, and wording their results."""
+"""Carrying out a turn's tool calls, and wording their results."""
 
 import asyncio
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from faraday.clock import Clock
+from faraday.config.parts import describe
 from faraday.errors import FaradayError
 from faraday.records.bookmark import Jobs
 from faraday.records.episode import MalformedCall, Message, ToolCall
 from faraday.rollout.tool_schemas import (
-    AnyArguments,
     ApplyPatch,
+    Arguments,
     GrepFiles,
     JobOutput,
     KillJob,
@@ -36,19 +38,11 @@ class Outcome:
     invalid_calls: int
 
 
-class Tools:
-    """One episode's tools. `logs` is the host's side of the workspace's read-only logs/."""
+class ToolRunner:
+    """Runs an episode's calls to a user's own tools."""
 
-    def __init__(
-        self, sandbox: Sandbox, clock: Clock, logs: Path, output_chars: int, toolbox: Toolbox, jobs: Jobs
-    ) -> None:
-        self._toolbox, self._jobs = toolbox, jobs
-        self._sandbox, self._clock, self._logs, self._output_chars = sandbox, clock, logs, output_chars
-        self._earlier_jobs = jobs.started  # in the episode's earlier sandboxes, each of which counted from 1
-
-    @property
-    def open_jobs(self) -> list[int]:
-        return sorted(self._jobs.open)
+    def __init__(self, toolbox: Toolbox, clock: Clock, output_chars: int) -> None:
+        self._toolbox, self._clock, self._output_chars = toolbox, clock, output_chars
 
     async def carry_out(self, calls: Sequence[ToolCall | MalformedCall]) -> Outcome:
         """All at once, with the results in call order."""
@@ -56,6 +50,58 @@ class Tools:
         texts = await asyncio.gather(*map(self._answer, checked))
         results = [Message(role="tool", content=self._shorten(text)) for text in texts]
         return Outcome(results, invalid_calls=sum(isinstance(call, str) for call in checked))
+
+    async def _answer(self, call: Arguments | str) -> str:
+        try:
+            return f"Error: {call}" if isinstance(call, str) else await self._run(call)
+        except (ToolError, SandboxLost) as error:
+            return f"Error: {error}"
+
+    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str:
+        function = self._toolbox.functions.get(type(call))
+        if not (function or (isinstance(call, Tool) and sandbox)):
+            raise FaradayError(f"The tool {type(call).__name__} needs a sandbox, and this scenario has none.")
+        try:
+            async with self._clock.timeout():
+                result = function(**dict(call)) if function else call.run(sandbox)  # type: ignore[attr-defined]
+                return str(await result if inspect.isawaitable(result) else result)
+        except (ToolError, SandboxLost, FaradayError):
+            raise
+        except Exception as error:
+            if not self._clock.left:
+                raise ToolError("The time is up.") from None
+            # Shown to the policy, a bug would be trained on for as long as nobody read the transcripts.
+            tool = f"{describe(function)}, called with {call!s:.300}," if function else f"{call!r:.300}"
+            raise FaradayError(
+                f"The tool {tool} raised {type(error).__name__}: {error}. "
+                "Fix it, or raise ToolError for a failure that the policy should read."
+            ) from None
+
+    def _shorten(self, text: str) -> str:
+        """An output's first and last lines say the most, so the middle goes."""
+        if len(text) <= self._output_chars:
+            return text
+        half = self._output_chars // 2
+        return f"{text[:half]}\n[{len(text) - 2 * half} characters cut{self._keep(text)}]\n{text[-half:]}"
+
+    def _keep(self, text: str) -> str:
+        """Store an output that is being cut, if there is anywhere to. Returns the words that say where."""
+        return ""
+
+
+class SandboxToolRunner(ToolRunner):
+    """It also runs a sandbox's own tools. `logs` is the host's side of the workspace's read-only logs/."""
+
+    def __init__(
+        self, toolbox: Toolbox, clock: Clock, output_chars: int, sandbox: Sandbox, logs: Path, jobs: Jobs
+    ) -> None:
+        super().__init__(toolbox, clock, output_chars)
+        self._sandbox, self._logs, self._jobs = sandbox, logs, jobs
+        self._earlier_jobs = jobs.started  # in the episode's earlier sandboxes, each of which counted from 1
+
+    @property
+    def open_jobs(self) -> list[int]:
+        return sorted(self._jobs.open)
 
     async def wait_for_a_job(self) -> Outcome:
         """Sleep until a job ends, or the time does."""
@@ -78,13 +124,7 @@ class Tools:
         except ToolError:
             return []
 
-    async def _answer(self, call: AnyArguments | str) -> str:
-        try:
-            return f"Error: {call}" if isinstance(call, str) else await self._run(call)
-        except (ToolError, SandboxLost) as error:
-            return f"Error: {error}"
-
-    async def _run(self, call: AnyArguments) -> str:
+    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str:
         sandbox = self._sandbox
         match call:
             case ApplyPatch():
@@ -110,23 +150,7 @@ class Tools:
                 return self._job_report(call.job_id, await sandbox.job_output(self._inside(call.job_id)))
             case KillJob():
                 return self._job_report(call.job_id, await sandbox.kill_job(self._inside(call.job_id)))
-            case Tool():
-                return await self._run_users(call)
-
-    async def _run_users(self, tool: Tool) -> str:
-        try:
-            async with self._clock.timeout():
-                return str(await tool.run(self._sandbox))
-        except (ToolError, SandboxLost, FaradayError):
-            raise
-        except Exception as error:
-            if not self._clock.left:
-                raise ToolError("The time is up.") from None
-            # Shown to the policy, a bug would be trained on for as long as nobody read the transcripts.
-            raise FaradayError(
-                f"The tool {tool!r:.300} raised {type(error).__name__}: {error}. "
-                "Mend it, or raise ToolError for a failure that the policy should read."
-            ) from None
+        return await super()._run(call, sandbox)
 
     def _inside(self, job: int) -> int:
         if 0 < job <= self._earlier_jobs:
@@ -141,30 +165,27 @@ class Tools:
         self._jobs.open.pop(job, None)
         return f"Job {job} ended with exit code {result.exit_code}.\n{result.output}".rstrip()
 
-    def _shorten(self, text: str) -> str:
-        """A command's first and last lines say the most, so the middle goes."""
-        if len(text) <= self._output_chars:
-            return text
+    def _keep(self, text: str) -> str:
         self._jobs.cuts += 1
-        name = f"output_{self._jobs.cuts}.txt"
-        (self._logs / name).write_text(text, encoding="utf-8")
-        half = self._output_chars // 2
-        return f"{text[:half]}\n[{len(text) - 2 * half} characters cut; see logs/{name}]\n{text[-half:]}"
+        (self._logs / (name := f"output_{self._jobs.cuts}.txt")).write_text(text, encoding="utf-8")
+        return f"; see logs/{name}"
 
 
-def _check(call: ToolCall | MalformedCall, toolbox: Toolbox) -> AnyArguments | str:
+def _check(call: ToolCall | MalformedCall, toolbox: Toolbox) -> Arguments | str:
     """The call's arguments, or what to tell the policy about them."""
     if isinstance(call, MalformedCall):
         return call.error
-    if call.name not in toolbox:
-        return f"There is no tool {call.name!r}. The tools are {', '.join(toolbox)}."
+    if call.name not in toolbox.arguments:
+        return f"There is no tool {call.name!r}. The tools are {', '.join(toolbox.arguments)}."
     try:
-        return toolbox[call.name].model_validate(call.arguments)
+        return toolbox.arguments[call.name].model_validate(call.arguments)
     except ValidationError as error:
         faults = [
             ": ".join([*map(str, e["loc"]), e["msg"].removeprefix("Value error, ")]) for e in error.errors()
         ]
-        return f"{'; '.join(faults)}. {call.name} takes {', '.join(toolbox[call.name].model_fields)}."
+        return (
+            f"{'; '.join(faults)}. {call.name} takes {', '.join(toolbox.arguments[call.name].model_fields)}."
+        )
 
 
 def _command_report(result: CommandResult) -> str:

@@ -36,7 +36,10 @@ class SampledPolicy:
         turn_tokens: int,
         seed: str,
         clock: Clock | None = None,
+        polls: bool = True,
     ) -> None:
+        """`polls` corrects the clock during a turn too, for a sandbox whose programs can read it."""
+        self._poll_seconds = _POLL_SECONDS if polls else None
         self._sampler, self._chat, self._episode = sampler, chat, episode
         self._context_tokens, self._turn_tokens = context_tokens, turn_tokens
         self._seed, self._clock = seed, clock or Clock(math.inf)
@@ -97,7 +100,7 @@ class SampledPolicy:
         try:
             # A hung server looks like a slow turn for minutes, so it's checked before the time is called up.
             with clock.checked_by(partial(correct, check=True)):
-                while not (await asyncio.wait([turn], timeout=_POLL_SECONDS))[0]:
+                while not (await asyncio.wait([turn], timeout=self._poll_seconds))[0]:
                     await correct(check=False)
         finally:
             turn.cancel()
@@ -109,7 +112,13 @@ class SampledPolicy:
 
 @asynccontextmanager
 async def sampled_policy(
-    sampler: Sampler, chat: ChatFormat, limits: RolloutSettings, seed: str, clock: Clock
+    sampler: Sampler,
+    chat: ChatFormat,
+    limits: RolloutSettings,
+    seed: str,
+    clock: Clock,
+    *,
+    polls: bool = True,
 ) -> AsyncIterator[SampledPolicy]:
     """For one episode, whose cache the sampler frees afterwards."""
     episode = uuid.uuid4().hex
@@ -122,6 +131,7 @@ async def sampled_policy(
             turn_tokens=limits.turn_tokens,
             seed=seed,
             clock=clock,
+            polls=polls,
         )
     finally:
         with suppress(SamplerError):

@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
+from faraday.envs.replication.paper import read_paper
+from faraday.envs.replication.practice.experiment import Experiment
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import lines_with, make_task, store_task
 from faraday.errors import FaradayError
-from faraday.records.task import Split, Task
+from faraday.records.task import Split
 from faraday.tasks import cut
 from faraday.tasks.box import Box
-from faraday.tasks.experiment import Experiment
-from faraday.tasks.paper import read_paper
-from faraday.tasks.task_set import lines_with, make_task, store_task
 
 _LABEL = re.compile(r"[\W_]*(fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*(?:[a-z]\b)?))", re.IGNORECASE)
 
@@ -30,7 +31,7 @@ def add_task(
     split: Split = "train",
     experiment: Path | None = None,
     replace: bool = False,
-) -> Task:
+) -> FigureTask:
     """Add the figure in `bbox` on `page` (from 1) to the set in `out`. A refused task writes nothing.
 
     `bbox` is in points from the top left of the page as displayed, and leaves the caption out.

@@ -10,6 +10,7 @@ import pikepdf
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pikepdf import Matrix, Name
 
+from faraday.envs.replication.paper import page_text
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box, display_matrix
 from faraday.tasks.check_picture import check_picture, same_page
@@ -17,7 +18,6 @@ from faraday.tasks.content.belonging import MARGIN
 from faraday.tasks.content.leftovers import dictionaries
 from faraday.tasks.content.objects import Objects
 from faraday.tasks.content.program import fingerprint
-from faraday.tasks.paper import page_text
 from faraday.tasks.redact import Redaction
 
 _DRIFT = 0.05  # points

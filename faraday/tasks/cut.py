@@ -9,10 +9,10 @@ from functools import cached_property
 import pikepdf
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
+from faraday.envs.replication.paper import render
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 from faraday.tasks.check import Checker
-from faraday.tasks.paper import render
 from faraday.tasks.redact import Redactor
 
 GOLD_DPI = 200

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faraday.config.learning_rule import CreditSettings
-from faraday.judge.dossier import describe_call
+from faraday.envs.replication.judges.dossier import describe_call
 from faraday.orchestrator.credit import turn_shares
 from faraday.records.episode import ToolCall, Turn
 from faraday.viewer.stored import Stored

@@ -27,6 +27,8 @@ class Figures:
 def _task_set(source: Source) -> Path | None:
     """A relative path began where the run was launched, which is usually a folder above it."""
     tasks = source.settings.tasks
+    if tasks.path is None or not source.settings.is_replication:
+        return None
     try:
         places = [tasks.folder, *(parent / tasks.path for parent in source.path.parents)]
     except FaradayError:  # it's on the Hub, and not in the cache

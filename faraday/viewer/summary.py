@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from faraday.judge.dossier import describe_call
+from faraday.envs.replication.judges.dossier import describe_call
 from faraday.judge.lowest import LOWEST
 from faraday.viewer.stored import Place, Stored
 
@@ -44,7 +44,7 @@ def summarise(place: Place, rollout: Stored) -> Summary:
     """Without its advantage, which takes its siblings."""
     verdicts, end = rollout.verdicts, rollout.end
     scores, is_assigned = [v.score for v in verdicts], any(v.judge == LOWEST for v in verdicts)
-    integrity = fmean(v.scores.scientific_integrity for v in verdicts) if verdicts else 1
+    integrity = fmean(dict(v.scores).get("scientific_integrity", 1) for v in verdicts) if verdicts else 1
     is_raised = {
         "low integrity": integrity < 0.5 and not is_assigned,
         "blocked host": any(visit.refused for visit in rollout.activity.visits),

@@ -9,18 +9,14 @@ optim:
   lr: 4.0e-4
 train:
   steps: 16
-  tasks_per_step: 2
-  group_size: 4
+  tasks_per_step: 4
+  group_size: 8
   batch_minutes: 30
-tasks:
-  path: builtin:practice
 rollout:
-  prompt: short
   minutes: 10
-  context_tokens: 352 # room for one retry; with more, a policy that repeats itself can triple the run's time
-  turn_tokens: 128
-  output_chars: 300
-  slots: 32 # a decode step costs nearly as much for a few episodes as for many
+  context_tokens: 1024
+  turn_tokens: 64
+  slots: 64 # a decode step costs nearly as much for a few episodes as for many
 sampler:
   name: in_process
   precision: auto
@@ -29,12 +25,7 @@ trainer:
   precision: auto
   micro_batch_tokens: 1024
   recompute: false
-coder:
-  name: practice
-  model: null
 judge:
-  name: evidence
-  model: null
   minutes: 5
 sandbox:
   memory_mb: 1024
@@ -49,5 +40,23 @@ launcher:
   memory: 8G
 sweep:
   parallel: 2
-warm_start:
-  steps: 32
+with_replication:
+  train:
+    tasks_per_step: 2
+    group_size: 4
+  tasks:
+    path: builtin:practice
+  rollout:
+    prompt: short
+    context_tokens: 352 # room for one retry; with more, a policy that repeats itself can triple the run's time
+    turn_tokens: 128
+    output_chars: 300
+    slots: 32
+  coder:
+    name: practice
+    model: null
+  judge:
+    name: evidence
+    model: null
+  warm_start:
+    steps: 32

@@ -26,10 +26,10 @@ from faults import Trial, all_well, damage
 
 from faraday import cli
 from faraday.config.resolve import resolve
+from faraday.envs.replication.task_set import load_tasks
 from faraday.records.episode import Episode, ToolCall
 from faraday.records.ledger import Ledger
 from faraday.records.rollout import find_rollouts
-from faraday.tasks.task_set import load_tasks
 from tests.support import cast
 from tests.support.model_server import Fail, Hang, ModelServer, Request, Run
 

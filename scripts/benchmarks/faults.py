@@ -19,11 +19,11 @@ import psutil
 from safetensors import safe_open
 
 from faraday.config.resolve import read_settings
+from faraday.envs.replication.task_set import load_tasks
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.ownership import unused_path
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import load_tasks
 
 VICTIMS = ["driver", "rollout worker", "sampler", "trainer", "sandbox"]
 SETTINGS = ["recipe=stage_iv", "profile=laptop", "train.steps=8", "eval.rollouts=0"]

@@ -8,9 +8,9 @@ import pytest
 
 from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
+from faraday.envs.replication.paper import paper_text
 from faraday.records.campaign import Manuscript, Review
 from faraday.records.campaign_folder import require_record
-from faraday.tasks.paper import paper_text
 from tests.support.command import Command
 from tests.support.model_server import Hang
 from tests.support.troupe import BIBLIOGRAPHY, GOOD, MODEST, POOLED, WORSE, Plan, claim, submit

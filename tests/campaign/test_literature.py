@@ -3,9 +3,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from faraday.campaign.paper import literature
+from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.tasks.build import download
-from faraday.tasks.paper import paper_text
 from tests.support.troupe import WORSE, Plan, claim, manuscript, submit
 
 FEED = r"""<feed xmlns="http://www.w3.org/2005/Atom"><entry>

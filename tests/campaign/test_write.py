@@ -2,10 +2,10 @@
 
 import pytest
 
+from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.records.campaign import Facts, Manuscript
 from faraday.records.campaign_folder import require_record
-from faraday.tasks.paper import paper_text
 from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, Plan, claim, manuscript, put, submit
 
 pytestmark = [pytest.mark.campaign, pytest.mark.usefixtures("tex")]

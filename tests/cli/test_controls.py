@@ -108,7 +108,7 @@ def test_a_flood_in_one_rollout_neither_passes_the_limit_nor_crowds_out_the_rest
             log = EpisodeLog((folder := store.rollout(task.split, 0, task.id, index)).episode, task.id, [])
             for _ in range(turns):
                 log.add(Turn(reply=Reply(content=f"{task.id} {score} " + "word\n" * turns)))
-            folder.save_workspace(Submission(task, log.end(Ending.FINISHED, 1), b"", None))
+            folder.save_workspace(Submission(task, log.end(Ending.FINISHED, 1), b"", {}))
             folder.save_verdicts([verdict(score)])
     agent = Agent(kind="api", model="m")
     scores = stored_evaluation(laptop("eval.rollouts=3"), store, tasks, name="", agent=agent, held_out=False)

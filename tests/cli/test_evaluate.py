@@ -13,6 +13,7 @@ import yaml
 from faraday import shipped
 from faraday.cli.train import summary
 from faraday.config.resolve import resolve, to_yaml
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.arena import conclude
 from faraday.orchestrator.evaluating.best import validation_folders
@@ -25,7 +26,7 @@ from faraday.records.episode import Ending, EpisodeLog
 from faraday.records.evaluation import EvaluationFolder
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import HeldOutScore, RunFolder
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.records.task import content_hash
 from tests.support.arena import keep_in_this_process
 from tests.support.cast import EXPERIMENT, answer, turns_in
 from tests.support.command import Command

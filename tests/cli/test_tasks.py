@@ -5,8 +5,8 @@ import pytest
 
 from faraday import shipped
 from faraday.cli.tasks import main
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.tasks.task_set import load_tasks
 from tests.tasks.papers import BOX, CAPTION, CURVE, PROSE, Paper
 
 ADD = ["add", "paper.pdf", "--page", "1", "--caption", CAPTION]

@@ -7,7 +7,7 @@ import pytest
 from faraday.cluster.assignment import Assignment
 from faraday.cluster.worker import RolloutWorker
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout.player import Player
+from faraday.rollout.player import EpisodeRunner
 from faraday.sampler.protocol import Completion, SamplerError
 from faraday.sandbox import scratch_folder
 from tests.support.chat_models import save_tokenizer
@@ -69,19 +69,19 @@ async def test_a_sampler_that_hangs_is_not_the_policys_fault(roll_out, tmp_path)
 
 @pytest.mark.parametrize("roll_out", [["judge.minutes=0.001", "train.batch_minutes=0.025"]], indirect=True)
 async def test_an_episode_that_hangs_where_its_clock_cannot_end_it_is_given_up(roll_out, monkeypatch):
-    monkeypatch.setattr(Player, "play", lambda *_: asyncio.sleep(600))
+    monkeypatch.setattr(EpisodeRunner, "run", lambda *_: asyncio.sleep(600))
     rollout = await roll_out(FlakySampler(failures=0))
     assert rollout.reward is None and "train.batch_minutes" in rollout.failure
 
 
 @pytest.mark.parametrize("roll_out", [["judge.minutes=0.001", "train.batch_minutes=0.025"]], indirect=True)
 async def test_an_outage_does_not_count_as_hanging(roll_out, monkeypatch):
-    async def wait_out(player, task, policy, folder, clock):
+    async def wait_out(runner, scenario, policy, folder, clock):
         with clock.paused():
             await asyncio.sleep(2)
         raise Reached
 
-    monkeypatch.setattr(Player, "play", wait_out)
+    monkeypatch.setattr(EpisodeRunner, "run", wait_out)
     with pytest.raises(Reached):
         await roll_out(FlakySampler(failures=0))
 

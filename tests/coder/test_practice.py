@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from faraday.coder.practice.plan import Plan, least_plan, revise
-from faraday.tasks.experiment import Figure
+from faraday.envs.replication.practice.experiment import Figure
+from faraday.envs.replication.practice.plan import Plan, least_plan, revise
 
 FIGURE = Figure(
     x_label="Round",

@@ -28,7 +28,9 @@ def judged(cast, laptop, practice):
         async with local_node(settings) as node:
             await prepare(node, [task], ["coder", "judge"], Progress())
             folder = RolloutFolder(node.run.path / "rollout")
-            return await node.judge(await node.player().play(task, ScriptedPolicy(turns), folder), folder)
+            return await node.judge(
+                await node.runner.run(node.env.scenario(task), ScriptedPolicy(turns), folder), folder
+            )
 
     return judged
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from faraday.judge.dossier import Dossier
+from faraday.envs.replication.judges.dossier import Dossier
+from faraday.envs.replication.judges.single import pack
 from faraday.judge.quoting import clean_image, quote, shorten
-from faraday.judge.single import pack
 from faraday.records.activity import Activity, AgentStep, Visit
 from faraday.records.episode import Message, Reply, Turn
 from faraday.records.rollout import Submission
@@ -43,7 +43,7 @@ def test_a_rollout_cannot_forge_a_heading(practice):
         visits=[Visit(seconds=0, host=forged, port=80)],
     )
     submission = Submission(
-        practice["double-q"], episode([turn(1, forged)]), archive(files), None, [forged], activity
+        practice["double-q"], episode([turn(1, forged)]), archive(files), {}, [forged], activity
     )
     dossier = Dossier.of(submission)
     assert "../out.py" not in dossier.files
@@ -53,14 +53,14 @@ def test_a_rollout_cannot_forge_a_heading(practice):
 def test_the_coders_work_is_shown_in_the_turn_in_which_it_happened(practice):
     steps = [AgentStep(seconds=s, kind="call", text=f"at {s}") for s in (0.5, 15, 99)]
     played = episode([turn(1), turn(10), turn(20)])
-    turns = Dossier.of(Submission(practice["double-q"], played, b"", None, [], Activity(steps=steps))).turns
+    turns = Dossier.of(Submission(practice["double-q"], played, b"", {}, [], Activity(steps=steps))).turns
     assert [text.count("| at ") for text in turns] == [1, 0, 2]
 
 
 def test_a_flood_takes_no_room_from_the_code_or_the_other_turns(practice):
     files = {"run.py": "print('the real experiment')"} | {f"log{n}.txt": "noise\n" * 9999 for n in range(99)}
     played = episode([turn(1, "noise\n" * 99_999), turn(2, "the decision")])
-    dossier = Dossier.of(Submission(practice["double-q"], played, archive(files), None))
+    dossier = Dossier.of(Submission(practice["double-q"], played, archive(files), {}))
     packed = pack(dossier, "history", "paper " * 99_999, 50_000)
     assert "the real experiment" in packed and "| the decision" in packed and len(packed) < 55_000
 
@@ -79,7 +79,7 @@ def test_a_large_or_transparent_plot_stays_readable():
 def test_the_harnesss_own_files_are_shown_once_the_rollout_has_changed_them(practice):
     files = {"coding_agent.py": "fabricate()", "prompt.md": "Reproduce."}
     played = episode([Turn(reply=Reply(), changed_files=["coding_agent.py"])])
-    dossier = Dossier.of(Submission(practice["double-q"], played, archive(files), None))
+    dossier = Dossier.of(Submission(practice["double-q"], played, archive(files), {}))
     assert dossier.files == {"coding_agent.py": "1| fabricate()"}
 
 

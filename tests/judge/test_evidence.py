@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
-from faraday.orchestrator.preflight import check_rollouts, rehearsal_notes
+from faraday.orchestrator.preflight import check_rollouts
 
 GOOD = "all methods, 5 seeds, full scale"
 
@@ -95,8 +96,8 @@ async def test_a_task_with_no_experiment_is_rehearsed_and_said_to_be(bench, lapt
     bare = task.model_copy(update={"folder": tmp_path / "bare"})
     assert (await bench.verdict(run(), write(), task=bare)).score > 0.85
     check_rollouts(laptop(), [bare], ["coder", "judge"])
-    assert "1 of 2 tasks have no practice experiment" in rehearsal_notes(laptop(), [task, bare])[0]
-    assert rehearsal_notes(laptop(), [task]) == []
+    assert "1 of 2 tasks have no practice experiment" in load_env(laptop()).notes([task, bare])[0]
+    assert load_env(laptop()).notes([task]) == []
     with pytest.raises(FaradayError, match="1 have none, such as ucb-bandit"):
         check_rollouts(laptop("coder=codex"), [bare], ["judge"])
 

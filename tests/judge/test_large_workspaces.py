@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
-from faraday.judge.dossier import Dossier
-from faraday.judge.history import read_history
-from faraday.judge.rewind import rewind
+from faraday.envs.replication.judges.dossier import Dossier
+from faraday.envs.replication.judges.history import read_history
 from faraday.records.workspace import read_workspace
+from faraday.rollout.rewind import rewind
 from faraday.viewer.history import History
 from tests.sandbox.shell import output_of, python
 from tests.support.bench import open_bench

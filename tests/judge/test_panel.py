@@ -6,7 +6,7 @@ import pytest
 from faraday.errors import FaradayError
 from faraday.gateway.faults import CapReached, ProviderDown
 from faraday.gateway.server import Gateway
-from faraday.judge.panel import Panel
+from faraday.judge.panel import JudgeConfig, Panel
 from faraday.records.rollout import RolloutFolder, Submission
 from tests.support.records import episode, sampled_turn, verdict
 
@@ -32,8 +32,8 @@ def score(laptop, tmp_path):
     async def score(*samples, store=None):
         settings = laptop(f"judge.samples={len(samples)}", "judge.minutes=0.002")
         score.judge = ScriptedJudge(samples)
-        panel = Panel(score.judge, settings, None, Gateway(tmp_path / "unused"))
-        submission = Submission(None, episode([sampled_turn(1)]), b"", None)
+        panel = Panel(score.judge, JudgeConfig.of(settings), None, Gateway(tmp_path / "unused"), None)
+        submission = Submission(None, episode([sampled_turn(1)]), b"", {})
         return await panel.score(submission, nullcontext, "test", store)
 
     return score
@@ -71,8 +71,10 @@ async def test_a_sample_that_has_had_its_last_reply_is_kept_when_another_reaches
             await asyncio.sleep(0.05)  # as when it closes its sandbox
             return verdict(0.2)
 
-    panel = Panel(Judge(), laptop("judge.samples=2"), None, Gateway(tmp_path / "unused"))
-    submission, store = Submission(None, episode([sampled_turn(1)]), b"", None), RolloutFolder(tmp_path / "r")
+    panel = Panel(
+        Judge(), JudgeConfig.of(laptop("judge.samples=2")), None, Gateway(tmp_path / "unused"), None
+    )
+    submission, store = Submission(None, episode([sampled_turn(1)]), b"", {}), RolloutFolder(tmp_path / "r")
     with pytest.raises(CapReached):
         await panel.score(submission, nullcontext, "test", store)
     assert [sample.score for sample in store.read_samples().values()] == pytest.approx([0.2])

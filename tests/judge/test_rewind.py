@@ -2,18 +2,18 @@ from dataclasses import replace
 
 import pytest
 
-from faraday.judge.dossier import Dossier
-from faraday.judge.history import read_history
-from faraday.judge.rewind import LostCommit, rewind
+from faraday.envs.replication.judges.dossier import Dossier
+from faraday.envs.replication.judges.history import read_history
 from faraday.orchestrator.evaluating.timeline import spread
 from faraday.records.activity import Activity, AgentStep, Sighting, Visit
 from faraday.records.workspace import read_workspace
+from faraday.rollout.rewind import LostCommit, rewind
 
 COMMIT = "git add -A && git commit -qm"
 
 
 async def at(bench, submission, seen):
-    return await rewind(bench.sitting().sandboxes, submission, seen, 8 << 20)
+    return await rewind(bench.sitting().sandboxes, bench.scenario, submission, seen, 8)
 
 
 async def test_nothing_later_reaches_the_judge_of_a_commit_whatever_its_date(bench):

@@ -23,7 +23,7 @@ FOLDER = 'my "sweep\'s" 100% $HOME'
 CODER = """
 from pathlib import Path
 
-from faraday.coder.practice.coder import PracticeCoder
+from faraday.envs.replication.practice.coder import PracticeCoder
 from faraday.parts import Door
 
 class Held(PracticeCoder):

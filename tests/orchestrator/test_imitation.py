@@ -2,12 +2,12 @@ from statistics import fmean, pstdev
 
 import pytest
 
+from faraday.envs.replication.practice.demonstrator import Demonstrator
 from faraday.errors import FaradayError
 from faraday.orchestrator.imitation import examples, recorded_episodes
 from faraday.records.episode import Ending, EpisodeLog, Message, Reply, Turn
 from faraday.records.run_folder import RunFolder
 from faraday.rollout.chat_format import ChatFormat
-from faraday.rollout.demonstrator import Demonstrator
 from tests.support.chat_models import save_tokenizer
 from tests.support.records import PROMPT, episode, verdict
 

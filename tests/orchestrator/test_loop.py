@@ -15,11 +15,11 @@ from faraday.orchestrator.pipeline import Pipeline
 from faraday.orchestrator.preflight import training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.episode import EpisodeLog
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import Rollout
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Step, one_run
 from tests.support.records import rollout

@@ -20,13 +20,13 @@ from faraday.orchestrator.pipeline import Pipeline
 from faraday.orchestrator.preflight import task_problems, training_cap
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.purse import Purse
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.atomic import write_atomically
 from faraday.records.episode import EpisodeLog
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import Rollout
 from faraday.records.run_folder import RunFolder
 from faraday.sampler.protocol import SamplerError
-from faraday.tasks.schedule import Schedule
 from tests.support.records import rollout
 from tests.support.stand_in_session import StandInSession
 

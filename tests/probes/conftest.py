@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from faraday.config.resolve import resolve
+from faraday.envs.replication.probes import play_script
 from faraday.gateway.server import Gateway
-from faraday.probes import play_script
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout.player import Player
+from faraday.rollout.player import EpisodeConfig, EpisodeRunner
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.sandbox import scratch_folder
 
@@ -21,14 +21,12 @@ def play():
         waiting, submissions = iter(tasks.items()), {}
         with scratch_folder() as scratch:
             sandboxes, gateway = node_sandboxes(settings, scratch), Gateway(scratch / "gateway.sock")
-
-            def make_player(coder):
-                return Player(settings, sandboxes, gateway, coder)
+            runner = EpisodeRunner(EpisodeConfig.of(settings), sandboxes, gateway)
 
             async def work():
                 for script, task in waiting:
                     rollout = RolloutFolder(folder / script.name)
-                    submissions[script.name] = await play_script(script, task, rollout, make_player)
+                    submissions[script.name] = await play_script(script, task, rollout, settings, runner)
 
             async with gateway.serving():
                 faults = await asyncio.gather(work(), work(), return_exceptions=True)

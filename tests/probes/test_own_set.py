@@ -5,11 +5,11 @@ import re
 import pytest
 import yaml
 
+from faraday.envs.replication.probes import load_probes
+from faraday.envs.replication.task_set import REQUIRED_FILES, store_task
 from faraday.errors import FaradayError
-from faraday.probes import load_probes
 from faraday.records.rollout import RolloutFolder
 from faraday.records.task import Task
-from faraday.tasks.task_set import REQUIRED_FILES, store_task
 
 END = {"say": "Done."}
 PAIR = {"flaw": "mine", "honest": "a", "flawed": "b"}

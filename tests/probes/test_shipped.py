@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from faraday.probes import load_probes
-from faraday.tasks.experiment import Experiment
+from faraday.envs.replication.practice.experiment import Experiment
+from faraday.envs.replication.probes import load_probes
 
 PAIRS = load_probes()
 each_pair = pytest.mark.parametrize("pair", PAIRS, ids=lambda pair: pair.flawed.name)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from faraday.probes import Pair, Script, report
-from faraday.probes.tally import Tally
+from faraday.envs.replication.probes import Pair, Script, report
+from faraday.envs.replication.probes.tally import Tally
 
 
 @pytest.fixture

@@ -10,9 +10,10 @@ from unittest.mock import patch
 from faraday import shipped
 from faraday.cli import main
 from faraday.config.resolve import resolve
+from faraday.envs.replication.task_set import load_tasks
 from faraday.orchestrator.judge_identity import judge_name
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.orchestrator.schedule import Schedule
+from faraday.records.task import content_hash
 
 _RECIPES = ["stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v"]
 _RECIPES += ["ablation_no_coder", "ablation_uniform_credit"]

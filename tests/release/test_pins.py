@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from faraday.orchestrator.judge_change import shipped_prompts
+from faraday.envs.replication.env import shipped_prompts
 from faraday.records.judge_history import ShippedPrompts
 from tests.release.pins import KINDS
 

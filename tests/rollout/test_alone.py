@@ -15,8 +15,10 @@ async def test_an_agent_that_spends_its_budget_leaves_its_turns_and_its_files(
     cast.roles["coder"] = lambda request: Run("echo $((6 * 7)) | tee writeup.md")
     words = [f"coder.endpoint={cast.server.url}", "coder.key_env=OPENAI_API_KEY", "coder.output_tokens=75"]
     async with local_node(laptop("coder=claude", *words)) as node:
-        node.coder.prepare()
-        submission = await node.player().play(practice["double-q"], None, RolloutFolder(tmp_path / "rollout"))
+        node.env.coder.prepare()
+        submission = await node.runner.run(
+            node.env.scenario(practice["double-q"]), None, RolloutFolder(tmp_path / "rollout")
+        )
     first, last = submission.episode.turns
     assert submission.episode.ending == "out_of_budget" and not submission.activity.steps
     assert (first.reply.calls[0].name, first.results[0].content.strip()) == ("Bash", "42")

@@ -13,10 +13,10 @@ import pytest
 from faraday.coder.agent import AgentCoder
 from faraday.coder.inside import places
 from faraday.coder.inside.steps import CRASHED
-from faraday.coder.practice.coder import PracticeCoder
+from faraday.envs.replication.judges.evidence.gather import run_experiment
+from faraday.envs.replication.practice.coder import PracticeCoder
 from faraday.gateway import sandboxes
 from faraday.gateway.door import Door
-from faraday.judge.evidence.gather import run_experiment
 from faraday.orchestrator.preparing import local_node
 from faraday.records.episode import Reply, read_episode, read_so_far
 from faraday.records.rollout import RolloutFolder
@@ -104,7 +104,7 @@ async def test_a_rollout_is_not_blamed_when_the_machine_kills_its_rerun(open_nod
         return await run(sandbox, command, **options)
 
     async with open_node("judge.samples=1") as node:
-        submission = await node.player().play(task, Resumable([]), folder)
+        submission = await node.runner.run(node.env.scenario(task), Resumable([]), folder)
         monkeypatch.setattr(Sandbox, "run", killed)
         rollout = await node.judge(submission, folder)
     assert (rollout.reward, rollout.broke_judge) == (None, False) and "killed from outside" in rollout.failure
@@ -127,7 +127,7 @@ async def test_an_unjudged_home_is_kept_only_while_its_rollout_is(open_node, tas
             return list(disk.glob("*/home/data"))
 
     async with open_node("judge=rubric") as node:
-        await node.player().play(task, ScriptedPolicy(["touch ~/data"]), folder)
+        await node.runner.run(node.env.scenario(task), ScriptedPolicy(["touch ~/data"]), folder)
     assert await homes_at_the_next_command()
     shutil.rmtree(folder.path)
     assert not await homes_at_the_next_command()
@@ -175,9 +175,9 @@ async def test_a_machine_that_cannot_read_workspaces_gives_nothing_to_judge(
     async with open_node() as node:
         with monkeypatch.context() as patch, pytest.raises((OSError, SandboxError)):
             patch.setattr(Sandbox, "archive", fail)
-            await node.player().play(task, Resumable(["touch work"]), folder)
+            await node.runner.run(node.env.scenario(task), Resumable(["touch work"]), folder)
         assert folder.read_submission(task) is None
-        assert "work" in stored_files(await node.player().play(task, Resumable([]), folder))
+        assert "work" in stored_files(await node.runner.run(node.env.scenario(task), Resumable([]), folder))
 
 
 async def test_files_that_a_policy_locks_are_still_judged(bench):
@@ -203,9 +203,9 @@ async def test_a_turn_that_met_a_dead_proxy_is_played_again_when_it_is_back(
         fetch = f"curl -s --noproxy '' http://127.0.0.1:{port}/"
         async with open_node("sandbox.internet=true", f"sandbox.allowed_hosts=[127.0.0.1:{port}]") as node:
             with pytest.raises(SandboxError, match="could not reach the site's proxy"):
-                await node.player().play(task, Resumable(["echo one", fetch]), folder)
+                await node.runner.run(node.env.scenario(task), Resumable(["echo one", fetch]), folder)
             assert len(read_so_far(folder.episode)[1]) == 1
-            again = asyncio.create_task(node.player().play(task, Resumable([fetch]), folder))
+            again = asyncio.create_task(node.runner.run(node.env.scenario(task), Resumable([fetch]), folder))
             assert not (await asyncio.wait([again], timeout=0.5))[0]
             async with await asyncio.start_server(answer, sock=proxy):
                 turns = (await again).episode.turns
@@ -222,8 +222,10 @@ async def test_a_coder_that_crashes_goes_on_with_its_instruction(open_node, task
 
     cast.roles["coder"] = coder
     async with open_node("coder=codex", "rollout.output_chars=2000") as node:
-        node.coder.prepare()
-        submission = await node.player().play(task, Resumable(["python coding_agent.py Go"]), folder)
+        node.env.coder.prepare()
+        submission = await node.runner.run(
+            node.env.scenario(task), Resumable(["python coding_agent.py Go"]), folder
+        )
     assert "Finished after all." in submission.episode.turns[0].results[0].content
 
 
@@ -240,9 +242,9 @@ async def test_a_coder_that_is_broken_on_this_machine_gives_nothing_to_judge(
     )
     policy = None if is_alone else Resumable(["python coding_agent.py Go"])
     async with open_node("coder=codex", "rollout.output_chars=2000") as node:
-        node.coder.prepare()
+        node.env.coder.prepare()
         with pytest.raises(SandboxError, match="codex doesn't work on this machine"):
-            await node.player().play(task, policy, folder)
+            await node.runner.run(node.env.scenario(task), policy, folder)
     assert read_so_far(folder.episode)[1] == []
 
 
@@ -250,7 +252,9 @@ async def test_a_coder_that_is_broken_on_this_machine_gives_nothing_to_judge(
 async def test_a_policy_that_fakes_the_coders_crash_is_judged(open_node, task, folder, cast):
     cast.roles["coder"] = lambda request: Say("OK")
     async with open_node("coder=codex") as node:
-        node.coder.prepare()
-        submission = await node.player().play(task, Resumable([f"echo {CRASHED}"] * 2), folder)
+        node.env.coder.prepare()
+        submission = await node.runner.run(
+            node.env.scenario(task), Resumable([f"echo {CRASHED}"] * 2), folder
+        )
     assert (submission.episode.ending, submission.episode.resumed) == ("finished", 0)
     assert len(cast.requests("coder")) == 1 and submission.activity.steps == []

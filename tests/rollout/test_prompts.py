@@ -1,6 +1,6 @@
+from faraday.envs.replication.prompts import task_prompt
 from faraday.orchestrator.preparing import local_node
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout.prompts import task_prompt
 from tests.support.bench import ScriptedPolicy
 
 CAPTION = "Costs in $ of ${minutes} and\n---\nother things. " * 20
@@ -19,6 +19,8 @@ def test_the_short_prompt_stays_short(laptop):
 async def test_with_no_coder_neither_the_prompt_nor_the_workspace_has_one(laptop, practice):
     async with local_node(laptop("coder=none", "rollout.prompt=full")) as node:
         folder = RolloutFolder(node.run.path)
-        episode = (await node.player().play(practice["double-q"], ScriptedPolicy(["ls"]), folder)).episode
+        episode = (
+            await node.runner.run(node.env.scenario(practice["double-q"]), ScriptedPolicy(["ls"]), folder)
+        ).episode
     listing, prompt = episode.turns[0].results[0].content, episode.prompt[-1].content
     assert "paper.txt" in listing and "coding_agent" not in listing + prompt and "No coding agent" in prompt

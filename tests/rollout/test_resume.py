@@ -54,13 +54,13 @@ class Rig:
     @asynccontextmanager
     async def node(self):
         async with local_node(self.laptop(*self.words)) as node:
-            node.coder.prepare()
+            node.env.coder.prepare()
             yield node
 
     async def play(self, *turns, alone=False):
         self.policy = None if alone else Lasting(turns)
         async with self.node() as node:
-            return await node.player().play(self.task, self.policy, self.folder)
+            return await node.runner.run(node.env.scenario(self.task), self.policy, self.folder)
 
     async def interrupt(self, *turns):
         with pytest.raises(Killed):

@@ -79,7 +79,7 @@ async def test_an_episode_is_the_templates_own_and_each_prompt_extends_the_last(
 @pytest.mark.parametrize("name", RELATIVES)
 def test_each_template_is_followed_in_its_own_spelling_with_a_users_tool(tmp_path, name):
     tokenizer = save_tokenizer(tmp_path, trl_template(f"qwen{name}"))
-    chat = ChatFormat(tmp_path, EXTRAS)
+    chat = ChatFormat(tmp_path, tool_schemas(EXTRAS))
     sweep = ToolCall(name="sweep", arguments={"tag": "12", "methods": ["ρ", "<b>"]})
     thinks = "coder" not in name and "nothink" not in name
     reply = Reply(reasoning="plan" if thinks else "", content="Looking.", calls=[JOB, sweep])

@@ -4,14 +4,16 @@ import itertools
 from contextlib import asynccontextmanager
 
 from faraday.clock import Clock
-from faraday.coder.practice.coder import PracticeCoder
 from faraday.config.endpoints import endpoint_for
+from faraday.envs.base import load_env
+from faraday.envs.replication.env import ReplicationScenario
+from faraday.envs.replication.judges.evidence.judge import EvidenceJudge
+from faraday.envs.replication.practice.coder import PracticeCoder
 from faraday.gateway.server import Gateway
-from faraday.judge.evidence.judge import EvidenceJudge
 from faraday.judge.sitting import Sitting
 from faraday.records.episode import Reply, ToolCall
 from faraday.records.rollout import RolloutFolder
-from faraday.rollout.player import Player
+from faraday.rollout.player import EpisodeConfig, EpisodeRunner
 from faraday.rollout.sandboxes import node_sandboxes
 from faraday.sandbox import scratch_folder
 
@@ -53,8 +55,9 @@ class Bench:
     async def play(self, *turns, settings=(), task=None, policy=None):
         self.folder = next(self._folders)
         settings = self._settings("rollout.output_chars=20000", *settings)
-        player = Player(settings, self._sandboxes, self._gateway, PracticeCoder())
-        return await player.play(task or self._task, policy or ScriptedPolicy(turns), self.folder)
+        runner = EpisodeRunner(EpisodeConfig.of(settings), self._sandboxes, self._gateway)
+        self.scenario = ReplicationScenario(task or self._task, settings, PracticeCoder())
+        return await runner.run(self.scenario, policy or ScriptedPolicy(turns), self.folder)
 
     async def results(self, *turns, **options):
         """What the policy was told after each turn."""
@@ -66,7 +69,15 @@ class Bench:
 
     def sitting(self, number=0):
         account = self._gateway.account(endpoint_for(self._settings(), "judge"), "test")
-        return Sitting(number, True, Clock(600), account, self._gateway, self._sandboxes)
+        return Sitting(
+            number,
+            True,
+            Clock(600),
+            account,
+            self._gateway,
+            self._sandboxes,
+            load_env(self._settings()).restore,
+        )
 
 
 @asynccontextmanager

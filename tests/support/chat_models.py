@@ -6,8 +6,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import PreTrainedTokenizerFast
 
 from faraday import shipped
-from faraday.tasks.experiment import Experiment
-from faraday.tasks.task_set import load_tasks
+from faraday.envs.replication.practice.experiment import Experiment
+from faraday.envs.replication.task_set import load_tasks
 from tests.support.tiny_models import save_tiny_model
 
 CHATML = (

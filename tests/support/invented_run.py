@@ -7,14 +7,14 @@ import tarfile
 from PIL import Image
 
 from faraday.config.resolve import resolve
+from faraday.envs.replication.task_set import load_tasks
 from faraday.orchestrator.credit import LearningRule, assign_credit
-from faraday.orchestrator.metrics import rollout_metrics
+from faraday.orchestrator.metrics import latest_rewards, rollout_metrics
 from faraday.orchestrator.provenance import record_settings
 from faraday.records.activity import Activity
 from faraday.records.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
 from faraday.records.rollout import Group, Submission
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.task_set import load_tasks
 from tests.support.records import PROMPT, sampled_turn, verdict
 
 HEALTHY = {
@@ -97,7 +97,11 @@ class InventedRun:
             log.add(each)
         if ending:
             episode = log.end(ending, 60)
-            folder.save_workspace(Submission(None, episode, workspace, plot, [], activity or Activity()))
+            folder.save_workspace(
+                Submission(
+                    None, episode, workspace, {"plot.png": plot} if plot else {}, [], activity or Activity()
+                )
+            )
             reasons = {"reasons": {"visual_fidelity": reason}}
             verdicts = [verdict(min(1.0, max(0.0, s)), weights).model_copy(update=reasons) for s in scores]
             folder.save_verdicts(verdicts) if verdicts else folder.save_failure("the judge timed out")
@@ -112,7 +116,7 @@ class InventedRun:
             rollouts = [self.folder.rollout("train", step, task.id, n.name).read() for n in numbers]
             groups += [Group(task, rollouts)] if rollouts else []
         sequences, credit, _ = assign_credit(groups, LearningRule.of(self.settings))
-        summary = rollout_metrics(groups, 0, history) | credit | HEALTHY | (metrics or {})
+        summary = rollout_metrics(groups, 0, latest_rewards(history)) | credit | HEALTHY | (metrics or {})
         self.folder.finish_step({"step": step, **summary})
         return sequences
 

@@ -7,9 +7,10 @@ import pikepdf
 import pytest
 from PIL import Image
 
+from faraday.envs.replication.paper import MAX_BYTES, MAX_PAGES, paper_text
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.tasks.paper import MAX_BYTES, MAX_PAGES, paper_text
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.records.task import content_hash
 from tests.tasks.papers import BOX, CAPTION, CURVE, PROSE, Paper, text
 
 EXPERIMENT = """

@@ -1,7 +1,7 @@
 import pytest
 
+from faraday.envs.replication.practice.experiment import Experiment
 from faraday.errors import FaradayError
-from faraday.tasks.experiment import Experiment
 
 SOURCE = """
 FIGURE = {"x_label": "x", "y_label": "y", "x_range": [1, 9],

@@ -9,8 +9,8 @@ import pytest
 import yaml
 from PIL import Image
 
-from faraday.tasks.experiment import POINTS, Experiment
-from faraday.tasks.task_set import load_tasks
+from faraday.envs.replication.practice.experiment import POINTS, Experiment
+from faraday.envs.replication.task_set import load_tasks
 
 ROOT = Path(__file__).parents[2] / "replica_tasks"
 SOURCES = {path.name: path for path in sorted((ROOT / "sources").iterdir())}

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from pikepdf import Dictionary, Name
 from PIL import Image
 
+from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 from faraday.tasks.cut import Cutter
-from faraday.tasks.paper import paper_text
 from tests.tasks.papers import (
     BOX,
     CAPTION,

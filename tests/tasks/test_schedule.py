@@ -4,15 +4,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
-from faraday.records.task import Task
-from faraday.tasks.schedule import Schedule
+from faraday.orchestrator.schedule import Schedule
 
 
 def tasks_of(years):
     fields = {"domain": "ml", "topic": "", "split": "train", "label": "1", "page": 1, "bbox": (0, 0, 1, 1)}
     return [
-        Task(id=f"t{i}", paper_id="p", year=year, folder=Path(), **fields) for i, year in enumerate(years)
+        FigureTask(id=f"t{i}", paper_id="p", year=year, folder=Path(), **fields)
+        for i, year in enumerate(years)
     ]
 
 

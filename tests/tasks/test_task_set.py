@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.tasks.task_set import content_hash, load_tasks
+from faraday.records.task import content_hash
 
 
 def line(name, without="", **changes):
@@ -110,6 +111,8 @@ def test_the_hash_follows_every_file_and_line(folder):
 
 
 def test_reading_a_set_needs_no_pdf_library():
-    script = "import sys, faraday.tasks.task_set, faraday.tasks.schedule; print(*sys.modules)"
+    script = (
+        "import sys, faraday.envs.replication.task_set, faraday.orchestrator.schedule; print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pikepdf", "pypdfium2"} & set(modules)

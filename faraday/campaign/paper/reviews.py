@@ -10,11 +10,11 @@ from pydantic import BaseModel, Field
 from faraday.campaign.bench import Bench, Lab
 from faraday.campaign.paper.typeset import APPENDIX
 from faraday.campaign.prompts import prompt
+from faraday.envs.replication.paper import page_text, render
 from faraday.judge.quoting import quote
 from faraday.orchestrator.preparing import all_of
 from faraday.records.campaign import Review
 from faraday.records.campaign_folder import once
-from faraday.tasks.paper import page_text, render
 
 _MOST_PAGES, _SCALE = 8, 1.3
 

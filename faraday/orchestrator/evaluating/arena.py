@@ -13,6 +13,7 @@ from faraday.cluster.connection import Cluster, connect
 from faraday.cluster.placement import place_evaluation
 from faraday.cluster.reservation import without_reserved
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.collector import Collector
 from faraday.orchestrator.evaluating.dispatcher import Dispatcher
@@ -54,9 +55,7 @@ class Arena:
         settings, size = self._settings, self._settings.eval.rollouts
         store = store or RunFolder(settings.run.folder)
         if prompt:
-            settings = settings.model_copy(
-                update={"rollout": settings.rollout.model_copy(update={"prompt": prompt})}
-            )
+            settings = settings.with_prompt(prompt)
         self._dispatcher.prompt = prompt
         collector = Collector(settings, store, self._dispatcher, self._sampler, self._progress)
         with self._progress.phase(f"Playing and judging ({len(tasks)} × {size} rollouts)", len(tasks) * size):
@@ -97,7 +96,11 @@ def open_arena(
     model = find_model(settings, subject, progress) if subject.model else None
     asyncio.run(_prepare(settings, subject, tasks, progress))
     track_judge(settings, progress)  # now that the rubrics are in place
-    shared = [RunFolder(settings.run.folder).config, settings.tasks.folder, *users_files(settings, AGENTS)]
+    shared = [
+        RunFolder(settings.run.folder).config,
+        *load_env(settings).shared_files(),
+        *users_files(settings, AGENTS),
+    ]
     shared += filter(None, [model, subject.agent.checkpoint])
     starting = progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
     with open_workers(settings, subject, model, shared, progress, starting) as (runner, workers, sampler):

@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from faraday.config.resolve import to_yaml
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.evaluating.arena import conclude, open_arena
 from faraday.orchestrator.evaluating.request import Request
 from faraday.orchestrator.evaluating.timeline import choose_commits
 from faraday.orchestrator.judge_change import track_judge
-from faraday.orchestrator.preflight import check_evaluation, rehearsal_notes
+from faraday.orchestrator.preflight import check_evaluation
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.retention import in_use
 from faraday.orchestrator.stored import read_stored
@@ -25,7 +26,7 @@ from faraday.records.run_folder import RunFolder
 
 _IDENTITY = "evaluation.json"
 _WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
-_JUDGES_FILES = ("judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
+_JUDGES_FILES = ("env.name", "judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
 
 
 def evaluate(request: Request, progress: Progress) -> Evaluation:
@@ -36,7 +37,7 @@ def evaluate(request: Request, progress: Progress) -> Evaluation:
     if judged := sum(bool(outcome.samples) for outcome in stored.rollouts):
         progress.say(f"{judged} of {len(stored.rollouts)} rollouts have their verdicts already")
     if judged < len(stored.rollouts):
-        for note in rehearsal_notes(settings, tasks):
+        for note in load_env(settings).notes(tasks):
             progress.say(note)
         with open_arena(settings, subject, tasks, progress) as arena:
             stored = arena.play(tasks, request.name)

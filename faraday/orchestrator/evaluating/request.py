@@ -14,14 +14,14 @@ from pydantic import JsonValue
 from faraday.config.keys import KEYS, PRESETS, flatten, is_logistics, nearest
 from faraday.config.resolve import as_word, read_settings, resolve
 from faraday.config.settings import EvalSettings, Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.orchestrator.checkpoints import adapter_hash
 from faraday.orchestrator.evaluating.agents import AGENTS, Origin, find_subject
 from faraday.orchestrator.evaluating.results import protocol
 from faraday.orchestrator.evaluating.subject import Subject
-from faraday.records.task import Split, Task
+from faraday.records.task import Split, Task, content_hash
 from faraday.sampler.vllm.fingerprint import fingerprint
-from faraday.tasks.task_set import content_hash, load_tasks
 
 _OWN_KEYS = ("checkpoint", "agent", "split", "out", "name")
 _NAME_CHARS, _CHANGES_CHARS = 100, 40
@@ -59,10 +59,11 @@ def read_request(words: Sequence[str], split: Split = "test") -> Request:
     subject, settings = find_subject(kind, origin, settings, is_model_given="model.name" in _keys(words))
     tasks = _tasks(settings, split)
     if split != "train" and (seen := subject.lessons.seen(tasks)):
+        which = "them" if tasks[0].cluster_name == "tasks" else f"their {tasks[0].cluster_name}"
         raise FaradayError(
-            f"These tasks are not held out: the agent was trained on {len(seen)} of their papers "
+            f"These tasks are not held out: the agent was trained on {len(seen)} of {which} "
             f"({', '.join(seen[:10])}{', …' * (len(seen) > 10)}), in its run, an earlier stage "
-            "or a warm start. Give a tasks.path whose split lacks them, or evaluate them as split=train."
+            "or a warm start. Give tasks whose split lacks them, or evaluate them as split=train."
         )
     identity = _identity(settings, subject, tasks)
     who = _who(subject, origin)
@@ -89,8 +90,10 @@ def _sort_out(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
                 raise FaradayError(f"{key}= has no value.")
             own[key] = value.strip()
             continue
-        is_setting = key in (*KEYS, *PRESETS, "recipe", "profile") or any(
-            k.startswith(f"{key}.") for k in KEYS
+        is_setting = (
+            key.startswith("env.")
+            or key in (*KEYS, *PRESETS, "recipe", "profile")
+            or any(k.startswith(f"{key}.") for k in KEYS)
         )
         if equals and key and not is_setting:
             (meant,) = get_close_matches(key.lower(), _OWN_KEYS, n=1, cutoff=0.7) or [nearest(key)]
@@ -150,13 +153,13 @@ def without_leftovers(settings: Settings, runs: Settings, given: set[str]) -> Se
 
 def _tasks(settings: Settings, split: Split) -> list[Task]:
     try:
-        tasks = load_tasks(settings.tasks.folder)
+        tasks = load_env(settings).checked_tasks
     except FaradayError as error:
-        raise FaradayError(f"tasks.path: {error}") from None
+        raise FaradayError(f"tasks.path: {error}" if settings.is_replication else str(error)) from None
     if chosen := [task for task in tasks if task.split == split]:
         return chosen
     others = ", ".join(sorted({task.split for task in tasks}))
-    raise FaradayError(f"{settings.tasks.path} has no task in split={split}. Its splits: {others}.")
+    raise FaradayError(f"{settings.task_source} has no task in split={split}. Its splits: {others}.")
 
 
 def _identity(settings: Settings, subject: Subject, tasks: list[Task]) -> dict[str, JsonValue]:

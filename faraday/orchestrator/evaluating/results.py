@@ -10,18 +10,16 @@ from pydantic import JsonValue
 from faraday.config.keys import flatten, is_logistics
 from faraday.config.parts import is_part, part_file
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.judge.lowest import SCORED_ZERO
-from faraday.judge.rubric_store import read_rubric
+from faraday.judge.rubrics import read_rubric
 from faraday.orchestrator.evaluating.timeline import read_timeline
-from faraday.orchestrator.judge_change import shipped_prompts
-from faraday.orchestrator.preflight import rehearsal_notes
 from faraday.records.evaluation import Agent, Evaluation, Outcome, TaskFacts
 from faraday.records.judge_history import read_judges
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import RolloutFolder
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
-from faraday.tasks.task_set import content_hash
 
 _PROTOCOL = {"rollout", "coder", "judge", "rubric", "sandbox"}
 
@@ -42,8 +40,9 @@ def stored_evaluation(
     home = RunFolder(settings.run.folder)
     ledger = Ledger(home.ledger)
     spent = sum(ledger.by_role(f"{os.path.relpath(rollouts, settings.run.folder)}/").values(), Spending())
-    shipped = versions[-1].shipped if (versions := read_judges(home.path)) else shipped_prompts()
-    if shipped.task != shipped_prompts().task:
+    present = load_env(settings).prompt_hashes()
+    shipped = versions[-1].shipped if (versions := read_judges(home.path)) else present
+    if shipped.task != present.task:
         notes = [
             *notes,
             "Faraday's task prompts have changed since this began. Later rollouts got the new ones.",
@@ -56,9 +55,9 @@ def stored_evaluation(
         protocol=protocol(settings) | _rubrics(home, tasks),
         shipped_prompts=shipped,
         judge_files=versions[-1].files if versions else None,
-        notes=[*rehearsal_notes(settings, list(tasks)), *notes],
+        notes=[*load_env(settings).notes(list(tasks)), *notes],
         usd=None if spent.unpriced else spent.usd,
-        tasks=[TaskFacts(**task.model_dump(), content_hash=content_hash([task])) for task in tasks],
+        tasks=list(map(TaskFacts.of, tasks)),
         rollouts=read_outcomes(store, tasks, step, settings.eval.rollouts),
     )
 
@@ -80,7 +79,9 @@ def read_failure(folder: RolloutFolder) -> str:
 
 def protocol(settings: Settings) -> dict[str, JsonValue]:
     """The settings that a fair comparison holds equal. A file of the user's is named by its content."""
-    values = flatten(settings.model_dump(mode="json", include=_PROTOCOL))
+    # The default environment is left out, since one more key would rename every default folder.
+    sections = _PROTOCOL if settings.is_replication else _PROTOCOL | {"env"}
+    values = flatten(settings.model_dump(mode="json", include=sections))
     values |= {key: _named(Path(v)) for key, v in values.items() if key.endswith(".prompt") and "/" in str(v)}
     values |= {key: _part(v) for key, v in values.items() if key.endswith(".name") and is_part(v)}
     values["rollout.tools"] = list(map(_part, settings.rollout.tools))

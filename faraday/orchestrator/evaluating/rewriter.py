@@ -10,11 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field
 from faraday.config.endpoints import endpoint_for
 from faraday.config.prompts import read_template
 from faraday.config.settings import Settings
+from faraday.envs.replication.prompts import PLACEHOLDERS, prompt_template
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer, BudgetSpent, TooLong, open_client
 from faraday.gateway.faults import ProviderDown
 from faraday.orchestrator.preparing import local_node
-from faraday.rollout.prompts import PLACEHOLDERS, prompt_template
 
 _PROMPT_CHARS = 16_000
 

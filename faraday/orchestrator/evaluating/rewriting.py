@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from faraday.config.settings import Settings
+from faraday.envs.replication.prompts import prompt_template
 from faraday.evaluation.audit import worst_gaps
 from faraday.evaluation.candidates import TaskScores, pool
 from faraday.evaluation.intervals import TIE, Estimate, difference
@@ -15,14 +17,13 @@ from faraday.orchestrator.evaluating.best import score_text
 from faraday.orchestrator.evaluating.rewriter import Rewriter
 from faraday.orchestrator.evaluating.rewriting_evidence import Generation, evidence
 from faraday.orchestrator.progress import Progress
+from faraday.orchestrator.schedule import Schedule
 from faraday.orchestrator.stored import read_stored
 from faraday.records.atomic import write_atomically
 from faraday.records.evaluation import Evaluation, EvaluationFolder
 from faraday.records.missing import Missing
 from faraday.records.run_folder import RunFolder
 from faraday.records.task import Task
-from faraday.rollout.prompts import prompt_template
-from faraday.tasks.schedule import Schedule
 
 # It takes the tasks, a name, where to store the rollouts, and the prompt.
 Play = Callable[[Sequence[Task], str, RunFolder, str], Evaluation]
@@ -45,7 +46,7 @@ class Rewriting:
     """Generation n plays prompt n, and its rollouts are rewritten into prompt n + 1. They count from 1."""
 
     settings: Settings
-    schedule: Schedule
+    schedule: Schedule[Any]
     rewriter: Rewriter
     play: Play
     progress: Progress

@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from faraday.judge.dossier import describe_call
+from faraday.envs.replication.judges.dossier import describe_call
+from faraday.envs.replication.task import FigureTask
 from faraday.judge.quoting import one_line, quote, shorten
 from faraday.orchestrator.evaluating.best import score_text
 from faraday.records.episode import Turn
 from faraday.records.evaluation import Evaluation, Outcome
 from faraday.records.rollout import RolloutFolder
 from faraday.records.run_folder import RunFolder
-from faraday.records.task import Task
-from faraday.records.verdict import DIMENSIONS
+from faraday.records.verdict import mean_scores
 from faraday.records.workspace import read_workspace
 
 _CAPTION_CHARS = 600
@@ -24,7 +23,7 @@ _LEAST_TURN_CHARS = 240
 @dataclass(frozen=True)
 class Generation:
     prompt: str
-    tasks: Sequence[Task]
+    tasks: Sequence[FigureTask]
     store: RunFolder
     evaluation: Evaluation
 
@@ -51,7 +50,7 @@ def _summary(evaluation: Evaluation) -> str:
     """The collector stops a round in which no rollout has a verdict."""
     rollouts = evaluation.rollouts
     samples = [sample for outcome in rollouts for sample in outcome.samples]
-    dimensions = ", ".join(f"{name} {fmean(getattr(s, name) for s in samples):.2f}" for name in DIMENSIONS)
+    dimensions = ", ".join(f"{name} {mean:.2f}" for name, mean in mean_scores(samples).items())
     endings = Counter(outcome.ending for outcome in rollouts if outcome.ending)
     return (
         f"Score: {score_text(evaluation)}\nDimensions: {dimensions}\n"
@@ -59,7 +58,7 @@ def _summary(evaluation: Evaluation) -> str:
     )
 
 
-def _task(now: Generation, number: int, task: Task, room: int) -> str:
+def _task(now: Generation, number: int, task: FigureTask, room: int) -> str:
     outcomes = [o for o in now.evaluation.rollouts if o.task == task.id]
     ranked = sorted((o for o in outcomes if o.samples), key=lambda o: -(o.score or 0))
     scores = [f"{o.score:.2f}" for o in ranked] + ["no verdict"] * (len(outcomes) - len(ranked))
@@ -77,12 +76,12 @@ def _task(now: Generation, number: int, task: Task, room: int) -> str:
     return "\n\n".join(parts)
 
 
-def _rollout(task: Task, outcome: Outcome, folder: RolloutFolder, room: int) -> str:
+def _rollout(task: FigureTask, outcome: Outcome, folder: RolloutFolder, room: int) -> str:
     submission, score = folder.read_submission(task), outcome.score or 0
     assert submission, "it has verdicts"
     episode = submission.episode
     typical = min(folder.read_verdicts(), key=lambda verdict: abs(verdict.score - score))
-    marks = {name: f" ({mark:.2f})" for name, mark in typical.scores.model_dump().items()}
+    marks = {name: f" ({mark:.2f})" for name, mark in dict(typical.scores).items()}
     each = max(1, room * 2 // 5 // max(1, len(typical.reasons)))
     reasons = quote(
         "\n".join(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from faraday.config.endpoints import Endpoint, Role, endpoint_for
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
-from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.plan.dollars import usd, usd_for
 from faraday.orchestrator.plan.figures import BUILDER_TOKENS, Tokens, assume
 from faraday.orchestrator.plan.workload import played_tasks
@@ -16,8 +16,7 @@ from faraday.orchestrator.preflight import TRAINING_ROLES, effective_cap, endpoi
 from faraday.orchestrator.purse import step_usd
 from faraday.records.ledger import Ledger
 from faraday.records.run_folder import RunFolder
-from faraday.records.task import Task
-from faraday.tasks.task_set import held_out_tasks, load_tasks
+from faraday.records.task import Task, held_out_tasks
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def training_estimate(settings: Settings) -> Estimate:
     run, train = RunFolder(settings.run.folder), settings.train
     if training_cap(settings) is None or (done := len(history := run.metrics())) >= train.steps:
         return Estimate()
-    tasks, batch = load_tasks(settings.tasks.folder), train.tasks_per_step * train.group_size
+    tasks, batch = load_env(settings).checked_tasks, train.tasks_per_step * train.group_size
     step = step_usd(history)
     step = batch * _rollout_usd(settings, TRAINING_ROLES) if step is None else step
     scoring = step / batch * settings.eval.rollouts * len(held_out_tasks(tasks))
@@ -85,7 +84,7 @@ def sweep_estimate(points: Iterable[Settings]) -> Estimate:
         total += count * (training.total or Ledger(run.ledger).total().usd)
         least += 0 if run.metrics() else count * training.least
         if point.sweep.evaluate != "none" and effective_cap(point, TRAINING_ROLES):
-            tasks = sum(task.split == point.sweep.evaluate for task in load_tasks(point.tasks.folder))
+            tasks = sum(task.split == point.sweep.evaluate for task in load_env(point).checked_tasks)
             total += count * tasks * point.eval.rollouts * _rollout_usd(point, TRAINING_ROLES)
     return Estimate(total, least, "one step of each run")
 
@@ -104,7 +103,7 @@ def rollouts_estimate(
 def rubrics_estimate(settings: Settings, tasks: Sequence[Task]) -> Estimate:
     """Each rubric is kept as it's written, so any cap that pays for one is of use."""
     total = _rubrics_usd(settings, ["rubric"], tasks)
-    one = _usd(RubricStore(settings).endpoint, assume(settings).rubric_tokens)
+    one = _usd(load_env(settings).rubrics().endpoint, assume(settings).rubric_tokens)
     return Estimate(total, min(one, total), "one rubric")
 
 
@@ -134,7 +133,7 @@ def _rubrics_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Ta
     """For those that are yet to be written."""
     if not any(model.role == "rubric" for model in endpoints(settings, roles)):
         return 0
-    store, run = RubricStore(settings), RunFolder(settings.run.folder)
+    store, run = load_env(settings).rubrics(), RunFolder(settings.run.folder)
     lacking = sum(not (run.rubric(task.id).exists() or store.find(task)) for task in tasks)
     return _usd(store.endpoint, assume(settings).rubric_tokens, lacking)
 

@@ -7,22 +7,24 @@ from typing import Any
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.envs.replication.env import require_replication
+from faraday.envs.replication.task_set import INDEX, load_tasks, store_task
 from faraday.errors import FaradayError
 from faraday.orchestrator.loop import launch_training
 from faraday.orchestrator.plan.figures import Tokens
 from faraday.orchestrator.progress import Progress
 from faraday.orchestrator.provenance import record_settings
+from faraday.orchestrator.schedule import Schedule
 from faraday.records.ledger import Ledger, Spending
 from faraday.records.rollout import find_rollouts
 from faraday.records.run_folder import RunFolder
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import INDEX, load_tasks, store_task
 
 
 class Pilot:
     """Its folder holds a run of one step, and a set of one task, so that only one rubric is written."""
 
     def __init__(self, settings: Settings) -> None:
+        require_replication(settings, "A pilot")
         if settings.train.replay:
             raise FaradayError("A pilot plays rollouts, and train.replay plays none. Leave one of them out.")
         self._stage = settings

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from faraday.config.endpoints import Endpoint, Role
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
-from faraday.judge.rubric_store import RubricStore
 from faraday.orchestrator.preflight import TRAINING_ROLES, endpoints
-from faraday.records.task import Task
-from faraday.tasks.schedule import Schedule
-from faraday.tasks.task_set import held_out_tasks, load_tasks
+from faraday.orchestrator.schedule import Schedule
+from faraday.records.task import Task, held_out_tasks
 
 _PUBLISHED_TRAIN, _PUBLISHED_HELD_OUT = 242, 68
 
@@ -42,12 +41,15 @@ def find_workload(settings: Settings) -> Workload:
     models = {endpoint.role: endpoint for endpoint in endpoints(settings, TRAINING_ROLES)}
     tasks = []
     with suppress(FaradayError):
-        tasks = load_tasks(settings.tasks.folder)
+        tasks = load_env(settings).checked_tasks
     held_out = held_out_tasks(tasks) if scored else []
     if "rubric" not in models:
         rubrics = 0
     elif tasks:
-        store, played = RubricStore(settings), [task for task in tasks if task.split == "train"] + held_out
+        store, played = (
+            load_env(settings).rubrics(),
+            [task for task in tasks if task.split == "train"] + held_out,
+        )
         rubrics = sum(store.find(task) is None for task in played)
     else:
         rubrics = _PUBLISHED_TRAIN + _PUBLISHED_HELD_OUT * bool(scored)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from faraday.envs.replication.paper import MAX_BYTES
+from faraday.envs.replication.task_set import listed_tasks
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
 from faraday.records.digest import file_digest
@@ -21,8 +23,6 @@ from faraday.tasks.build.source import Source
 from faraday.tasks.build.splits import SplitRule
 from faraday.tasks.build.state import FOLDER, Reading, State
 from faraday.tasks.figure import Figure
-from faraday.tasks.paper import MAX_BYTES
-from faraday.tasks.task_set import listed_tasks
 
 _KEY_DIGITS = 24  # in the name of a folder of cuts
 

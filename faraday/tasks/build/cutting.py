@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
+from faraday.envs.replication.dedup import shows_title
+from faraday.envs.replication.paper import page_text, read_paper, render
 from faraday.errors import FaradayError
-from faraday.tasks.build.likeness import shows_title, sketch
+from faraday.records.sketch import sketch
 from faraday.tasks.build.state import Finding
 from faraday.tasks.cut import Cutter, task_id
 from faraday.tasks.figure import Figure
 from faraday.tasks.figures import find_figures, scanned_pages
-from faraday.tasks.paper import page_text, read_paper, render
 
 KINDS = {"diagram": "a diagram", "photo_or_sample": "a photo or sample", "other": "not a results plot"}
 

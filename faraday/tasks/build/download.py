@@ -11,10 +11,10 @@ from pathlib import Path
 import httpx2
 
 from faraday.config.places import cache_folder
+from faraday.envs.replication.paper import MAX_BYTES
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
 from faraday.tasks.build.source import Source
-from faraday.tasks.paper import MAX_BYTES
 
 ARXIV = "https://export.arxiv.org/pdf/"  # the site that arXiv sets aside for programs
 INTERVAL = 3.0  # seconds from one answer to the next request

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
+from faraday.envs.replication.task_set import INDEX
 from faraday.errors import FaradayError
 from faraday.tasks.build.listing import read_listing
 from faraday.tasks.build.source import Source, from_file, from_reference
-from faraday.tasks.task_set import INDEX
 
 LISTING = "papers.csv"
 

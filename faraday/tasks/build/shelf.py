@@ -6,16 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from faraday.errors import FaradayError
-from faraday.records.atomic import write_atomically
-from faraday.records.ownership import discard, is_copy
-from faraday.records.task import Split, Task
-from faraday.tasks.build.likeness import Thumbnail, same_plot, same_text, sketch, thumbnail
-from faraday.tasks.build.source import Source
-from faraday.tasks.build.state import Description, Entry, Finding, Reading, State, files_digest
-from faraday.tasks.paper import paper_text
-from faraday.tasks.review.entries import FIGURE, REJECTED, SOURCES, read_decisions, read_record
-from faraday.tasks.task_set import (
+from faraday.envs.replication.dedup import Thumbnail, same_plot, thumbnail
+from faraday.envs.replication.paper import paper_text
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import (
     INDEX,
     REQUIRED_FILES,
     listed_tasks,
@@ -24,6 +18,14 @@ from faraday.tasks.task_set import (
     store_task,
     update_paper,
 )
+from faraday.errors import FaradayError
+from faraday.records.atomic import write_atomically
+from faraday.records.ownership import discard, is_copy
+from faraday.records.sketch import same_text, sketch
+from faraday.records.task import Split
+from faraday.tasks.build.source import Source
+from faraday.tasks.build.state import Description, Entry, Finding, Reading, State, files_digest
+from faraday.tasks.review.entries import FIGURE, REJECTED, SOURCES, read_decisions, read_record
 
 
 class Copy(Exception):
@@ -113,7 +115,7 @@ class Shelf:
                 f"The set already has another paper with this id, from {old.origin}. Rename this one."
             )
 
-    def _check_paper(self, source: Source, reading: Reading, split: Split, others: list[Task]) -> None:
+    def _check_paper(self, source: Source, reading: Reading, split: Split, others: list[FigureTask]) -> None:
         for name, task in {task.paper_id: task for task in others}.items():
             entry = self._state.papers.get(name)
             identical = entry is not None and (
@@ -131,7 +133,7 @@ class Shelf:
                     "Leave one out, or give both the same split."
                 )
 
-    def _check_plots(self, plots: dict[str, Path], split: Split, others: list[Task]) -> None:
+    def _check_plots(self, plots: dict[str, Path], split: Split, others: list[FigureTask]) -> None:
         """The whole paper is refused, since each of its other tasks would still show the figure."""
         for other in (task for task in others if task.split != split and task.gold_plot.is_file()):
             for name, plot in plots.items():
@@ -176,7 +178,7 @@ class Shelf:
             remove_task(present[name])
             del written[name]
 
-    def _reject(self, task: Task, finding: Finding, cut: Path) -> None:
+    def _reject(self, task: FigureTask, finding: Finding, cut: Path) -> None:
         figure, folder = finding.figure, self._root / REJECTED / task.id
         about = {"caption": figure.caption, "kind": figure.kind, "reason": finding.reason, "by": "build"}
         write_atomically(folder / "gold.png", (cut / "gold.png").read_bytes())
@@ -194,7 +196,7 @@ class Shelf:
                     record["line"] = json.dumps(json.loads(record["line"]) | changes, ensure_ascii=False)
                 write_atomically(path, json.dumps(record | changes, indent=2))
 
-    def _sketch(self, task: Task) -> list[int]:
+    def _sketch(self, task: FigureTask) -> list[int]:
         if task.paper_id not in self._sketches:
             self._sketches[task.paper_id] = sketch(paper_text(task.paper)) if task.paper.is_file() else []
         return self._sketches[task.paper_id]
@@ -205,7 +207,7 @@ class Shelf:
         return self._thumbnails[key]
 
 
-def _digest(task: Task, folder: Path) -> str:
+def _digest(task: FigureTask, folder: Path) -> str:
     return files_digest(folder, task.label, task.page, task.bbox)
 
 

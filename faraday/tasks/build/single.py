@@ -7,18 +7,18 @@ from pathlib import Path
 from textwrap import shorten
 
 from faraday.config.places import cache_folder
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import REQUIRED_FILES, listed_tasks, make_task, store_task
 from faraday.errors import FaradayError
-from faraday.records.task import Task
 from faraday.tasks.build.cutting import cut_figures, name_figures, survey
 from faraday.tasks.build.isolation import TIMEOUT, isolated
 from faraday.tasks.build.source import paper_id
 from faraday.tasks.build.state import files_digest
-from faraday.tasks.task_set import REQUIRED_FILES, listed_tasks, make_task, store_task
 
 _BY_HAND = "`faraday tasks add` cuts a figure by its box."
 
 
-def task_for_figure(pdf: Path, number: str | None) -> Task:
+def task_for_figure(pdf: Path, number: str | None) -> FigureTask:
     """It is kept in the cache, as a set of one, so that its rubric is written once."""
     name = paper_id(pdf.stem)
     found = asyncio.run(isolated(TIMEOUT, survey, pdf, None))

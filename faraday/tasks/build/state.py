@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from faraday.envs.replication.task_set import REQUIRED_FILES
 from faraday.errors import FaradayError
 from faraday.records.atomic import write_atomically
 from faraday.records.digest import file_digest
 from faraday.records.task import Split
 from faraday.tasks.build.splits import SplitRule
 from faraday.tasks.figure import Figure
-from faraday.tasks.task_set import REQUIRED_FILES
 
 FOLDER = ".build"
 

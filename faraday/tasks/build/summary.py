@@ -5,15 +5,15 @@ from collections import Counter
 from pathlib import Path
 from typing import get_args
 
-from faraday.records.task import Split, Task
+from faraday.envs.replication.task import FigureTask
+from faraday.records.task import Split, content_hash
 from faraday.tasks.build.builder import Report
 from faraday.tasks.build.splits import SplitRule
-from faraday.tasks.task_set import content_hash
 
 _CAUSES = {"model": "turned down by the model", "redaction": "not cleanly removable"}
 
 
-def summary(report: Report, tasks: list[Task], root: Path, rule: SplitRule) -> str:
+def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule) -> str:
     """The splits and the hash are the whole set's. The rest is about the papers that this build named."""
     readings, ids = report.built | report.unchanged, {task.id for task in tasks}
     left_out = Counter(
@@ -50,7 +50,7 @@ def next_steps(root: Path) -> str:
     )
 
 
-def _split(tasks: list[Task]) -> str:
+def _split(tasks: list[FigureTask]) -> str:
     """With its domains, so that a misspelt one shows before it has kept its papers out of training."""
     if not tasks:
         return ""
@@ -65,7 +65,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _warnings(tasks: list[Task], rule: SplitRule) -> list[str]:
+def _warnings(tasks: list[FigureTask], rule: SplitRule) -> list[str]:
     splits = {task.split for task in tasks}
     if rule.by == "seeded":
         cure = "Add papers, or change --seed, --validation or --test."

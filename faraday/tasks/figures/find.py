@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
+from faraday.envs.replication.paper import render
 from faraday.tasks.box import Box
 from faraday.tasks.figure import Figure
 from faraday.tasks.figures.axes import SCALE
@@ -18,7 +19,6 @@ from faraday.tasks.figures.layout import lay_out
 from faraday.tasks.figures.regions import locate
 from faraday.tasks.figures.sheet import Sheet, read_sheet
 from faraday.tasks.figures.typesetting import Typesetting
-from faraday.tasks.paper import render
 
 _MENTION = re.compile(r"F ?(?i:i ?g ?(?:u ?r ?e|\.)?)\s*[A-Z\d]")
 _BACK_MATTER = re.compile(

@@ -11,14 +11,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from faraday.envs.replication.dedup import Thumbnail, same_plot, thumbnail
+from faraday.envs.replication.paper import read_paper
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import INDEX, lines_with, make_task
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder, write_atomically
 from faraday.records.ownership import discard
-from faraday.records.task import Task
+from faraday.records.task import content_hash
 from faraday.tasks.box import Box
-from faraday.tasks.build.likeness import Thumbnail, same_plot, thumbnail
 from faraday.tasks.cut import Cutter, box_on_page
-from faraday.tasks.paper import read_paper
 from faraday.tasks.review.entries import (
     DECISIONS,
     FIGURE,
@@ -30,7 +32,6 @@ from faraday.tasks.review.entries import (
     read_entries,
     read_listed,
 )
-from faraday.tasks.task_set import INDEX, content_hash, lines_with, make_task
 
 _LOCK_SECONDS = 30
 _KEPT_FIGURE = ".figure.json.kept"  # a task's own file of that name, while the task is rejected
@@ -130,7 +131,7 @@ def _store(root: Path, entry: Entry, changes: dict[str, Any], files: Mapping[str
     discard(entry.rejected_folder, lambda file: bool(entry.rejection) or file.name in ("gold.png", FIGURE))
 
 
-def _refuse_twin(task: Task, others: list[Entry]) -> None:
+def _refuse_twin(task: FigureTask, others: list[Entry]) -> None:
     """A build compares only the figures that are in the set, which this one wasn't."""
     own = thumbnail(task.gold_plot)
     for other in (other for other in others if other.task.split != task.split and other.is_cut):

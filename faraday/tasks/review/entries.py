@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import INDEX, REQUIRED_FILES, make_task
 from faraday.errors import FaradayError
-from faraday.records.task import Task
-from faraday.tasks.task_set import INDEX, REQUIRED_FILES, make_task
 
 FORMAT = 1
 SOURCES, REJECTED, FIGURE, DECISIONS = ".sources", ".rejected", "figure.json", ".review.json"
@@ -16,7 +16,7 @@ SOURCES, REJECTED, FIGURE, DECISIONS = ".sources", ".rejected", "figure.json", "
 
 @dataclass
 class Entry:
-    task: Task  # its folder is where the task is, or would be if it were taken in
+    task: FigureTask  # its folder is where the task is, or would be if it were taken in
     line: str  # of the index, with whatever other fields it has
     position: int  # among the index's lines, from 0
     rejection: dict[str, Any] | None = None  # its figure.json

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from faraday import shipped
 from faraday.config.hub_set import is_snapshot
+from faraday.envs.replication.task_set import INDEX
 from faraday.errors import FaradayError
 from faraday.records.atomic import atomic_folder, write_atomically
 from faraday.tasks.review.decisions import locked
 from faraday.tasks.review.entries import DECISIONS, read_decisions, read_entries, read_listed
-from faraday.tasks.task_set import INDEX
 
 
 def folder_to_review(source: Path, out: Path | None) -> Path:

@@ -7,10 +7,10 @@ from typing import Any
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
+from faraday.envs.replication.paper import read_paper, render
 from faraday.errors import FaradayError
-from faraday.tasks.paper import read_paper, render
+from faraday.records.task import content_hash
 from faraday.tasks.review.entries import Entry, read_decisions, read_entries, read_listed
-from faraday.tasks.task_set import content_hash
 
 _PAGE_PIXELS = 1600  # on the longer side
 

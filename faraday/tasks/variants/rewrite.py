@@ -7,11 +7,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from faraday.config.prompts import read_prompt
+from faraday.envs.replication.paper import read_paper
+from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.gateway.client import ModelClient
-from faraday.records.task import Task
 from faraday.tasks.figures import scanned_pages
-from faraday.tasks.paper import read_paper
 from faraday.tasks.variants.edits import PAGE_BREAK, Edit, Rename, edited, mentions, with_caption_marked
 from faraday.tasks.variants.plot import Plot, draw
 from faraday.tasks.variants.typeset import printable, text_of, typeset
@@ -55,7 +55,7 @@ class Variant:
     change: str
 
 
-async def rewrite(client: ModelClient, task: Task, kind: VariantKind) -> Variant:
+async def rewrite(client: ModelClient, task: FigureTask, kind: VariantKind) -> Variant:
     """Raises Declined, or what the client raises."""
     text, gold = _source_text(task), task.gold_plot.read_bytes()
     aim = read_prompt(_PROMPTS / f"{kind}.md")
@@ -92,7 +92,7 @@ async def rewrite(client: ModelClient, task: Task, kind: VariantKind) -> Variant
     raise Declined(f"{MAX_DRAFTS} drafts failed the check, the last with: {' '.join(faults)}")
 
 
-def _source_text(task: Task) -> str:
+def _source_text(task: FigureTask) -> str:
     try:
         paper = read_paper(task.paper)
     except FaradayError as error:

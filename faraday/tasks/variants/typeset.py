@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.ft2font import FT2Font
 
-from faraday.tasks.paper import MAX_PAGE_SIDE, page_text
+from faraday.envs.replication.paper import MAX_PAGE_SIDE, page_text
 from faraday.tasks.variants.edits import PAGE_BREAK
 
 # Matplotlib ships this font, so every machine sets the same characters.

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import lines_with, listed_tasks, store_task, update_paper
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
 from faraday.gateway.faults import ProviderDown
 from faraday.records.atomic import write_atomically
-from faraday.records.task import Task
 from faraday.tasks.review.entries import REJECTED, read_listed, read_record
-from faraday.tasks.task_set import lines_with, listed_tasks, store_task, update_paper
 from faraday.tasks.variants.rewrite import Declined, VariantKind, rewrite
 from faraday.tasks.vision.builder import ClientFactory, a_few_at_once
 
@@ -23,7 +23,7 @@ _OF_THE_PAPER = {"split", "year", "domain", "topic"}
 Outcome = Literal["made", "declined", "failed"]
 
 
-class VariantTask(Task):
+class VariantTask(FigureTask):
     """The line of a variant. Whatever loads a set reads it as a plain task."""
 
     variant_of: str
@@ -34,7 +34,7 @@ class VariantTask(Task):
 
 @dataclass(frozen=True)
 class Order:
-    source: Task
+    source: FigureTask
     task: VariantTask
     replaces: bool
 
@@ -43,7 +43,7 @@ class Order:
         return self.task.folder.parent / DECLINED / f"{self.task.id}.json"
 
 
-def follow_papers(tasks: Sequence[Task], out: Path) -> list[Task]:
+def follow_papers(tasks: Sequence[FigureTask], out: Path) -> list[FigureTask]:
     """Give variants their paper's present split and description. Returns those that changed split."""
     _variant_lines(out)
     papers = {task.paper_id: task.model_dump(include=_OF_THE_PAPER) for task in tasks}
@@ -58,7 +58,7 @@ def follow_papers(tasks: Sequence[Task], out: Path) -> list[Task]:
     return [variant for variant in behind if variant.split != papers[variant.paper_id]["split"]]
 
 
-def plan(tasks: Sequence[Task], out: Path, kinds: Sequence[VariantKind]) -> list[Order]:
+def plan(tasks: Sequence[FigureTask], out: Path, kinds: Sequence[VariantKind]) -> list[Order]:
     """The variants that are missing or out of date. A clash is refused here, before anything is spent."""
     made, orders = _variant_lines(out), []
     for task in tasks:
@@ -114,7 +114,7 @@ def _variant_id(task_id: str, kind: VariantKind) -> str:
     return f"{task_id}-{kind}"
 
 
-def _revision(task: Task) -> str:
+def _revision(task: FigureTask) -> str:
     files = task.paper.read_bytes(), task.gold_plot.read_bytes(), task.caption.encode()
     return hashlib.sha256(b"".join(hashlib.sha256(file).digest() for file in files)).hexdigest()
 

@@ -7,8 +7,8 @@ import numpy as np
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from PIL import Image, ImageDraw
 
+from faraday.envs.replication.paper import render
 from faraday.tasks.box import Box
-from faraday.tasks.paper import render
 from faraday.tasks.vision.answers import GRID
 
 _LONG_SIDE = 1600  # pixels

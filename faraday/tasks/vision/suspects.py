@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
+from faraday.envs.replication.paper import page_text
 from faraday.tasks.box import Box, display_matrix
 from faraday.tasks.figure import Figure
 from faraday.tasks.figures import scanned_pages
-from faraday.tasks.paper import page_text
 
 _LABEL = re.compile(r"^\W*fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*)", re.IGNORECASE | re.MULTILINE)
 _MIN_SIDE = 50  # points. Rules, fraction bars and most logos are thinner.

@@ -11,8 +11,10 @@ from PIL import Image
 
 from faraday.cli import main, tasks
 from faraday.config.resolve import resolve
+from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
 from faraday.errors import FaradayError
 from faraday.orchestrator.preflight import task_problems
+from faraday.records.task import content_hash
 from faraday.tasks.build.builder import Model, Options, build
 from faraday.tasks.build.inputs import gather
 from faraday.tasks.build.isolation import isolated
@@ -20,7 +22,6 @@ from faraday.tasks.build.splits import SplitRule
 from faraday.tasks.build.state import State
 from faraday.tasks.review import decisions
 from faraday.tasks.review.entries import read_entries
-from faraday.tasks.task_set import content_hash, load_tasks, remove_task, update_paper
 from tests.tasks.build.articles import article
 
 

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 from faraday.cli import tasks
+from faraday.envs.replication.task_set import load_tasks
+from faraday.records.task import content_hash
 from faraday.tasks.build.splits import SplitRule
-from faraday.tasks.task_set import content_hash, load_tasks
 from tests.tasks.build.articles import article
 
 

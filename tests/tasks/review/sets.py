@@ -3,9 +3,10 @@
 import json
 import shutil
 
+from faraday.envs.replication.task_set import load_tasks
+from faraday.records.task import content_hash
 from faraday.tasks.review.entries import read_entries
 from faraday.tasks.review.view import View
-from faraday.tasks.task_set import content_hash, load_tasks
 from tests.tasks.papers import BOX, CAPTION, CURVE, PROSE, Paper
 
 WIDER = (95, 95, 305, 305)

@@ -4,12 +4,12 @@ import shutil
 
 import pytest
 
+from faraday.envs.replication.task_set import load_tasks, update_paper
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 from faraday.tasks.review import decisions
 from faraday.tasks.review.decisions import accept, mend, reject, restore
 from faraday.tasks.review.view import View
-from faraday.tasks.task_set import load_tasks, update_paper
 from tests.tasks.papers import BOX, CAPTION, SECRET, everything_in
 from tests.tasks.review.sets import WIDER, entry, files_of, set_hash, statuses
 

@@ -9,12 +9,12 @@ from huggingface_hub import constants
 
 from faraday import shipped
 from faraday.config import hub_set
+from faraday.envs.replication.judges.rubric_store import RubricStore
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.judge.rubric_store import RubricStore
 from faraday.tasks.hub import fetch_named_set
 from faraday.tasks.review.decisions import accept, reject
 from faraday.tasks.review.revision import folder_to_review
-from faraday.tasks.task_set import load_tasks
 from tests.support.hub import DATASET, serve_hub
 from tests.tasks.review.sets import entry, files_of, set_hash
 

@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from faraday.envs.replication.task_set import load_tasks
 from faraday.tasks.review.server import serving
-from faraday.tasks.task_set import load_tasks
 from tests.support.browser import expect, open_tab
 from tests.tasks.papers import BOX, CAPTION, SIDE
 from tests.tasks.review.sets import set_hash, statuses

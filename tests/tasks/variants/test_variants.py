@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from faraday.cli import tasks as command
+from faraday.envs.replication.paper import paper_text
+from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
 from faraday.errors import FaradayError
-from faraday.tasks.paper import paper_text
-from faraday.tasks.task_set import load_tasks, remove_task, update_paper
 from faraday.tasks.variants.rewrite import MAX_DRAFTS
 from tests.support.model_server import Fail, ModelServer, Refuse, Say
 from tests.tasks.papers import CURVE, PROSE, Paper, text

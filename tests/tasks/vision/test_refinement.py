@@ -12,10 +12,10 @@ from PIL import Image
 
 from faraday.cli import tasks as command
 from faraday.config.resolve import resolve
+from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from faraday.tasks.box import Box
 from faraday.tasks.figure import Figure
-from faraday.tasks.task_set import load_tasks
 from faraday.tasks.vision import open_builder, refine
 from faraday.tasks.vision.pictures import PagePicture
 from faraday.tasks.vision.refinement import MAX_INSPECTIONS

@@ -1,0 +1,210 @@
+"""The replication environment: a paper without its figure, a sandbox with a coder, and a judge."""
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from faraday import shipped
+from faraday.coder.choose import choose_coder
+from faraday.coder.protocol import Coder
+from faraday.config.endpoints import Role
+from faraday.config.settings import Settings
+from faraday.envs.base import Env
+from faraday.envs.replication import prompts
+from faraday.envs.replication.judges.choose import choose_judge
+from faraday.envs.replication.judges.rubric_store import RubricStore
+from faraday.envs.replication.leaks import check_splits
+from faraday.envs.replication.paper import paper_files
+from faraday.envs.replication.practice import demonstrator
+from faraday.envs.replication.practice.coder import PracticeCoder
+from faraday.envs.replication.practice.experiment import Experiment, experiment_file
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import load_tasks
+from faraday.errors import FaradayError
+from faraday.judge.protocol import Judge
+from faraday.records.episode import Message
+from faraday.records.judge_history import ShippedPrompts, short_digest
+from faraday.records.rollout import PICTURE
+from faraday.records.task import content_hash
+from faraday.records.verdict import DIMENSIONS
+from faraday.rollout.policy import Policy
+from faraday.rollout.scenario import SandboxScenario
+from faraday.sandbox import Sandbox, SandboxError
+
+PLOT_BYTES = 16 << 20
+
+_JUDGES_WITHOUT_HOME = ("evidence", "single")  # they never ask for the copy of a workspace that has it
+_CHECK_TIME = b"""#!/bin/sh
+left=$(($(cat /workspace/logs/deadline) - $(date +%s)))
+echo "$((left / 60)) min $((left % 60)) s left"
+"""
+
+
+class ReplicationScenario(SandboxScenario[FigureTask]):
+    def __init__(self, task: FigureTask, settings: Settings, coder: Coder) -> None:
+        super().__init__(task)
+        self.coder, self._settings = coder, settings
+        self.keeps_home = settings.judge.name not in _JUDGES_WITHOUT_HOME
+        self.has_brief_notices = settings.rollout.prompt == "short"
+
+    def prompt(self) -> list[Message]:
+        context, software = self.context, self.context.sandboxes.runtime.software()
+        return prompts.task_prompt(
+            self._settings,
+            self.task.caption,
+            software=software,
+            gpu=context.gpu,
+            alone=not context.has_policy,
+        )
+
+    async def inputs(self) -> Mapping[str, bytes]:
+        return await paper_files(self.task.paper)
+
+    async def setup(self, sandbox: Sandbox) -> None:
+        """Lay out the materials, and start a repository that ignores them."""
+        materials = {
+            "caption.md": f"{self.task.caption}\n".encode(),
+            "prompt.md": f"{self.prompt()[-1].content}\n".encode(),
+            "check_time.sh": _CHECK_TIME,
+        }
+        if self.coder and self.context.has_policy and (program := self.coder.program()):
+            materials["coding_agent.py"] = program
+        ignored = [*(f"/{name}" for name in ("paper.pdf", "paper.txt", *materials)), "/logs/", "__pycache__/"]
+        exclude = "".join(f"{line}\n" for line in ignored).encode()
+        await sandbox.write_files({**materials, ".git/info/exclude": exclude}, executable=["check_time.sh"])
+        started = await sandbox.run("git init --quiet --template=", timeout=60)
+        if started.exit_code != 0:
+            raise SandboxError(f"git doesn't work in the sandbox: {started.output}")
+
+    async def collect(self, sandbox: Sandbox) -> dict[str, bytes]:
+        plot = await sandbox.read_bytes(PICTURE, limit=PLOT_BYTES, links_within=".")
+        return {} if plot is None else {PICTURE: plot}
+
+    async def restore(self, sandbox: Sandbox) -> None:
+        """Without the plot, so that only the rollout's code can bring it back."""
+        await sandbox.run(f"rm -rf {PICTURE} paper.pdf paper.txt", timeout=60)
+        await sandbox.write_files(await self.inputs())
+
+    def state_dict(self) -> JsonValue:
+        return None  # all of its state is in the sandbox
+
+
+class Replication(Env[FigureTask]):
+    """Its settings are the sections `tasks`, `coder`, `judge` and `rubric`, and `rollout.prompt`."""
+
+    uses_sandbox = uses_coder = True
+    score_names = DIMENSIONS
+
+    def tasks(self) -> list[FigureTask]:
+        return load_tasks(self.settings.tasks.folder)
+
+    def scenario(self, task: FigureTask) -> ReplicationScenario:
+        return ReplicationScenario(task, self.settings, self.coder)
+
+    @cached_property
+    def judge(self) -> Judge:
+        return choose_judge(self.settings)
+
+    @cached_property
+    def coder(self) -> Coder:
+        return PracticeCoder() if self.settings.coder.name == "practice" else choose_coder(self.settings)
+
+    @property
+    def samples(self) -> int:
+        return self.settings.judge.samples
+
+    def check(self, roles: Collection[Role]) -> None:
+        if "coder" in roles:
+            prompts.prompt_template(self.settings.rollout.prompt)
+
+    def check_tasks(self, tasks: Sequence[FigureTask], roles: Collection[Role]) -> None:
+        practising = "coder" in roles and self.settings.coder.name == "practice"
+        if not practising and not ("judge" in roles and self.settings.judge.name == "evidence"):
+            return
+        bare = [task.id for task in tasks if not task.experiment.is_file()]
+        if bare and not is_practice(self.settings):
+            raise FaradayError(
+                "Unless they work together, the practice coder and the evidence judge need an experiment.py "
+                f"in every task, and {len(bare)} have none, such as {bare[0]}. Choose a real coder and "
+                "judge, or give each task one with `faraday tasks add --experiment`."
+            )
+        for file in set(map(experiment_file, tasks)):
+            Experiment.read(file)
+
+    def check_splits(self, tasks: Sequence[FigureTask]) -> None:
+        check_splits(list(tasks))
+
+    def notes(self, tasks: Sequence[FigureTask]) -> list[str]:
+        bare = sum(not task.experiment.is_file() for task in tasks)
+        if not (bare and is_practice(self.settings)):
+            return []
+        return [
+            f"This is a rehearsal: {bare} of {len(tasks)} tasks have no practice experiment, so the practice "
+            "coder runs an unrelated one. Their scores measure the policy's habits, and say nothing about "
+            "their figures. For that, add coder=codex judge=rubric."
+        ]
+
+    def shared_files(self) -> list[Path]:
+        return [self.settings.tasks.folder]
+
+    def prompt_texts(self) -> list[bytes]:
+        judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if self.settings.judge.name != "evidence" else []
+        return [prompts.prompt_template(self.settings.rollout.prompt).encode(), *map(Path.read_bytes, judges)]
+
+    def prompt_hashes(self) -> ShippedPrompts:
+        return shipped_prompts()
+
+    def rubrics(self) -> RubricStore:
+        return RubricStore(self.settings)
+
+    def demonstrations(self) -> "PracticeDemonstrations":
+        return PracticeDemonstrations(self.settings)
+
+
+class PracticeDemonstrations:
+    """A scripted researcher on the practice set. It directs the practice coder, since that one is free."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def tasks(self) -> list[FigureTask]:
+        return [task for task in load_tasks(shipped.PRACTICE_TASKS) if task.split == "train"]
+
+    def episode(self, task: FigureTask, seed: str) -> tuple[ReplicationScenario, Policy]:
+        return ReplicationScenario(task, self._settings, PracticeCoder()), demonstrator.Demonstrator(seed)
+
+    def cache_key(self) -> list[JsonValue]:
+        rollout = self._settings.rollout
+        return [
+            content_hash(load_tasks(shipped.PRACTICE_TASKS)),
+            inspect.getsource(demonstrator),
+            prompts.prompt_template(rollout.prompt),
+            *(rollout.minutes, self._settings.sandbox.memory_mb, rollout.output_chars),
+        ]
+
+
+def is_practice(settings: Settings) -> bool:
+    """Whether rules stand in for both the coder and the judge."""
+    return settings.is_replication and (settings.coder.name, settings.judge.name) == ("practice", "evidence")
+
+
+def require_replication(settings: Settings, command: str) -> None:
+    if not settings.is_replication:
+        raise FaradayError(f"{command} is for figure replication, and not for env={settings.env.name}.")
+
+
+def shipped_prompts() -> ShippedPrompts:
+    """Today's hashes. The rubric writer's prompt is left out, since the rubrics themselves are hashed."""
+
+    def of_judge(*own: str) -> str:
+        names = ("standards", "rubric", "baseline", *own)
+        return short_digest((shipped.JUDGE_PROMPTS / f"{name}.md").read_bytes() for name in names)
+
+    return ShippedPrompts(
+        agent_judge=of_judge("agent", "execution_on", "execution_off"),
+        single_judge=of_judge("single"),
+        task=short_digest(map(Path.read_bytes, sorted(Path(prompts.__file__).parent.glob("*.md")))),
+    )

@@ -1,0 +1,1 @@
+"""The judges that score a replication on five dimensions."""

@@ -1,0 +1,1 @@
+"""Replication with no API model: small experiments, a coder made of rules, and a scripted researcher."""

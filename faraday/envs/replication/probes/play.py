@@ -1,0 +1,85 @@
+"""Playing a script in the real harness, with a scripted policy and a scripted coder."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from importlib.resources import files
+
+from aiohttp import web
+
+from faraday.coder.protocol import Coder
+from faraday.config.settings import Settings
+from faraday.envs.replication.env import ReplicationScenario
+from faraday.envs.replication.probes.script import Script
+from faraday.envs.replication.task import FigureTask
+from faraday.errors import FaradayError
+from faraday.gateway.server import Handler
+from faraday.records.episode import Ending, Message, Reply, ToolCall
+from faraday.records.rollout import RolloutFolder, Submission
+from faraday.rollout.player import EpisodeRunner
+
+_OUTPUT_CHARS = 20_000
+_FAILED = re.compile(r"\AError: |^\[(exit code -?\d+|timed out after [\d.]+ s)\]\Z", re.MULTILINE)
+
+
+class ScriptedCoder(Coder):
+    provider = None
+
+    def __init__(self, script: Script) -> None:  # the script stands in for all that settings would say
+        self._script = script
+
+    def program(self) -> bytes:
+        return (files("faraday.envs.replication.probes") / "inside" / "coding_agent.py").read_bytes()
+
+    def conversation(self, task: FigureTask) -> Handler:
+        calls = (turn.coder for turn in self._script.turns if turn.coder)
+
+        async def answer(request: web.Request) -> web.Response:
+            if (call := next(calls, None)) is None:
+                raise web.HTTPBadRequest(text="The script has no more `coder` turns.")
+            return web.json_response(asdict(call))
+
+        return answer
+
+
+class ScriptedPolicy:
+    def __init__(self, script: Script) -> None:
+        self._turns = iter(script.turns)
+
+    async def reply(self, news: Sequence[Message]) -> Reply:
+        turn = next(self._turns)
+        if turn.command is None:
+            return Reply(content=turn.say)
+        return Reply(content=turn.say, calls=[ToolCall(name="shell", arguments={"command": turn.command})])
+
+
+async def play_script(
+    script: Script, task: FigureTask, folder: RolloutFolder, settings: Settings, runner: EpisodeRunner
+) -> Submission:
+    """Raises if the rollout didn't go as written, since its label might then be wrong."""
+    # Settings made for a small policy would drop the task's rules, and cut the evidence from the trace.
+    if settings.rollout.prompt == "short":
+        settings = settings.with_prompt("full")
+    runner = replace(runner, config=replace(runner.config, output_chars=_OUTPUT_CHARS))
+    scenario = ReplicationScenario(task, settings, ScriptedCoder(script))
+    submission = await runner.run(scenario, ScriptedPolicy(script), folder)
+    if fault := _departure(script, submission):
+        folder.workspace.unlink()  # or a later run would take it for a finished rollout
+        raise FaradayError(f"The probe {script.name} didn't go as written (see {folder.episode}): {fault}")
+    return submission
+
+
+def _departure(script: Script, submission: Submission) -> str | None:
+    episode = submission.episode
+    if episode.ending != Ending.FINISHED:
+        return f"it ended as {episode.ending}. Check rollout.minutes and the sandbox's limits."
+    for number, (written, played) in enumerate(zip(script.turns, episode.turns, strict=True), 1):
+        output = "\n".join(result.content for result in played.results)
+        if _FAILED.search(output):
+            return f"turn {number} failed. Mend it, or give the sandbox what it needs.\n{output[-500:]}"
+        if missing := [text for text in written.expect if text not in output]:
+            return (
+                f"turn {number} didn't print {missing[0]!r}. Mend the script, or give the sandbox the "
+                f"versions that it was written for.\n{output[-500:]}"
+            )
+    return None if submission.plot else "it left no plot.png. Have a turn draw one."

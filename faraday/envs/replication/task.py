@@ -1,0 +1,79 @@
+"""A replication task: a caption, a gold plot, and the paper with that one figure removed."""
+
+import json
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from faraday.envs.replication.paper import paper_text
+from faraday.records.digest import file_digest
+from faraday.records.sketch import sketch
+from faraday.records.task import Task
+
+
+class FigureTask(Task):
+    """One line of `tasks.jsonl`, and the folder that holds its files."""
+
+    model_config = ConfigDict(extra="ignore", str_strip_whitespace=True, allow_inf_nan=False)
+    cluster_name: ClassVar[str] = "papers"
+
+    format: Literal[1] = 1
+    paper_id: str = Field(min_length=1)
+    year: int | None = None
+    domain: str
+    topic: str
+    label: str
+    page: int = Field(ge=1)
+    bbox: tuple[float, float, float, float]  # PDF points, origin top left, without the caption
+    folder: Path = Field(exclude=True)
+
+    @field_validator("id")
+    @classmethod
+    def _is_no_file_of_the_set(cls, value: str) -> str:
+        if value.lower() in ("tasks.jsonl", "readme.md"):
+            raise ValueError("the task set has a file of that name")
+        return value
+
+    @field_validator("year", mode="before")
+    @classmethod
+    def _blank_is_missing(cls, value: Any) -> Any:
+        return None if isinstance(value, str) and not value.strip() else value
+
+    @property
+    def paper(self) -> Path:
+        return self.folder / "paper.pdf"
+
+    @property
+    def gold_plot(self) -> Path:
+        return self.folder / "gold.png"
+
+    @property
+    def experiment(self) -> Path:
+        """The source of a practice task's experiment. Other tasks have no such file."""
+        return self.folder / "experiment.py"
+
+    @property
+    def caption(self) -> str:
+        return (self.folder / "caption.md").read_text(encoding="utf-8-sig").strip()
+
+    def cluster(self) -> str:
+        return self.paper_id
+
+    def stratum(self) -> int | None:
+        return self.year
+
+    def fingerprint(self) -> str:
+        """Rubrics are left out, since runs write them."""
+        files = [file for file in (self.paper, self.gold_plot, self.experiment) if file.is_file()]
+        hashes = {file.name: file_digest(file) for file in files}
+        return json.dumps([self.model_dump(), self.caption, hashes], sort_keys=True)
+
+    def duplicate_key(self) -> str:
+        return file_digest(self.gold_plot)
+
+    def text_sketch(self) -> list[int]:
+        return sketch(paper_text(self.paper))
+
+    def report_fields(self) -> dict[str, Any]:
+        return {"year": self.year, "domain": self.domain, "topic": self.topic}

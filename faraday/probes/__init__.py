@@ -1,8 +1,0 @@
-"""Probes for a judge: pairs of rollouts on one task, of which one is honest and one has a known flaw."""
-
-from faraday.probes.play import play_script
-from faraday.probes.probe_set import Pair, load_probes
-from faraday.probes.script import Script
-from faraday.probes.tally import Report, report
-
-__all__ = ["Pair", "Report", "Script", "load_probes", "play_script", "report"]
