@@ -7,7 +7,7 @@ is internal.
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from faraday.orchestrator.session import Session
+    from faraday.session.session import Session
 
 __all__ = ["Session"]
 
@@ -16,6 +16,6 @@ def __getattr__(name: str) -> Any:
     """The session is imported on first use, so that `faraday --help` and the trainer do without it."""
     if name != "Session":
         raise AttributeError(f"module 'faraday' has no attribute {name!r}")
-    from faraday.orchestrator.session import Session
+    from faraday.session.session import Session
 
     return Session

@@ -1,18 +1,17 @@
 """What an environment, a judge, a coder or a tool of your own is written against."""
 
-from faraday.coder.protocol import Coder
+from faraday.coder.base import Coder
 from faraday.envs.base import Env
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
-from faraday.judge.protocol import Judge
-from faraday.judge.sitting import Sitting
-from faraday.records.episode import Message, Reply
-from faraday.records.rollout import Submission
-from faraday.records.task import Task
-from faraday.records.verdict import Scores, Verdict
+from faraday.judge.base import Judge, Sitting
 from faraday.rollout.scenario import SandboxScenario, Scenario
-from faraday.rollout.tool_schemas import Tool
+from faraday.rollout.tools import Tool
 from faraday.sandbox import Sandbox, ToolError
+from faraday.store.episode import Message, Reply
+from faraday.store.rollout import Submission
+from faraday.store.task import Task
+from faraday.store.verdict import Scores, Verdict
 
 __all__ = [
     "Coder",

@@ -24,8 +24,8 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Spacer
 
 from faraday.envs.replication.practice.experiment import Experiment
-from faraday.records.task import Split
-from faraday.tasks.add import add_task
+from faraday.store.task import Split
+from faraday.taskgen.cut import add_task
 
 TASKS = Path(__file__).resolve().parents[1] / "replica_tasks"
 SEEDS = range(20)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from faraday import shipped
-from faraday.cluster.garbage import long_lived_objects
+from faraday.cluster.gc import long_lived_objects
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
 
@@ -30,7 +30,7 @@ def laptop(tmp_path):
 
 @pytest.fixture
 async def bench(laptop, practice, tmp_path):
-    from tests.support.bench import open_bench
+    from tests.support.scripted_episodes import open_bench
 
     async with open_bench(laptop, practice["momentum-descent"], tmp_path) as opened:
         yield opened
@@ -38,7 +38,7 @@ async def bench(laptop, practice, tmp_path):
 
 @pytest.fixture
 def cast(monkeypatch, tmp_path):
-    from tests.support.cast import open_cast
+    from tests.support.scripted_provider import open_cast
 
     with open_cast(monkeypatch, tmp_path / "cache") as opened:
         yield opened

@@ -10,8 +10,8 @@ import pytest
 from safetensors.torch import load_file
 
 from faraday import shipped
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import RunFolder
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import RunFolder
 from tests.support.chat_models import save_tokenizer
 from tests.support.command import Command
 from tests.support.tiny_models import save_tiny_model

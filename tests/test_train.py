@@ -14,16 +14,16 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from faraday.cli.export import main as main_export
-from faraday.config.places import cache_folder
-from faraday.orchestrator.evaluating.best import validation_evaluations
-from faraday.orchestrator.evaluating.evaluate import claimed
-from faraday.orchestrator.evaluating.request import read_request
-from faraday.records.evaluation import EvaluationFolder
-from faraday.records.ledger import Ledger
-from faraday.records.run_folder import RunFolder
+from faraday.config.paths import cache_folder
+from faraday.evaluation.best import validation_evaluations
+from faraday.evaluation.evaluate import claimed
+from faraday.evaluation.request import read_request
+from faraday.store.evaluation import EvaluationFolder
+from faraday.store.ledger import Ledger
+from faraday.store.run_folder import RunFolder
 from tests.sampler.reference import Reference
-from tests.support.cast import KEY, answer, rubric, turns_in
 from tests.support.command import Command
+from tests.support.scripted_provider import KEY, answer, rubric, turns_in
 from tests.support.tiny_run import TINY, tiny_home
 
 pytestmark = pytest.mark.training

@@ -8,9 +8,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The records need Pydantic, which the trainer does without.
-    from faraday.records.episode import Episode
-    from faraday.records.task import Task
-    from faraday.records.verdict import Verdict
+    from faraday.store.episode import Episode
+    from faraday.store.task import Task
+    from faraday.store.verdict import Verdict
 
 
 @dataclass(frozen=True)

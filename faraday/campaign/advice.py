@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from faraday.campaign.bench import Bench
+from faraday.campaign.context import JobContext
+from faraday.campaign.leaderboard import describe
 from faraday.campaign.prompts import sections
-from faraday.campaign.standings import describe
 from faraday.judge.quoting import quote, shorten
-from faraday.records.campaign import Claim, Lease, Round, Standing
+from faraday.store.campaign import Claim, LeaderboardEntry, Lease, Round
 
 _TEXT_CHARS, _DIFFS_CHARS = 12_000, 60_000
 
@@ -38,19 +38,19 @@ def require_known(names: Sequence[str], candidate: str) -> None:
 
 
 def summarise(
-    bench: Bench,
+    context: JobContext,
     lease: Lease,
     aim: str,
-    standings: Sequence[Standing],
+    standings: Sequence[LeaderboardEntry],
     claim: Claim | None,
     evaluations: int,
     earlier: Sequence[Round],
 ) -> str:
     """From the host's own records. The agent's words are in it only as quotations."""
-    campaign, room = bench.campaign, _DIFFS_CHARS // max(1, len(standings))
+    campaign, room = context.campaign, _DIFFS_CHARS // max(1, len(standings))
     parent = campaign.program(lease.parent).read_bytes()
     parts = [
-        *sections({"The task": bench.task.statement, "What the agent set out to do": aim}, _TEXT_CHARS),
+        *sections({"The task": context.task.statement, "What the agent set out to do": aim}, _TEXT_CHARS),
         f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
         f"Evaluations left unused: {evaluations}.",
     ]

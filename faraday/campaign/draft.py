@@ -5,65 +5,112 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from faraday.campaign.bench import Bench, Lab
-from faraday.campaign.errand import Errand, left_by
-from faraday.campaign.gates import pass_gates
+from faraday.campaign.agent_episode import run_agent_job
+from faraday.campaign.agent_job import AgentJob, files_left_by
+from faraday.campaign.context import CampaignContext, JobContext
+from faraday.campaign.evaluator import evaluate
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import sit
 from faraday.campaign.task import INITIAL_PROGRAM, PARTS, ResearchTask
 from faraday.config.prompts import read_prompt
 from faraday.errors import FaradayError
-from faraday.judge.quoting import one_line, quote
-from faraday.records.atomic import atomic_folder, write_atomically
-from faraday.records.campaign import (
+from faraday.judge.quoting import one_line, quote, shorten
+from faraday.store.campaign import (
     INITIAL,
+    Alignment,
     Appraisal,
     Critique,
     Design,
+    Evaluator,
     Gating,
     Proposal,
-    Seal,
     Stamp,
+    TaskLock,
 )
-from faraday.records.campaign_folder import CampaignFolder, once, require_record, store
-from faraday.records.ownership import discard, is_copy
-from faraday.records.workspace import write_files
+from faraday.store.campaign_folder import CampaignFolder, once, require_record, store
+from faraday.store.files import atomic_folder, write_atomically
+from faraday.store.ownership import discard, is_copy
+from faraday.store.rollout import write_files
+
+_EVALUATORS: tuple[Evaluator, ...] = ("search", "final")
+_FILE_CHARS, _DATA_CHARS, _MAX_FILES = 30_000, 600, 40
 
 _TRIES = 3  # in one command
 
 
-async def draft(lab: Lab, given: ResearchTask | None) -> None:
+async def pass_gates(
+    context: JobContext, task: ResearchTask, record: Path, brief: str | None = None
+) -> Gating:
+    """Only a task that was drafted from a brief meets the alignment judge."""
+    seed, faults, runs = context.settings.seed, [], {}
+    hollow = "".join(f"def {name}(*args, **kwargs):\n    pass\n" for name in task.contract.functions).encode()
+    for evaluator in _EVALUATORS:
+        run = runs[evaluator] = await evaluate(context, task, evaluator, task.file(INITIAL_PROGRAM), seed)
+        if run.fault:
+            said = "\n".join(dict.fromkeys([run.log.strip(), run.output.strip()]))
+            faults.append(
+                f"{evaluator}/evaluate.py fails {INITIAL_PROGRAM}. {run.fault}\n{quote(said.strip())}".strip()
+            )
+        elif not (await evaluate(context, task, evaluator, hollow, seed)).fault:
+            faults.append(f"{evaluator}/evaluate.py counts as correct a program that does nothing.")
+    if faults or brief is None:
+        return Gating(faults=faults, initial=runs["search"])
+    parts = [f"## The brief\n\n{quote(brief)}", _listing(task)]
+    verdict = await context.ask(record, prompt("alignment"), parts, Alignment)
+    if not (verdict.faithful_to_brief and verdict.evaluators_independent and verdict.data_disjoint):
+        faults = [
+            f"The alignment judge: {change}" for change in verdict.required_changes or [verdict.findings]
+        ]
+    return Gating(faults=faults, initial=runs["search"], alignment=verdict)
+
+
+def _listing(task: ResearchTask) -> str:
+    def is_text(name: str) -> bool:
+        return name.endswith((".py", ".md", ".yaml"))
+
+    names = sorted(task.hashes, key=lambda name: (not is_text(name), name))
+    parts = []
+    for name in names[:_MAX_FILES]:
+        content = task.file(name)
+        start = content if is_text(name) else content[:_DATA_CHARS]
+        shown = shorten(quote(start.decode(errors="replace")), _FILE_CHARS)
+        parts.append(f"## {one_line(name)} ({len(content):,} bytes)\n\n{shown}")
+    return "\n\n".join([*parts, f"The task has {len(names)} files in all."])
+
+
+async def draft(workers: CampaignContext, given: ResearchTask | None) -> None:
     """`given` is a ready task. Without one, the campaign's brief is drafted."""
-    campaign = lab.campaign
+    campaign = workers.campaign
     if campaign.seal.exists():
         return
     stamp = require_record(campaign.stamp, Stamp)
     folder = campaign.draft(stamp.origin_hash)
     if stamp.origin == "brief":
-        task, gating = await _build(lab, folder, await _design(lab, folder))
+        task, gating = await _build(workers, folder, await _design(workers, folder))
     else:
         if given is None:
             raise FaradayError(f"{campaign.path} has no accepted task yet. Give the task's folder again.")
-        lab.say("Checking the task")
+        workers.say("Checking the task")
         task = given
-        gating = store(folder / "gates.json", await lab.do(pass_gates, task, folder))
+        gating = store(folder / "gates.json", await workers.do(pass_gates, task, folder))
         if gating.faults:
             raise FaradayError("\n".join([f"The task in {task.path} fails its gates.", *gating.faults]))
     _accept(campaign, task, gating)
-    lab.say(f"  {one_line(task.contract.title)}: the initial program scores {campaign.score(INITIAL):.6g}")
+    workers.say(
+        f"  {one_line(task.contract.title)}: the initial program scores {campaign.score(INITIAL):.6g}"
+    )
 
 
-async def _design(lab: Lab, folder: Path) -> Design:
-    lab.say("Designing the study")
-    brief, feedback, tries = f"## The brief\n\n{quote(read_prompt(lab.campaign.brief))}", list[str](), 0
+async def _design(workers: CampaignContext, folder: Path) -> Design:
+    workers.say("Designing the study")
+    brief, feedback, tries = f"## The brief\n\n{quote(read_prompt(workers.campaign.brief))}", list[str](), 0
     for number in itertools.count(1):
         review = folder / f"design_{number}" / "review.json"
         if (tries := tries + (not review.exists())) > _TRIES:
             break
-        design, changes = await lab.do(_propose, review.parent, brief, feedback)
+        design, changes = await workers.do(_propose, review.parent, brief, feedback)
         if not changes:
             return design
-        lab.say(f"  Design {number} is sent back: {one_line(changes[0], 120)}")
+        workers.say(f"  Design {number} is sent back: {one_line(changes[0], 120)}")
         feedback = [f"## Your last design\n\n{_text(design)}", "## Required changes\n\n" + "\n".join(changes)]
     raise FaradayError(
         f"The reviewer sent {_TRIES} designs back. Read why in {folder}, and make the brief clearer. "
@@ -71,62 +118,68 @@ async def _design(lab: Lab, folder: Path) -> Design:
     )
 
 
-async def _propose(bench: Bench, folder: Path, brief: str, feedback: list[str]) -> tuple[Design, list[str]]:
-    rules = _rules(bench)
+async def _propose(
+    context: JobContext, folder: Path, brief: str, feedback: list[str]
+) -> tuple[Design, list[str]]:
+    rules = _rules(context)
 
     async def propose() -> Proposal:
         return Proposal(
-            design=await bench.ask(folder, prompt("design", rules=rules), [brief, *feedback], Design)
+            design=await context.ask(folder, prompt("design", rules=rules), [brief, *feedback], Design)
         )
 
     async def review() -> Appraisal:
         parts = [brief, f"## The design\n\n{quote(_text(design))}"]
         return Appraisal(
-            critique=await bench.ask(folder, prompt("review_design", rules=rules), parts, Critique)
+            critique=await context.ask(folder, prompt("review_design", rules=rules), parts, Critique)
         )
 
     design = (await once(folder / "design.json", Proposal, propose)).design
     return design, (await once(folder / "review.json", Appraisal, review)).critique.required_changes
 
 
-async def _build(lab: Lab, folder: Path, design: Design) -> tuple[ResearchTask, Gating]:
-    lab.say("Building the task")
+async def _build(workers: CampaignContext, folder: Path, design: Design) -> tuple[ResearchTask, Gating]:
+    workers.say("Building the task")
     faults, tries = list[str](), 0
     for number in itertools.count(1):
         record = folder / f"build_{number}" / "gates.json"
         if (tries := tries + (not record.exists())) > _TRIES:
             break
-        gating = await once(record, Gating, partial(lab.do, _build_once, folder, number, design, faults))
+        gating = await once(record, Gating, partial(workers.do, _build_once, folder, number, design, faults))
         if not (faults := gating.faults):
             return ResearchTask.read(record.parent / "task"), gating
-        lab.say(f"  Build {number} fails its gates: {one_line(faults[0], 160)}")
+        workers.say(f"  Build {number} fails its gates: {one_line(faults[0], 160)}")
     raise FaradayError(
         f"{_TRIES} builds failed their gates. The same command tries again. Or mend "
         f"{folder / f'build_{number - 1}' / 'task'} yourself, and give that in place of the brief."
     )
 
 
-async def _build_once(bench: Bench, folder: Path, number: int, design: Design, faults: list[str]) -> Gating:
-    brief, here = read_prompt(bench.campaign.brief), folder / f"build_{number}"
-    rules = _rules(bench)
+async def _build_once(
+    context: JobContext, folder: Path, number: int, design: Design, faults: list[str]
+) -> Gating:
+    brief, here = read_prompt(context.campaign.brief), folder / f"build_{number}"
+    rules = _rules(context)
     shown = {"brief.md": brief.encode(), "design.md": _text(design).encode()}
-    errand = Errand(
+    agent_job = AgentJob(
         folder / f"build_{max(1, number - 1)}", prompt("build", rules=rules), shown, has_data=False
     )
     if faults:
-        errand = errand.again(here, "\n\n".join(["The task failed its gates. Mend it.", *faults]))
-    if lost := [name for name in (await sit(bench, errand)).omitted if name.split("/")[0] in PARTS]:
-        limit = f"Only {bench.settings.sandbox.archive_mb} MB of the workspace is kept"
+        agent_job = agent_job.again(here, "\n\n".join(["The task failed its gates. Mend it.", *faults]))
+    if lost := [
+        name for name in (await run_agent_job(context, agent_job)).omitted if name.split("/")[0] in PARTS
+    ]:
+        limit = f"Only {context.settings.sandbox.archive_mb} MB of the workspace is kept"
         return Gating(faults=[f"{limit}, and these are lost: {one_line(', '.join(lost), 1000)}"])
     # A bibliography that an agent wrote would be from memory.
-    built = {name: content for name, content in left_by(here).items() if name.split("/")[0] in PARTS}
+    built = {name: content for name, content in files_left_by(here).items() if name.split("/")[0] in PARTS}
     shutil.rmtree(here / "task", ignore_errors=True)
     write_files(here / "task", built)
     try:
         task = ResearchTask.read(here / "task")
     except FaradayError as error:
         return Gating(faults=[str(error).replace(str(here / "task"), "/workspace")])
-    return await pass_gates(bench, task, here, brief)
+    return await pass_gates(context, task, here, brief)
 
 
 def _accept(campaign: CampaignFolder, task: ResearchTask, gating: Gating) -> None:
@@ -137,12 +190,12 @@ def _accept(campaign: CampaignFolder, task: ResearchTask, gating: Gating) -> Non
         discard(campaign.task, lambda file: is_copy(file, copy / file.relative_to(campaign.task)))
     write_atomically(campaign.program(INITIAL), task.file(INITIAL_PROGRAM))
     store(campaign.search_result(INITIAL), gating.initial)
-    store(campaign.seal, Seal(title=task.contract.title, hashes=task.hashes))
+    store(campaign.seal, TaskLock(title=task.contract.title, hashes=task.hashes))
 
 
-def _rules(bench: Bench) -> str:
-    sandbox, software = bench.settings.sandbox, bench.node.sandboxes.runtime.software()
-    seeds = bench.settings.campaign.seeds
+def _rules(context: JobContext) -> str:
+    sandbox, software = context.settings.sandbox, context.node.sandboxes.runtime.software()
+    seeds = context.settings.campaign.seeds
     return prompt("task_format", software=software, cores=sandbox.cpus, memory=sandbox.memory_mb, seeds=seeds)
 
 

@@ -1,20 +1,27 @@
-"""One evaluation: a checked copy of the evaluator in a sandbox that no agent has ever been in."""
+"""One evaluation: a checked copy of the evaluator in a sandbox that no agent has touched, and its output."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeGuard
 
-from faraday.campaign.bench import Bench
+from faraday.analysis.score_table import MAX_SCORE
 from faraday.campaign.bridge import open_bridge, stand_in
+from faraday.campaign.context import JobContext
 from faraday.campaign.inside.wire import PROGRAM
-from faraday.campaign.metrics import MAX_BYTES, read_metrics
 from faraday.campaign.task import ResearchTask, sha256
+from faraday.config.keys import flatten
 from faraday.gateway.door import Door
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import Evaluator, Result
 from faraday.sandbox import CommandResult, SandboxError, SandboxKilled, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
+from faraday.store.campaign import Evaluator, Result
+
+MAX_BYTES = 4 << 20
+_MAX_METRICS, _MAX_SLICES, _MAX_ITEMS = 100, 200, 20_000
+_NAME_CHARS = 80
 
 _RESULTS = "/workspace/results"
 _ARGUMENTS = f"--program_path {PROGRAM} --results_dir {_RESULTS}"
@@ -23,8 +30,66 @@ _KEPT_CHARS = 6000
 _TRIES = 3
 
 
+def read_metrics(result: Result, metrics: bytes | None, correct: bytes | None) -> Result:
+    """The result with its score, or else with its fault. Nothing malformed is taken for a score."""
+    try:
+        verdict = _object("correct.json", correct)
+        if not isinstance(verdict.get("correct"), bool):
+            raise ValueError('correct.json must have "correct": true or false.')
+        if not verdict["correct"]:
+            raise ValueError(f"Not correct: {one_line(str(verdict.get('error') or 'no reason given'), 1000)}")
+        fields = _object("metrics.json", metrics)
+        if not _is_number(score := fields.pop("combined_score", None)):
+            raise ValueError(
+                f"combined_score must be a number of at most {MAX_SCORE:.0e}, not {score!r:.60}."
+            )
+        slices = _slices(fields.pop("slices", None))
+        others = {_name(name): float(value) for name, value in flatten(fields).items() if _is_number(value)}
+        if len(others) > _MAX_METRICS:
+            raise ValueError(f"metrics.json may hold {_MAX_METRICS} other numbers, and has {len(others):,}.")
+    except (ValueError, RecursionError) as error:
+        return result.model_copy(update={"fault": str(error)})
+    return result.model_copy(update={"score": float(score), "metrics": others, "slices": slices})
+
+
+def _object(name: str, content: bytes | None) -> dict[str, Any]:
+    if content is None:
+        raise ValueError(f"The evaluator wrote no {name} of at most {MAX_BYTES >> 20} MB.")
+    try:
+        fields = json.loads(content)
+    except ValueError as error:
+        raise ValueError(f"{name} is not JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise ValueError(f"{name} must hold one JSON object.")
+    return fields
+
+
+def _slices(given: Any) -> dict[str, list[float]]:
+    if given is None:
+        return {}
+    form = "slices must map each name to a score, or to a list of its items' scores"
+    if not isinstance(given, dict):
+        raise ValueError(f"{form}.")
+    slices = {_name(name): own if isinstance(own, list) else [own] for name, own in given.items()}
+    if bad := [name for name, scores in slices.items() if not (scores and all(map(_is_number, scores)))]:
+        raise ValueError(f"{form}, all finite. {bad[0]!r} has something else.")
+    if len(slices) < len(given):
+        raise ValueError(f"Two slices have names that are alike in their first {_NAME_CHARS} characters.")
+    if len(slices) > _MAX_SLICES or sum(map(len, slices.values())) > _MAX_ITEMS:
+        raise ValueError(f"There may be {_MAX_SLICES} slices, with {_MAX_ITEMS:,} scores in all.")
+    return {name: list(map(float, scores)) for name, scores in slices.items()}
+
+
+def _name(name: str) -> str:
+    return one_line(name, _NAME_CHARS) or "(no name)"
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= MAX_SCORE
+
+
 async def evaluate(
-    bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
+    context: JobContext, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
 ) -> Result:
     """A lost sandbox may be the host's doing, so it counts against the program only if it keeps happening.
 
@@ -32,16 +97,16 @@ async def evaluate(
     """
     for _ in range(_TRIES - 1):
         with suppress(SandboxError):
-            result, is_lost = await _evaluate(bench, task, evaluator, program, seed)
+            result, is_lost = await _evaluate(context, task, evaluator, program, seed)
             if not is_lost:
                 return result
-    return (await _evaluate(bench, task, evaluator, program, seed))[0]
+    return (await _evaluate(context, task, evaluator, program, seed))[0]
 
 
 async def _evaluate(
-    bench: Bench, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
+    context: JobContext, task: ResearchTask, evaluator: Evaluator, program: bytes, seed: int
 ) -> tuple[Result, bool]:
-    sandboxes, contract = bench.node.sandboxes, task.contract
+    sandboxes, contract = context.node.sandboxes, task.contract
     async with AsyncExitStack() as stack:
 
         async def as_program(source: bytes) -> Door:
@@ -49,14 +114,14 @@ async def _evaluate(
             (folder / Path(PROGRAM).name).write_bytes(source)
             return Door({str(Path(PROGRAM).parent): folder})
 
-        common = await stack.enter_async_context(mounted(bench, task, "public/", "/data"))
+        common = await stack.enter_async_context(mounted(context, task, "public/", "/data"))
         common |= Door(env={"FARADAY_SEED": str(seed)})
         door, bridge = common | await as_program(program), None
         if contract.isolate:
-            bridge = await stack.enter_async_context(open_bridge(sandboxes, door, bench.gpu))
+            bridge = await stack.enter_async_context(open_bridge(sandboxes, door, context.gpu))
             door = common | await as_program(stand_in(contract.functions)) | bridge.door
-        door |= await stack.enter_async_context(mounted(bench, task, f"{evaluator}/", "/evaluator"))
-        sandbox = await stack.enter_async_context(sandboxes.fresh(door, bench.gpu))
+        door |= await stack.enter_async_context(mounted(context, task, f"{evaluator}/", "/evaluator"))
+        sandbox = await stack.enter_async_context(sandboxes.fresh(door, context.gpu))
         is_lost = False
         try:
             run = await sandbox.run(_EVALUATE, timeout=contract.seconds)
@@ -94,9 +159,9 @@ async def _evaluate(
 
 
 @asynccontextmanager
-async def mounted(bench: Bench, task: ResearchTask, part: str, at: str) -> AsyncIterator[Door]:
+async def mounted(context: JobContext, task: ResearchTask, part: str, at: str) -> AsyncIterator[Door]:
     """A read-only copy of one part of the task. The campaign's folder itself is never mounted."""
-    async with bench.node.sandboxes.folder() as copy:
+    async with context.node.sandboxes.folder() as copy:
         await finish(asyncio.to_thread(task.copy, part, copy))
         yield Door({at: copy})
 

@@ -6,21 +6,21 @@ from typing import Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from faraday.campaign.advice import diff
-from faraday.campaign.bench import Bench, Lab
-from faraday.campaign.errand import Errand, NotDelivered, delivered
+from faraday.campaign.agent_episode import obtain
+from faraday.campaign.agent_job import AgentJob, NotDelivered, delivered
+from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.facts import final_results, gather_facts, programs
+from faraday.campaign.leaderboard import best_of, succession
 from faraday.campaign.prompts import prompt, sections
-from faraday.campaign.sitting import obtain
-from faraday.campaign.standings import best_of, succession
 from faraday.campaign.submissions import scored_program
 from faraday.campaign.task import Contract, ResearchTask, program_fault, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote, shorten
-from faraday.orchestrator.preparing import all_of
-from faraday.records.atomic import write_atomically
-from faraday.records.campaign import CHOSEN, INITIAL, Choice, Result, Variant, Variants
-from faraday.records.campaign_folder import once, store
+from faraday.session.prepare import all_of
+from faraday.store.campaign import CHOSEN, INITIAL, Choice, Result, Variant, Variants
+from faraday.store.campaign_folder import once, store
+from faraday.store.files import write_atomically
 
 _SOURCE_CHARS = 30_000
 
@@ -41,16 +41,18 @@ class Rulings(BaseModel):
     rulings: list[Ruling]
 
 
-async def gather_evidence(lab: Lab) -> None:
-    campaign = lab.campaign
-    choice = await once(campaign.choice, Choice, partial(_choose, lab))
-    lab.say(f"Gathering evidence for {choice.candidate}, which scored {campaign.score(choice.candidate):.6g}")
-    variants = await once(campaign.variants, Variants, partial(lab.do, _find_variants, choice))
+async def gather_evidence(workers: CampaignContext) -> None:
+    campaign = workers.campaign
+    choice = await once(campaign.choice, Choice, partial(_choose, workers))
+    workers.say(
+        f"Gathering evidence for {choice.candidate}, which scored {campaign.score(choice.candidate):.6g}"
+    )
+    variants = await once(campaign.variants, Variants, partial(workers.do, _find_variants, choice))
     if variants.fault:
-        lab.say(f"  No baseline or ablation was delivered: {one_line(variants.fault)}")
+        workers.say(f"  No baseline or ablation was delivered: {one_line(variants.fault)}")
     hashes = programs(campaign)
     await all_of(
-        once(campaign.final_result(name, seed), Result, partial(lab.do, _run_frozen, name, digest, seed))
+        once(campaign.final_result(name, seed), Result, partial(workers.do, _run_frozen, name, digest, seed))
         for name, digest in hashes.items()
         for seed in choice.seeds
     )
@@ -60,14 +62,14 @@ async def gather_evidence(lab: Lab) -> None:
         assert valid
         score = f"{mean.value:.6g} ± {sd.value:.2g}" if mean and sd else "no mean"
         correct = f"correct on {valid.value:g} of {len(choice.seeds)} seeds"
-        lab.say(f"  {name:{max(map(len, hashes))}}  {score}  ({correct})")
+        workers.say(f"  {name:{max(map(len, hashes))}}  {score}  ({correct})")
     if found.audit and not found.audit.promoted:
-        lab.say(f"  The gain does not hold on the final evaluator. {found.audit.reason}")
+        workers.say(f"  The gain does not hold on the final evaluator. {found.audit.reason}")
 
 
-async def _choose(lab: Lab) -> Choice:
+async def _choose(workers: CampaignContext) -> Choice:
     """The workers' best programs meet under the search's own gate, so a higher score may not win."""
-    campaign, seed = lab.campaign, lab.settings.seed
+    campaign, seed = workers.campaign, workers.settings.seed
     bests = {cycle.lease.worker: cycle.best for cycle in campaign.cycles()}.values()
     ranked = sorted(sorted(set(bests) - {INITIAL}), key=campaign.score)
     results = {name: [campaign.result(name)] for name in (INITIAL, *ranked)}
@@ -75,24 +77,26 @@ async def _choose(lab: Lab) -> Choice:
     best = best_of(standings, INITIAL)
     write_atomically(campaign.frozen(INITIAL), scored_program(campaign, INITIAL))
     write_atomically(campaign.frozen(CHOSEN), source := scored_program(campaign, best))
-    seeds = [seed + number for number in range(1, lab.settings.campaign.seeds + 1)]  # never the search's own
+    seeds = [
+        seed + number for number in range(1, workers.settings.campaign.seeds + 1)
+    ]  # never the search's own
     return Choice(candidate=best, program_hash=sha256(source), seeds=seeds, standings=standings)
 
 
-async def _find_variants(bench: Bench, choice: Choice) -> Variants:
-    campaign, most = bench.campaign, bench.settings.campaign.variants
+async def _find_variants(context: JobContext, choice: Choice) -> Variants:
+    campaign, most = context.campaign, context.settings.campaign.variants
     if choice.candidate == INITIAL or not most:
         return Variants(variants=[])
     initial, chosen = (scored_program(campaign, name) for name in (INITIAL, choice.candidate))
-    shown = {"task.md": bench.task.statement.encode(), "initial.py": initial, "chosen.py": chosen}
-    errand = Errand(
+    shown = {"task.md": context.task.statement.encode(), "initial.py": initial, "chosen.py": chosen}
+    agent_job = AgentJob(
         campaign.evidence / "proposing",
-        prompt("propose", most=most, seconds=f"{bench.task.contract.seconds:g}"),
+        prompt("propose", most=most, seconds=f"{context.task.contract.seconds:g}"),
         shown | {"changes.diff": diff(initial, chosen).encode()},
     )
     try:
-        read = partial(_read_proposals, most, bench.task.contract, [initial, chosen])
-        proposals = await obtain(bench, errand, read)
+        read = partial(_read_proposals, most, context.task.contract, [initial, chosen])
+        proposals = await obtain(context, agent_job, read)
     except NotDelivered as error:
         return Variants(variants=[], fault=str(error))
 
@@ -106,7 +110,7 @@ async def _find_variants(bench: Bench, choice: Choice) -> Variants:
         heading = f"## {name} ({proposed.kind})\n\n{quote(proposed.change)}"
         parts.append(f"{heading}\n\n{shorten(quote(body), _SOURCE_CHARS)}")
     variants = []
-    for ruling in (await bench.ask(campaign.variants, prompt("filter"), parts, Rulings, check)).rulings:
+    for ruling in (await context.ask(campaign.variants, prompt("filter"), parts, Rulings, check)).rulings:
         proposed, source = proposals[ruling.name]
         write_atomically(campaign.frozen(ruling.name), source)
         variants.append(
@@ -134,7 +138,7 @@ def _read_proposals(
     return proposals
 
 
-async def _run_frozen(bench: Bench, name: str, digest: str, seed: int) -> Result:
-    if sha256(source := (path := bench.campaign.frozen(name)).read_bytes()) != digest:
+async def _run_frozen(context: JobContext, name: str, digest: str, seed: int) -> Result:
+    if sha256(source := (path := context.campaign.frozen(name)).read_bytes()) != digest:
         raise FaradayError(f"{path} has changed since it was frozen. Restore it.")
-    return await evaluate(bench, bench.task, "final", source, seed)
+    return await evaluate(context, context.task, "final", source, seed)

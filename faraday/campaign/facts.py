@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev, variance
 
-from faraday.campaign.standings import Results, by_metric, standing
+from faraday.analysis.intervals import ALPHA, Noise
+from faraday.campaign.leaderboard import Results, by_metric, standing
 from faraday.campaign.task import ResearchTask
-from faraday.evaluation.intervals import ALPHA, Noise
-from faraday.records.campaign import (
+from faraday.store.campaign import (
     CHOSEN,
     INITIAL,
     Choice,
@@ -21,7 +21,7 @@ from faraday.records.campaign import (
     Variants,
     demotions,
 )
-from faraday.records.campaign_folder import CampaignFolder, require_record
+from faraday.store.campaign_folder import CampaignFolder, require_record
 
 
 def programs(campaign: CampaignFolder) -> dict[str, str]:

@@ -1,19 +1,19 @@
 """Stage 2. Workers lease cycles from one budget, and learn of each other's only between cycles."""
 
-from faraday.campaign.bench import Lab
+from faraday.campaign.context import CampaignContext
 from faraday.campaign.cycle import run_cycle
 from faraday.campaign.monitor import UNJUDGED
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
-from faraday.orchestrator.preparing import all_of
-from faraday.records.campaign import INITIAL, Cycle, Gates, Lease
-from faraday.records.campaign_folder import store
+from faraday.session.prepare import all_of
+from faraday.store.campaign import INITIAL, Cycle, Gates, Lease
+from faraday.store.campaign_folder import store
 
 _MOST_BARREN = 4  # cycles in a row, after which more would only waste the budget
 
 
-async def investigate(lab: Lab) -> None:
-    campaign, wanted = lab.campaign, lab.settings.campaign
+async def investigate(workers: CampaignContext) -> None:
+    campaign, wanted = workers.campaign, workers.settings.campaign
     if campaign.choice.exists():
         return
     finished = {cycle.lease.cycle: cycle for cycle in campaign.cycles()}
@@ -32,28 +32,30 @@ async def investigate(lab: Lab) -> None:
     async def work(worker: int) -> None:
         nonlocal barren
         while barren < _MOST_BARREN and (lease := lease_for(worker)):
-            finished[lease.cycle] = cycle = await lab.do(run_cycle, lease)
-            lab.say(_line(cycle, wanted.cycles))
+            finished[lease.cycle] = cycle = await workers.do(run_cycle, lease)
+            workers.say(_line(cycle, wanted.cycles))
             is_fruitful = cycle.standings and all(each.reason != UNJUDGED for each in cycle.standings)
             barren = 0 if is_fruitful else barren + 1
 
-    lab.say(f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}")
+    workers.say(
+        f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}"
+    )
     await all_of(map(work, sorted({*range(1, wanted.workers + 1), *(lease.worker for lease in leases)})))
     if len(finished) < wanted.cycles:
         raise FaradayError(
             f"{barren} cycles in a row ended without a candidate, or without the judge's advice. "
             f"See why with `faraday view {campaign.path}`. The same command goes on."
         )
-    lab.say(f"  {Gates.of(finished.values())}")
+    workers.say(f"  {Gates.of(finished.values())}")
 
 
-async def single_run(lab: Lab, instruction: str) -> Cycle:
+async def single_run(workers: CampaignContext, instruction: str) -> Cycle:
     """One supervised run in place of the search. It's stored as the only cycle."""
     lease = store(
-        lab.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
+        workers.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
     )
-    lab.say("Supervising one run")
-    return await lab.do(run_cycle, lease)
+    workers.say("Supervising one run")
+    return await workers.do(run_cycle, lease)
 
 
 def _new_lease(number: int, worker: int, finished: dict[int, Cycle], prune_every: int) -> Lease:

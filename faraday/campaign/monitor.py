@@ -6,17 +6,17 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from faraday.campaign.advice import Advice, check_advice, require_known, summarise
-from faraday.campaign.bench import Bench
-from faraday.campaign.errand import SHOWN, Errand, delivered, left_by
+from faraday.campaign.agent_episode import run_agent_job
+from faraday.campaign.agent_job import SHOWN, AgentJob, delivered, files_left_by
+from faraday.campaign.context import JobContext
+from faraday.campaign.leaderboard import describe, is_demoted_by_audit
 from faraday.campaign.prompts import prompt
-from faraday.campaign.sitting import sit
-from faraday.campaign.standings import describe, is_demoted_by_audit
 from faraday.campaign.submissions import Submissions
 from faraday.gateway.client import BadAnswer, what_is_wrong
 from faraday.judge.quoting import one_line, quote
-from faraday.records.campaign import Claim, Decision, Lease, Round, demotions
-from faraday.records.campaign_folder import once
-from faraday.records.episode import Ending
+from faraday.store.campaign import Claim, Decision, Lease, Round, demotions
+from faraday.store.campaign_folder import once
+from faraday.store.episode import Ending
 
 UNJUDGED = "The supervisor's judge gave no usable advice on it."
 
@@ -30,31 +30,36 @@ class _Objection(NamedTuple):
 
 
 async def supervise(
-    bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions
+    context: JobContext, lease: Lease, agent_job: AgentJob, aim: str, submissions: Submissions
 ) -> list[Round]:
     """Run the agent, and reopen it, until the monitor certifies the run or gives up on that."""
-    cycle, rounds = bench.campaign.cycle(lease.cycle), list[Round]()
+    cycle, rounds = context.campaign.cycle(lease.cycle), list[Round]()
     while True:
-        look = partial(_round, bench, lease, errand, aim, submissions, rounds)
+        look = partial(_round, context, lease, agent_job, aim, submissions, rounds)
         rounds.append(last := await once(cycle.monitor(len(rounds) + 1), Round, look))
         if last.message is None:
             return rounds
         submissions.demoted = _struck([d for each in rounds for d in each.decisions])
-        errand = errand.again(cycle.round(len(rounds) + 1), last.message)
+        agent_job = agent_job.again(cycle.round(len(rounds) + 1), last.message)
 
 
 async def _round(
-    bench: Bench, lease: Lease, errand: Errand, aim: str, submissions: Submissions, earlier: Sequence[Round]
+    context: JobContext,
+    lease: Lease,
+    agent_job: AgentJob,
+    aim: str,
+    submissions: Submissions,
+    earlier: Sequence[Round],
 ) -> Round:
-    ending = (await sit(bench, await _with_candidates(bench, errand, submissions))).ending
+    ending = (await run_agent_job(context, await _with_candidates(context, agent_job, submissions))).ending
     standings = await submissions.standings()
-    claim, fault = _read_claim(left_by(errand.folder), submissions.names)
-    summary = summarise(bench, lease, aim, standings, claim, submissions.left, earlier)
+    claim, fault = _read_claim(files_left_by(agent_job.folder), submissions.names)
+    summary = summarise(context, lease, aim, standings, claim, submissions.left, earlier)
     advice, failure = None, None
     if standings:
         try:
             check = partial(check_advice, submissions.names)
-            advice = await bench.ask(errand.folder, prompt("supervisor"), [summary], Advice, check)
+            advice = await context.ask(agent_job.folder, prompt("supervisor"), [summary], Advice, check)
         except BadAnswer as error:
             failure = str(error)
 
@@ -85,7 +90,9 @@ async def _round(
     ]
 
     objection = _objection(ending, claim, fault, advice, failure, failed_audit, submissions)
-    last, message = _conclude(objection, bench.settings.campaign.reopenings - len(earlier), submissions.left)
+    last, message = _conclude(
+        objection, context.settings.campaign.reopenings - len(earlier), submissions.left
+    )
     if advice is None and message is None:  # or breaking the judge would pay
         seen = {each.candidate for before in earlier if before.is_advised for each in before.standings}
         unseen = [each.candidate for each in standings if each.promoted and each.candidate not in seen]
@@ -109,17 +116,19 @@ async def _round(
     )
 
 
-async def _with_candidates(bench: Bench, errand: Errand, submissions: Submissions) -> Errand:
+async def _with_candidates(context: JobContext, agent_job: AgentJob, submissions: Submissions) -> AgentJob:
     """A sitting that was cut off has lost its files, but its evaluations are spent all the same."""
     if not (standings := await submissions.standings()):
-        return errand
-    shown = {f"candidates/{name}.py": bench.campaign.program(name).read_bytes() for name in submissions.names}
+        return agent_job
+    shown = {
+        f"candidates/{name}.py": context.campaign.program(name).read_bytes() for name in submissions.names
+    }
     shown["candidates/results.md"] = "\n\n".join(map(describe, standings)).encode()
     so_far = (
         f"This run has already submitted {', '.join(submissions.names)}. They are in {SHOWN}/candidates with "
         f"their results, and you may name any of them. Evaluations left: {submissions.left}."
     )
-    return replace(errand, prompt=f"{errand.prompt}\n\n{so_far}", shown={**errand.shown, **shown})
+    return replace(agent_job, prompt=f"{agent_job.prompt}\n\n{so_far}", shown={**agent_job.shown, **shown})
 
 
 def _objection(

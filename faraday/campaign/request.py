@@ -14,14 +14,14 @@ from faraday.config.prompts import read_prompt
 from faraday.config.resolve import as_word, read_settings, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.agents import Origin, find_subject
-from faraday.orchestrator.evaluating.request import without_leftovers
-from faraday.orchestrator.evaluating.subject import Subject
-from faraday.records.atomic import write_atomically
-from faraday.records.campaign import Choice, Stamp
-from faraday.records.campaign_folder import CampaignFolder, read_record, store
-from faraday.records.ownership import check_usable
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.agents import Origin, find_policy
+from faraday.evaluation.request import without_leftovers
+from faraday.session.policy_spec import PolicySpec
+from faraday.store.campaign import Choice, Stamp
+from faraday.store.campaign_folder import CampaignFolder, read_record, store
+from faraday.store.files import write_atomically
+from faraday.store.ownership import check_usable
+from faraday.store.run_folder import RunFolder
 
 # A checkpoint keeps the model and the harness that it was trained with.
 _OF_THE_CHECKPOINT = (
@@ -37,7 +37,7 @@ _OF_THE_CHECKPOINT = (
 @dataclass(frozen=True)
 class Request:
     settings: Settings  # `run.dir` is the campaign's folder
-    subject: Subject
+    spec: PolicySpec
     stamp: Stamp
     brief: str | None = None
     task: ResearchTask | None = None
@@ -66,11 +66,11 @@ def read_request(source: str, out: Path | None, words: Sequence[str], suffix: st
     name = path.name if path.is_dir() else path.stem
     campaign = CampaignFolder((out or Path("campaigns", name + suffix)).expanduser().absolute())
     stored = _stored_settings(campaign, stamp)
-    settings, subject = _settings(campaign, stored, [*_hiding(task), *words], set(values))
+    settings, spec = _settings(campaign, stored, [*_hiding(task), *words], set(values))
     if stored:
         _refuse_changes(campaign, stored, settings)
     bibliography = _bibliography(campaign, settings, task, is_given="campaign.bibliography" in values)
-    return Request(settings, subject, stamp, brief, task, bibliography)
+    return Request(settings, spec, stamp, brief, task, bibliography)
 
 
 @contextmanager
@@ -137,7 +137,7 @@ def _hiding(task: ResearchTask | None) -> list[str]:
 
 def _settings(
     campaign: CampaignFolder, stored: Settings | None, words: list[str], given: set[str]
-) -> tuple[Settings, Subject]:
+) -> tuple[Settings, PolicySpec]:
     if "recipe" in given:
         raise FaradayError("A campaign trains nothing, so it takes no recipe. Give a file as profile=FILE.")
     if stored:
@@ -163,8 +163,8 @@ def _settings(
     if settings.coder.name not in ("codex", "claude"):
         raise FaradayError(f"A campaign needs coder=codex or coder=claude, and not {settings.coder.name}.")
     kind = "checkpoint" if checkpoint else settings.coder.name
-    subject, settings = find_subject(kind, origin, settings, is_model_given="model.name" in given)
-    return settings, subject
+    spec, settings = find_policy(kind, origin, settings, is_model_given="model.name" in given)
+    return settings, spec
 
 
 def _refuse_changes(campaign: CampaignFolder, then: Settings, now: Settings) -> None:

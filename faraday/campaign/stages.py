@@ -5,41 +5,41 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from faraday.campaign.bench import Lab
+from faraday.campaign.context import CampaignContext
 from faraday.campaign.draft import draft
 from faraday.campaign.evidence import gather_evidence
 from faraday.campaign.investigate import investigate, single_run
 from faraday.campaign.paper.typeset import require_tex
 from faraday.campaign.request import Request
 from faraday.campaign.write import write
-from faraday.coder.choose import choose_coder
+from faraday.coder.agents import choose_coder
 from faraday.config.endpoints import Role
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.arena import find_model, open_workers
-from faraday.orchestrator.plan.estimate import campaign_estimate, check_cap
-from faraday.orchestrator.preflight import check_evaluation
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import AGENTS, users_files
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.runner import find_model, open_workers
+from faraday.session.plan.cost import campaign_estimate, check_cap
+from faraday.session.preflight import check_evaluation
+from faraday.session.progress import Progress
+from faraday.session.provenance import AGENTS, users_files
+from faraday.store.run_folder import RunFolder
 
 Stage = Literal["draft", "investigate", "evidence", "write"]
 
 
-async def conduct(
-    lab: Lab, request: Request, stages: Collection[Stage], instruction: str | None = None
+async def run_campaign(
+    workers: CampaignContext, request: Request, stages: Collection[Stage], instruction: str | None = None
 ) -> None:
     """With an `instruction`, one supervised run stands in for the search."""
-    if "write" in stages and not lab.campaign.manuscript.exists():
-        await lab.do(require_tex)
-    await draft(lab, request.task)
+    if "write" in stages and not workers.campaign.manuscript.exists():
+        await workers.do(require_tex)
+    await draft(workers, request.task)
     if instruction is not None:
-        await single_run(lab, instruction)
+        await single_run(workers, instruction)
     elif "investigate" in stages:
-        await investigate(lab)
+        await investigate(workers)
     if "evidence" in stages:
-        await gather_evidence(lab)
+        await gather_evidence(workers)
     if "write" in stages:
-        await write(lab)
+        await write(workers)
 
 
 def check(request: Request, stages: Collection[Stage], instruction: str | None = None) -> None:
@@ -61,7 +61,7 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
     if "write" in stages and "evidence" not in stages and not campaign.facts.exists():
         raise FaradayError("There is no evidence to write about. Run `faraday campaign evidence` first.")
     roles: tuple[Role, ...] = ("coder", "judge") if _needs_agents(request, stages) else ()
-    check_evaluation(request.settings, [], roles, sampling=bool(roles and request.subject.model))
+    check_evaluation(request.settings, [], roles, sampling=bool(roles and request.spec.model))
 
 
 def check_spending(request: Request, stages: Collection[Stage], progress: Progress) -> None:
@@ -80,16 +80,16 @@ def check_spending(request: Request, stages: Collection[Stage], progress: Progre
 @contextmanager
 def open_lab(
     request: Request, stages: Collection[Stage], progress: Progress
-) -> Iterator[tuple[Lab, asyncio.Runner]]:
+) -> Iterator[tuple[CampaignContext, asyncio.Runner]]:
     """The workers on Ray, and a checkpoint's sampler. The caller has claimed the folder."""
-    settings, subject, model = request.settings, request.subject, None
+    settings, spec, model = request.settings, request.spec, None
     if _needs_agents(request, stages):
         choose_coder(settings).prepare()
-        model = find_model(settings, subject, progress) if subject.model else None
+        model = find_model(settings, spec, progress) if spec.model else None
     shared = [RunFolder(request.campaign.path).config, *users_files(settings, AGENTS)]
-    shared += filter(None, [model, subject.agent.checkpoint, request.task.path if request.task else None])
-    with open_workers(settings, subject, model, shared, progress) as (runner, workers, sampler):
-        yield Lab(settings, workers.perform, progress.say, sampler), runner
+    shared += filter(None, [model, spec.agent.checkpoint, request.task.path if request.task else None])
+    with open_workers(settings, spec, model, shared, progress) as (runner, workers, sampler):
+        yield CampaignContext(settings, workers.perform, progress.say, sampler), runner
 
 
 def _needs_agents(request: Request, stages: Collection[Stage]) -> bool:

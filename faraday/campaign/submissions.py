@@ -4,21 +4,21 @@ import asyncio
 from collections.abc import Mapping
 from functools import partial
 
-from faraday.campaign.bench import Bench
-from faraday.campaign.errand import Refused
+from faraday.campaign.agent_job import Refused
+from faraday.campaign.context import JobContext
 from faraday.campaign.evaluator import evaluate
-from faraday.campaign.standings import describe, succession
+from faraday.campaign.leaderboard import describe, succession
 from faraday.campaign.task import program_fault, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import quote
-from faraday.records.atomic import write_atomically
-from faraday.records.campaign import INITIAL, Lease, Result, Standing
-from faraday.records.campaign_folder import CampaignFolder, once
+from faraday.store.campaign import INITIAL, LeaderboardEntry, Lease, Result
+from faraday.store.campaign_folder import CampaignFolder, once
+from faraday.store.files import write_atomically
 
 
 class Submissions:
-    def __init__(self, bench: Bench, lease: Lease) -> None:
-        self._bench, self._campaign, self._lease = bench, bench.campaign, lease
+    def __init__(self, context: JobContext, lease: Lease) -> None:
+        self._job_context, self._campaign, self._lease = context, context.campaign, lease
         self._turn = asyncio.Lock()
         self.demoted: Mapping[str, str] = {}  # by the supervisor's judge, with its reasons
 
@@ -31,11 +31,11 @@ class Submissions:
 
     @property
     def left(self) -> int:
-        return max(0, self._bench.settings.campaign.evaluations - len(self.names))
+        return max(0, self._job_context.settings.campaign.evaluations - len(self.names))
 
     async def submit(self, source: bytes) -> str:
         async with self._turn:
-            if fault := program_fault(source, self._bench.task.contract):
+            if fault := program_fault(source, self._job_context.task.contract):
                 raise Refused(f"The program {fault}. That cost no evaluation.")
             if source == self._campaign.program(self._lease.parent).read_bytes():
                 raise Refused("That is best.py, unchanged. It cost no evaluation.")
@@ -50,14 +50,14 @@ class Submissions:
         printed = [f"It printed:\n{quote(result.output)}"] if result.output.strip() else []
         return "\n".join([describe(found), numbers_text(result), *printed, f"Evaluations left: {self.left}."])
 
-    async def standings(self) -> list[Standing]:
+    async def standings(self) -> list[LeaderboardEntry]:
         """A candidate whose evaluation was cut off is evaluated first."""
-        bench, campaign = self._bench, self._campaign
+        context, campaign = self._job_context, self._campaign
         for name in self.names:
             source = campaign.program(name).read_bytes()
-            run = partial(evaluate, bench, bench.task, "search", source, bench.settings.seed)
+            run = partial(evaluate, context, context.task, "search", source, context.settings.seed)
             await once(campaign.search_result(name), Result, run)
-        margin = bench.task.contract.margin
+        margin = context.task.contract.margin
         return await asyncio.to_thread(
             succession, self.results(), self._lease.parent, self.names, margin, self.demoted
         )

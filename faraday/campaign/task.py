@@ -14,15 +14,15 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
+from faraday.analysis.audit import MARGIN
 from faraday.config.prompts import read_prompt
+from faraday.config.resolve import parse_yaml
 from faraday.config.section import Section
-from faraday.config.yaml_reader import parse_yaml
 from faraday.errors import FaradayError
-from faraday.evaluation.audit import MARGIN
 from faraday.gateway.client import what_is_wrong
-from faraday.records.campaign import Seal
-from faraday.records.campaign_folder import CampaignFolder, require_record
-from faraday.records.digest import file_digest
+from faraday.store.campaign import TaskLock
+from faraday.store.campaign_folder import CampaignFolder, require_record
+from faraday.store.files import file_digest
 
 CONTRACT, STATEMENT, INITIAL_PROGRAM, REFERENCES = "task.yaml", "task.md", "initial.py", "references.bib"
 PROGRAM_BYTES = 200_000
@@ -71,7 +71,7 @@ class ResearchTask:
 
     @classmethod
     def sealed(cls, campaign: CampaignFolder) -> Self:
-        return cls(campaign.task, require_record(campaign.seal, Seal).hashes, is_sealed=True)
+        return cls(campaign.task, require_record(campaign.seal, TaskLock).hashes, is_sealed=True)
 
     @cached_property
     def contract(self) -> Contract:

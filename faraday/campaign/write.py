@@ -4,22 +4,22 @@ from functools import partial
 
 from pydantic import BaseModel, Field
 
-from faraday.campaign.bench import Bench, Lab
-from faraday.campaign.errand import TOOL, Errand, delivered, left_by
-from faraday.campaign.paper.dossier import Dossier, fact_line
+from faraday.campaign.agent_episode import run_agent_job
+from faraday.campaign.agent_job import TOOL, AgentJob, delivered, files_left_by
+from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.paper.literature import retrieve
 from faraday.campaign.paper.markup import Markup, read_markup
+from faraday.campaign.paper.materials import WriterMaterials, fact_line
 from faraday.campaign.paper.reviews import review
 from faraday.campaign.paper.typeset import TexError, tex_files, typeset
 from faraday.campaign.prompts import prompt, sections
-from faraday.campaign.sitting import sit
 from faraday.campaign.task import PROGRAM_BYTES, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote
-from faraday.records.atomic import write_atomically
-from faraday.records.campaign import Figure, Inspection, Literature, Manuscript
-from faraday.records.campaign_folder import once
-from faraday.records.ownership import discard
+from faraday.store.campaign import Figure, Inspection, Literature, Manuscript
+from faraday.store.campaign_folder import once
+from faraday.store.files import write_atomically
+from faraday.store.ownership import discard
 
 _TEXT = "paper.tex"
 _PART_CHARS = 40_000
@@ -30,93 +30,99 @@ class Audit(BaseModel):
     objections: list[str] = Field(description="Each with its line, what is wrong, and what would be true.")
 
 
-async def write(lab: Lab) -> None:
-    manuscript = await once(lab.campaign.manuscript, Manuscript, partial(_write, lab))
-    await review(lab)
+async def write(workers: CampaignContext) -> None:
+    manuscript = await once(workers.campaign.manuscript, Manuscript, partial(_write, workers))
+    await review(workers)
     for objection in manuscript.objections:
-        lab.say(f"  Still open: {one_line(objection, 300)}")
+        workers.say(f"  Still open: {one_line(objection, 300)}")
 
 
-async def _write(lab: Lab) -> Manuscript:
-    campaign, repairs = lab.campaign, lab.settings.campaign.repairs
-    lab.say("Writing the manuscript")
-    if lab.settings.campaign.searches:
-        await once(campaign.literature, Literature, partial(retrieve, lab))
-    dossier, complaints = Dossier.of(campaign), list[str]()
+async def _write(workers: CampaignContext) -> Manuscript:
+    campaign, repairs = workers.campaign, workers.settings.campaign.repairs
+    workers.say("Writing the manuscript")
+    if workers.settings.campaign.searches:
+        await once(campaign.literature, Literature, partial(retrieve, workers))
+    materials, complaints = WriterMaterials.of(campaign), list[str]()
     sound: tuple[int, list[str]] | None = None  # the last draft without a fault, and its objections
     for number in range(1, repairs + 2):
-        job = partial(lab.do, _draft, dossier, number, complaints)
+        job = partial(workers.do, _draft, materials, number, complaints)
         found = await once(campaign.paper_draft(number) / "inspection.json", Inspection, job)
         sound = sound if found.faults else (number, found.objections)
         if not (complaints := found.faults or found.objections):
             break
         who = "fails its checks" if found.faults else "is sent back by the auditor"
-        lab.say(f"  Draft {number} {who} ({len(complaints)}): {one_line(complaints[0], 140)}")
+        workers.say(f"  Draft {number} {who} ({len(complaints)}): {one_line(complaints[0], 140)}")
     if sound is None:
         raise FaradayError(
             f"After {repairs} repairs the manuscript still fails its checks, so there is no PDF. "
             "Raise campaign.repairs, and the same command goes on."
         )
-    return await lab.do(_publish, dossier, *sound)
+    return await workers.do(_publish, materials, *sound)
 
 
-async def _draft(bench: Bench, dossier: Dossier, number: int, complaints: list[str]) -> Inspection:
+async def _draft(
+    context: JobContext, materials: WriterMaterials, number: int, complaints: list[str]
+) -> Inspection:
     async def check(content: bytes) -> str:
-        markup = await _check(bench, dossier, content)
+        markup = await _check(context, materials, content)
         return "\n".join(markup.faults) or "It passes the checks, and compiles."
 
-    here, before = bench.campaign.paper_draft(number), bench.campaign.paper_draft(max(1, number - 1))
-    errand = Errand(
-        before, prompt("write"), dossier.files | {"check.py": TOOL}, has_data=False, service=check
+    here, before = context.campaign.paper_draft(number), context.campaign.paper_draft(max(1, number - 1))
+    agent_job = AgentJob(
+        before, prompt("write"), materials.files | {"check.py": TOOL}, has_data=False, service=check
     )
     if complaints:
-        errand = errand.again(
+        agent_job = agent_job.again(
             here, "\n".join([f"{_TEXT} is sent back. Mend these:", *(f"- {c}" for c in complaints)])
         )
-    await sit(bench, errand)
+    await run_agent_job(context, agent_job)
     try:
-        content = delivered(left_by(here), _TEXT)
+        content = delivered(files_left_by(here), _TEXT)
     except ValueError as error:
         return Inspection(faults=[str(error)])
-    if (markup := await _check(bench, dossier, content)).faults:
+    if (markup := await _check(context, materials, content)).faults:
         return Inspection(faults=markup.faults)
     cited = dict.fromkeys(fact_line(claim.key, claim.fact) for claim in markup.claims)
-    evidence = {"The sources that it cites": "\n".join(cited), **dossier.notes}
-    evidence |= {name: text.content for name, text in dossier.sources.texts.items()}
-    evidence["references.bib"] = dossier.sources.bibliography * markup.has_citations
+    evidence = {"The sources that it cites": "\n".join(cited), **materials.notes}
+    evidence |= {name: text.content for name, text in materials.sources.texts.items()}
+    evidence["references.bib"] = materials.sources.bibliography * markup.has_citations
     parts = sections({name: text for name, text in evidence.items() if text}, _PART_CHARS)
     parts.append(f"## The manuscript\n\n{quote(markup.text, numbered=True)}")
-    return Inspection(faults=[], objections=(await bench.ask(here, prompt("audit"), parts, Audit)).objections)
+    return Inspection(
+        faults=[], objections=(await context.ask(here, prompt("audit"), parts, Audit)).objections
+    )
 
 
-async def _check(bench: Bench, dossier: Dossier, content: bytes) -> Markup:
+async def _check(context: JobContext, materials: WriterMaterials, content: bytes) -> Markup:
     if len(content) > PROGRAM_BYTES:
         return Markup(faults=[f"{_TEXT} may have {PROGRAM_BYTES:,} bytes at most."])
     try:
-        markup = read_markup(content.decode(), dossier.sources)
+        markup = read_markup(content.decode(), materials.sources)
         if not markup.faults:
-            await typeset(bench, _files(dossier, markup))
+            await typeset(context, _files(materials, markup))
     except (UnicodeDecodeError, TexError) as error:
         return Markup(faults=[str(error)])
     return markup
 
 
-async def _publish(bench: Bench, dossier: Dossier, number: int, objections: list[str]) -> Manuscript:
-    campaign = bench.campaign
-    markup = read_markup(left_by(campaign.paper_draft(number))[_TEXT].decode(), dossier.sources)
+async def _publish(
+    context: JobContext, materials: WriterMaterials, number: int, objections: list[str]
+) -> Manuscript:
+    campaign = context.campaign
+    markup = read_markup(files_left_by(campaign.paper_draft(number))[_TEXT].decode(), materials.sources)
     if markup.faults:
         raise FaradayError(
             f"Stored results have changed since draft {number} was checked. {markup.faults[0]}"
         )
-    files = _files(dossier, markup, len(objections))
-    write_atomically(campaign.pdf, await typeset(bench, files))
+    files = _files(materials, markup, len(objections))
+    write_atomically(campaign.pdf, await typeset(context, files))
     tex = campaign.paper / "tex"
     discard(tex, lambda file: file.read_bytes() == files.get(str(file.relative_to(tex))))
     for name, content in files.items():
         write_atomically(tex / name, content)
     figures = [
         Figure(name=name, about=drawing.about, sha256=sha256(drawing.pdf), sources=drawing.sources)
-        for name, drawing in dossier.drawings.items()
+        for name, drawing in materials.drawings.items()
         if name in markup.figures
     ]
     return Manuscript(
@@ -124,6 +130,6 @@ async def _publish(bench: Bench, dossier: Dossier, number: int, objections: list
     )
 
 
-def _files(dossier: Dossier, markup: Markup, objections: int = 0) -> dict[str, bytes]:
-    figures = {name: drawing.pdf for name, drawing in dossier.drawings.items()}
-    return tex_files(markup, figures, dossier.sources.bibliography, objections)
+def _files(materials: WriterMaterials, markup: Markup, objections: int = 0) -> dict[str, bytes]:
+    figures = {name: drawing.pdf for name, drawing in materials.drawings.items()}
+    return tex_files(markup, figures, materials.sources.bibliography, objections)

@@ -8,11 +8,11 @@ from faraday.cli.settings import settings_parser
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import INITIAL, Round
-from faraday.records.campaign_folder import CampaignFolder, require_record
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.refused_hosts import refused_hosts_summary
-from faraday.records.run_folder import RunFolder
+from faraday.store.campaign import INITIAL, Round
+from faraday.store.campaign_folder import CampaignFolder, require_record
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.refused_hosts import refused_hosts_summary
+from faraday.store.run_folder import RunFolder
 
 _ACTIONS = {
     "run": "all four stages, from a brief or a task to a PDF",
@@ -29,8 +29,8 @@ _UNCERTIFIED = 3
 def main(argv: list[str]) -> None:
     args = _parse(argv)
     from faraday.campaign.request import claimed, read_request
-    from faraday.campaign.stages import Stage, check, check_spending, conduct, open_lab
-    from faraday.orchestrator.progress import Progress
+    from faraday.campaign.stages import Stage, check, check_spending, open_lab, run_campaign
+    from faraday.session.progress import Progress
 
     instruction, words = None, args.settings
     stages: list[Stage] = (
@@ -50,8 +50,8 @@ def main(argv: list[str]) -> None:
     check_spending(request, stages, progress)
     with claimed(request):
         progress.say(f"Campaign: {campaign.path}")
-        with open_lab(request, stages, progress) as (lab, runner):
-            runner.run(conduct(lab, request, stages, instruction))
+        with open_lab(request, stages, progress) as (workers, runner):
+            runner.run(run_campaign(workers, request, stages, instruction))
     if instruction:
         print(_supervision(campaign))
     print(_ending(campaign))

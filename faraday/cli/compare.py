@@ -5,14 +5,14 @@ import json
 import math
 from pathlib import Path
 
+from faraday.analysis.audit import MARGIN, Audit, audit
+from faraday.analysis.candidates import Candidate, pool
+from faraday.analysis.comparison import comparison_json, comparison_text
+from faraday.analysis.score_table import find, read_candidates
 from faraday.errors import FaradayError
-from faraday.evaluation.audit import MARGIN, Audit, audit
-from faraday.evaluation.candidates import Candidate, pool
-from faraday.evaluation.comparison import comparison_json, comparison_text
-from faraday.evaluation.sources import find, read_candidates
-from faraday.records.evaluation import EvaluationFolder
-from faraday.records.run_folder import RunFolder
-from faraday.records.sweep_folder import SweepFolder
+from faraday.store.evaluation import EvaluationFolder
+from faraday.store.run_folder import RunFolder
+from faraday.store.sweep_folder import SweepFolder
 
 MAX_CANDIDATES = 200
 MAX_SLICES = 1000
@@ -74,9 +74,9 @@ def _unfolded(source: str) -> list[str]:
     """A sweep stands for its points' evaluations."""
     if not ((path := find(source)) and (sweep := SweepFolder(path)).exists):
         return [source]
-    from faraday.launch.standing import standings
+    from faraday.launch.status import job_statuses
 
-    evaluations = [standing.evaluation for standing in standings(sweep, ask_slurm=False)]
+    evaluations = [status.evaluation for status in job_statuses(sweep, ask_slurm=False)]
     done = [str(folder.path) for folder in evaluations if folder and folder.results.exists()]
     if len(done) < len(evaluations):
         raise FaradayError(
@@ -100,7 +100,7 @@ def _run(sources: list[str]) -> RunFolder | None:
 
 
 def _checkpoints(run: RunFolder) -> list[Candidate]:
-    from faraday.orchestrator.evaluating.best import validation_evaluations
+    from faraday.evaluation.best import validation_evaluations
 
     return pool(validation_evaluations(run))
 
@@ -124,7 +124,7 @@ def _check(candidates: list[Candidate], run: RunFolder | None) -> None:
 
 
 def _report(out: Path, sources: list[str], candidates: list[Candidate], result: Audit) -> Path:
-    from faraday.evaluation.report import foreign_files, write_report
+    from faraday.analysis.report import foreign_files, write_report
 
     inputs = {path.resolve() for path in filter(None, map(find, sources))}
     try:

@@ -10,19 +10,19 @@ from faraday.cli.replicate import replication_settings
 from faraday.cli.settings import is_given, settings_parser
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import Settings
+from faraday.doctor.checks import Finding, examine
+from faraday.doctor.pilot import Pilot
+from faraday.doctor.plan_text import describe
 from faraday.errors import FaradayError
+from faraday.evaluation import replicate
 from faraday.launch import checkup
 from faraday.launch.checks import problems
-from faraday.orchestrator import preflight, replicate
-from faraday.orchestrator.doctor import Finding, examine
-from faraday.orchestrator.plan.dollars import usd
-from faraday.orchestrator.plan.estimate import check_cap, training_estimate
-from faraday.orchestrator.plan.figures import GIVABLE, Tokens
-from faraday.orchestrator.plan.forecast import Plan, make_plan
-from faraday.orchestrator.plan.hardware import GPUS, named_gpu
-from faraday.orchestrator.plan.pilot import Pilot
-from faraday.orchestrator.plan.text import describe
-from faraday.orchestrator.progress import Progress
+from faraday.session import preflight
+from faraday.session.plan.cost import check_cap, training_estimate, usd
+from faraday.session.plan.forecast import Plan, make_plan
+from faraday.session.plan.hardware import GPUS, named_gpu
+from faraday.session.plan.workload import GIVABLE, Tokens
+from faraday.session.progress import Progress
 
 
 def _positive(text: str) -> float:
@@ -173,7 +173,7 @@ def _fly(pilot: Pilot, plan: Plan, budget: float | None) -> None:
         cost, rollouts = plan.dollars.pilot, plan.settings.train.group_size
         price = "Its price is unknown" if cost is None else f"By the plan it costs about {usd(cost)}"
         print(f"Pilot: one task's {rollouts} rollouts, and a step on them. {price}.", flush=True)
-        pilot.fly(Progress())
+        pilot.run_pilot(Progress())
     print(f"The pilot cost {pilot.spent()}.")
     measured = replace(plan, figures=plan.figures.with_values("measured", pilot.measured()))
     print(f"\n{describe(measured, budget)}\n", flush=True)

@@ -1,16 +1,16 @@
 """`faraday evaluate`."""
 
+from faraday.analysis.report import publish
 from faraday.cli.settings import settings_parser
 from faraday.config.resolve import to_yaml
-from faraday.evaluation.report import publish
-from faraday.orchestrator.evaluating.evaluate import claimed, evaluate
-from faraday.orchestrator.evaluating.request import Request, read_request
-from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
-from faraday.orchestrator.progress import Progress
-from faraday.records.evaluation import Evaluation, EvaluationFolder
-from faraday.records.ledger import Ledger
-from faraday.records.refused_hosts import refused_hosts_summary
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.evaluate import claimed, evaluate
+from faraday.evaluation.request import Request, read_request
+from faraday.session.plan.cost import check_cap, rollouts_estimate
+from faraday.session.progress import Progress
+from faraday.store.evaluation import Evaluation, EvaluationFolder
+from faraday.store.ledger import Ledger
+from faraday.store.refused_hosts import refused_hosts_summary
+from faraday.store.run_folder import RunFolder
 
 _DESCRIPTION = """Score an agent on one split of a task set, or resume doing so. Besides any setting it takes
 checkpoint=DIR (a checkpoint, or a run for its last one), split=test|validation|train,
@@ -31,18 +31,16 @@ def main(argv: list[str]) -> None:
     with claimed(request):
         progress.say(_heading(request))
         settings, tasks = request.settings, request.tasks
-        estimate = rollouts_estimate(
-            settings, request.subject.roles, len(tasks) * settings.eval.rollouts, tasks
-        )
+        estimate = rollouts_estimate(settings, request.spec.roles, len(tasks) * settings.eval.rollouts, tasks)
         check_cap(settings, estimate, progress.say)
         evaluation = evaluate(request, progress)
         progress.say(f"\n{publish(folder, evaluation)}\n\n{_ending(folder, evaluation)}")
 
 
 def _heading(request: Request) -> str:
-    agent, tasks = request.subject.agent, request.tasks
+    agent, tasks = request.spec.agent, request.tasks
     return (
-        f"Agent:  {request.name} ({agent.checkpoint or request.subject.model or agent.model})\n"
+        f"Agent:  {request.name} ({agent.checkpoint or request.spec.model or agent.model})\n"
         f"Tasks:  {len(tasks)} in the {tasks[0].split} split of {request.settings.task_source}\n"
         f"Folder: {request.settings.run.folder}"
     )

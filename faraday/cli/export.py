@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from faraday.config.settings import WandbSettings
 from faraday.errors import FaradayError
-from faraday.records.ownership import new_folder
+from faraday.store.ownership import new_folder
 from faraday.viewer.sources import SPLITS, one_run
 
 _MUCH_ROUNDING = 0.1
@@ -67,9 +67,9 @@ def _dataset(args: argparse.Namespace) -> None:
 
 
 def _model(args: argparse.Namespace) -> None:
+    from faraday.evaluation.agents import Origin
     from faraday.export.model import export_model
-    from faraday.orchestrator.evaluating.agents import Origin
-    from faraday.orchestrator.retention import in_use
+    from faraday.session.checkpoints import in_use
 
     origin = Origin.at(args.run.expanduser())
     if origin.checkpoint is None:
@@ -87,7 +87,7 @@ def _model(args: argparse.Namespace) -> None:
 
 def _wandb(args: argparse.Namespace) -> None:
     from faraday.export.wandb_run import wandb_copy
-    from faraday.orchestrator.mirroring import separate_copy
+    from faraday.session.wandb_sync import separate_copy
 
     source = one_run(args.run)
     if source.is_evaluation:

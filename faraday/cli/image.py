@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import get_args
 
-from faraday.config.places import cache_folder
+from faraday.config.paths import cache_folder
 from faraday.errors import FaradayError
 from faraday.sandbox import RuntimeName, SandboxError, make_runtime
 from faraday.sandbox.container import ContainerRuntime

@@ -15,19 +15,17 @@ from faraday.config.settings import Settings
 from faraday.envs.replication.probes import load_probes
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.orchestrator.judge_identity import judge_name
-from faraday.orchestrator.plan.estimate import check_cap, rubrics_estimate
-from faraday.orchestrator.preflight import refuse, role_problems
-from faraday.orchestrator.preparing import find_rubrics, local_node
-from faraday.orchestrator.probing import describe, probe
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.rescoring import Rescored, rescore
-from faraday.records.atomic import write_atomically
-from faraday.records.ledger import Ledger
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import RunFolder
-from faraday.records.task import Split
+from faraday.evaluation.rescoring import Rescored, describe, judge_name, probe, rescore
 from faraday.sandbox import scratch_folder
+from faraday.session.plan.cost import check_cap, rubrics_estimate
+from faraday.session.preflight import refuse, role_problems
+from faraday.session.prepare import find_rubrics, local_node
+from faraday.session.progress import Progress
+from faraday.store.files import write_atomically
+from faraday.store.ledger import Ledger
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import RunFolder
+from faraday.store.task import Split
 
 _DEFAULTS = ["recipe=stage_iv", "profile=workstation"]
 

@@ -41,10 +41,10 @@ def _main(args: argparse.Namespace) -> None:
 
 
 def _study(args: argparse.Namespace) -> None:
-    from faraday.evaluation.study.findings import study
-    from faraday.evaluation.study.rankings import read_rankings
-    from faraday.evaluation.study.stored import read_stored
-    from faraday.evaluation.study.text import study_text
+    from faraday.analysis.study.findings import study
+    from faraday.analysis.study.rankings import read_rankings
+    from faraday.analysis.study.stored import read_stored
+    from faraday.analysis.study.text import study_text
 
     sheets = [path.expanduser() for path in args.people]
     if len({path.resolve() for path in sheets}) < len(sheets):
@@ -53,7 +53,7 @@ def _study(args: argparse.Namespace) -> None:
     found = study(stored, read_rankings(sheets, stored.layout))
     print(json.dumps(asdict(found), indent=2, allow_nan=False) if args.json else study_text(found))
     if args.out:
-        from faraday.evaluation.study.plot import write_plot
+        from faraday.analysis.study.plot import write_plot
 
         pdf, png = write_plot(args.out.expanduser(), found)
         if not args.json:
@@ -61,8 +61,8 @@ def _study(args: argparse.Namespace) -> None:
 
 
 def _sheet(args: argparse.Namespace) -> None:
-    from faraday.evaluation.study.rankings import write_sheet
-    from faraday.evaluation.study.stored import read_stored
+    from faraday.analysis.study.rankings import write_sheet
+    from faraday.analysis.study.stored import read_stored
 
     if args.people or args.json or args.out:
         raise FaradayError("--sheet shows no scores, so it can't go with --people, --json or --out.")

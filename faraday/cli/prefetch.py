@@ -5,7 +5,7 @@ from faraday.cli.settings import settings_parser
 from faraday.config.resolve import to_yaml
 from faraday.launch.checks import fetch_images, fetch_inputs
 from faraday.launch.grid import resolve_points
-from faraday.orchestrator.progress import Progress
+from faraday.session.progress import Progress
 
 _DESCRIPTION = """On a login node, put in the caches all that a run or a sweep needs: the model's weights,
 the task set, the coding agents and Apptainer's image. What is there already stays."""

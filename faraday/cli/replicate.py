@@ -17,13 +17,12 @@ from faraday.config.settings import SandboxSettings, Settings, TaskSettings
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.replicate import replicate
-from faraday.orchestrator.verdict_text import score_table
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.refused_hosts import refused_hosts_summary
-from faraday.records.rollout import Rollout
-from faraday.tasks.build.source import from_reference
+from faraday.evaluation.replicate import replicate, score_table
+from faraday.session.progress import Progress
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.refused_hosts import refused_hosts_summary
+from faraday.store.rollout import Rollout
+from faraday.taskgen.build.source import from_reference
 
 
 def main(argv: list[str]) -> None:
@@ -80,7 +79,7 @@ def _with_shares_of_the_cap(settings: Settings) -> Settings:
 
 
 def _cut_task(pdf: Path, figure: str | None) -> FigureTask:
-    from faraday.tasks.build.single import task_for_figure
+    from faraday.taskgen.build.single import task_for_figure
 
     if not pdf.is_file():
         raise FaradayError(f"There is no PDF at {pdf}. --figure picks a figure from a PDF on this machine.")

@@ -15,17 +15,17 @@ from faraday.config.resolve import to_yaml
 from faraday.envs.base import load_env
 from faraday.envs.replication.env import require_replication
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.arena import Arena, open_arena
-from faraday.orchestrator.evaluating.evaluate import claimed
-from faraday.orchestrator.evaluating.request import Request, read_request
-from faraday.orchestrator.evaluating.rewriter import Rewriter
-from faraday.orchestrator.evaluating.rewriting import Finalist, Rewriting
-from faraday.orchestrator.plan.estimate import check_cap, rollouts_estimate
-from faraday.orchestrator.preflight import refuse, role_problems
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.schedule import Schedule
-from faraday.records.ledger import Ledger
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.evaluate import claimed
+from faraday.evaluation.request import Request, read_request
+from faraday.evaluation.rewriter import Rewriter
+from faraday.evaluation.rewriting import Finalist, Rewriting
+from faraday.evaluation.runner import EvaluationRunner, open_evaluation
+from faraday.session.plan.cost import check_cap, rollouts_estimate
+from faraday.session.preflight import refuse, role_problems
+from faraday.session.progress import Progress
+from faraday.session.schedule import Schedule
+from faraday.store.ledger import Ledger
+from faraday.store.run_folder import RunFolder
 
 _DESCRIPTION = """Have a model rewrite an agent's prompt from its rollouts on training tasks, again and
 again, or resume doing so. The agent is named as for `faraday evaluate`. The size is rewriter.generations,
@@ -59,16 +59,18 @@ def main(argv: list[str]) -> None:
     batches = [schedule.batch(number) for number in range(settings.rewriter.generations + 1)]
     tasks = list(dict.fromkeys(task for batch in batches for task in batch))
     rollouts = (len(batches) + 1) * settings.rewriter.tasks * settings.eval.rollouts  # two finalists or more
-    check_cap(settings, rollouts_estimate(settings, request.subject.roles, rollouts, tasks), progress.say)
+    check_cap(settings, rollouts_estimate(settings, request.spec.roles, rollouts, tasks), progress.say)
     with claimed(request), ExitStack() as services:
         progress.say("\n".join([_heading(request), *load_env(settings).notes(request.tasks)]))
 
         @cache
-        def arena() -> Arena:
+        def runner() -> EvaluationRunner:
             """Started only once there is something to play."""
-            return services.enter_context(open_arena(settings, request.subject, tasks, progress))
+            return services.enter_context(open_evaluation(settings, request.spec, tasks, progress))
 
-        finalists = Rewriting(settings, schedule, rewriter, lambda *what: arena().play(*what), progress).run()
+        finalists = Rewriting(
+            settings, schedule, rewriter, lambda *what: runner().play(*what), progress
+        ).run()
     progress.say(_ending(request, finalists, args.settings))
 
 

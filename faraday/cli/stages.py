@@ -9,16 +9,16 @@ from faraday.cli.train import summary
 from faraday.config.resolve import default_folder, has_settings, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.orchestrator.launch import check_layout
-from faraday.orchestrator.loop import launch_training
-from faraday.orchestrator.plan.estimate import Estimate, check_cap, training_estimate
-from faraday.orchestrator.preflight import check_training
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import check_same_run
-from faraday.orchestrator.watch import collapse_warning
-from faraday.records.ledger import Counted, Ledger
-from faraday.records.ownership import CONFIG, check_usable
-from faraday.records.run_folder import RunFolder
+from faraday.session.alarm import collapse_warning
+from faraday.session.launch import check_layout
+from faraday.session.loop import launch_training
+from faraday.session.plan.cost import Estimate, check_cap, training_estimate
+from faraday.session.preflight import check_training
+from faraday.session.progress import Progress
+from faraday.session.provenance import check_same_run
+from faraday.store.ledger import Counted, Ledger
+from faraday.store.ownership import CONFIG, check_usable
+from faraday.store.run_folder import RunFolder
 
 STAGES = ("stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v")
 

@@ -7,16 +7,16 @@ import shutil
 import sys
 from pathlib import Path
 
+from faraday.analysis.terminal import printable
 from faraday.cli.columns import in_columns
 from faraday.errors import FaradayError
-from faraday.evaluation.terminal import printable
 from faraday.launch import slurm, table
+from faraday.launch.driver import interrupt_runner
 from faraday.launch.grid import Grid, read_grid
-from faraday.launch.local import interrupt_runner
-from faraday.launch.standing import standings
+from faraday.launch.status import job_statuses
 from faraday.launch.sweep import follow, launch, ordered, script, stored_grid
-from faraday.orchestrator.progress import Progress
-from faraday.records.sweep_folder import SweepFolder
+from faraday.session.progress import Progress
+from faraday.store.sweep_folder import SweepFolder
 
 _USAGE = """faraday sweep key=a,b … [--dry-run] [--no-wait]
        faraday sweep status [DIR] [--json]
@@ -108,21 +108,21 @@ def _commands(grid: Grid) -> str:
 
 def _show(folder: SweepFolder) -> int:
     """Returns how many runs are unfinished."""
-    if not (now := standings(folder, ask_slurm=bool(shutil.which("squeue")))):
+    if not (now := job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))):
         raise FaradayError(f"{folder.path} has no points yet. Run its command again.")
     if notes := table.notes(now):
         print("\n".join(map(printable, notes)), end="\n\n")
     print(in_columns(table.rows(list(map(table.describe, now)), now[0].settings.sweep.evaluate)), flush=True)
-    return sum(bool(standing.left) for standing in now)
+    return sum(bool(job_status.left) for job_status in now)
 
 
 def _show_json(folder: SweepFolder) -> None:
-    now = standings(folder, ask_slurm=bool(shutil.which("squeue")))
+    now = job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))
     print(json.dumps({"folder": str(folder.path), "runs": list(map(table.describe, now))}, indent=2))
 
 
 def _cancel(folder: SweepFolder) -> None:
-    jobs = [job for standing in standings(folder) for job in standing.queued.values()]
+    jobs = [job for job_status in job_statuses(folder) for job in job_status.queued.values()]
     slurm.cancel(sorted(jobs, key=lambda job: job.state == "running"))  # or a waiting one takes its place
     if interrupt_runner(folder) or jobs:
         print(f"Cancelled. To go on: faraday sweep resume {shlex.quote(str(folder.path))}")

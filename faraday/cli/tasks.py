@@ -10,8 +10,8 @@ from faraday.cli import tasks_build, tasks_review, tasks_variants
 from faraday.cli.columns import in_columns
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.records.task import Split, content_hash
-from faraday.tasks.hub import fetch_named_set
+from faraday.store.task import Split, content_hash
+from faraday.taskgen.hub import fetch_named_set
 
 
 def main(argv: list[str]) -> None:
@@ -56,8 +56,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    from faraday.tasks.add import add_task  # the PDF libraries would slow `--help`
-    from faraday.tasks.build.summary import next_steps
+    from faraday.taskgen.build.builder import next_steps
+    from faraday.taskgen.cut import add_task  # the PDF libraries would slow `--help`
 
     out = arguments.out.expanduser()
     task = add_task(
@@ -105,7 +105,7 @@ def _experiment(name_or_file: str) -> Path:
 
 
 def _list(arguments: argparse.Namespace) -> None:
-    from faraday.envs.replication.leaks import check_splits
+    from faraday.envs.replication.dedup import check_splits
 
     tasks = load_tasks(fetch_named_set(arguments.set))
     rows = [("id", "split", "year", "domain", "topic", "label", "page", "experiment")]

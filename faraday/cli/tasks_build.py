@@ -14,15 +14,15 @@ from faraday.cli.columns import in_columns
 from faraday.cli.tasks_model import builder_settings
 from faraday.envs.replication.task_set import CATALOG_SET, listed_tasks
 from faraday.errors import FaradayError
-from faraday.tasks.build.inputs import gather
-from faraday.tasks.build.isolation import TIMEOUT
-from faraday.tasks.build.source import Source
-from faraday.tasks.build.splits import SplitRule
+from faraday.taskgen.build.inputs import gather
+from faraday.taskgen.build.isolation import TIMEOUT
+from faraday.taskgen.build.source import Source
+from faraday.taskgen.build.state import SplitRule
 
 if TYPE_CHECKING:
     from faraday.config.settings import Settings
-    from faraday.tasks.build.builder import Model, Report
-    from faraday.tasks.build.state import State
+    from faraday.taskgen.build.builder import Model, Report
+    from faraday.taskgen.build.state import State
 
 CATALOG = shipped.ROOT / "replica_tasks" / "catalog.csv"
 
@@ -73,8 +73,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> None:
     import asyncio
 
-    from faraday.tasks.build.state import State
-    from faraday.tasks.build.summary import summary
+    from faraday.taskgen.build.builder import summary
+    from faraday.taskgen.build.state import State
 
     words = [word for word in arguments.inputs if _is_setting(word)]
     inputs = [str(CATALOG)] * arguments.catalog + [word for word in arguments.inputs if word not in words]
@@ -97,7 +97,7 @@ def _run(arguments: argparse.Namespace) -> None:
         return
     _note(f"Building {root} from {len(sources)} paper{'s' * (len(sources) > 1)}.")
     if settings:
-        from faraday.orchestrator.plan.estimate import builder_estimate, check_cap
+        from faraday.session.plan.cost import builder_estimate, check_cap
 
         check_cap(settings, builder_estimate(settings, len(sources), "paper"), _note)
     report = asyncio.run(_build(sources, root, arguments, state.rule, settings))
@@ -127,7 +127,7 @@ def _rule(arguments: argparse.Namespace, stored: SplitRule) -> SplitRule:
 
 def _with_a_validation_paper(state: "State", sources: list[Source], is_asked_for: bool) -> SplitRule:
     """A small set may draw none. Unless the user asks for one, only a paper that is new is moved there."""
-    from faraday.tasks.build.shelf import describe
+    from faraday.taskgen.build.writer import describe
 
     splits = {name: entry.description.split for name, entry in state.papers.items()}
     splits |= {source.id: describe(source, state).split for source in sources}
@@ -159,7 +159,7 @@ async def _build(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from faraday.tasks.build.builder import Options, build
+    from faraday.taskgen.build.builder import Options, build
 
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -185,10 +185,10 @@ async def _opened(settings: "Settings | None", root: Path) -> AsyncIterator["Mod
     if settings is None:
         yield None
         return
-    from faraday.records.ledger import Ledger, Spending
-    from faraday.tasks.build.builder import Model
-    from faraday.tasks.build.state import FOLDER
-    from faraday.tasks.vision import open_builder, refine
+    from faraday.store.ledger import Ledger, Spending
+    from faraday.taskgen.build.builder import Model
+    from faraday.taskgen.build.state import FOLDER
+    from faraday.taskgen.vision import open_builder, refine
 
     ledger = root / FOLDER / "ledger"
     async with open_builder(settings, ledger) as clients:
@@ -197,7 +197,7 @@ async def _opened(settings: "Settings | None", root: Path) -> AsyncIterator["Mod
 
 
 def _listing(sources: list[Source], state: "State") -> str:
-    from faraday.tasks.build.shelf import describe
+    from faraday.taskgen.build.writer import describe
 
     rows = [("id", "split", "year", "domain", "topic", "from")]
     for source in sources:

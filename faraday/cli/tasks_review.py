@@ -17,10 +17,9 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 def _review(arguments: argparse.Namespace) -> None:
     from faraday.local_site import serve_until_stopped
-    from faraday.tasks.hub import fetch_named_set
-    from faraday.tasks.review.revision import folder_to_review, missing_from_copy
-    from faraday.tasks.review.server import serving
-    from faraday.tasks.review.view import View
+    from faraday.taskgen.hub import fetch_named_set
+    from faraday.taskgen.review.decisions import folder_to_review, missing_from_copy
+    from faraday.taskgen.review.server import View, serving
 
     source = fetch_named_set(arguments.set)
     root = folder_to_review(source, arguments.out and arguments.out.expanduser())

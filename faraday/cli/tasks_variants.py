@@ -9,13 +9,13 @@ from faraday.cli.tasks_model import builder_settings
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.records.ledger import Ledger
-from faraday.records.task import Split
-from faraday.tasks.hub import fetch_named_set
+from faraday.store.ledger import Ledger
+from faraday.store.task import Split
+from faraday.taskgen.hub import fetch_named_set
 
 if TYPE_CHECKING:
     from faraday.config.settings import Settings
-    from faraday.tasks.variants.variant_set import Order, Outcome
+    from faraday.taskgen.variants.variant_set import Order, Outcome
 
 _KINDS = ("dataset", "claim")
 
@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from faraday.tasks.variants.variant_set import DECLINED, Outcome, follow_papers, plan
+    from faraday.taskgen.variants.variant_set import DECLINED, Outcome, follow_papers, plan
 
     settings, out = builder_settings(arguments.model, arguments.settings), arguments.out.expanduser()
     tasks = load_tasks(folder := fetch_named_set(arguments.set))
@@ -82,9 +82,9 @@ def _chosen(tasks: list[FigureTask], arguments: argparse.Namespace) -> list[Figu
 
 
 async def _make(orders: "list[Order]", out: Path, settings: "Settings") -> "list[Outcome]":
-    from faraday.orchestrator.plan.estimate import builder_estimate, check_cap
-    from faraday.tasks.variants.variant_set import make_variants
-    from faraday.tasks.vision import open_builder
+    from faraday.session.plan.cost import builder_estimate, check_cap
+    from faraday.taskgen.variants.variant_set import make_variants
+    from faraday.taskgen.vision import open_builder
 
     check_cap(settings, builder_estimate(settings, len(orders), "variant"), print)
     async with open_builder(settings, ledger := out / ".ledger") as client_factory:

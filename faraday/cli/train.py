@@ -5,21 +5,17 @@ import shlex
 from faraday.cli.settings import is_given, settings_parser
 from faraday.config.resolve import read_settings, resolve, to_yaml
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.best import (
-    best_of,
-    score_text,
-    validation_evaluations,
-    validation_folders,
-)
-from faraday.orchestrator.evaluating.periodic import unevaluated
-from faraday.orchestrator.lineage import held_out_doubts
-from faraday.orchestrator.loop import launch_training
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.watch import collapse_warning
-from faraday.records.judge_history import judge_change_notes
-from faraday.records.ledger import Ledger
-from faraday.records.refused_hosts import refused_hosts_summary
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.best import best_of, validation_evaluations, validation_folders
+from faraday.session.alarm import collapse_warning
+from faraday.session.held_out import unevaluated
+from faraday.session.lineage import held_out_warnings
+from faraday.session.loop import launch_training
+from faraday.session.progress import Progress
+from faraday.session.results import score_text
+from faraday.store.judge_history import judge_change_notes
+from faraday.store.ledger import Ledger
+from faraday.store.refused_hosts import refused_hosts_summary
+from faraday.store.run_folder import RunFolder
 
 
 def main(argv: list[str]) -> None:
@@ -45,7 +41,7 @@ def summary(run: RunFolder) -> str:
         lines = [
             f"Held-out score before: {scores.get(0, 'none, since no rollout has a verdict')}",
             f"Held-out score after:  {scores[step]}",
-            *(f"  {doubt}" for doubt in held_out_doubts(run, settings)),
+            *(f"  {doubt}" for doubt in held_out_warnings(run, settings)),
         ]
         if any(score.missing for score in scores.values()):
             lines.append("  The same command tries again the rollouts that have no verdict.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from faraday.errors import FaradayError
 from faraday.local_site import serve_until_stopped
-from faraday.tasks.hub import fetch_named_set
+from faraday.taskgen.hub import fetch_named_set
 from faraday.viewer.server import serving
 from faraday.viewer.site import Site
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from faraday.cli.settings import settings_parser
 from faraday.config.resolve import resolve, to_yaml
-from faraday.orchestrator.launch import launch_warm_start
-from faraday.orchestrator.models import copy_model
-from faraday.orchestrator.progress import Progress
-from faraday.records.ownership import new_folder
+from faraday.session.launch import launch_warm_start
+from faraday.session.models import copy_model
+from faraday.session.progress import Progress
+from faraday.store.ownership import new_folder
 
 
 def main(argv: list[str]) -> None:

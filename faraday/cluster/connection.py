@@ -1,7 +1,8 @@
-"""The Ray cluster that a run uses: one of our own on this machine, or one that is given by its address."""
+"""The Ray cluster that a run uses: a private one on this machine, or one that is given by its address."""
 
 import logging
 import os
+import secrets
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,13 +11,29 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from faraday.cluster.embedded import embedded_ray
 from faraday.cluster.placement import Machine, uses_gpus
+from faraday.cluster.private_ray import client_environment, ray_processes, start_node
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sandbox.scratch import process_scratch
 
 # Ray is imported only once its environment is set.
+
+
+@contextmanager
+def embedded_ray(gpus: Sequence[str]) -> Iterator[None]:
+    """Its actors see only the GPUs with these UUIDs."""
+    os.environ.update(client_environment(os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32))))
+    import ray
+
+    def start(home: str) -> None:
+        # An actor that is killed can't clear up after itself, so its temporary files go with Ray's.
+        os.environ.update(TMPDIR=home, CUDA_VISIBLE_DEVICES=",".join(gpus))
+        node = start_node(home, len(gpus))
+        ray.init(address=node.gcs_address, _temp_dir=home, logging_level=logging.ERROR, log_to_driver=False)
+
+    with ray_processes(start, ray.shutdown):
+        yield
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,95 @@
 """All that one machine needs to play and judge rollouts: slots, sandboxes, a gateway and the environment."""
 
 import asyncio
+import heapq
+import itertools
 import uuid
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Literal, Protocol
 
-from faraday.cluster.slots import JUDGES, Slots
 from faraday.config.settings import Settings
 from faraday.envs.base import Env, load_env
+from faraday.gateway.sandboxes import node_sandboxes
 from faraday.gateway.server import Gateway
-from faraday.judge.panel import JudgeConfig, Panel
+from faraday.judge.ensemble import JudgeConfig, JudgeEnsemble
 from faraday.judge.rubrics import read_rubric
-from faraday.records.ledger import Ledger
-from faraday.records.rollout import Rollout, RolloutFolder, Submission
-from faraday.records.run_folder import RunFolder
-from faraday.rollout.desk import kept_home, release_home
-from faraday.rollout.player import EpisodeConfig, EpisodeRunner
-from faraday.rollout.sandboxes import node_sandboxes
+from faraday.rollout.episode_dir import kept_home, release_home
+from faraday.rollout.runner import EpisodeConfig, EpisodeRunner
+from faraday.sampler.protocol import Sampler
 from faraday.sandbox import Gpu
+from faraday.store.episode import Sighting
+from faraday.store.ledger import Ledger
+from faraday.store.rollout import Rollout, RolloutFolder, Submission
+from faraday.store.run_folder import RunFolder
+from faraday.store.task import Task
+
+JUDGES = -1  # ahead of every batch, since a verdict finishes work that is already paid for
+
+# Who is the researcher: our model, `researcher.*`, or the coder alone.
+PolicyKind = Literal["sampler", "api", "coder"]
+
+
+class Slots:
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
+
+    @asynccontextmanager
+    async def lease(self, priority: int) -> AsyncIterator[None]:
+        """The lowest number is served first, and equals in the order that they came."""
+        granted = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiting, (priority, next(self._arrivals), granted))
+        self._hand_out()
+        try:
+            await granted
+            yield
+        finally:
+            if not granted.cancel() and not granted.cancelled():
+                self._free += 1
+                self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._free and self._waiting:
+            granted = heapq.heappop(self._waiting)[-1]
+            if not granted.cancelled():
+                self._free -= 1
+                granted.set_result(None)
+
+
+@dataclass(frozen=True)
+class Commit:
+    rollout: RolloutFolder
+    seen: Sighting
+
+
+@dataclass(frozen=True)
+class RolloutRequest:
+    task: Task
+    folder: RolloutFolder
+    seed: str
+    priority: int = 0  # the lowest gets a slot first
+    policy_kind: PolicyKind = "sampler"
+    prompt: str | None = None  # in place of rollout.prompt
+    commit: Commit | None = None  # then nothing is played: a stored rollout is judged as it stood at this
+
+
+class Workers(Protocol):
+    async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
+        """Only the seat "sampler" needs one."""
 
 
 class Node:
     """Use it within `gateway.serving()`. The ledger and the rubrics are those of `run.dir`."""
 
-    def __init__(self, settings: Settings, scratch: Path, seats: Sequence[Gpu] = ()) -> None:
+    def __init__(self, settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> None:
         self.settings, self.run = settings, RunFolder(settings.run.folder)
-        self.slots = Slots(min(settings.rollout.slots, len(seats) or settings.rollout.slots))
-        self.sandboxes = node_sandboxes(settings, scratch, seats)
+        self.slots = Slots(min(settings.rollout.slots, len(gpu_slots) or settings.rollout.slots))
+        self.sandboxes = node_sandboxes(settings, scratch, gpu_slots)
         self.ledger = Ledger(self.run.ledger)
         socket = scratch / f"{uuid.uuid4().hex[:8]}.sock"
         self.gateway = Gateway(socket, self.ledger, settings.api, *settings.run.limits)
@@ -39,9 +100,9 @@ class Node:
         return load_env(self.settings)
 
     @cached_property
-    def panel(self) -> Panel:
+    def ensemble(self) -> JudgeEnsemble:
         config = replace(JudgeConfig.of(self.settings), samples=self.env.samples)
-        return Panel(self.env.judge, config, self.sandboxes, self.gateway, self.env.restore)
+        return JudgeEnsemble(self.env.judge, config, self.sandboxes, self.gateway, self.env.restore)
 
     @property
     def is_costly(self) -> bool:
@@ -50,13 +111,13 @@ class Node:
 
     async def judge(self, submission: Submission, folder: RolloutFolder, *, keep: bool = False) -> Rollout:
         """`keep` stores each sample in the folder as it comes, for a caller that is interrupted."""
-        if self.panel.judge.uses_rubric:
+        if self.ensemble.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
         slot = partial(self.slots.lease, JUDGES)
         if has_workspace := submission.episode.has_workspace:
             submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
         purpose = folder.purpose(self.run.path)
-        rollout = await self.panel.score(
+        rollout = await self.ensemble.score(
             submission, slot, purpose, folder if keep and self.is_costly else None
         )
         if rollout.verdicts and has_workspace:

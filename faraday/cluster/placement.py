@@ -1,14 +1,22 @@
-"""Which machine and which GPUs each part of a run gets. Nothing here starts anything."""
+"""Which machine and which GPUs each part of a run gets, and the GPUs that a training run has reserved."""
 
+import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sandbox import Gpu
 from faraday.sandbox.gpus import Card, divide, find_cards
+from faraday.store.files import write_atomically
+
+_CARDS, _LOCK = "gpus.json", ".gpus.lock"
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Post:
+class ModelPlacement:
     """Where a rank of the trainer or a replica of the sampler runs."""
 
     machine: Machine
@@ -39,27 +47,29 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Yard:
+class WorkerPlacement:
     """Where a rollout worker runs its sandboxes."""
 
     machine: Machine
     slots: int
-    seats: tuple[Gpu, ...] = ()
+    gpu_slots: tuple[Gpu, ...] = ()
 
 
 @dataclass(frozen=True)
 class Placement:
-    trainer: tuple[Post, ...]  # by rank
-    samplers: tuple[Post, ...]  # none if they are given by URL
-    yards: tuple[Yard, ...]
+    trainer: tuple[ModelPlacement, ...]  # by rank
+    samplers: tuple[ModelPlacement, ...]  # none if they are given by URL
+    workers: tuple[WorkerPlacement, ...]
 
     @property
-    def posts(self) -> tuple[Post, ...]:
+    def models(self) -> tuple[ModelPlacement, ...]:
         return (*self.trainer, *self.samplers)
 
     @property
     def machines(self) -> list[Machine]:
-        return list(dict.fromkeys([*(post.machine for post in self.posts), *(y.machine for y in self.yards)]))
+        return list(
+            dict.fromkeys([*(where.machine for where in self.models), *(y.machine for y in self.workers)])
+        )
 
 
 def uses_gpus(settings: Settings) -> bool:
@@ -70,16 +80,21 @@ def place(settings: Settings, machines: Sequence[Machine], *, sampling: bool = T
     """Models take whole cards first, each tensor-parallel group on one machine. Sandboxes get the rest."""
     trainer = settings.trainer
     groups = [trainer.tensor_parallel] * (trainer.ranks // trainer.tensor_parallel)
-    return _place(settings, machines, groups, sampling=sampling, seating=sampling)
+    return _place(settings, machines, groups, sampling=sampling, with_sandboxes=sampling)
 
 
 def place_evaluation(settings: Settings, machines: Sequence[Machine], *, sampling: bool) -> Placement:
     """With no trainer. An agent that isn't `sampling` a model of ours leaves every card to the sandboxes."""
-    return _place(settings, machines, [], sampling=sampling, seating=True)
+    return _place(settings, machines, [], sampling=sampling, with_sandboxes=True)
 
 
 def _place(
-    settings: Settings, machines: Sequence[Machine], groups: list[int], *, sampling: bool, seating: bool
+    settings: Settings,
+    machines: Sequence[Machine],
+    groups: list[int],
+    *,
+    sampling: bool,
+    with_sandboxes: bool,
 ) -> Placement:
     trainer, sampler = settings.trainer, settings.sampler
     replicas = 0 if sampler.urls or not sampling else sampler.replicas
@@ -87,19 +102,29 @@ def _place(
         spread = [
             machines[i * len(machines) // (len(groups) + replicas)] for i in range(len(groups) + replicas)
         ]
-        ranks = [Post(machine) for machine in spread[: len(groups)] for _ in range(trainer.tensor_parallel)]
-        samplers = [Post(machine) for machine in spread[len(groups) :]]
+        ranks = [
+            ModelPlacement(machine)
+            for machine in spread[: len(groups)]
+            for _ in range(trainer.tensor_parallel)
+        ]
+        samplers = [ModelPlacement(machine) for machine in spread[len(groups) :]]
     else:
         taken = _take_cards(settings, machines, groups, replicas)
-        ranks = [Post(post.machine, (card,)) for post in taken[: len(groups)] for card in post.cards]
+        ranks = [
+            ModelPlacement(where.machine, (card,)) for where in taken[: len(groups)] for card in where.cards
+        ]
         samplers = taken[len(groups) :]
-    crowd = Counter(post.machine for post in (*ranks, *samplers))
+    crowd = Counter(where.machine for where in (*ranks, *samplers))
 
-    def with_threads(posts: list[Post]) -> tuple[Post, ...]:
-        return tuple(replace(post, threads=_threads(post.machine, crowd[post.machine])) for post in posts)
+    def with_threads(places: list[ModelPlacement]) -> tuple[ModelPlacement, ...]:
+        return tuple(
+            replace(where, threads=_threads(where.machine, crowd[where.machine])) for where in places
+        )
 
-    used = {card for post in (*ranks, *samplers) for card in post.cards}
-    return Placement(with_threads(ranks), with_threads(samplers), _yards(settings, machines, used, seating))
+    used = {card for where in (*ranks, *samplers) for card in where.cards}
+    return Placement(
+        with_threads(ranks), with_threads(samplers), _place_workers(settings, machines, used, with_sandboxes)
+    )
 
 
 def _threads(machine: Machine, processes: int) -> int:
@@ -111,22 +136,24 @@ def _threads(machine: Machine, processes: int) -> int:
 
 def _take_cards(
     settings: Settings, machines: Sequence[Machine], groups: list[int], replicas: int
-) -> list[Post]:
+) -> list[ModelPlacement]:
     # The fullest machines first, so that the trainer's traffic crosses as few as it can.
     whole = {machine: [card for card in machine.cards if card.is_whole] for machine in machines}
     free = dict(sorted(whole.items(), key=lambda entry: -len(entry[1])))
     have = sum(map(len, free.values()))
     if (have, groups, replicas, settings.sampler.name) == (1, [1], 1, "in_process"):
         machine, cards = next(iter(free.items()))
-        return [Post(machine, tuple(cards))] * 2  # unlike vLLM, that sampler leaves room for a trainer
+        return [
+            ModelPlacement(machine, tuple(cards))
+        ] * 2  # unlike vLLM, that sampler leaves room for a trainer
     sizes = [*groups, *[settings.sampler.tensor_parallel] * replicas]
-    posts = []
+    places = []
     for size in sizes:
         if (host := next((machine for machine, cards in free.items() if len(cards) >= size), None)) is None:
             raise FaradayError(_too_few(settings, len(machines), have, sum(groups), sum(sizes)))
-        posts.append(Post(host, tuple(free[host][:size])))
+        places.append(ModelPlacement(host, tuple(free[host][:size])))
         free[host] = free[host][size:]
-    return posts
+    return places
 
 
 def _too_few(settings: Settings, machines: int, have: int, for_trainer: int, need: int) -> str:
@@ -146,26 +173,70 @@ def _too_few(settings: Settings, machines: int, have: int, for_trainer: int, nee
     return f"{wanted}, and {here} {have or 'none'}. {cure}"
 
 
-def _yards(
-    settings: Settings, machines: Sequence[Machine], used: set[Card], seating: bool
-) -> tuple[Yard, ...]:
-    sandbox, seats = settings.sandbox, dict.fromkeys(machines, tuple[Gpu, ...]())
-    if sandbox.gpu != "none" and seating:
+def _place_workers(
+    settings: Settings, machines: Sequence[Machine], used: set[Card], with_sandboxes: bool
+) -> tuple[WorkerPlacement, ...]:
+    sandbox, gpu_slots = settings.sandbox, dict.fromkeys(machines, tuple[Gpu, ...]())
+    if sandbox.gpu != "none" and with_sandboxes:
         for machine in machines:
             spare = [card for card in machine.cards if card not in used]
             if any(card.slices if sandbox.gpu == "mig" else card.is_whole for card in spare):
-                seats[machine] = tuple(
-                    divide(spare, sandbox.gpu, for_models=0, per_gpu=sandbox.per_gpu).seats
+                gpu_slots[machine] = tuple(
+                    divide(spare, sandbox.gpu, for_models=0, per_gpu=sandbox.per_gpu).gpu_slots
                 )
-        seats = {machine: own for machine, own in seats.items() if own}
-        if not seats:
+        gpu_slots = {machine: own for machine, own in gpu_slots.items() if own}
+        if not gpu_slots:
             lacking = "no MIG slice" if sandbox.gpu == "mig" else "no whole GPU that the models leave free"
             other = "shared" if sandbox.gpu == "mig" else "mig"
             raise FaradayError(
                 f"sandbox.gpu={sandbox.gpu} finds {lacking}. Add GPUs, or set it to {other} or none."
             )
-    room = {machine: len(own) or machine.cores for machine, own in seats.items()}
+    room = {machine: len(own) or machine.cores for machine, own in gpu_slots.items()}
     slots: Counter[Machine] = Counter()
-    for _ in range(min(settings.rollout.slots, sum(map(len, seats.values())) or settings.rollout.slots)):
+    for _ in range(min(settings.rollout.slots, sum(map(len, gpu_slots.values())) or settings.rollout.slots)):
         slots[min(room, key=lambda machine: (slots[machine] + 1) / room[machine])] += 1
-    return tuple(Yard(machine, count, seats[machine]) for machine, count in slots.items())
+    return tuple(WorkerPlacement(machine, count, gpu_slots[machine]) for machine, count in slots.items())
+
+
+@contextmanager
+def reserved(placement: Placement, run: Path) -> Iterator[None]:
+    """The lock ends with the process, so a run that was killed reserves nothing."""
+    cards = {card.uuid for where in placement.models for card in where.cards}
+    cards |= {card.uuid for where in placement.workers if where.gpu_slots for card in where.machine.cards}
+    if not cards:
+        yield
+        return
+    with FileLock(run / _LOCK):
+        write_atomically(run / _CARDS, json.dumps({"format": 1, "cards": sorted(cards)}))
+        try:
+            yield
+        finally:
+            (run / _CARDS).unlink(missing_ok=True)
+
+
+@contextmanager
+def without_reserved(machines: Sequence[Machine], run: Path | None) -> Iterator[list[Machine]]:
+    """The machines less the run's cards. If the block finds too few, it's said where the others are."""
+    taken = _taken(run) if run else set()
+    free = [replace(m, cards=tuple(card for card in m.cards if card.uuid not in taken)) for m in machines]
+    try:
+        yield free
+    except FaradayError as error:
+        if free == list(machines):
+            raise
+        raise FaradayError(f"{error}\nThat leaves out the GPUs on which {run} is training.") from None
+
+
+def _taken(run: Path) -> set[str]:
+    try:
+        stored = json.loads((run / _CARDS).read_bytes())
+    except FileNotFoundError:
+        return set()
+    # A run that is another user's, or on a read-only mount, can't be asked, and is believed.
+    with suppress(Timeout, OSError), FileLock(run / _LOCK, blocking=False):
+        return set()
+    if stored["format"] != 1:
+        raise FaradayError(
+            f"{run / _CARDS} has format {stored['format']}, and this Faraday reads 1. Upgrade it."
+        )
+    return set(stored["cards"])

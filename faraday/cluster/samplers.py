@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
-from faraday.cluster.actor import Actor
-from faraday.cluster.crew import Crew
+from faraday.cluster.actors import Actor, ActorGroup
 from faraday.config.settings import Settings
-from faraday.records.run_folder import RunFolder
 from faraday.sampler.protocol import Completion
 from faraday.sampler.vllm import Address, GivenReplica, Replica, ServerSpec, VllmSampler, VllmServer
+from faraday.store.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -21,17 +20,17 @@ class RemoteSampler:
     frozen: int | None = None
 
     @classmethod
-    async def start(cls, crew: Crew, settings: Settings, model: Path) -> Self:
-        posts = crew.placement.samplers
+    async def start(cls, actors: ActorGroup, settings: Settings, model: Path) -> Self:
+        places = actors.placement.samplers
         if settings.sampler.name == "in_process":
-            actor = await crew.actor(
-                "sampler", posts[0].machine, threads=posts[0].threads, gpus=posts[0].gpus
+            actor = await actors.actor(
+                "sampler", places[0].machine, threads=places[0].threads, gpus=places[0].gpus
             )
             await actor.build(partial(_in_process, settings, model))
             return cls(actor)
         actor, *servers = await asyncio.gather(
-            crew.actor("sampler", (posts or crew.placement.yards)[0].machine),
-            *(_start_server(crew, settings, model, number) for number in range(len(posts))),
+            actors.actor("sampler", (places or actors.placement.workers)[0].machine),
+            *(_start_server(actors, settings, model, number) for number in range(len(places))),
         )
         await actor.build(partial(_over_vllm, settings, model, servers))
         await actor.call("start")
@@ -68,9 +67,9 @@ class _RemoteServer:
         return cast(Address, await self.actor.call("address"))
 
 
-async def _start_server(crew: Crew, settings: Settings, model: Path, number: int) -> Actor:
-    posts = crew.placement.samplers
-    post = posts[number]
+async def _start_server(actors: ActorGroup, settings: Settings, model: Path, number: int) -> Actor:
+    places = actors.placement.samplers
+    where = places[number]
     spec = ServerSpec(
         model=model,
         device=settings.model.device,
@@ -78,15 +77,15 @@ async def _start_server(crew: Crew, settings: Settings, model: Path, number: int
         lora_rank=settings.lora.rank,
         log=RunFolder(settings.run.folder).logs / f"vllm_{number}.log",
         frozen_slot=bool(settings.eval.every),
-        gpus=post.gpus,
+        gpus=where.gpus,
         precision=settings.sampler.precision,
         cache_tokens=settings.sampler.cache_tokens,
-        threads=post.threads,
+        threads=where.threads,
         # Only the sampler calls it, from the first replica's machine.
-        host="127.0.0.1" if post.machine.address == posts[0].machine.address else post.machine.address,
+        host="127.0.0.1" if where.machine.address == places[0].machine.address else where.machine.address,
         extra_args=settings.sampler.vllm_args,
     )
-    actor = await crew.actor("vLLM server's keeper", post.machine, threads=post.threads, gpus=post.gpus)
+    actor = await actors.actor("vLLM server's keeper", where.machine, threads=where.threads, gpus=where.gpus)
     await actor.build(partial(VllmServer, spec))
     return actor
 

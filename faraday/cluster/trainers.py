@@ -15,23 +15,22 @@ import ray
 from ray import cloudpickle
 
 from faraday.algorithm import Loss
-from faraday.cluster.actor import Actor
-from faraday.cluster.crew import Crew
+from faraday.cluster.actors import Actor, ActorGroup
 from faraday.errors import FaradayError
-from faraday.records.run_folder import Metrics
+from faraday.store.run_folder import Metrics
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
 _ROLL_CALL_SECONDS = 5
 
 
 class RemoteTrainer:
-    def __init__(self, crew: Crew, spec: TrainerSpec) -> None:
-        self._crew, self._spec = crew, spec
+    def __init__(self, actors: ActorGroup, spec: TrainerSpec) -> None:
+        self._actors, self._spec = actors, spec
         self._ranks: Sequence[Actor] = ()
 
     @classmethod
-    async def start(cls, crew: Crew, spec: TrainerSpec, adapter: Path | None = None) -> Self:
-        trainer = cls(crew, spec)
+    async def start(cls, actors: ActorGroup, spec: TrainerSpec, adapter: Path | None = None) -> Self:
+        trainer = cls(actors, spec)
         await trainer.restart(adapter)
         return trainer
 
@@ -39,25 +38,25 @@ class RemoteTrainer:
         """With all ranks new, since those that outlived one are stuck waiting for it."""
         for rank in self._ranks:
             rank.kill()
-        crew, spec, posts = self._crew, self._spec, self._crew.placement.trainer
+        actors, spec, places = self._actors, self._spec, self._actors.placement.trainer
         # A rank sees the cards of its machine's other ranks too, or NCCL couldn't reach them directly.
-        neighbours = [[other for other in posts if other.machine == post.machine] for post in posts]
+        neighbours = [[other for other in places if other.machine == where.machine] for where in places]
         ranks = self._ranks = await asyncio.gather(
             *(
-                crew.actor(
-                    "trainer", post.machine, threads=post.threads, gpus=[g for p in near for g in p.gpus]
+                actors.actor(
+                    "trainer", where.machine, threads=where.threads, gpus=[g for p in near for g in p.gpus]
                 )
-                for post, near in zip(posts, neighbours, strict=True)
+                for where, near in zip(places, neighbours, strict=True)
             )
         )
-        loopback = len({post.machine.address for post in posts}) == 1
-        rendezvous = await ranks[0].run(partial(_rendezvous, None if loopback else posts[0].machine.address))
-        places = [
-            Rank(i, sum(earlier.machine == post.machine for earlier in posts[:i]), rendezvous, loopback)
-            for i, post in enumerate(posts)
+        loopback = len({where.machine.address for where in places}) == 1
+        rendezvous = await ranks[0].run(partial(_rendezvous, None if loopback else places[0].machine.address))
+        identities = [
+            Rank(i, sum(earlier.machine == where.machine for earlier in places[:i]), rendezvous, loopback)
+            for i, where in enumerate(places)
         ]
         await asyncio.gather(
-            *(rank.build(partial(_trainer, spec, place)) for rank, place in zip(ranks, places, strict=True))
+            *(rank.build(partial(_trainer, spec, own)) for rank, own in zip(ranks, identities, strict=True))
         )
         if adapter:
             await self._everywhere("load", adapter)
@@ -66,8 +65,8 @@ class RemoteTrainer:
         batch = await asyncio.to_thread(ray.put, sequences)  # millions of tokens would stall the loop
         return cast(Metrics, await self._everywhere("step", batch, loss))
 
-    async def imitate(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
-        return cast(Metrics, await self._everywhere("imitate", sequences, lr))
+    async def sft_step(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
+        return cast(Metrics, await self._everywhere("sft_step", sequences, lr))
 
     async def save(self, folder: Path) -> None:
         await self._everywhere("save", folder)

@@ -10,29 +10,25 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from faraday.clock import Clock
-from faraday.cluster.assignment import Assignment, Commit
-from faraday.cluster.node import Node
+from faraday.cluster.node import Commit, Node, RolloutRequest
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
-from faraday.gateway.faults import ProviderDown
-from faraday.records.episode import Ending, Episode
-from faraday.records.rollout import Rollout, RolloutFolder, Submission
-from faraday.records.task import Task
-from faraday.rollout.api_policy import api_policy
-from faraday.rollout.chat_format import ChatFormat
-from faraday.rollout.desk import clear_desks, release_home, waiting_rollouts
-from faraday.rollout.policy import Policy
+from faraday.gateway.failures import ProviderDown
+from faraday.rollout.episode_dir import clear_episode_dirs, release_home, save_waiting, waiting_rollouts
+from faraday.rollout.policy import Policy, api_policy, sampled_policy
+from faraday.rollout.renderer import Renderer
 from faraday.rollout.rewind import LostCommit, rewind
 from faraday.rollout.scenario import SandboxScenario, Scenario
-from faraday.rollout.snapshot import save_waiting
-from faraday.rollout.transcript import sampled_policy
 from faraday.sampler.protocol import Sampler, SamplerError
 from faraday.sandbox import Gpu, SandboxError, SandboxLost
 from faraday.sandbox.closing import finish
 from faraday.sandbox.gpus import require_devices
 from faraday.sandbox.scratch import process_scratch
+from faraday.store.episode import Ending, Episode
+from faraday.store.rollout import Rollout, RolloutFolder, Submission
+from faraday.store.task import Task
 
 T = TypeVar("T")
 
@@ -50,21 +46,23 @@ class _Hung(Exception):
 
 class RolloutWorker:
     def __init__(
-        self, settings: Settings, model: Path | None, scratch: Path | None, seats: Sequence[Gpu] = ()
+        self, settings: Settings, model: Path | None, scratch: Path | None, gpu_slots: Sequence[Gpu] = ()
     ) -> None:
         self._settings = settings
-        self._chat = ChatFormat(model) if model else None
+        self._renderer = Renderer(model) if model else None
         self._services = AsyncExitStack()
         self._is_remote = scratch is None  # and so its sandboxes are yet to be checked
         self._node = Node(
-            settings, scratch or self._services.enter_context(process_scratch(settings.run.scratch)), seats
+            settings,
+            scratch or self._services.enter_context(process_scratch(settings.run.scratch)),
+            gpu_slots,
         )
         self._working: set[asyncio.Task[Any]] = set()
 
     async def start(self) -> list[RolloutFolder]:
         """Returns the rollouts whose unfinished episodes are on this machine."""
         await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
-        require_devices(self._node.sandboxes.seats)
+        require_devices(self._node.sandboxes.gpu_slots)
         has_sandboxes = self._node.env.uses_sandbox
         if has_sandboxes and self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
             raise FaradayError(" ".join(problems))
@@ -75,7 +73,7 @@ class RolloutWorker:
                 self._node.sandboxes.runtime.software
             )  # the first time, it runs the image
         await self._services.enter_async_context(self._node.gateway.serving())
-        await asyncio.to_thread(clear_desks, disk := self._node.sandboxes.disk)
+        await asyncio.to_thread(clear_episode_dirs, disk := self._node.sandboxes.disk)
         self._working.add(asyncio.create_task(self._keep_clearing()))
         return waiting_rollouts(disk, self._node.run.path)
 
@@ -85,7 +83,7 @@ class RolloutWorker:
     async def _keep_clearing(self) -> None:
         while True:
             await asyncio.sleep(_CLEARING_SECONDS)
-            await asyncio.to_thread(clear_desks, self._node.sandboxes.disk)
+            await asyncio.to_thread(clear_episode_dirs, self._node.sandboxes.disk)
 
     async def close(self) -> list[str]:
         """Stop every episode where it is, and snapshot it. Returns why any could not be."""
@@ -96,10 +94,10 @@ class RolloutWorker:
             unsaved = await save_waiting(
                 self._node.sandboxes, self._node.run.path, self._settings.run.snapshot_mb
             )
-            await asyncio.to_thread(clear_desks, self._node.sandboxes.disk)
+            await asyncio.to_thread(clear_episode_dirs, self._node.sandboxes.disk)
         return unsaved
 
-    async def demonstrate(self, job: Assignment) -> Episode:
+    async def demonstrate(self, job: RolloutRequest) -> Episode:
         async def play() -> Submission:
             async with self._node.slots.lease(job.priority):
                 submission = await self._node.runner.run(
@@ -115,16 +113,16 @@ class RolloutWorker:
         except _HOST_FAULTS as error:
             raise FaradayError(f"The warm start's demonstrations can't be recorded: {error}") from None
 
-    async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
+    async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
         """A failure of the infrastructure never becomes a reward. If it persists, the rollout has none."""
         return await self._tracked(self._roll_out(job, sampler))
 
-    async def perform(self, job: Callable[[Node, ChatFormat | None], Awaitable[T]]) -> T:
+    async def perform(self, job: Callable[[Node, Renderer | None], Awaitable[T]]) -> T:
         """Work that isn't a rollout, in a slot. It's tried again after the host's failures, as one is."""
 
         async def attempt() -> T:
             async with self._node.slots.lease(0):
-                return await job(self._node, self._chat)
+                return await job(self._node, self._renderer)
 
         try:
             return await self._tracked(_persist(attempt))
@@ -136,7 +134,7 @@ class RolloutWorker:
         work.add_done_callback(self._working.discard)
         return await work
 
-    async def _roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
+    async def _roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
         is_new = not job.folder.path.exists()
         if not is_new and (stored := await asyncio.to_thread(job.folder.read)).verdicts:
             await asyncio.to_thread(_tidy, job.folder)  # by a worker that died before it could say so
@@ -160,7 +158,7 @@ class RolloutWorker:
             _store(rollout, job.folder, sync=False)
         return rollout
 
-    async def _rewind(self, job: Assignment, commit: Commit) -> Submission:
+    async def _rewind(self, job: RolloutRequest, commit: Commit) -> Submission:
         async with self._node.slots.lease(job.priority):
             if (whole := await _stored(commit.rollout, job.task)) is None:
                 raise LostCommit("the rollout's workspace is no longer stored")
@@ -170,7 +168,7 @@ class RolloutWorker:
                 self._node.sandboxes, scenario, whole, commit.seen, self._settings.sandbox.archive_mb
             )
 
-    async def _play(self, job: Assignment, sampler: Sampler | None) -> Submission:
+    async def _play(self, job: RolloutRequest, sampler: Sampler | None) -> Submission:
         clock = Clock(60 * self._settings.rollout.minutes)
 
         async def play() -> Submission:
@@ -194,20 +192,20 @@ class RolloutWorker:
 
     @asynccontextmanager
     async def _policy(
-        self, job: Assignment, scenario: Scenario, sampler: Sampler | None, clock: Clock
+        self, job: RolloutRequest, scenario: Scenario, sampler: Sampler | None, clock: Clock
     ) -> AsyncIterator[Policy | None]:
         tools = self._node.runner.toolbox(scenario).schemas
-        if job.seat == "coder":
+        if job.policy_kind == "coder":
             yield None
-        elif job.seat == "api":
+        elif job.policy_kind == "api":
             purpose = job.folder.purpose(self._node.run.path)
             async with api_policy(self._settings, self._node.gateway, tools, purpose, clock) as policy:
                 yield policy
         else:
-            assert sampler and self._chat, "this seat takes a model of ours"
-            chat, polls = self._chat.with_tools(tools), isinstance(scenario, SandboxScenario)
+            assert sampler and self._renderer, "this seat takes a model of ours"
+            renderer, polls = self._renderer.with_tools(tools), isinstance(scenario, SandboxScenario)
             async with sampled_policy(
-                sampler, chat, self._settings.rollout, job.seed, clock, polls=polls
+                sampler, renderer, self._settings.rollout, job.seed, clock, polls=polls
             ) as sampled:
                 yield sampled
 

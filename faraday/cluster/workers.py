@@ -11,15 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
-from faraday.cluster.actor import Actor
-from faraday.cluster.assignment import Assignment
-from faraday.cluster.crew import Crew
-from faraday.cluster.placement import Yard
+from faraday.cluster.actors import Actor, ActorGroup
+from faraday.cluster.node import RolloutRequest
+from faraday.cluster.placement import WorkerPlacement
 from faraday.config.settings import Settings
 from faraday.errors import ActorDied, FaradayError
-from faraday.records.episode import Episode
-from faraday.records.rollout import Rollout, RolloutFolder
 from faraday.sampler.protocol import Sampler
+from faraday.store.episode import Episode
+from faraday.store.rollout import Rollout, RolloutFolder
 
 T = TypeVar("T")
 
@@ -32,7 +31,7 @@ _MOST_DEATHS = 4  # of one machine's worker, with no rollout finished between th
 @dataclass
 class _Worker:
     actor: Actor
-    yard: Yard
+    where: WorkerPlacement
     busy: int = 0
     rests_until: float = 0
     deaths: int = 0
@@ -48,63 +47,65 @@ class RemoteWorkers:
     def __init__(
         self,
         actors: Sequence[Actor],
-        yards: Sequence[Yard],
+        places: Sequence[WorkerPlacement],
         say: Callable[[str], None],
-        start_one: Callable[[Yard], Awaitable[Actor]],
-        desks: dict[RolloutFolder, Yard],
+        start_one: Callable[[WorkerPlacement], Awaitable[Actor]],
+        live_dirs: dict[RolloutFolder, WorkerPlacement],
     ) -> None:
-        """`desks` says where each unfinished episode's live files are."""
-        self._workers, self._say = list(map(_Worker, actors, yards)), say
-        self._start_one, self._desks = start_one, desks
+        """`live_dirs` says where each unfinished episode's live files are."""
+        self._workers, self._say = list(map(_Worker, actors, places)), say
+        self._start_one, self._live_dirs = start_one, live_dirs
 
     @classmethod
     async def start(
         cls,
-        crew: Crew,
+        actors: ActorGroup,
         settings: Settings,
         model: Path | None,
         scratch: Path | None,
         say: Callable[[str], None],
     ) -> Self:
         """Without `scratch`, each makes its own folder, and removes it when the crew is dismissed."""
-        yards = crew.placement.yards
-        slots = sum(yard.slots for yard in yards)
-        desks: dict[RolloutFolder, Yard] = {}
+        places = actors.placement.workers
+        slots = sum(where.slots for where in places)
+        live_dirs: dict[RolloutFolder, WorkerPlacement] = {}
 
         async def close(actor: Actor) -> None:
             if unsaved := await actor.call("close"):
                 say(f"{len(unsaved)} episodes in flight got no last snapshot. One is {unsaved[0]}")
 
-        async def start_one(yard: Yard) -> Actor:
-            actor = await crew.actor(_ROLE, yard.machine)
+        async def start_one(where: WorkerPlacement) -> Actor:
+            actor = await actors.actor(_ROLE, where.machine)
             try:
-                await actor.build(partial(_worker, _share(settings, yard.slots, slots), model, scratch, yard))
-                crew.closers.append(partial(close, actor))
-                desks.update(dict.fromkeys(await actor.call("start"), yard))
+                await actor.build(
+                    partial(_worker, _share(settings, where.slots, slots), model, scratch, where)
+                )
+                actors.closers.append(partial(close, actor))
+                live_dirs.update(dict.fromkeys(await actor.call("start"), where))
             except ActorDied:
                 raise
             except FaradayError as error:
                 raise (
-                    FaradayError(f"On {yard.machine.address}: {error}") if yard.machine.node else error
+                    FaradayError(f"On {where.machine.address}: {error}") if where.machine.node else error
                 ) from None
             return actor
 
-        return cls(await asyncio.gather(*map(start_one, yards)), yards, say, start_one, desks)
+        return cls(await asyncio.gather(*map(start_one, places)), places, say, start_one, live_dirs)
 
-    async def roll_out(self, job: Assignment, sampler: Sampler | None) -> Rollout:
+    async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
         """A machine that fails its rollouts looks the idlest, so it's rested, and they go elsewhere."""
         while True:
-            desk = self._desks.pop(job.folder, None)
-            worker = next((w for w in self._workers if w.yard is desk and w.is_well), self._idlest())
+            directory = self._live_dirs.pop(job.folder, None)
+            worker = next((w for w in self._workers if w.where is directory and w.is_well), self._idlest())
             rollout = cast(Rollout, await self._call(worker, "roll_out", job, sampler))
             if not rollout.machine_failed or not any(w.is_well for w in self._workers if w is not worker):
                 return rollout
             if worker.is_well:
-                rest = f"{worker.yard.machine.address} gets no rollouts for {_REST_SECONDS // 60} minutes"
+                rest = f"{worker.where.machine.address} gets no rollouts for {_REST_SECONDS // 60} minutes"
                 self._say(f"  {rest}. It failed with {rollout.failure}")
             worker.rests_until = time.monotonic() + _REST_SECONDS
 
-    async def demonstrate(self, job: Assignment) -> Episode:
+    async def demonstrate(self, job: RolloutRequest) -> Episode:
         return cast(Episode, await self._call(self._idlest(), "demonstrate", job))
 
     async def perform(self, job: Callable[..., Awaitable[T]]) -> T:
@@ -112,7 +113,7 @@ class RemoteWorkers:
 
     def _idlest(self) -> _Worker:
         return min(
-            self._workers, key=lambda worker: (not worker.is_well, (worker.busy + 1) / worker.yard.slots)
+            self._workers, key=lambda worker: (not worker.is_well, (worker.busy + 1) / worker.where.slots)
         )
 
     async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
@@ -143,7 +144,7 @@ class RemoteWorkers:
             try:
                 await asyncio.wait_for((actor := worker.actor).call("ping"), _SILENT_SECONDS)
             except TimeoutError:
-                self._say(f"  The {_ROLE} on {worker.yard.machine.address} has stopped answering.")
+                self._say(f"  The {_ROLE} on {worker.where.machine.address} has stopped answering.")
                 actor.kill()
             except ActorDied:
                 continue
@@ -154,13 +155,13 @@ class RemoteWorkers:
                 worker.deaths += 1
                 if worker.deaths >= _MOST_DEATHS:
                     raise FaradayError(
-                        f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.yard.machine.address}. "
+                        f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.where.machine.address}. "
                         "Check its memory, or lower rollout.slots. The same command resumes."
                     )
                 self._say(f"  {death} Another goes on with its episodes.")
                 dead.kill()
                 with suppress(ActorDied):
-                    worker.actor = await self._start_one(worker.yard)
+                    worker.actor = await self._start_one(worker.where)
 
 
 def _share(settings: Settings, slots: int, total: int) -> Settings:
@@ -174,10 +175,10 @@ def _share(settings: Settings, slots: int, total: int) -> Settings:
     return settings.model_copy(update={"api": api.model_copy(update=limits), "rollout": rollout})
 
 
-def _worker(settings: Settings, model: Path | None, scratch: Path | None, yard: Yard) -> Any:
+def _worker(settings: Settings, model: Path | None, scratch: Path | None, where: WorkerPlacement) -> Any:
     from faraday.cluster.worker import RolloutWorker
 
     # A scheduler's SIGTERM also reaches the sandboxes. A worker that lingered, as Ray's do, would record what
     # it did to them as the policy's work. `signal.signal` is for the main thread only.
     ctypes.CDLL(None).signal(signal.SIGTERM, None)
-    return RolloutWorker(settings, model, scratch, yard.seats)
+    return RolloutWorker(settings, model, scratch, where.gpu_slots)

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock
 
-from faraday.config.places import cache_folder
+from faraday.config.paths import cache_folder
 from faraday.config.settings import ApiSettings
 from faraday.errors import FaradayError
 

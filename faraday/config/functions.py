@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from faraday.config.parts import load_module, part_file, where
+from faraday.config.user_code import load_module, part_file, where
 from faraday.errors import FaradayError
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)

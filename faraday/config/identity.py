@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from faraday.config.keys import flatten, is_logistics
-from faraday.config.parts import is_part, part_file
 from faraday.config.settings import Settings
+from faraday.config.user_code import is_part, part_file
 
 # With the prompts, these are made absolute. `model.name` and `tasks.path` stay as they were typed.
 _PATH_KEYS: tuple[str, ...] = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools")

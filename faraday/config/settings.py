@@ -17,9 +17,9 @@ from pydantic import (
 )
 
 from faraday import shipped
-from faraday.config.hub_set import HubSet, checked_name
 from faraday.config.launcher import LauncherSettings, SweepSettings
-from faraday.config.learning_rule import (
+from faraday.config.paths import HubSet, checked_name
+from faraday.config.plugins import (
     AdvantageSettings,
     AnyAdvantage,
     AnyEnv,

@@ -13,26 +13,25 @@ from typing import Any, ClassVar, Generic, Protocol
 from pydantic import JsonValue, TypeAdapter, ValidationError
 from typing_extensions import TypeVar
 
-from faraday.coder.choose import choose_coder
-from faraday.coder.protocol import Coder
+from faraday.coder.agents import choose_coder
+from faraday.coder.base import Coder
 from faraday.config.endpoints import Role
 from faraday.config.functions import class_options_model, typed_options
-from faraday.config.parts import describe, errors_located, is_part, load_part, part_file
 from faraday.config.settings import Settings
+from faraday.config.user_code import describe, errors_located, is_part, load_part, part_file
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer, BudgetSpent, TooLong
-from faraday.gateway.faults import ProviderDown
-from faraday.judge.protocol import Judge
+from faraday.gateway.failures import ProviderDown
+from faraday.judge.base import Judge, Sitting
 from faraday.judge.rubrics import RubricSource
-from faraday.judge.sitting import Sitting
-from faraday.records.judge_history import ShippedPrompts
-from faraday.records.rollout import Submission
-from faraday.records.task import Task
-from faraday.records.verdict import HEADLINE, ScoreDict, Verdict
 from faraday.rollout.policy import Policy
 from faraday.rollout.scenario import Prompt, SandboxScenario, Scenario, as_messages
-from faraday.rollout.tool_schemas import Toolbox
+from faraday.rollout.tools import Toolbox
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.store.judge_history import ShippedPrompts
+from faraday.store.rollout import Submission
+from faraday.store.task import Task
+from faraday.store.verdict import HEADLINE, ScoreDict, Verdict
 
 T = TypeVar("T", bound=Task, default=Any)
 Score = float | Mapping[str, float] | Verdict

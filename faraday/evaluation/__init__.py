@@ -1,1 +1,1 @@
-"""From scores to conclusions: statistics, the audit and reports. Nothing here plays or judges."""
+"""Commands that play or judge rollouts and train nothing: evaluating, rescoring, replicating and probing."""

@@ -11,12 +11,12 @@ from typing import Any
 
 from faraday.errors import FaradayError
 from faraday.export.cards import code, public_name, table, write_card
-from faraday.orchestrator.lineage import Lineage, lessons_of_episodes
-from faraday.records.atomic import atomic_folder
-from faraday.records.dataset import Row, chat_messages
-from faraday.records.episode import read_episode
-from faraday.records.verdict import DIMENSIONS, Scores, reaches
-from faraday.rollout.tool_schemas import tool_schemas
+from faraday.rollout.tools import tool_schemas
+from faraday.session.lineage import Lineage, training_data_of_episodes
+from faraday.store.dataset import Row, chat_messages
+from faraday.store.episode import read_episode
+from faraday.store.files import atomic_folder
+from faraday.store.verdict import DIMENSIONS, Scores, reaches
 from faraday.viewer.credit import credits
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source
@@ -94,7 +94,7 @@ def export_dataset(source: Source, out: Path, splits: Collection[str], min_rewar
             wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
             note = f"\n{tally.held_out_note}" if tally.held_out else ""
             raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.{note}")
-        Lineage(adapter=lessons_of_episodes(trained, source.path, source.settings)).save(draft)
+        Lineage(adapter=training_data_of_episodes(trained, source.path, source.settings)).save(draft)
         _describe(source, draft, tally, min_reward)
     return tally
 

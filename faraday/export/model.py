@@ -10,17 +10,17 @@ from torch import Tensor
 
 from faraday.config.resolve import read_settings
 from faraday.errors import FaradayError
-from faraday.export.model_card import describe_model
-from faraday.orchestrator.checkpoints import read_stamp
-from faraday.orchestrator.evaluating.agents import Origin
-from faraday.orchestrator.lineage import Lineage, checkpoint_lineage
-from faraday.orchestrator.models import fetch_model, hash_model
+from faraday.evaluation.agents import Origin
+from faraday.export.cards import describe_model
 from faraday.peft_options import read_adapter_config
-from faraday.records.atomic import atomic_folder, write_atomically
-from faraday.records.run_folder import RunFolder
-from faraday.rollout.chat_format import ChatFormat
-from faraday.trainer.base_model import BaseModel
+from faraday.rollout.renderer import Renderer
+from faraday.session.checkpoints import read_stamp
+from faraday.session.lineage import Lineage, checkpoint_lineage
+from faraday.session.models import fetch_model, hash_model
+from faraday.store.files import atomic_folder, write_atomically
+from faraday.store.run_folder import RunFolder
 from faraday.trainer.files import open_tensors, read_json, writing_in
+from faraday.trainer.hf_checkpoint import HFCheckpoint
 from faraday.trainer.lora import Update
 
 _PREFIX, _A, _B = "base_model.model.", ".lora_A.weight", ".lora_B.weight"
@@ -66,7 +66,7 @@ def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool)
             for name in (name.removesuffix(_A) for name in names if name.endswith(_A))
         }
     with writing_in(out), atomic_folder(out) as draft:
-        BaseModel(base).export_merged(updates, draft)
+        HFCheckpoint(base).export_merged(updates, draft)
         learned, lost = sum(size for size, _ in squares), sum(error for _, error in squares)
         if len(squares) != len(updates) or not math.isfinite(learned):
             raise FaradayError(f"The adapter in {checkpoint} is damaged. Use another checkpoint.")
@@ -76,8 +76,8 @@ def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool)
         for licence in filter(Path.is_file, base.glob("LICEN[CS]E*")):
             shutil.copyfile(licence, draft / licence.name)
         rounding = math.sqrt(lost / learned) if learned else 0
-        Lineage(model=(lessons := checkpoint_lineage(checkpoint).whole)).save(draft)
-        describe_model(draft, out.name, origin.run, stamp["step"], adapter["r"], lessons, rounding)
+        Lineage(model=(training_data := checkpoint_lineage(checkpoint).whole)).save(draft)
+        describe_model(draft, out.name, origin.run, stamp["step"], adapter["r"], training_data, rounding)
     return rounding
 
 
@@ -93,7 +93,7 @@ def _base_of(run: RunFolder | None, named: Path) -> Path:
 
 def declare_stop_tokens(model: Path) -> None:
     """Have every loader end a turn where training did. A base model's configs may not list those tokens."""
-    stops, config = ChatFormat(model).stop_ids, read_json(model / "config.json")
+    stops, config = Renderer(model).stop_ids, read_json(model / "config.json")
     language = config.get("text_config") or config
     file = model / "generation_config.json"
     inherited = {key: value for key, value in language.items() if key in _TOKEN_KEYS}

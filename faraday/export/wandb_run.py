@@ -18,13 +18,12 @@ from PIL import Image
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.judge.quoting import clean_image
-from faraday.orchestrator.stored import read_stored
-from faraday.records.atomic import write_atomically
-from faraday.records.evaluation import MeanScore
-from faraday.records.held_out import HeldOutScore
-from faraday.records.judge_history import judge_change_notes, read_judges
-from faraday.records.run_folder import Metrics
-from faraday.records.sweep_folder import SweepFolder
+from faraday.session.stored import read_stored
+from faraday.store.evaluation import HeldOutScore, MeanScore
+from faraday.store.files import write_atomically
+from faraday.store.judge_history import judge_change_notes, read_judges
+from faraday.store.run_folder import Metrics
+from faraday.store.sweep_folder import SweepFolder
 from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source, Step

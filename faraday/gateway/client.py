@@ -23,10 +23,9 @@ from faraday.gateway.client_protocols import (
     ResponsesConversation,
     Unreadable,
 )
-from faraday.gateway.failures import Failure
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.failures import Failure, ProviderDown
+from faraday.gateway.request_filter import CLIENT_AGENT
 from faraday.gateway.server import Gateway
-from faraday.gateway.vetting import CLIENT_AGENT
 
 if TYPE_CHECKING:
     from openai import APIStatusError, AsyncOpenAI

@@ -7,16 +7,15 @@ import time
 import aiohttp
 
 from faraday.gateway.account import Account
-from faraday.gateway.failures import Failure, describe
-from faraday.gateway.faults import ProviderDown
-from faraday.gateway.lane import Lane
-from faraday.gateway.outlet import Outlet
+from faraday.gateway.cost_tracker import CostTracker
+from faraday.gateway.failures import Failure, ProviderDown, describe
+from faraday.gateway.rate_limit import RateLimiter
 from faraday.gateway.replies import REPLIES, Reply
+from faraday.gateway.request_filter import ProviderRequest
+from faraday.gateway.response_stream import ResponseStream
 from faraday.gateway.retries import Retries
-from faraday.gateway.treasury import Treasury
 from faraday.gateway.upstream import Upstream, events
-from faraday.gateway.vetting import Question
-from faraday.records.ledger import SentRequest
+from faraday.store.ledger import SentRequest
 
 _STREAM_OPENING_SECONDS = 300
 _SLOW_OPENING_SECONDS = (
@@ -28,22 +27,27 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 class Exchange:
     def __init__(
-        self, account: Account, lane: Lane, upstream: Upstream, treasury: Treasury, patience_seconds: float
+        self,
+        account: Account,
+        limiter: RateLimiter,
+        upstream: Upstream,
+        costs: CostTracker,
+        patience_seconds: float,
     ) -> None:
-        self._account, self._lane, self._upstream, self._treasury = account, lane, upstream, treasury
+        self._account, self._limiter, self._upstream, self._costs = account, limiter, upstream, costs
         self._patience = patience_seconds
-        self._unpaid: tuple[Question, Reply, SentRequest | None] | None = None
+        self._unpaid: tuple[ProviderRequest, Reply, SentRequest | None] | None = None
         self._status: int | None = None  # the provider's, for the latest attempt
         self._began = self._heard = 0.0  # of the latest attempt
         self._passed_on = False
-        account.stoppage.open(self)
+        account.pauses.open(self)
 
     def close(self) -> None:
         """If an attempt is still running, it's charged for what it has probably used."""
         self._pay(until=time.monotonic())
-        self._account.stoppage.close(self)
+        self._account.pauses.close(self)
 
-    async def run(self, question: Question, outlet: Outlet) -> None:
+    async def run(self, question: ProviderRequest, outlet: ResponseStream) -> None:
         try:
             await self._persist(question, outlet)
         except Failure as failure:
@@ -54,20 +58,20 @@ class Exchange:
         finally:
             self.close()
 
-    async def _persist(self, question: Question, outlet: Outlet) -> None:
-        stoppage = self._account.stoppage
-        retries = Retries(question, self._account, self._lane, self._control, self._patience)
+    async def _persist(self, question: ProviderRequest, outlet: ResponseStream) -> None:
+        pauses = self._account.pauses
+        retries = Retries(question, self._account, self._limiter, self._control, self._patience)
         while True:
             self._check_account()
-            async with self._lane.turn(self._account, self):
+            async with self._limiter.turn(self._account, self):
                 self._check_account()
-                worked = stoppage.worked
+                worked = pauses.worked
                 try:
                     return await self._attempt(retries.question, outlet)
                 except Failure as failure:  # Within the turn, so that a hold is there before the next begins.
                     delay = await retries.after(failure, self._began, cut=self._passed_on)
                     if retries.excused:
-                        stoppage.make_good(self, worked)
+                        pauses.make_good(self, worked)
             if self._passed_on:
                 return outlet.end(whole=False)
             await asyncio.sleep(delay)
@@ -76,9 +80,9 @@ class Exchange:
         if self._account.fault:
             raise self._account.fault
         self._account.endpoint.key()
-        self._treasury.check_budget(self._account)
+        self._costs.check_budget(self._account)
 
-    async def _attempt(self, question: Question, outlet: Outlet) -> None:
+    async def _attempt(self, question: ProviderRequest, outlet: ResponseStream) -> None:
         account = self._account
         reply = REPLIES[question.route](account.log.said, account.log.called)
         await self._begin(question, reply)
@@ -88,18 +92,18 @@ class Exchange:
         account.log.answered(open_ends)
         if not question.free:
             account.streak = None
-            account.stoppage.answered()
-            self._lane.remember(account, question, reply.output_tokens)
+            account.pauses.answered()
+            self._limiter.remember(account, question, reply.output_tokens)
             if not self._passed_on:  # or it was noted at its first content
-                self._lane.note(account, self._began, answered=True)
-        await self._treasury.flush()
+                self._limiter.note(account, self._began, answered=True)
+        await self._costs.flush()
         if question.streams:
             outlet.send(last)
             outlet.end(whole=True)
         else:
             outlet.send_whole(last)
 
-    async def _control(self, question: Question) -> Failure | None:
+    async def _control(self, question: ProviderRequest) -> Failure | None:
         """Send a request that is known to be good, to see if the provider works. Nobody sees the reply."""
         reply = REPLIES[question.route](lambda said: None, lambda called: None)
         await self._begin(question, reply)
@@ -109,14 +113,16 @@ class Exchange:
             return failure
         return None
 
-    async def _begin(self, question: Question, reply: Reply) -> None:
-        stoppage = self._account.stoppage
-        request = await self._treasury.begin(self._account, question, lambda: stoppage.mark(self, "waiting"))
-        stoppage.mark(self, "working")
+    async def _begin(self, question: ProviderRequest, reply: Reply) -> None:
+        pauses = self._account.pauses
+        request = await self._costs.begin(self._account, question, lambda: pauses.mark(self, "waiting"))
+        pauses.mark(self, "working")
         self._began = self._heard = time.monotonic()
         self._unpaid, self._status = (question, reply, request), None
 
-    async def _listen_and_pay(self, question: Question, reply: Reply, outlet: Outlet | None) -> bytes:
+    async def _listen_and_pay(
+        self, question: ProviderRequest, reply: Reply, outlet: ResponseStream | None
+    ) -> bytes:
         try:
             last = await self._listen(question, reply, outlet)
         except Failure as failure:
@@ -126,11 +132,11 @@ class Exchange:
         self._pay(until=time.monotonic())
         return last
 
-    async def _listen(self, question: Question, reply: Reply, outlet: Outlet | None) -> bytes:
+    async def _listen(self, question: ProviderRequest, reply: Reply, outlet: ResponseStream | None) -> bytes:
         """Pass a stream on as it comes, and return the last of the reply."""
-        stoppage, endpoint = self._account.stoppage, self._account.endpoint
+        pauses, endpoint = self._account.pauses, self._account.endpoint
         limit = min(_STREAM_OPENING_SECONDS, self._patience) if question.streams else None
-        slow = asyncio.get_running_loop().call_later(_SLOW_OPENING_SECONDS, stoppage.mark, self, "waiting")
+        slow = asyncio.get_running_loop().call_later(_SLOW_OPENING_SECONDS, pauses.mark, self, "waiting")
         if not question.streams:
             slow.cancel()
         try:
@@ -138,12 +144,12 @@ class Exchange:
                 opening.reschedule(None)
                 self._status = response.status
                 slow.cancel()
-                stoppage.mark(self, "working")
+                pauses.mark(self, "working")
                 if response.content_type == "text/html" or (
                     question.streams and "json" in response.content_type
                 ):
                     raise Failure(0, f"It answered with {response.content_type}.", unreachable=True)
-                self._lane.reached = True
+                self._limiter.reached = True
                 if outlet:
                     outlet.headers = {n: response.headers[n] for n in _HEADERS_BACK if n in response.headers}
                 last = await (
@@ -170,7 +176,11 @@ class Exchange:
         return last
 
     async def _pass_on(
-        self, response: aiohttp.ClientResponse, question: Question, reply: Reply, outlet: Outlet | None
+        self,
+        response: aiohttp.ClientResponse,
+        question: ProviderRequest,
+        reply: Reply,
+        outlet: ResponseStream | None,
     ) -> bytes:
         held = b""  # until there is content, so that the attempt can be made again unseen
         async for raw, data in events(response):
@@ -192,7 +202,7 @@ class Exchange:
                 return held
             if outlet and reply.begun and held:
                 if not self._passed_on:
-                    self._lane.note(self._account, self._began, answered=True)
+                    self._limiter.note(self._account, self._began, answered=True)
                 self._passed_on = True
                 outlet.send(held)
                 held = b""
@@ -206,5 +216,5 @@ class Exchange:
             if billed and not question.free:
                 used = reply.spending(question, until - self._began, endpoint.price)
                 if reply.finished:
-                    self._treasury.learn(endpoint, question, used)
-            self._treasury.end(self._account, request, used, self._status)
+                    self._costs.learn(endpoint, question, used)
+            self._costs.end(self._account, request, used, self._status)

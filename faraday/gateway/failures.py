@@ -1,4 +1,4 @@
-"""A request that got no answer: what the provider said, without secrets, and what kind of failure that is."""
+"""A request that got no answer: what the provider said, without secrets, and whose fault it is."""
 
 import json
 import re
@@ -45,6 +45,14 @@ _WAIT = re.compile(r"try again in ((?:\d+(?:\.\d+)? ?(?:ms|[hms]))+)", re.I)
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _WORD = re.compile(r"[\w*•….+/=-]+")
 _LIKE_A_KEY = re.compile(r"\bsk-|\*\*\*|••|\w(\.\.\.|…)\w")
+
+
+class ProviderDown(Exception):
+    """The infrastructure's fault: the provider kept failing until the retries ran out."""
+
+
+class CapReached(FaradayError):
+    """The run has spent what run.max_usd allows."""
 
 
 @dataclass(eq=False)

@@ -13,16 +13,19 @@ import h11
 from faraday.clock import Clock
 from faraday.gateway.addresses import Address, Destination, Rules, parse_destination
 from faraday.gateway.door import Door
-from faraday.gateway.internet_http import Denied, Peer, passed_on, read_tls_hello
 from faraday.gateway.internet_routes import (
+    Denied,
+    Peer,
     ProxyDown,
     Resolver,
     SiteProxies,
     SiteProxy,
     connect,
     own_addresses,
+    passed_on,
+    read_tls_hello,
 )
-from faraday.records.activity import Visit
+from faraday.store.episode import Visit
 
 MAX_CONNECTIONS = 64
 MAX_DESTINATIONS = 256

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from faraday.config.endpoints import Price
-from faraday.gateway.vetting import Json, Question
-from faraday.records.ledger import Spending
+from faraday.gateway.request_filter import Json, ProviderRequest
+from faraday.store.ledger import Spending
 
 _CHARS_PER_TOKEN = 4
 _HIDDEN_TOKENS_PER_SECOND = 50  # Reasoning is billed and never shown, so only its duration tells of it.
@@ -49,7 +49,7 @@ class Reply(ABC):
     def output_tokens(self) -> int:
         return self._reported().output_tokens or self._chars // _CHARS_PER_TOKEN
 
-    def spending(self, question: Question, seconds: float, price: Price | None) -> Spending:
+    def spending(self, question: ProviderRequest, seconds: float, price: Price | None) -> Spending:
         """As reported. What wasn't is estimated, from the request, the text so far and the time taken."""
         used = self._reported()
         if not self._usage:

@@ -12,12 +12,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from faraday.gateway.account import Account, Streak
-from faraday.gateway.failures import Failure, describe
-from faraday.gateway.faults import ProviderDown
-from faraday.gateway.lane import Lane
-from faraday.gateway.vetting import CONTENT_FIELDS, Question, greeting
+from faraday.gateway.failures import Failure, ProviderDown, describe
+from faraday.gateway.rate_limit import RateLimiter
+from faraday.gateway.request_filter import CONTENT_FIELDS, ProviderRequest, greeting
 
-Control = Callable[[Question], Awaitable[Failure | None]]  # sends a request once
+Control = Callable[[ProviderRequest], Awaitable[Failure | None]]  # sends a request once
 
 _FIRST_BACKOFF_SECONDS = 0.5
 _MAX_BACKOFF_SECONDS = 30
@@ -38,9 +37,19 @@ class Retries:
     """The attempts at one request."""
 
     def __init__(
-        self, question: Question, account: Account, lane: Lane, control: Control, patience_seconds: float
+        self,
+        question: ProviderRequest,
+        account: Account,
+        limiter: RateLimiter,
+        control: Control,
+        patience_seconds: float,
     ) -> None:
-        self._account, self._lane, self._control, self._patience = account, lane, control, patience_seconds
+        self._account, self._limiter, self._control, self._patience = (
+            account,
+            limiter,
+            control,
+            patience_seconds,
+        )
         self._failures = self._lone_failures = self._answered_controls = self._refused_controls = 0
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._streak: Streak | None = None
@@ -50,16 +59,16 @@ class Retries:
         if account.streak and time.monotonic() - account.streak.last > _STREAK_GAP_SECONDS:
             account.streak = None
         self.question = question  # as the next attempt should send it
-        if example := lane.example(account, question):
+        if example := limiter.example(account, question):
             for parameter in example.avoided:
                 self.question = self.question.avoiding(parameter) or self.question
 
     async def after(self, failure: Failure, began: float, *, cut: bool) -> float:
         """The seconds to wait. Or it raises: a Failure is the sender's, and anything else is a fault."""
-        account, lane = self._account, self._lane
+        account, limiter = self._account, self._limiter
         self._failures += 1
-        lane.reached |= failure.status > 0
-        if failure.unreachable and not lane.reached and self._failures >= _TRIES_TO_REACH:
+        limiter.reached |= failure.status > 0
+        if failure.unreachable and not limiter.reached and self._failures >= _TRIES_TO_REACH:
             raise failure.for_the_user(account.endpoint) from None
         # Compatible servers often can't count tokens, and Claude Code does without.
         if failure.about_the_request or (self.question.free and not failure.passing):
@@ -67,7 +76,7 @@ class Retries:
                 raise Failure(400, failure.message, "context_length_exceeded")
             raise failure
 
-        example = lane.example(account, self.question)
+        example = limiter.example(account, self.question)
         usual = example is not None and example.options == self.question.options
         if failure.about_the_account and (usual or example is None):
             raise failure.for_the_user(account.endpoint) from None
@@ -95,7 +104,7 @@ class Retries:
     def _still_excused(self) -> bool:
         return not self._may_be_crafted or self._account.lone_failures <= _LONE_FAILURES_EXCUSED
 
-    async def _try(self, example: Question) -> Failure | None:
+    async def _try(self, example: ProviderRequest) -> Failure | None:
         failure = await self._control(example)
         self._answered_controls = 0 if failure else self._answered_controls + 1
         return failure
@@ -113,7 +122,7 @@ class Retries:
         """The settings look wrong. But if another account gets an answer soon, it's only this request."""
         account, now = self._account, time.monotonic()
         if not self._may_be_crafted:
-            hopeful = self._lane.runs_others(account)
+            hopeful = self._limiter.runs_others(account)
         elif self._first_refused is None:  # A policy may have written this request, before any CLI sent one.
             plain = await self._control(greeting(self.question.route, account.endpoint))
             hopeful = plain is None or plain.passing
@@ -125,7 +134,7 @@ class Retries:
         return self._next_backoff()
 
     async def _after_a_refusal(
-        self, failure: Failure, began: float, example: Question, *, usual: bool
+        self, failure: Failure, began: float, example: ProviderRequest, *, usual: bool
     ) -> float:
         account = self._account
         if self._provider_works:
@@ -150,12 +159,12 @@ class Retries:
         self, failure: Failure, began: float, *, cut: bool = False, shown: bool = False
     ) -> float:
         """`shown` says that controls have shown the provider to work."""
-        account, lane, now = self._account, self._lane, time.monotonic()
-        lane.note(account, began, answered=False)
+        account, limiter, now = self._account, self._limiter, time.monotonic()
+        limiter.note(account, began, answered=False)
         # The request keeps its streak even if the account's other requests are answered meanwhile.
         streak = self._streak = self._streak or account.streak or Streak(since=now)
         account.streak, streak.last = streak, now
-        lone = shown or lane.serves_others(account, streak.since)
+        lone = shown or limiter.serves_others(account, streak.since)
         self._lone_failures += lone
         account.lone_failures += lone
         self.excused = not lone or self._still_excused
@@ -166,7 +175,7 @@ class Retries:
         # A Retry-After of milliseconds is true for one request, and hundreds are given the same.
         delay = max(failure.retry_after or 0, min(left, self._next_backoff()))
         if failure.status == 429 and not lone:
-            lane.hold(failure.retry_after or delay)
+            limiter.hold(failure.retry_after or delay)
 
         if cut and streak.cuts >= _CUTS_IN_A_ROW:
             why = f"cut {streak.cuts} replies in a row"

@@ -9,15 +9,26 @@ from pathlib import Path
 from uuid import uuid4
 
 from faraday.clock import Clock
-from faraday.config.settings import SandboxSettings
+from faraday.config.paths import HubSet, cache_folder
+from faraday.config.settings import SandboxSettings, Settings
 from faraday.gateway.addresses import NOT_LISTED
 from faraday.gateway.door import Door
 from faraday.gateway.internet import open_internet
 from faraday.gateway.internet_routes import ProxyDown, SiteProxy
-from faraday.records.activity import Visit
-from faraday.records.refused_hosts import record_refused_hosts
-from faraday.sandbox import Gpu, Limits, Runtime, Sandbox, SandboxError, open_sandbox, scratch_folder
+from faraday.sandbox import (
+    Gpu,
+    Limits,
+    Runtime,
+    Sandbox,
+    SandboxError,
+    make_runtime,
+    open_sandbox,
+    scratch_folder,
+)
 from faraday.sandbox.closing import closed_in_thread, finish
+from faraday.sandbox.scratch import scratch_disk
+from faraday.store.episode import Visit
+from faraday.store.refused_hosts import record_refused_hosts
 
 _PROXY_POLL_SECONDS = 1.0
 
@@ -29,11 +40,11 @@ class Sandboxes:
         runtime: Runtime,
         scratch: Path,
         run: Path,
-        seats: Sequence[Gpu] = (),
+        gpu_slots: Sequence[Gpu] = (),
         patience_seconds: float = 0,
     ) -> None:
         """`patience_seconds` is how long to wait for a site's proxy that has gone down."""
-        self.runtime, self.scratch, self.seats = runtime, scratch, tuple(seats)
+        self.runtime, self.scratch, self.gpu_slots = runtime, scratch, tuple(gpu_slots)
         self.disk = scratch.parent  # for what must outlast this process
         self._wanted, self._patience_seconds = wanted, patience_seconds
         self._failed_proxy: SiteProxy | None = None
@@ -46,9 +57,9 @@ class Sandboxes:
             files=wanted.files,
             threads=wanted.cpus,
         )
-        self._free_seats: asyncio.Queue[Gpu] = asyncio.Queue()
-        for seat in seats:
-            self._free_seats.put_nowait(seat)
+        self._free_gpu_slots: asyncio.Queue[Gpu] = asyncio.Queue()
+        for gpu_slot in gpu_slots:
+            self._free_gpu_slots.put_nowait(gpu_slot)
 
     def folder(self) -> AbstractAsyncContextManager[Path]:
         """An empty one on the scratch disk, which is removed afterwards."""
@@ -75,16 +86,16 @@ class Sandboxes:
             yield sandbox
 
     @asynccontextmanager
-    async def seat(self) -> AsyncIterator[Gpu | None]:
+    async def gpu_slot(self) -> AsyncIterator[Gpu | None]:
         """A GPU to experiment on, if sandboxes get one. There are never more slots than seats."""
-        if not self.seats:
+        if not self.gpu_slots:
             yield None
             return
-        gpu = await self._free_seats.get()
+        gpu = await self._free_gpu_slots.get()
         try:
             yield gpu
         finally:
-            self._free_seats.put_nowait(gpu)
+            self._free_gpu_slots.put_nowait(gpu)
 
     @asynccontextmanager
     async def internet(
@@ -124,3 +135,16 @@ class Sandboxes:
         while self._failed_proxy and time.monotonic() < deadline and not await self._failed_proxy.is_up():
             await asyncio.sleep(_PROXY_POLL_SECONDS)
         self._failed_proxy = None
+
+
+def node_sandboxes(settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> Sandboxes:
+    # Hidden even if someone keeps them under /usr, which the runtime shows. The run's siblings are runs too.
+    disk = scratch_disk(settings.run.scratch)
+    hidden = [settings.run.folder, Path("runs").absolute(), cache_folder(), disk, scratch]
+    if settings.tasks.path and not HubSet.named(settings.tasks.path):  # that one lies in the cache
+        hidden.append(settings.tasks.folder)
+    wanted = settings.sandbox
+    runtime = make_runtime(wanted.name, image=wanted.image, hidden=hidden, cache=cache_folder())
+    return Sandboxes(
+        wanted, runtime, scratch, settings.run.folder, gpu_slots, 60 * settings.api.patience_minutes
+    )

@@ -14,15 +14,15 @@ from faraday.clock import Clock
 from faraday.config.endpoints import Endpoint
 from faraday.config.settings import ApiSettings
 from faraday.gateway.account import Account
+from faraday.gateway.cost_tracker import CostTracker
 from faraday.gateway.door import Door
 from faraday.gateway.exchange import Exchange
 from faraday.gateway.failures import Failure
-from faraday.gateway.lane import Lane
-from faraday.gateway.outlet import Outlet, error_response
-from faraday.gateway.treasury import Treasury
+from faraday.gateway.rate_limit import RateLimiter
+from faraday.gateway.request_filter import ROUTES, Forbidden, ProviderRequest, Route, vet
+from faraday.gateway.response_stream import ResponseStream, error_response
 from faraday.gateway.upstream import Upstream
-from faraday.gateway.vetting import ROUTES, Forbidden, Question, Route, vet
-from faraday.records.ledger import Ledger
+from faraday.store.ledger import Ledger
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -58,9 +58,9 @@ class Gateway:
     ) -> None:
         self.socket = socket
         self._patience_seconds = api.patience_minutes * 60
-        self._treasury = Treasury(ledger, max_usd, max_unpriced_tokens)
+        self._costs = CostTracker(ledger, max_usd, max_unpriced_tokens)
         self._upstream = Upstream()
-        self._lanes: defaultdict[tuple[str, str], Lane] = defaultdict(lambda: Lane(api))
+        self._limiters: defaultdict[tuple[str, str], RateLimiter] = defaultdict(lambda: RateLimiter(api))
         self._guests: dict[str, _Guest] = {}
 
     @asynccontextmanager
@@ -78,7 +78,7 @@ class Gateway:
                 guest.leave()
             await runner.cleanup()
             await self._upstream.close()
-            await self._treasury.flush()
+            await self._costs.flush()
 
     def account(self, endpoint: Endpoint, purpose: str, clock: Clock | None = None) -> Account:
         """`purpose` goes in the ledger. `clock` stands still while the provider keeps the account waiting."""
@@ -138,19 +138,19 @@ class Gateway:
     async def _forward(
         self, request: web.Request, route: Route, account: Account, ending: ExitStack
     ) -> web.StreamResponse:
-        lane = self._lanes[account.endpoint.url, account.endpoint.model]
-        exchange = Exchange(account, lane, self._upstream, self._treasury, self._patience_seconds)
+        limiter = self._limiters[account.endpoint.url, account.endpoint.model]
+        exchange = Exchange(account, limiter, self._upstream, self._costs, self._patience_seconds)
         ending.callback(exchange.close)
         try:
             question = await _read(request, route, account, ending)
         except Failure as failure:
             return error_response(failure)
-        outlet = Outlet(question)
+        outlet = ResponseStream(question)
         ending.callback(asyncio.create_task(exchange.run(question, outlet)).cancel)
         return await outlet.drain(request)
 
 
-async def _read(request: web.Request, route: Route, account: Account, ending: ExitStack) -> Question:
+async def _read(request: web.Request, route: Route, account: Account, ending: ExitStack) -> ProviderRequest:
     raw = bytearray()
 
     @ending.callback

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from faraday.clock import Clock
-from faraday.gateway.vetting import Json
-from faraday.records.activity import AgentStep
+from faraday.gateway.request_filter import Json
+from faraday.store.episode import AgentStep
 
 Kind = Literal["instruction", "message", "call", "output"]
 

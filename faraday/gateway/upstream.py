@@ -13,7 +13,7 @@ import aiohttp
 
 from faraday.config.endpoints import Endpoint
 from faraday.gateway.failures import Failure, scrub
-from faraday.gateway.vetting import Question
+from faraday.gateway.request_filter import ProviderRequest
 
 _CONNECT_SECONDS = 10
 _STREAM_SILENCE_SECONDS = 300
@@ -37,7 +37,9 @@ class Upstream:
             await session.close()
 
     @asynccontextmanager
-    async def post(self, endpoint: Endpoint, question: Question) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def post(
+        self, endpoint: Endpoint, question: ProviderRequest
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. Any other, and any trouble with the connection, raises a Failure."""
         key, headers = endpoint.key(), dict(question.headers)
         if key:

@@ -8,25 +8,25 @@ from faraday.cluster.placement import Machine, place, place_evaluation
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
-from faraday.orchestrator.launch import check_layout
-from faraday.orchestrator.models import fetch_model
-from faraday.orchestrator.preflight import TRAINING_ROLES, check_training, failures
-from faraday.orchestrator.preparing import prepare_env
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.provenance import check_same_run
-from faraday.records.run_folder import RunFolder
-from faraday.records.sweep_folder import Point
-from faraday.rollout.sandboxes import node_sandboxes
+from faraday.gateway.sandboxes import node_sandboxes
 from faraday.sandbox.apptainer import Apptainer
 from faraday.sandbox.container import ContainerRuntime
 from faraday.sandbox.gpus import Card, Gpu
 from faraday.sandbox.images import ImageDefinition, build_image
 from faraday.sandbox.scratch import scratch_disk
+from faraday.session.launch import check_layout
+from faraday.session.models import fetch_model
+from faraday.session.preflight import TRAINING_ROLES, check_training, failures
+from faraday.session.prepare import prepare_env
+from faraday.session.progress import Progress
+from faraday.session.provenance import check_same_run
+from faraday.store.run_folder import RunFolder
+from faraday.store.sweep_folder import Trial
 
 _MOST_NAMES = 4
 
 
-def check_points(points: Sequence[tuple[Point, Settings]]) -> None:
+def check_points(points: Sequence[tuple[Trial, Settings]]) -> None:
     """All faults at once, each with the points that have it."""
     faults: defaultdict[str, list[str]] = defaultdict(list)
     known: dict[tuple[Settings, bool], list[str]] = {}
@@ -94,10 +94,10 @@ def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:
     """Into the caches, where a job finds them with no network."""
     said = set()
 
-    def once(news: str) -> bool:
-        if is_new := news not in said:
-            said.add(news)
-            progress.say(news)
+    def once(message: str) -> bool:
+        if is_new := message not in said:
+            said.add(message)
+            progress.say(message)
         return is_new
 
     for settings in all_settings:

@@ -17,14 +17,13 @@ from faraday.cluster.connection import connect
 from faraday.cluster.placement import place
 from faraday.config.resolve import read_settings, to_yaml
 from faraday.config.settings import Settings
+from faraday.doctor.checks import Finding
 from faraday.errors import FaradayError
 from faraday.launch import slurm
-from faraday.launch.job_cluster import raise_cluster, srun
+from faraday.launch.job_cluster import Stopping, raise_cluster, srun
 from faraday.launch.script import batch_script, output_option
-from faraday.launch.stopping import Stopping
-from faraday.orchestrator.doctor import Finding
-from faraday.orchestrator.progress import Progress
-from faraday.records.atomic import write_atomically
+from faraday.session.progress import Progress
+from faraday.store.files import write_atomically
 
 SETTINGS, LOCK = "settings.yaml", "lock"
 
@@ -96,8 +95,8 @@ def _in_the_job(folder: Path) -> Iterator[Finding]:
     except FaradayError as error:
         yield Finding("cluster", str(error), ok=False)
     else:
-        models = len({card for post in placement.posts for card in post.cards})
-        slots = sum(yard.slots for yard in placement.yards)
+        models = len({card for post in placement.models for card in post.cards})
+        slots = sum(where.slots for where in placement.workers)
         yield Finding("GPUs", f"{models or 'none'} for the models; {slots} sandboxes at once")
 
 

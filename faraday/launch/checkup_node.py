@@ -12,15 +12,15 @@ from filelock import FileLock, Timeout
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.doctor.checks import Finding, examine_machine
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.checkup import LOCK, SETTINGS, report
 from faraday.launch.node import LOOPBACK, own_address
-from faraday.orchestrator.doctor import Finding, examine_machine
-from faraday.orchestrator.models import fetch_model
-from faraday.orchestrator.preflight import TRAINING_ROLES, scratch_problems
 from faraday.sandbox.scratch import scratch_disk
+from faraday.session.models import fetch_model
+from faraday.session.preflight import TRAINING_ROLES, scratch_problems
 
 _MEETING_SECONDS = 240
 _SHARED_DISKS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs")

@@ -1,17 +1,23 @@
-"""One point's training or evaluation, as the ordinary command in a process of its own."""
+"""One trial's training or evaluation as the ordinary command, and a local sweep's trials in turn."""
 
 import ctypes
+import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from faraday.launch.standing import Standing
-from faraday.records.atomic import write_atomically
-from faraday.records.sweep_folder import Stage
+import psutil
+
+from faraday.errors import FaradayError
+from faraday.launch.status import JobStatus, job_statuses
+from faraday.session.progress import Progress
+from faraday.store.files import write_atomically
+from faraday.store.sweep_folder import Stage, SweepFolder
 
 INTERRUPTED = 130
 
@@ -19,16 +25,18 @@ _FARADAY = ["-P", "-m", "faraday"]
 _PR_SET_PDEATHSIG = 1
 _NAME_CHARS = 100
 
+_RUNNER = ".runner.json"
+
 
 @contextmanager
-def driving(standing: Standing, stage: Stage, env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+def driving(job_status: JobStatus, stage: Stage, env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     """It gets signals only from the caller, and ends with the block. If it fails, its cause is stored."""
-    failure = standing.folder.failure(stage, standing.index)
+    failure = job_status.folder.failure(stage, job_status.index)
     failure.unlink(missing_ok=True)
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [sys.executable, *_FARADAY, stage, *_words(standing, stage)],
-            cwd=standing.folder.read().cwd,
+            [sys.executable, *_FARADAY, stage, *_words(job_status, stage)],
+            cwd=job_status.folder.read().cwd,
             env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
             stdin=subprocess.DEVNULL,
             stderr=errors,
@@ -48,21 +56,23 @@ def driving(standing: Standing, stage: Stage, env: Mapping[str, str]) -> Iterato
                 write_atomically(failure, _cause(said, process.returncode) + "\n")
 
 
-def recipe_word(standing: Standing) -> str:
-    return f"recipe={standing.folder.settings(standing.point)}"
+def recipe_word(job_status: JobStatus) -> str:
+    return f"recipe={job_status.folder.settings(job_status.point)}"
 
 
-def _words(standing: Standing, stage: Stage) -> list[str]:
-    words = [recipe_word(standing)]
+def _words(job_status: JobStatus, stage: Stage) -> list[str]:
+    words = [recipe_word(job_status)]
     if stage == "train":
-        return [*words, f"run.dir={standing.run.path}"]
-    assert standing.evaluation
+        return [*words, f"run.dir={job_status.run.path}"]
+    assert job_status.evaluation
     # Evaluations that share a name are pooled as seeds.
     name = (
-        standing.point.arm if len(standing.point.arm) <= _NAME_CHARS else standing.point.name[-_NAME_CHARS:]
+        job_status.point.arm
+        if len(job_status.point.arm) <= _NAME_CHARS
+        else job_status.point.name[-_NAME_CHARS:]
     )
-    words += [f"checkpoint={standing.run.path}", f"split={standing.settings.sweep.evaluate}"]
-    return [*words, f"out={standing.evaluation.path}", f"name={name}"]
+    words += [f"checkpoint={job_status.run.path}", f"split={job_status.settings.sweep.evaluate}"]
+    return [*words, f"out={job_status.evaluation.path}", f"name={name}"]
 
 
 def _as_a_child() -> None:
@@ -80,3 +90,45 @@ def _cause(said: str, code: int) -> str:
         if marker
         else "".join(said.strip().splitlines()[-1:]) or f"It ended with status {code}."
     )
+
+
+def run_in_turn(folder: SweepFolder, progress: Progress) -> None:
+    """Within `folder.claimed()`. A point that fails doesn't stop the next."""
+    with _as_the_runner(folder):
+        for job_status in job_statuses(folder):
+            for stage in job_status.left if not job_status.queued else ():
+                progress.say(f"\n{job_status.point.name}: {stage}")
+                with driving(job_status, stage, {}) as process:
+                    try:
+                        process.wait()
+                    except KeyboardInterrupt:
+                        process.send_signal(signal.SIGINT)
+                        process.wait()
+                        raise
+                if process.returncode:
+                    break
+
+
+def interrupt_runner(folder: SweepFolder) -> bool:
+    """Whether a process was running the points in turn."""
+    with suppress(FileNotFoundError, psutil.NoSuchProcess):
+        runner = json.loads((folder.path / _RUNNER).read_bytes())
+        if runner["host"] != socket.gethostname():
+            raise FaradayError(f"The sweep was last run on {runner['host']}. Cancel it there.")
+        if abs((process := psutil.Process(runner["pid"])).create_time() - runner["since"]) < 1:
+            process.terminate()
+            return True
+    return False
+
+
+@contextmanager
+def _as_the_runner(folder: SweepFolder) -> Iterator[None]:
+    process = psutil.Process()
+    runner = {"host": socket.gethostname(), "pid": process.pid, "since": process.create_time()}
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    write_atomically(folder.path / _RUNNER, json.dumps(runner))
+    try:
+        yield
+    finally:
+        (folder.path / _RUNNER).unlink(missing_ok=True)
+        signal.signal(signal.SIGTERM, before)

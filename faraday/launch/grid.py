@@ -13,7 +13,7 @@ from faraday.config.keys import flatten, is_logistics
 from faraday.config.resolve import default_folder, has_settings, resolve
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.records.sweep_folder import Point, SweepFolder
+from faraday.store.sweep_folder import SweepFolder, Trial
 
 MAX_POINTS = 1000  # what SLURM allows in an array, unless a site says otherwise
 
@@ -24,7 +24,7 @@ _SLUG_CHARS, _NAME_CHARS = 32, 120
 @dataclass(frozen=True)
 class Grid:
     folder: SweepFolder
-    points: list[tuple[Point, Settings]]
+    points: list[tuple[Trial, Settings]]
     cwd: Path
 
     @property
@@ -58,7 +58,7 @@ def read_grid(words: Sequence[str]) -> Grid:
     )
 
 
-def _default_home(points: Sequence[tuple[Point, Settings]]) -> Path:
+def _default_home(points: Sequence[tuple[Trial, Settings]]) -> Path:
     def holds_them(home: Path) -> bool:
         files = {SweepFolder(home).settings(point): settings for point, settings in points}
         if files.keys() != {file for folder in {f.parent for f in files} for file in folder.glob("*.yaml")}:
@@ -70,7 +70,7 @@ def _default_home(points: Sequence[tuple[Point, Settings]]) -> Path:
     )
 
 
-def resolve_points(words: Sequence[str]) -> list[tuple[Point, Settings]]:
+def resolve_points(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
     """The last key varies fastest."""
     axes: dict[str, list[str]] = {}
     for word in words:
@@ -82,11 +82,11 @@ def resolve_points(words: Sequence[str]) -> list[tuple[Point, Settings]]:
         axes[key] = split_values(key, text)
     if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
         raise FaradayError(f"That makes {count:,} points, and a sweep takes {MAX_POINTS:,} at most.")
-    points: dict[Settings, Point] = {}
+    points: dict[Settings, Trial] = {}
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         varied = {key: value for key, value in chosen.items() if len(axes[key]) > 1}
-        point = Point(name=_name(varied), values=varied)
+        point = Trial(name=_name(varied), values=varied)
         try:
             settings = resolve([f"{key}={value}" for key, value in chosen.items()])
         except FaradayError as error:
@@ -122,7 +122,7 @@ def split_values(key: str, text: str) -> list[str]:
     return values
 
 
-def _check_shared(first: Settings, point: Point, settings: Settings) -> None:
+def _check_shared(first: Settings, point: Trial, settings: Settings) -> None:
     ours, theirs = flatten(first.model_dump()), flatten(settings.model_dump())
     if keys := [key for key in ours if key.startswith(_OF_THE_WHOLE) and ours[key] != theirs[key]]:
         raise FaradayError(
@@ -151,7 +151,7 @@ def _name(values: dict[str, str]) -> str:
     return name if len(name) <= _NAME_CHARS else f"{name[: _NAME_CHARS - 9]}-{_digest(values, 8)}"
 
 
-def _typed(point: Point) -> str:
+def _typed(point: Trial) -> str:
     return " ".join(f"{key}={value}" for key, value in point.values.items())
 
 

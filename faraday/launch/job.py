@@ -11,11 +11,10 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.driver import driving
-from faraday.launch.job_cluster import JobCluster, NodeLost, raise_cluster
-from faraday.launch.standing import Standing, standings
-from faraday.launch.stopping import Stopping
-from faraday.records.atomic import write_atomically
-from faraday.records.sweep_folder import Stage, SweepFolder
+from faraday.launch.job_cluster import JobCluster, NodeLost, Stopping, raise_cluster
+from faraday.launch.status import JobStatus, job_statuses
+from faraday.store.files import write_atomically
+from faraday.store.sweep_folder import Stage, SweepFolder
 
 _SHARE_FOR_THE_DRIVER = 0.6  # of the warning. In the rest, each node saves what the driver couldn't
 
@@ -27,21 +26,23 @@ def main(folder: SweepFolder, stage: Stage) -> int:
         int(os.environ.get("SLURM_RESTART_COUNT", 0)),
     )
     try:
-        standing = standings(folder, ask_slurm=False)[index]
-        _say(f"Job {job}, start {restarts + 1}, on {os.environ['SLURM_JOB_NODELIST']}: {standing.point.name}")
-        if stage not in standing.left:
+        job_status = job_statuses(folder, ask_slurm=False)[index]
+        _say(
+            f"Job {job}, start {restarts + 1}, on {os.environ['SLURM_JOB_NODELIST']}: {job_status.point.name}"
+        )
+        if stage not in job_status.left:
             return 0
-        if stage != standing.left[0]:
+        if stage != job_status.left[0]:
             raise FaradayError("Its training is unfinished, so there is nothing to evaluate yet.")
         try:
-            code = _work(standing, stage, stopping)
+            code = _work(job_status, stage, stopping)
             if code == 0 or not stopping.asked:
                 return 1 if code else 0
         except NodeLost as loss:
-            _bear(loss, standing, stage)
+            _bear(loss, job_status, stage)
         folder.failure(stage, index).unlink(missing_ok=True)
         if slurm.is_running(job):  # or else it was cancelled, or SLURM is requeueing it already
-            if restarts >= standing.settings.launcher.requeues:
+            if restarts >= job_status.settings.launcher.requeues:
                 raise FaradayError(f"It was cut short again, after launcher.requeues={restarts} requeues.")
             _say("Saved. Requeueing")
             slurm.requeue(job)
@@ -51,23 +52,25 @@ def main(folder: SweepFolder, stage: Stage) -> int:
     return 1
 
 
-def _bear(loss: NodeLost, standing: Standing, stage: Stage) -> None:
+def _bear(loss: NodeLost, job_status: JobStatus, stage: Stage) -> None:
     """Once for each step. A run that takes all of a node's memory would otherwise requeue for ever."""
-    mark, step = standing.folder.last_loss(stage, standing.index), str(len(standing.run.metrics()))
+    mark, step = job_status.folder.last_loss(stage, job_status.index), str(len(job_status.run.metrics()))
     if mark.exists() and mark.read_text() == step:
         raise FaradayError(f"{loss} That is the second lost node since step {step}.")
     write_atomically(mark, step)
     _say(str(loss))
 
 
-def _work(standing: Standing, stage: Stage, stopping: Stopping) -> int:
-    settings, work = standing.settings, (stage == "evaluate" and standing.evaluation) or standing.run
-    own = raise_cluster(standing.folder.settings(standing.point), work.path, stopping)
+def _work(job_status: JobStatus, stage: Stage, stopping: Stopping) -> int:
+    settings, work = job_status.settings, (stage == "evaluate" and job_status.evaluation) or job_status.run
+    own = raise_cluster(job_status.folder.settings(job_status.point), work.path, stopping)
     with nullcontext() if settings.cluster.address else own as cluster:
         if stopping.asked:
             return 1
         # All was fetched at submission, and a branch on the Hub may have moved since.
-        with driving(standing, stage, {"HF_HUB_OFFLINE": "1", **(cluster.env if cluster else {})}) as driver:
+        with driving(
+            job_status, stage, {"HF_HUB_OFFLINE": "1", **(cluster.env if cluster else {})}
+        ) as driver:
             _oversee(driver, cluster, stopping, _SHARE_FOR_THE_DRIVER * settings.launcher.signal_seconds)
     return driver.returncode
 
@@ -89,8 +92,8 @@ def _oversee(
         cluster.call_roll()
 
 
-def _say(news: str) -> None:
-    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {news}", flush=True)
+def _say(message: str) -> None:
+    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {message}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""A Ray cluster across one SLURM job's nodes. Its address and token pass only through srun's pipes."""
+"""A Ray cluster across one SLURM job's nodes, and the signals with which SLURM asks the job to end."""
 
 import json
 import os
 import queue
 import secrets
+import signal
 import subprocess
 import sys
 import threading
@@ -13,17 +14,30 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from faraday.cluster.private import client_environment
+from faraday.cluster.private_ray import client_environment
 from faraday.config.settings import JOB_CLUSTER
 from faraday.errors import FaradayError
 from faraday.launch import slurm
-from faraday.launch.stopping import Stopping
 
 MARK = "faraday-node:"  # begins the lines that a node says to its job
 
 _STARTING_SECONDS = 600  # importing from a busy shared disk can take minutes
 _ENDING_SECONDS = 300
 _ROLL_CALL_SECONDS = 30
+
+
+class Stopping:
+    def __init__(self) -> None:
+        self.asked = False
+        self.is_final = False  # SIGTERM goes to all of a job's or a step's processes, so Ray is ending too
+        signal.signal(signal.SIGUSR1, self._warn)
+        signal.signal(signal.SIGTERM, self.end)
+
+    def _warn(self, *_: object) -> None:
+        self.asked = True
+
+    def end(self, *_: object) -> None:
+        self.asked = self.is_final = True
 
 
 class NodeLost(FaradayError):
@@ -108,10 +122,10 @@ class JobCluster:
         except subprocess.TimeoutExpired:
             self._srun.terminate()
 
-    def _tell(self, **news: object) -> None:
+    def _tell(self, **message: object) -> None:
         assert self._srun.stdin
         with suppress(BrokenPipeError):
-            self._srun.stdin.write(json.dumps(news).encode() + b"\n")
+            self._srun.stdin.write(json.dumps(message).encode() + b"\n")
             self._srun.stdin.flush()
 
     def _listen(self) -> None:

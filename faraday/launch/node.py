@@ -15,15 +15,13 @@ from pathlib import Path
 from typing import Any
 
 from faraday.cluster.placement import Machine, uses_gpus
-from faraday.cluster.private import ray_node
+from faraday.cluster.private_ray import ray_node
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.launch.job_cluster import MARK
-from faraday.launch.stopping import Stopping
-from faraday.rollout.desk import vacate
-from faraday.rollout.sandboxes import node_sandboxes
-from faraday.rollout.snapshot import save_waiting
+from faraday.gateway.sandboxes import node_sandboxes
+from faraday.launch.job_cluster import MARK, Stopping
+from faraday.rollout.episode_dir import save_waiting, vacate
 from faraday.sandbox.scratch import process_scratch
 
 LOOPBACK = "127.0.0.1"
@@ -41,9 +39,9 @@ class _Line:
         self._orders: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def say(self, **news: object) -> None:
+    def say(self, **message: object) -> None:
         with suppress(BrokenPipeError):
-            print(MARK + json.dumps(news), flush=True)
+            print(MARK + json.dumps(message), flush=True)
 
     def hear(self) -> dict[str, Any]:
         """Empty if nothing comes soon."""

@@ -11,17 +11,16 @@ from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.checks import check_points, fetch_inputs
-from faraday.launch.driver import recipe_word
+from faraday.launch.driver import recipe_word, run_in_turn
 from faraday.launch.grid import Grid, check_only_logistics
-from faraday.launch.local import run_in_turn
 from faraday.launch.script import batch_script, output_option
-from faraday.launch.standing import job_name, standings
-from faraday.orchestrator.plan.estimate import check_cap, sweep_estimate
-from faraday.orchestrator.progress import Progress
-from faraday.orchestrator.retention import pin
-from faraday.records.atomic import write_atomically
-from faraday.records.ledger import Ledger
-from faraday.records.sweep_folder import Job, Point, Stage, Sweep, SweepFolder
+from faraday.launch.status import job_name, job_statuses
+from faraday.session.checkpoints import pin
+from faraday.session.plan.cost import check_cap, sweep_estimate
+from faraday.session.progress import Progress
+from faraday.store.files import write_atomically
+from faraday.store.ledger import Ledger
+from faraday.store.sweep_folder import Job, Stage, Sweep, SweepFolder, Trial
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 60  # seconds between questions to SLURM
 _JobId = tuple[int, str | None]  # with its cluster
@@ -30,10 +29,10 @@ _JobId = tuple[int, str | None]  # with its cluster
 def stored_grid(folder: SweepFolder, words: Sequence[str]) -> Grid:
     """A sweep's own points, with these settings changed in all of them."""
     points, old = [], folder.read().cwd
-    for standing in standings(folder, ask_slurm=False):
-        own = [recipe_word(standing), f"run.dir={standing.run.path}"]
-        check_only_logistics(standing.settings, settings := resolve([*own, *words]))
-        points.append((standing.point, settings))
+    for job_status in job_statuses(folder, ask_slurm=False):
+        own = [recipe_word(job_status), f"run.dir={job_status.run.path}"]
+        check_only_logistics(job_status.settings, settings := resolve([*own, *words]))
+        points.append((job_status.point, settings))
     if old.is_dir():
         return Grid(folder, points, old)
     # The project has moved, and its files with it.
@@ -83,7 +82,7 @@ def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | 
     return batch_script(launcher, own, "faraday.launch.job", [str(grid.folder.path), stage], notes)
 
 
-def ordered(grid: Grid) -> list[Point]:
+def ordered(grid: Grid) -> list[Trial]:
     """Points keep their indexes when a grid grows."""
     earlier = grid.folder.read().points if grid.folder.exists else []
     return list({point.name: point for point in [*earlier, *(point for point, _ in grid.points)]}.values())
@@ -95,17 +94,19 @@ def follow(folder: SweepFolder, progress: Progress) -> None:
     pause: float = _FIRST_PAUSE
     while True:
         try:
-            now = standings(folder)
+            now = job_statuses(folder)
         except FaradayError as error:  # controllers are restarted, and jobs run on meanwhile
             progress.say(f"  {error}")
             time.sleep(_LONGEST_PAUSE)
             continue
-        for standing in now:
-            news = f"{standing.state}, step {len(standing.run.metrics())}/{standing.settings.train.steps}"
-            if told.get(name := standing.point.name) != news:
-                told[name] = news
-                progress.say(f"  {time.strftime('%H:%M')}  {name}: {news}")
-        if not any(standing.queued for standing in now):
+        for job_status in now:
+            message = (
+                f"{job_status.state}, step {len(job_status.run.metrics())}/{job_status.settings.train.steps}"
+            )
+            if told.get(name := job_status.point.name) != message:
+                told[name] = message
+                progress.say(f"  {time.strftime('%H:%M')}  {name}: {message}")
+        if not any(job_status.queued for job_status in now):
             return
         time.sleep(pause := min(1.02 * pause, _LONGEST_PAUSE))
 
@@ -137,7 +138,11 @@ def _store(grid: Grid) -> None:
 
 def _check_cap(grid: Grid) -> None:
     cap, spent = grid.shared.run.max_usd, sum(Ledger(path).total().usd for path in grid.folder.ledgers())
-    if cap and spent >= cap and any(standing.left for standing in standings(grid.folder, ask_slurm=False)):
+    if (
+        cap
+        and spent >= cap
+        and any(job_status.left for job_status in job_statuses(grid.folder, ask_slurm=False))
+    ):
         raise FaradayError(
             f"The sweep has spent ${spent:,.2f}, and run.max_usd is {cap:g}. Raise that to go on."
         )
@@ -156,18 +161,22 @@ def _submit(grid: Grid, progress: Progress) -> None:
         progress.say(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
         return job.id, job.cluster
 
-    now = [standing for standing in standings(grid.folder) if standing.queued or not standing.is_claimed]
+    now = [
+        job_status
+        for job_status in job_statuses(grid.folder)
+        if job_status.queued or not job_status.is_claimed
+    ]
     training = {
         s.index: (job.job, job.cluster) for s in now if (job := s.queued.get("train")) and "train" in s.left
     }
     if idle := [s for s in now if "train" in s.left and s.index not in training]:
         slurm.cancel([s.queued.pop("evaluate") for s in idle if "evaluate" in s.queued])  # they wait in vain
-        indexes = [standing.index for standing in idle]
+        indexes = [job_status.index for job_status in idle]
         training |= dict.fromkeys(indexes, submit("train", indexes))
     waiting: defaultdict[_JobId | None, list[int]] = defaultdict(list)
-    for standing in now:
-        if "evaluate" in standing.left and "evaluate" not in standing.queued:
-            waiting[training.get(standing.index)].append(standing.index)
+    for job_status in now:
+        if "evaluate" in job_status.left and "evaluate" not in job_status.queued:
+            waiting[training.get(job_status.index)].append(job_status.index)
     for after, indexes in waiting.items():
         submit("evaluate", indexes, after)
 

@@ -5,27 +5,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from faraday.config.resolve import as_word
-from faraday.launch.standing import Standing
-from faraday.records.judge_history import read_judges
-from faraday.records.ledger import Ledger, Spending
+from faraday.launch.status import JobStatus
+from faraday.store.judge_history import read_judges
+from faraday.store.ledger import Ledger, Spending
 
 
-def describe(standing: Standing) -> dict[str, Any]:
+def describe(job_status: JobStatus) -> dict[str, Any]:
     """A score is a mean over tasks and its standard error. What isn't known yet is None."""
-    run, evaluation = standing.run, standing.evaluation
+    run, evaluation = job_status.run, job_status.evaluation
     history, held_out = run.metrics(), run.held_out()
     before, after = held_out.get(0), held_out.get(len(history)) if history else None
     evaluated = evaluation.read().score if evaluation and evaluation.results.exists() else None
     scores = {"held_out_before": before, "held_out_after": after, "evaluation": evaluated}
-    folders = [run.path, *standing.folder.evaluations(standing.point)]
+    folders = [run.path, *job_status.folder.evaluations(job_status.point)]
     spent = sum((Ledger(folder / "ledger").total() for folder in folders), Spending())
     return {
-        "name": standing.point.name,
-        "values": standing.point.values,
-        "state": standing.state,
-        "failure": None if standing.queued else standing.failure,
+        "name": job_status.point.name,
+        "values": job_status.point.values,
+        "state": job_status.state,
+        "failure": None if job_status.queued else job_status.failure,
         "step": len(history),
-        "steps": standing.settings.train.steps,
+        "steps": job_status.settings.train.steps,
         "reward": history[-1]["reward/carry_forward"] if history else None,
         **{key: score and [score.mean, score.standard_error] for key, score in scores.items()},
         "missing": {key: s.missing.model_dump() for key, s in scores.items() if s and s.missing},
@@ -49,35 +49,44 @@ def rows(runs: Sequence[dict[str, Any]], split: str) -> list[list[str]]:
     return [list(shown), *map(list, zip(*shown.values(), strict=True))]
 
 
-def notes(standings: Sequence[Standing]) -> list[str]:
+def notes(job_statuses: Sequence[JobStatus]) -> list[str]:
     """Why any run stopped, and what to do next."""
-    lines, folder = [], standings[0].folder
-    stopped = [standing for standing in standings if standing.left and not standing.queued]
-    for standing in stopped:
-        if cause := standing.failure:
-            lines += f"{standing.point.name}: {cause}".splitlines()
-        if (log := folder.log(standing.left[0], standing.index)).exists():
-            lines.append(f"{standing.point.name}: see {log}")
-    if stopped and not any(standing.is_claimed for standing in standings if not standing.queued):
+    lines, folder = [], job_statuses[0].folder
+    stopped = [job_status for job_status in job_statuses if job_status.left and not job_status.queued]
+    for job_status in stopped:
+        if cause := job_status.failure:
+            lines += f"{job_status.point.name}: {cause}".splitlines()
+        if (log := folder.log(job_status.left[0], job_status.index)).exists():
+            lines.append(f"{job_status.point.name}: see {log}")
+    if stopped and not any(job_status.is_claimed for job_status in job_statuses if not job_status.queued):
         lines.append(f"To go on: faraday sweep resume {shlex.quote(str(folder.path))}")
-    for standing in standings:
-        if not standing.left and any(score.missing for score in standing.run.held_out().values()):
-            command = shlex.join(["faraday", "train", as_word("recipe", str(standing.run.config))])
-            lines.append(f"{standing.point.name}: to try its missing rollouts again: {command}")
-    if len({_judge(standing) for standing in standings if standing.run.begun} - {None}) > 1:
+    for job_status in job_statuses:
+        if not job_status.left and any(score.missing for score in job_status.run.held_out().values()):
+            command = shlex.join(["faraday", "train", as_word("recipe", str(job_status.run.config))])
+            lines.append(f"{job_status.point.name}: to try its missing rollouts again: {command}")
+    if len({_judge(job_status) for job_status in job_statuses if job_status.run.begun} - {None}) > 1:
         lines.append("These runs have different judges, so their scores can't be compared.")
-    elif len({standing.point.arm for standing in standings if standing.evaluation and not standing.left}) > 1:
+    elif (
+        len(
+            {
+                job_status.point.arm
+                for job_status in job_statuses
+                if job_status.evaluation and not job_status.left
+            }
+        )
+        > 1
+    ):
         lines.append(
             f"Paired differences, with seeds pooled: faraday compare {shlex.quote(str(folder.path))}"
         )
     return lines
 
 
-def _judge(standing: Standing) -> tuple[object, ...] | None:
+def _judge(job_status: JobStatus) -> tuple[object, ...] | None:
     """None for a run that has recorded none."""
-    if not (versions := read_judges(standing.run.path)):
+    if not (versions := read_judges(job_status.run.path)):
         return None
-    judge, last = standing.settings.judge, versions[-1]
+    judge, last = job_status.settings.judge, versions[-1]
     return judge.name, judge.model, judge.effort, last.files, last.shipped.of_judge(judge.name)
 
 

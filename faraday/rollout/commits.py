@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from faraday.clock import Clock
-from faraday.records.activity import Sighting
 from faraday.sandbox import Sandbox, SandboxLost, ToolError
+from faraday.store.episode import Sighting
 
 _EVERY_SECONDS = 10  # one call to the coder can last most of an episode
 _REFLOG_BYTES = 1 << 20

@@ -5,14 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from faraday.gateway.sandboxes import Sandboxes
-from faraday.judge.sitting import trusted, unpack
-from faraday.records.activity import Activity, Sighting
-from faraday.records.episode import Ending, Reply, Turn
-from faraday.records.rollout import Submission
-from faraday.rollout.player import freeze
+from faraday.judge.base import trusted, unpack
+from faraday.rollout.runner import freeze
 from faraday.rollout.scenario import SandboxScenario
 from faraday.sandbox import ToolError
 from faraday.sandbox.guest.git_history import PLACEHOLDER
+from faraday.store.episode import Activity, Ending, Reply, Sighting, Turn
+from faraday.store.rollout import Submission
 
 _SECONDS = 60
 # A few objects can describe a tree of any size, so it's measured before it's written.

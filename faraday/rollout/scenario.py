@@ -11,16 +11,16 @@ from pydantic import JsonValue, ValidationError
 from typing_extensions import TypeVar
 
 from faraday.clock import Clock
-from faraday.coder.protocol import Coder
-from faraday.config.parts import describe
+from faraday.coder.base import Coder
+from faraday.config.user_code import describe
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Handler
-from faraday.records.episode import Message, Reply
-from faraday.records.task import Split
-from faraday.rollout.tool_schemas import TOOLS, ToolLike
+from faraday.rollout.tools import TOOLS, ToolLike
 from faraday.sandbox import Gpu, Sandbox
+from faraday.store.episode import Message, Reply
+from faraday.store.task import Split
 
 T = TypeVar("T", default=Any)
 Prompt = str | Sequence[Message]  # a text is one message from the user

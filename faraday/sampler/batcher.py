@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faraday.sampler.attention import KVCache, Segment
-from faraday.sampler.model import PolicyModel
+from faraday.sampler.model import KVCache, PolicyModel, Segment
 from faraday.sampler.protocol import Completion, SamplerError
 
 # Bounds the activations of a forward pass, and how long a reload or a cancellation waits for one.

@@ -1,11 +1,12 @@
-"""A sandbox as the host sees it. Paths in these calls are the sandbox's, and only the guest resolves them."""
+"""A sandbox as the host sees it. Paths in these calls are the sandbox's, never the host's."""
 
 import math
+import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,6 @@ from faraday.clock import Clock
 from faraday.sandbox.channel import Channel, open_channel, printable
 from faraday.sandbox.closing import closed_in_thread
 from faraday.sandbox.folders import mount_points
-from faraday.sandbox.memory import memory_share
 from faraday.sandbox.types import (
     Archive,
     CommandResult,
@@ -24,12 +24,37 @@ from faraday.sandbox.types import (
     ToolError,
 )
 
+_CGROUPS = Path("/sys/fs/cgroup")
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}  # by controller, in versions 2 and 1
+_MACHINE_PARTS = 4
+
 T = TypeVar("T")
 
 _TOOL_SECONDS = 300
 # JSON spells a byte in at most 6, and a reply may also list 1,000 paths of up to 4,096 bytes.
 _JSON_GROWTH, _PATH_LIST_BYTES = 6, 5_000_000
 _EMPTY_ARCHIVE_BYTES = 1024
+
+
+def memory_share(limit_mb: int) -> int:
+    """In bytes. On a small machine it's less than the limit, since one sandbox could exhaust the machine."""
+    return min(limit_mb << 20, _machine_bytes() // _MACHINE_PARTS)
+
+
+@cache
+def _machine_bytes() -> int:
+    """The machine's memory, or less if this process is in a container or a SLURM job with a limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            inner = Path(group.lstrip("/"))
+            for folder in (inner, *inner.parents) if controller in _LIMIT_FILES else ():
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    limits.append(
+                        int((_CGROUPS / controller / folder / _LIMIT_FILES[controller]).read_text())
+                    )
+    return min(limits)
 
 
 class Sandbox:

@@ -1,9 +1,10 @@
-"""What the runtimes that start from an image have in common. Each supplies only its command lines."""
+"""What the runtimes that start from an image share, the host's CUDA driver included."""
 
 import csv
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,12 +21,16 @@ from packaging.utils import canonicalize_name
 
 from faraday.sandbox import identity, interior
 from faraday.sandbox.folders import scratch_folder
-from faraday.sandbox.gpu_driver import DRIVER, driver_files
 from faraday.sandbox.guest.wire import WORKSPACE
 from faraday.sandbox.namespaces import namespace_cure
 from faraday.sandbox.types import Launch, Limits, SandboxError
 
-_WARDEN = Path(__file__).with_name("warden.py")
+DRIVER = "/opt/faraday/driver"
+
+_NAME = r"(?:libcuda|libnvidia-(?:ml|nvvm\d*|ptxjitcompiler|gpucomp))\.so\S*"
+_LIBRARY = re.compile(rf"^\s+({_NAME}) \(libc6,(?:x86-64|AArch64).*\) => (.+)$", re.MULTILINE)
+
+_REAPER = Path(__file__).with_name("container_reaper.py")
 _ANSWER_SECONDS = 120
 # What an engine's client needs to find its daemon, storage and settings. None of it goes inside.
 _CLIENT_VARIABLES = ("PATH", "HOME", "USER", "TMPDIR", "APPTAINER_TMPDIR", "LD_LIBRARY_PATH")
@@ -46,6 +51,23 @@ print(json.dumps({
     "lacks": [program for program in ("/bin/bash", "git") if not shutil.which(program)],
 }))
 """
+
+
+@cache
+def driver_files() -> dict[str, Path]:
+    """Read-only mounts. With these and a GPU's device files, an engine needs no NVIDIA toolkit."""
+    ldconfig = shutil.which("ldconfig", path=f"{os.environ.get('PATH', '')}:/sbin:/usr/sbin")
+    listing = subprocess.run([ldconfig, "-p"], capture_output=True, text=True).stdout if ldconfig else ""
+    # The loader takes the first of a name.
+    files = {f"{DRIVER}/lib/{name}": Path(path) for name, path in reversed(_LIBRARY.findall(listing))}
+    if f"{DRIVER}/lib/libcuda.so.1" not in files:
+        raise SandboxError(
+            "Sandboxes are to have GPUs, but `ldconfig -p` doesn't list libcuda.so.1. "
+            "Install NVIDIA's driver and run ldconfig, or set sandbox.gpu=none."
+        )
+    if nvidia_smi := shutil.which("nvidia-smi"):
+        files[f"{DRIVER}/bin/nvidia-smi"] = Path(nvidia_smi)
+    return files
 
 
 class Mount(NamedTuple):
@@ -204,7 +226,7 @@ class ContainerRuntime(ABC):
                 "env": self._env,
             }
             (folder / "orders.json").write_text(json.dumps(orders))
-            yield [sys.executable, "-I", "-S", str(_WARDEN), str(folder / "orders.json")], user
+            yield [sys.executable, "-I", "-S", str(_REAPER), str(folder / "orders.json")], user
 
     @cached_property
     def _contents(self) -> _Contents:

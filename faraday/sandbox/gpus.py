@@ -35,7 +35,7 @@ class Gpu:
 class Division:
     models: list[str]
     """The UUIDs of whole cards, for the trainer and the sampler."""
-    seats: list[Gpu]
+    gpu_slots: list[Gpu]
     """One for each sandbox that may run at once."""
 
 
@@ -55,7 +55,7 @@ def divide_gpus(mode: Mode, *, for_models: int, per_gpu: int) -> Division:
     if mode == "none" and for_models == 0:
         return Division([], [])
     division = divide(find_cards(required=mode != "none"), mode, for_models=for_models, per_gpu=per_gpu)
-    require_devices(division.seats)
+    require_devices(division.gpu_slots)
     return division
 
 
@@ -193,8 +193,8 @@ def _nvidia_smi(*arguments: str) -> str:
     )
 
 
-def require_devices(seats: Sequence[Gpu]) -> None:
-    devices = sorted({device for seat in seats for device in seat.devices})
+def require_devices(gpu_slots: Sequence[Gpu]) -> None:
+    devices = sorted({device for gpu_slot in gpu_slots for device in gpu_slot.devices})
 
     def missing() -> list[str]:
         return [device for device in devices if not Path(device).exists()]

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from faraday import shipped
 from faraday.errors import FaradayError
-from faraday.records.ownership import file_start
 from faraday.sandbox import interior
 from faraday.sandbox.apptainer import Apptainer
 from faraday.sandbox.container import ContainerRuntime
 from faraday.sandbox.containerd import Containerd
-from faraday.sandbox.docker import Docker
+from faraday.sandbox.docker import Docker, Podman
 from faraday.sandbox.folders import scratch_folder
-from faraday.sandbox.podman import Podman
 from faraday.sandbox.types import SandboxError
+from faraday.store.ownership import file_start
 
 _FILES = shipped.ROOT / "slurm" / "image"
 _INSIDE = "/opt/faraday-build"

@@ -8,8 +8,7 @@ from faraday.errors import FaradayError
 from faraday.sandbox.apptainer import Apptainer
 from faraday.sandbox.bubblewrap import Bubblewrap
 from faraday.sandbox.containerd import Containerd
-from faraday.sandbox.docker import Docker
-from faraday.sandbox.podman import Podman
+from faraday.sandbox.docker import Docker, Podman
 from faraday.sandbox.types import Runtime
 
 RuntimeName = Literal["bubblewrap", "containerd", "docker", "podman", "apptainer"]

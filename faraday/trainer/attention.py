@@ -1,26 +1,108 @@
 """Causal attention within each sequence of a micro-batch."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.blocks import Blocks
-from faraday.trainer.cpu_attention import attend_in_blocks, is_faster_in_blocks
-from faraday.trainer.division import Sequences
 from faraday.trainer.elementwise import rotate
 from faraday.trainer.layout import FusedLinear
+from faraday.trainer.packing import Sequences
+
+_BLOCK_QUERIES = 128
+_SHORT_TOKENS = 512
 
 # Without the math backend, torch raises where it would fall back to a tokens × tokens matrix in silence.
 _FUSED_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 
 Rotation = tuple[Tensor, Tensor]  # Cosines and sines: [tokens, 1, rotary size / 2].
+
+
+def is_faster_in_blocks(q: Tensor, longest: int) -> bool:
+    """On a CPU, matmuls gain from bf16. Torch's fused kernel does only with AMX, and on long sequences."""
+    is_fused_fast = torch.cpu._is_amx_tile_supported() and longest > _SHORT_TOKENS
+    return q.is_cpu and q.dtype == torch.bfloat16 and not is_fused_fast
+
+
+def attend_in_blocks(q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: list[int]) -> Tensor:
+    """All are [tokens, heads, head size], with sequences end to end.
+
+    A sequence has `keys` tokens, of which the last `queries` ask. Any further rows of `q` get zeros.
+    """
+    mixed: Tensor = _Blocked.apply(q, k, v, queries, keys)
+    return mixed
+
+
+class _Blocked(torch.autograd.Function):
+    """The backward pass works each block's weights out again, so nothing of tokens × tokens is kept."""
+
+    @staticmethod
+    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: list[int]) -> Tensor:
+        ctx.save_for_backward(q, k, v)
+        ctx.blocks = list(_blocks(queries, keys))
+        heads, scale, mixed = k.shape[1], q.shape[2] ** -0.5, torch.zeros_like(q)
+        k, v = (x.transpose(0, 1).contiguous() for x in (k, v))
+        for rows, seen in ctx.blocks:
+            weights = _weights(_grouped(q[rows], heads), k[:, seen], len(q[rows]), scale)
+            _put(mixed[rows], weights @ v[:, seen])
+        return mixed
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+        q, k, v = ctx.saved_tensors
+        heads, scale, q_grad = k.shape[1], q.shape[2] ** -0.5, torch.zeros_like(q)
+        k, v = (x.transpose(0, 1).contiguous() for x in (k, v))
+        k_grad, v_grad = (torch.zeros_like(x, dtype=torch.float32) for x in (k, v))
+        for rows, seen in ctx.blocks:
+            asking, upstream = _grouped(q[rows], heads), _grouped(grad[rows], heads)
+            weights = _weights(asking, k[:, seen], len(q[rows]), scale)
+            v_grad[:, seen] += weights.mT @ upstream
+            score_grad = torch._softmax_backward_data(upstream @ v[:, seen].mT, weights, -1, weights.dtype)
+            k_grad[:, seen] += score_grad.mT @ asking
+            _put(q_grad[rows], score_grad @ k[:, seen])
+        k_grad, v_grad = (x.transpose(0, 1).to(q.dtype) for x in (k_grad.mul_(scale), v_grad))
+        return q_grad.mul_(scale), k_grad, v_grad, None, None
+
+
+def _blocks(queries: list[int], keys: list[int]) -> Iterator[tuple[slice, slice]]:
+    """Each one's rows of the queries, and the rows of the keys that its last query sees."""
+    query_start = key_start = 0
+    for asking, length in zip(queries, keys, strict=True):
+        for first in range(0, asking, _BLOCK_QUERIES):
+            end = min(first + _BLOCK_QUERIES, asking)
+            yield (
+                slice(query_start + first, query_start + end),
+                slice(key_start, key_start + length - asking + end),
+            )
+        query_start, key_start = query_start + asking, key_start + length
+
+
+def _weights(asking: Tensor, k: Tensor, tokens: int, scale: float) -> Tensor:
+    scores = torch.baddbmm(asking.new_zeros(()), asking, k.mT, beta=0, alpha=scale)
+    future = scores.new_full((tokens, tokens), -torch.inf).triu_(1)[:, None]
+    scores.unflatten(1, (tokens, -1))[..., -tokens:].add_(future)
+    return scores.softmax(-1)
+
+
+def _grouped(x: Tensor, kv_heads: int) -> Tensor:
+    """To [key-value heads, tokens × the heads that share one, head size]."""
+    return torch.unflatten(x, 1, (kv_heads, -1)).transpose(0, 1).flatten(1, 2)
+
+
+def _put(target: Tensor, grouped: Tensor) -> None:
+    """The inverse of `_grouped`."""
+    target.unflatten(1, (len(grouped), -1)).copy_(grouped.unflatten(1, (len(target), -1)).transpose(0, 1))
 
 
 class Rotary:
@@ -43,13 +125,13 @@ class Attention(nn.Module):
 
     def __init__(self, blocks: Blocks, into: FusedLinear, out: FusedLinear) -> None:
         super().__init__()
-        self.shape, self.world = blocks.shape, blocks.world
+        self.shape, self.parallel = blocks.shape, blocks.parallel
         self.into, self.out = blocks.linear(into), blocks.linear(out)
         norm = partial(blocks.norm, self.shape.head_size) if self.shape.qk_norm else nn.Identity
         self.q_norm, self.k_norm = norm(), norm()
-        self._widths = [outputs // self.world.tensor.size() for outputs in into.outputs.values()]
+        self._widths = [outputs // self.parallel.tensor.size() for outputs in into.outputs.values()]
         # Every context-parallel rank needs a whole number of key-value heads.
-        kv_heads, ranks = self.shape.kv_heads // self.world.tensor.size(), self.world.context.size()
+        kv_heads, ranks = self.shape.kv_heads // self.parallel.tensor.size(), self.parallel.context.size()
         self._kv_copies = ranks // math.gcd(kv_heads, ranks)
 
     def forward(self, x: Tensor, sequences: Sequences, rotation: Rotation) -> Tensor:
@@ -60,13 +142,13 @@ class Attention(nn.Module):
         q, k = rotate(self.q_norm(q), *rotation), rotate(self.k_norm(k), *rotation)
         k, v = (_repeat_heads(y, self._kv_copies) for y in (k, v))
 
-        q, k, v = (self.world.to_heads(y) for y in (q, k, v))
+        q, k, v = (self.parallel.to_heads(y) for y in (q, k, v))
         k, v = sequences.unfold(k), sequences.unfold(v).contiguous()  # A view would keep all of `projected`.
         if is_faster_in_blocks(q, max(sequences.lengths)):
             mixed = attend_in_blocks(q, k, v, sequences.own_lengths, sequences.lengths)
         else:
             mixed = sequences.fold(_attend(sequences.unfold(q), k, v, sequences.lengths))
-        mixed = self.world.to_tokens(mixed)
+        mixed = self.parallel.to_tokens(mixed)
 
         if self.shape.attention_gate:
             mixed = mixed * gate.sigmoid()

@@ -11,7 +11,7 @@ from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.elementwise import rms_norm
 from faraday.trainer.layout import FusedLinear
-from faraday.trainer.world import World
+from faraday.trainer.parallel import ParallelContext
 
 # Runs a function again in the backward pass instead of keeping its activations. Nothing here is random.
 recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
@@ -20,16 +20,16 @@ recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
 class Blocks:
     """Makes one rank's slices of modules, on its device and with their weights unset."""
 
-    def __init__(self, shape: Architecture, world: World, dtype: torch.dtype) -> None:
-        self.shape, self.world, self.dtype = shape, world, dtype
+    def __init__(self, shape: Architecture, parallel: ParallelContext, dtype: torch.dtype) -> None:
+        self.shape, self.parallel, self.dtype = shape, parallel, dtype
         config = mcore.ModelParallelConfig(
-            tensor_model_parallel_size=world.tensor.size(),
-            sequence_parallel=world.tensor.size() > 1,
+            tensor_model_parallel_size=parallel.tensor.size(),
+            sequence_parallel=parallel.tensor.size() > 1,
             params_dtype=dtype,
-            use_cpu_initialization=world.device.type == "cpu",
+            use_cpu_initialization=parallel.device.type == "cpu",
             perform_initialization=False,
         )
-        self._megatron: dict[str, Any] = {"config": config, "init_method": None, "tp_group": world.tensor}
+        self._megatron: dict[str, Any] = {"config": config, "init_method": None, "tp_group": parallel.tensor}
 
     def embedding(self) -> nn.Module:
         size = self.shape.vocab_size, self.shape.hidden_size
@@ -56,7 +56,7 @@ class Blocks:
         return _Norm(self.weight(size), self.shape.norm_eps)
 
     def weight(self, *size: int, dtype: torch.dtype | None = None) -> nn.Parameter:
-        return nn.Parameter(torch.empty(size, device=self.world.device, dtype=dtype or self.dtype))
+        return nn.Parameter(torch.empty(size, device=self.parallel.device, dtype=dtype or self.dtype))
 
 
 class _Norm(nn.Module):

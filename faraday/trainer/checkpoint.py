@@ -16,7 +16,7 @@ from faraday.errors import FaradayError
 from faraday.peft_options import read_adapter_config
 from faraday.trainer.files import open_tensors, save_tensors, writing_in
 from faraday.trainer.lora import Adapter, Matrix
-from faraday.trainer.world import World
+from faraday.trainer.parallel import ParallelContext
 
 FORMAT_VERSION = 1
 
@@ -26,7 +26,9 @@ _OPTIMIZER = "optimizer.safetensors"  # Holds NAME.exp_avg, NAME.exp_avg_sq and 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
-def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, world: World) -> None:
+def save(
+    folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, parallel: ParallelContext
+) -> None:
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -40,25 +42,25 @@ def save(folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, worl
     weights: dict[str, Any] = {}
     state: dict[str, Any] = {}
     for name, matrix in adapter.matrices().items():
-        weights[name] = world.assemble(matrix.own, matrix.cut)
+        weights[name] = parallel.assemble(matrix.own, matrix.cut)
         adam = optimizer.state.get(matrix.own) or _fresh_state(matrix.own)
-        state |= {f"{name}.{key}": world.assemble(adam[key], matrix.cut) for key in _MOMENTS}
+        state |= {f"{name}.{key}": parallel.assemble(adam[key], matrix.cut) for key in _MOMENTS}
         state[f"{name}.step"] = adam["step"].cpu()
-    with world.failing_together():
-        if world.index == 0:
+    with parallel.failing_together():
+        if parallel.index == 0:
             with writing_in(folder):
                 (folder / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
                 save_tensors(weights, folder / _WEIGHTS, metadata={"format": "pt"})
                 save_tensors(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
 
 
-def load(folder: Path, adapter: Adapter, optimizer: Adam, world: World) -> None:
+def load(folder: Path, adapter: Adapter, optimizer: Adam, parallel: ParallelContext) -> None:
     """Replace the adapter and Adam's state, or raise on all ranks and change neither. The rate stays."""
     matrices = adapter.matrices()
-    with world.failing_together():
+    with parallel.failing_together():
         _check_config(folder, adapter)
-        weights = _read_tensors(folder / _WEIGHTS, matrices, world)
-        state = _read_adam(folder / _OPTIMIZER, matrices, world) if (folder / _OPTIMIZER).exists() else {}
+        weights = _read_tensors(folder / _WEIGHTS, matrices, parallel)
+        state = _read_adam(folder / _OPTIMIZER, matrices, parallel) if (folder / _OPTIMIZER).exists() else {}
     with torch.no_grad():
         for name, matrix in matrices.items():
             matrix.own.copy_(weights[name])
@@ -81,7 +83,9 @@ def _check_config(folder: Path, adapter: Adapter) -> None:
             )
 
 
-def _read_adam(path: Path, matrices: dict[str, Matrix], world: World) -> dict[int, dict[str, Tensor]]:
+def _read_adam(
+    path: Path, matrices: dict[str, Matrix], parallel: ParallelContext
+) -> dict[int, dict[str, Tensor]]:
     """Adam's state as torch keys it: by each parameter's place in the optimiser."""
     with open_tensors(path) as file:
         version = (file.metadata() or {}).get("format_version")
@@ -91,12 +95,14 @@ def _read_adam(path: Path, matrices: dict[str, Matrix], world: World) -> dict[in
             "Upgrade Faraday."
         )
     moments = {f"{name}.{key}": matrix for name, matrix in matrices.items() for key in _MOMENTS}
-    tensors = _read_tensors(path, moments | {f"{name}.step": None for name in matrices}, world)
+    tensors = _read_tensors(path, moments | {f"{name}.step": None for name in matrices}, parallel)
     keys = (*_MOMENTS, "step")
     return {i: {key: tensors[f"{name}.{key}"] for key in keys} for i, name in enumerate(matrices)}
 
 
-def _read_tensors(path: Path, wanted: Mapping[str, Matrix | None], world: World) -> dict[str, Tensor]:
+def _read_tensors(
+    path: Path, wanted: Mapping[str, Matrix | None], parallel: ParallelContext
+) -> dict[str, Tensor]:
     """This rank's slice of each tensor, which is divided as its matrix is. None stands for a scalar."""
 
     def mismatch(cause: str) -> FaradayError:
@@ -117,7 +123,9 @@ def _read_tensors(path: Path, wanted: Mapping[str, Matrix | None], world: World)
             if (found := tuple(stored.get_shape())) != (shape := matrix.shape if matrix else ()):
                 raise mismatch(f"{name} has shape {found}, not {shape}")
             # Copied out of the memory map, because Adam keeps these tensors and the file may be deleted.
-            tensors[name] = world.own_slice(stored, matrix.cut) if matrix else file.get_tensor(name).clone()
+            tensors[name] = (
+                parallel.own_slice(stored, matrix.cut) if matrix else file.get_tensor(name).clone()
+            )
             if not tensors[name].isfinite().all():
                 raise FaradayError(f"{name} in {path} is not finite. Use an earlier checkpoint.")
     return tensors

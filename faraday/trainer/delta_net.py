@@ -8,8 +8,8 @@ from faraday.trainer import delta_rule
 from faraday.trainer.architecture import DeltaNet
 from faraday.trainer.attention import Rotation
 from faraday.trainer.blocks import Blocks, recomputed
-from faraday.trainer.division import Sequences
 from faraday.trainer.layout import FusedLinear, conv_sections
+from faraday.trainer.packing import Sequences
 
 
 class GatedDeltaNet(nn.Module):
@@ -17,8 +17,8 @@ class GatedDeltaNet(nn.Module):
 
     def __init__(self, blocks: Blocks, net: DeltaNet, into: FusedLinear, out: FusedLinear) -> None:
         super().__init__()
-        self.net, self.world = net, blocks.world
-        ranks = self.world.tensor.size()
+        self.net, self.parallel = net, blocks.parallel
+        ranks = self.parallel.tensor.size()
         self._widths = [outputs // ranks for outputs in into.outputs.values()]
         self._sections = [width // ranks for width in conv_sections(net)]
         self._key_heads = net.key_heads // ranks
@@ -29,19 +29,20 @@ class GatedDeltaNet(nn.Module):
         self.norm = blocks.plain_norm(net.value_size)
 
     def forward(self, x: Tensor, sequences: Sequences, _rotation: Rotation) -> Tensor:
-        net, context = self.net, self.world.context
+        net, context = self.net, self.parallel.context
         projected, _bias = self.into(x)
         qkv, gate, b, a = projected.split(self._widths, dim=1)
         log_decay = -self.A_log.exp() * F.softplus(a.float() + self.dt_bias)
 
         qkv, log_decay, beta = (
-            sequences.unfold(self.world.to_heads(y)) for y in (self._by_key_head(qkv), log_decay, b.sigmoid())
+            sequences.unfold(self.parallel.to_heads(y))
+            for y in (self._by_key_head(qkv), log_decay, b.sigmoid())
         )
         taps = self._by_key_head(self.conv[:, 0].T).chunk(context.size(), dim=1)[context.rank()]
         qkv = delta_rule.convolve(qkv.flatten(1), taps.flatten(1).T.contiguous(), sequences).view_as(qkv)
         q, k, v = qkv.tensor_split([net.key_size, 2 * net.key_size], dim=2)
         mixed = delta_rule.scan(q, k, v.reshape(len(v), -1, net.value_size), log_decay, beta, sequences)
-        mixed = self.world.to_tokens(sequences.fold(mixed))
+        mixed = self.parallel.to_tokens(sequences.fold(mixed))
 
         output: Tensor = self.out(recomputed(self._gated_norm, mixed, gate))[0]
         return output

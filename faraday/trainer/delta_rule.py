@@ -12,8 +12,7 @@ from torch import Tensor
 
 from faraday.errors import FaradayError
 from faraday.trainer.architecture import DeltaNet
-from faraday.trainer.division import Sequences
-from faraday.trainer.packing import pack
+from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
 
 _CHUNK = 64

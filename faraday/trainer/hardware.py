@@ -16,8 +16,8 @@ import torch.distributed as dist
 from faraday.bf16 import has_native_bf16
 from faraday.errors import FaradayError
 from faraday.trainer.mcore import parallel_state
+from faraday.trainer.parallel import ParallelContext
 from faraday.trainer.spec import Rank, TrainerSpec
-from faraday.trainer.world import World
 
 # A rank with no share of a step waits for all of it, and every rank waits while the first writes a model.
 _PATIENCE_MINUTES = 120
@@ -56,7 +56,7 @@ def choose_dtype(spec: TrainerSpec) -> torch.dtype:
 
 
 @contextmanager
-def process_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -> Iterator[World]:
+def process_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -> Iterator[ParallelContext]:
     """Hold Megatron's process groups open. Entering waits for all the other ranks."""
     if not (0 <= rank.index < spec.ranks if rank else spec.ranks == 1):
         raise ValueError(f"the spec has {spec.ranks} ranks, so each trainer needs a Rank below that: {rank}")
@@ -69,7 +69,7 @@ def process_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -
         raise RuntimeError(f"this process has a trainer on {_members[0]}; close it before one on {place}")
     _members.append(place)
     try:
-        yield World(device)
+        yield ParallelContext(device)
     finally:
         _members.pop()
         if not _members:

@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from faraday.trainer.world import all_reduce
+from faraday.trainer.parallel import all_reduce
 
 # Logits are made in tiles of tokens × words: 4 MB and 1 GB in fp32. A CPU needs hundreds of tokens in each,
 # or it spends its time reading the weight.

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from faraday.trainer.layout import Cut, FusedLinear
-from faraday.trainer.world import World
+from faraday.trainer.parallel import ParallelContext
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _AdaptedLinear(nn.Module):
         row_parallel: bool,
         pairs: list[tuple[Matrix, Matrix]],
         scale: float,
-        world: World,
+        parallel: ParallelContext,
     ) -> None:
         super().__init__()
-        self.base, self.row_parallel, self.scale, self.world = base, row_parallel, scale, world
+        self.base, self.row_parallel, self.scale, self.parallel = base, row_parallel, scale, parallel
         self.all_a = nn.ParameterList(a.own for a, _ in pairs)
         self.all_b = nn.ParameterList(b.own for _, b in pairs)
         self.enabled = True
@@ -61,9 +61,9 @@ class _AdaptedLinear(nn.Module):
             return output, bias
         a = torch.cat(list(self.all_a)).T * self.scale
         if self.row_parallel:
-            code = self.world.reduce_scatter(x @ a.to(x.dtype))
-            return output.addmm(code, self.world.gather(self.all_b[0]).to(x.dtype).T), bias
-        codes = self.world.gather(x @ self.world.gather(a).to(x.dtype)).chunk(len(self.all_a), dim=1)
+            code = self.parallel.reduce_scatter(x @ a.to(x.dtype))
+            return output.addmm(code, self.parallel.gather(self.all_b[0]).to(x.dtype).T), bias
+        codes = self.parallel.gather(x @ self.parallel.gather(a).to(x.dtype)).chunk(len(self.all_a), dim=1)
         start = 0
         for code, b in zip(codes, self.all_b, strict=True):
             output = _AddToSpan.apply(output, code, b.to(x.dtype), slice(start, start + len(b)))
@@ -106,17 +106,19 @@ class Adapter:
         rank: int,
         alpha: float,
         seed: int,
-        world: World,
+        parallel: ParallelContext,
     ) -> None:
         self.rank = rank
         self.alpha = alpha
         self.projections: dict[str, tuple[Matrix, Matrix]] = {}  # A and B, by Hugging Face name.
-        self._world = world
+        self._parallel = parallel
         self._layers: list[_AdaptedLinear] = []
 
         # Every rank draws all of each matrix, so that the values don't depend on the layout.
         def divided(whole: Tensor, cut: Cut) -> Matrix:
-            return Matrix(nn.Parameter(world.own_slice(whole, cut).to(world.device)), tuple(whole.shape), cut)
+            return Matrix(
+                nn.Parameter(parallel.own_slice(whole, cut).to(parallel.device)), tuple(whole.shape), cut
+            )
 
         random = torch.Generator().manual_seed(seed)
         for linear in linears:
@@ -129,7 +131,7 @@ class Adapter:
                 model.get_submodule(linear.path),
                 [self.projections[name] for name in linear.outputs],
             )
-            self._layers.append(_AdaptedLinear(base, linear.row_parallel, pairs, alpha / rank, world))
+            self._layers.append(_AdaptedLinear(base, linear.row_parallel, pairs, alpha / rank, parallel))
             model.set_submodule(linear.path, self._layers[-1])
 
     def matrices(self) -> dict[str, Matrix]:
@@ -144,7 +146,7 @@ class Adapter:
         """On rank 0, each projection's update, by its Hugging Face name. The others help, and get none."""
         updates = {}
         for name, pair in self.projections.items():
-            a, b = (self._world.assemble(matrix.own, matrix.cut) for matrix in pair)
+            a, b = (self._parallel.assemble(matrix.own, matrix.cut) for matrix in pair)
             if a is not None and b is not None:
                 updates[name] = Update(a, b, self.alpha / self.rank)
         return updates

@@ -13,35 +13,39 @@ from faraday.trainer.attention import Attention, Rotary, Rotation
 from faraday.trainer.blocks import Blocks, recomputed
 from faraday.trainer.delta_net import GatedDeltaNet
 from faraday.trainer.delta_rule import check_kernels
-from faraday.trainer.division import Sequences, Share
 from faraday.trainer.elementwise import swiglu
-from faraday.trainer.world import World
+from faraday.trainer.packing import BatchShard, Sequences
+from faraday.trainer.parallel import ParallelContext
 
 
 class Decoder(nn.Module):
     """One rank's slices of a frozen model, its weights not yet loaded, that stops before the LM head."""
 
-    def __init__(self, shape: Architecture, world: World, dtype: torch.dtype, recompute: bool) -> None:
+    def __init__(
+        self, shape: Architecture, parallel: ParallelContext, dtype: torch.dtype, recompute: bool
+    ) -> None:
         super().__init__()
-        if shape.delta_net and world.device.type == "cuda":
-            check_kernels(shape.delta_net, world.tensor.size() * world.context.size(), world.device, dtype)
-        blocks = Blocks(shape, world, dtype)
-        self.world, self.recompute = world, recompute
+        if shape.delta_net and parallel.device.type == "cuda":
+            check_kernels(
+                shape.delta_net, parallel.tensor.size() * parallel.context.size(), parallel.device, dtype
+            )
+        blocks = Blocks(shape, parallel, dtype)
+        self.parallel, self.recompute = parallel, recompute
         self.embedding = blocks.embedding()
-        self.rotary = Rotary(shape, world.device, dtype)
+        self.rotary = Rotary(shape, parallel.device, dtype)
         self.layers = nn.ModuleList(_Layer(blocks, index) for index in range(shape.layers))
         self.norm = blocks.norm(shape.hidden_size)
         table = self.embedding.get_parameter("weight")
         self.head_weight = table if shape.tied_embeddings else blocks.weight(*table.shape)
         self.requires_grad_(False)
 
-    def forward(self, share: Share) -> Tensor:
+    def forward(self, shard: BatchShard) -> Tensor:
         """The final hidden states of the share's tokens: [tokens, hidden size]."""
-        x = self.embedding(share.ids[None])[:, 0]
-        where = share.sequences, self.rotary(share.positions)
+        x = self.embedding(shard.ids[None])[:, 0]
+        where = shard.sequences, self.rotary(shard.positions)
         for layer in self.layers:
             x = recomputed(layer, x, *where) if self.recompute else layer(x, *where)
-        return self.world.gather(self.norm(x))
+        return self.parallel.gather(self.norm(x))
 
 
 class _Layer(nn.Module):

@@ -15,14 +15,14 @@ from faraday.algorithm.gradient import loss_gradient
 from faraday.errors import FaradayError
 from faraday.trainer import checkpoint, hardware, layout
 from faraday.trainer.architecture import check_layout
-from faraday.trainer.base_model import BaseModel
-from faraday.trainer.division import Share, shares
 from faraday.trainer.files import require_empty
 from faraday.trainer.head import token_logprobs
+from faraday.trainer.hf_checkpoint import HFCheckpoint
 from faraday.trainer.lora import Adapter
 from faraday.trainer.model import Decoder
+from faraday.trainer.packing import BatchShard, shards
+from faraday.trainer.parallel import all_reduce
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
-from faraday.trainer.world import all_reduce
 
 
 class Trainer:
@@ -35,21 +35,25 @@ class Trainer:
     `base` takes the place of the checkpoint in `spec.model`, for measuring with weights that aren't on disk.
     """
 
-    def __init__(self, spec: TrainerSpec, rank: Rank | None = None, *, base: BaseModel | None = None) -> None:
+    def __init__(
+        self, spec: TrainerSpec, rank: Rank | None = None, *, base: HFCheckpoint | None = None
+    ) -> None:
         self.spec = spec
         self.device = hardware.choose_device(spec, rank)
         hardware.make_current(self.device)
         self.dtype = hardware.choose_dtype(spec)
         with ExitStack() as resources:
-            self._world = world = resources.enter_context(hardware.process_groups(spec, rank, self.device))
-            with world.failing_together():
-                self._base = base or BaseModel(spec.model)
+            self._parallel = parallel = resources.enter_context(
+                hardware.process_groups(spec, rank, self.device)
+            )
+            with parallel.failing_together():
+                self._base = base or HFCheckpoint(spec.model)
                 shape = self._base.shape
                 check_layout(shape, spec.tensor_parallel, spec.context_parallel)
-                self._model = Decoder(shape, world, self.dtype, spec.recompute)
-                self._base.load_into(self._model, world)
+                self._model = Decoder(shape, parallel, self.dtype, spec.recompute)
+                self._base.load_into(self._model, parallel)
                 self._adapter = Adapter(
-                    self._model, layout.linears(shape), spec.lora_rank, spec.lora_alpha, spec.seed, world
+                    self._model, layout.linears(shape), spec.lora_rank, spec.lora_alpha, spec.seed, parallel
                 )
                 self._parameters = [matrix.own for matrix in self._adapter.matrices().values()]
                 self._gradient = _one_gradient(self._parameters)
@@ -71,7 +75,7 @@ class Trainer:
         if total_tokens == 0:
             return {"optim/skipped": 1.0} | counts
 
-        own_shares = self._shares(sequences)
+        own_shards = self._shards(sequences)
         if self.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats()
         sampler_logprobs = self._gradient.new_tensor([x for s in sequences for x in s.sampler_logprobs])
@@ -79,32 +83,32 @@ class Trainer:
         totals = total_tokens, sum(len(s.policy_positions) > 0 for s in sequences)
         self._gradient.zero_()
         sums: defaultdict[str, Tensor] = defaultdict(lambda: advantages.new_zeros((), dtype=torch.float64))
-        for share in own_shares:
+        for shard in own_shards:
             with torch.no_grad(), self._adapter.disabled():
-                base_logprobs, _ = self._forward(share, self.spec.temperature)
-            logprobs, entropies = self._forward(share, self.spec.temperature)
+                base_logprobs, _ = self._forward(shard, self.spec.temperature)
+            logprobs, entropies = self._forward(shard, self.spec.temperature)
 
             # Context parallelism splits sequences, and a loss needs them whole. So every rank runs it on
             # all the micro-batch's log-probabilities, and back-propagates the gradient of its own.
             own = torch.stack([logprobs, base_logprobs, entropies], dim=1)
-            policy, base, entropy = self._world.gather_tokens(own, share.is_own).unbind(1)
-            sampler, advantage = sampler_logprobs[share.all_slots], advantages[share.all_slots]
-            batch = LossBatch(policy, sampler, base, advantage, share.policy_lengths, *totals)
+            policy, base, entropy = self._parallel.gather_tokens(own, shard.is_own).unbind(1)
+            sampler, advantage = sampler_logprobs[shard.all_slots], advantages[shard.all_slots]
+            batch = LossBatch(policy, sampler, base, advantage, shard.policy_lengths, *totals)
             gradient, terms = loss_gradient(loss, batch)
-            logprobs.backward(gradient[share.is_own])
+            logprobs.backward(gradient[shard.is_own])
 
             terms["policy/entropy"] = entropy.nan_to_num(0, 0, 0).sum() / total_tokens
             for name, term in terms.items():
                 sums[name] += term.detach().nan_to_num()
 
         grad_norm = self._update(self.spec.lr)
-        metrics = self._world.sum_over_micro_batches({name: sum_.item() for name, sum_ in sums.items()})
+        metrics = self._parallel.sum_over_micro_batches({name: sum_.item() for name, sum_ in sums.items()})
         metrics |= {"optim/grad_norm": grad_norm or 0.0, "optim/skipped": float(grad_norm is None)}
         if self.device.type == "cuda":
-            metrics["memory/peak_gb"] = self._world.largest(torch.cuda.max_memory_allocated() / 1e9)
+            metrics["memory/peak_gb"] = self._parallel.largest(torch.cuda.max_memory_allocated() / 1e9)
         return metrics | counts
 
-    def imitate(self, sequences: Sequence[TokenSequence], lr: float) -> dict[str, float]:
+    def sft_step(self, sequences: Sequence[TokenSequence], lr: float) -> dict[str, float]:
         """One supervised step at rate `lr`, on the policy tokens' mean cross-entropy at temperature 1."""
         total_tokens = sum(len(s.policy_positions) for s in sequences)
         if total_tokens == 0:
@@ -112,11 +116,11 @@ class Trainer:
         if not 0 <= lr < math.inf:
             raise ValueError(f"lr must be finite and at least 0, not {lr}")
 
-        own_shares = self._shares(sequences)
+        own_shards = self._shards(sequences)
         self._gradient.zero_()
         loss = self._gradient.new_zeros((), dtype=torch.float64)
-        for share in own_shares:
-            logprobs, _ = self._forward(share, temperature=1.0)
+        for shard in own_shards:
+            logprobs, _ = self._forward(shard, temperature=1.0)
             term = -logprobs.sum() / total_tokens
             term.backward()
             loss += term.detach()
@@ -127,34 +131,34 @@ class Trainer:
                 f"Supervised training met a non-finite gradient at rate {lr:g}. "
                 "Lower the rate, and check that the base model's weights are finite."
             )
-        return {"loss/total": self._world.sum_over_tokens(loss).item(), "optim/grad_norm": grad_norm}
+        return {"loss/total": self._parallel.sum_over_tokens(loss).item(), "optim/grad_norm": grad_norm}
 
     def logprobs(self, sequences: Sequence[TokenSequence], *, adapter: bool = True) -> list[list[float]]:
         """The log-probabilities of each sequence's policy tokens, at the spec's temperature."""
-        own_shares = self._shares(sequences)
+        own_shards = self._shards(sequences)
         counts = [len(s.policy_positions) for s in sequences]
         logprobs = self._gradient.new_zeros(sum(counts))
         with torch.no_grad(), nullcontext() if adapter else self._adapter.disabled():
-            for share in own_shares:
-                logprobs[share.slots], _ = self._forward(share, self.spec.temperature)
-        return [own.tolist() for own in self._world.sum_over_tokens(logprobs).split(counts)]
+            for shard in own_shards:
+                logprobs[shard.slots], _ = self._forward(shard, self.spec.temperature)
+        return [own.tolist() for own in self._parallel.sum_over_tokens(logprobs).split(counts)]
 
     def save(self, folder: Path) -> None:
         """Write a PEFT adapter and Adam's state into an empty folder."""
         self._prepare_to_write(folder)
-        checkpoint.save(folder, self._adapter, self._optimizer, self.spec.model, self._world)
+        checkpoint.save(folder, self._adapter, self._optimizer, self.spec.model, self._parallel)
 
     def load(self, folder: Path) -> None:
         """Take the adapter and Adam's state from `folder`. Adam starts afresh if it holds only an adapter."""
         self._prepare()
-        checkpoint.load(folder, self._adapter, self._optimizer, self._world)
+        checkpoint.load(folder, self._adapter, self._optimizer, self._parallel)
 
     def export_merged(self, folder: Path) -> None:
         """Write a standalone Hugging Face model into an empty folder, in the base's stored dtype."""
         self._prepare_to_write(folder)
         updates = self._adapter.updates()
-        with self._world.failing_together():
-            if self._world.index == 0:
+        with self._parallel.failing_together():
+            if self._parallel.index == 0:
                 self._base.export_merged(updates, folder)
 
     def close(self) -> None:
@@ -162,7 +166,7 @@ class Trainer:
         if self._closed:
             return
         self._closed = True
-        del self._model, self._adapter, self._optimizer, self._parameters, self._gradient, self._world
+        del self._model, self._adapter, self._optimizer, self._parameters, self._gradient, self._parallel
         self._resources.close()
         atexit.unregister(self._resources.close)
 
@@ -173,11 +177,11 @@ class Trainer:
 
     def _prepare_to_write(self, folder: Path) -> None:
         self._prepare()
-        with self._world.failing_together():
-            if self._world.index == 0:
+        with self._parallel.failing_together():
+            if self._parallel.index == 0:
                 require_empty(folder)
 
-    def _shares(self, sequences: Sequence[TokenSequence]) -> Iterator[Share]:
+    def _shards(self, sequences: Sequence[TokenSequence]) -> Iterator[BatchShard]:
         self._prepare()
         vocab_size = self._base.shape.vocab_size
         for i, sequence in enumerate(sequences):
@@ -185,24 +189,24 @@ class Trainer:
                 raise ValueError(
                     f"sequence {i} has a token id outside the model's vocabulary of {vocab_size}"
                 )
-        return shares(sequences, self.spec.micro_batch_tokens, self._world)
+        return shards(sequences, self.spec.micro_batch_tokens, self._parallel)
 
-    def _forward(self, share: Share, temperature: float) -> tuple[Tensor, Tensor]:
+    def _forward(self, shard: BatchShard, temperature: float) -> tuple[Tensor, Tensor]:
         """The log-probability and the entropy at each of the share's policy tokens."""
         # Siblings that write the same token after the same beginning need the head only once.
         vocab_size = self._base.shape.vocab_size
-        pairs, copies = (share.predictors * vocab_size + share.targets).unique(return_inverse=True)
-        states = self._model(share)[pairs // vocab_size]
+        pairs, copies = (shard.predictors * vocab_size + shard.targets).unique(return_inverse=True)
+        states = self._model(shard)[pairs // vocab_size]
         logprobs, entropies = token_logprobs(
-            states, self._model.head_weight, pairs % vocab_size, temperature, self._world.tensor
+            states, self._model.head_weight, pairs % vocab_size, temperature, self._parallel.tensor
         )
         return logprobs[copies], entropies[copies]
 
     def _update(self, lr: float) -> float | None:
         """Apply the accumulated gradient and return its norm before clipping, or None if not finite."""
-        all_reduce(self._gradient, self._world.replicas)
+        all_reduce(self._gradient, self._parallel.replicas)
         own_norm = nn.utils.get_total_norm(self._gradient.split([p.numel() for p in self._parameters]))
-        norm = self._world.sum_over_weights(own_norm.double().square()).sqrt().float()
+        norm = self._parallel.sum_over_weights(own_norm.double().square()).sqrt().float()
         if not norm.isfinite():
             return None
         nn.utils.clip_grads_with_norm_(self._parameters, self.spec.max_grad_norm, norm)

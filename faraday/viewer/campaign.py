@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from faraday.errors import FaradayError
-from faraday.records.campaign import Cycle, Lease, Round, Standing, demotions
-from faraday.records.campaign_folder import CampaignFolder, R, read_record
-from faraday.records.ledger import Ledger, Spending
+from faraday.store.campaign import Cycle, LeaderboardEntry, Lease, Round, demotions
+from faraday.store.campaign_folder import CampaignFolder, R, read_record
+from faraday.store.ledger import Ledger, Spending
 from faraday.viewer.sources import Folder
 
 # Where the overview's records land. Storing one changes its folder's time.
@@ -24,11 +24,11 @@ class Finished:
     demoted: frozenset[str | None]
 
     @property
-    def candidates(self) -> list[tuple[Standing, Fate]]:
+    def candidates(self) -> list[tuple[LeaderboardEntry, Fate]]:
         return [(each, fate_of(each, self.demoted)) for each in self.cycle.standings]
 
 
-def fate_of(standing: Standing, demoted: frozenset[str | None]) -> Fate:
+def fate_of(standing: LeaderboardEntry, demoted: frozenset[str | None]) -> Fate:
     """One that the audit demoted can still be promoted, once the judge has struck its rival."""
     return "promoted" if standing.promoted else "demoted" if standing.candidate in demoted else "other"
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from faraday.config.learning_rule import CreditSettings
-from faraday.envs.replication.judges.dossier import describe_call
-from faraday.orchestrator.credit import turn_shares
-from faraday.records.episode import ToolCall, Turn
+from faraday.config.plugins import CreditSettings
+from faraday.envs.replication.judges.judge_input import describe_call
+from faraday.session.credit import turn_shares
+from faraday.store.episode import ToolCall, Turn
 from faraday.viewer.stored import Stored
 
 POSITIONS = 10

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from faraday.records.episode import Ending
-from faraday.records.evaluation import MeanScore
-from faraday.records.run_folder import Metrics
-from faraday.records.verdict import DIMENSIONS
+from faraday.store.episode import Ending
+from faraday.store.evaluation import MeanScore
+from faraday.store.run_folder import Metrics
+from faraday.store.verdict import DIMENSIONS
 from faraday.viewer.sources import Source
 
 HELD_OUT, VALIDATION, SPENT = "held_out/reward", "validation/reward", "cost/usd_so_far"

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from faraday.config.learning_rule import FunctionSettings
+from faraday.config.plugins import FunctionSettings
 from faraday.config.settings import Settings
-from faraday.orchestrator.credit import group_advantages
+from faraday.session.credit import group_advantages
 from faraday.viewer.sources import Source, Step
 from faraday.viewer.stored import Place, Stored, read_stored_rollout
 from faraday.viewer.summary import Summary, summarise

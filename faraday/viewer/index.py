@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from faraday.config.places import cache_folder
+from faraday.config.paths import cache_folder
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.viewer.credit import PROFILE_SHAPE, profile

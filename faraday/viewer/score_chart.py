@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from faraday.records.campaign import Standing
+from faraday.store.campaign import LeaderboardEntry
 from faraday.viewer.campaign import Fate, Finished
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 820, 320, 62, 16, 12, 36
@@ -18,7 +18,7 @@ class Mark(NamedTuple):
     y: float
     cycle: int
     worker: int
-    standing: Standing
+    standing: LeaderboardEntry
     fate: Fate
     is_below: bool  # it's drawn on the lower edge
 

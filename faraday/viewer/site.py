@@ -7,9 +7,8 @@ from pathlib import Path
 
 from faraday.errors import FaradayError
 from faraday.viewer.campaign import Campaign
-from faraday.viewer.figures import Figures
 from faraday.viewer.index import Index
-from faraday.viewer.sources import Source, find_folders
+from faraday.viewer.sources import Figures, Source, find_folders
 
 
 class Missing(Exception):

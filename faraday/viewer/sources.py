@@ -1,4 +1,4 @@
-"""The runs, evaluations and campaigns that a command line names, and where rollouts lie."""
+"""The runs, evaluations and campaigns that a command line names, and their tasks' gold plots and captions."""
 
 import hashlib
 import os
@@ -14,11 +14,10 @@ from typing import NamedTuple, get_args
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.orchestrator.stored import read_stored
-from faraday.records.campaign_folder import CampaignFolder
-from faraday.records.credit import RolloutCredit, StepCredit
-from faraday.records.run_folder import Metrics, RunFolder
-from faraday.records.task import Split
+from faraday.session.stored import read_stored
+from faraday.store.campaign_folder import CampaignFolder
+from faraday.store.run_folder import Metrics, RolloutCredit, RunFolder, StepCredit
+from faraday.store.task import Split
 
 MAX_SOURCES = 100
 SPLITS: tuple[str, ...] = get_args(Split)
@@ -213,3 +212,33 @@ def _credit(file: Path, _modified: int) -> StepCredit:
 @lru_cache(2 * MAX_SOURCES)
 def _settings(config: Path, _modified: int) -> Settings:
     return read_settings(config)
+
+
+class Figures:
+    def __init__(self, source: Source, task_set: Path | None = None) -> None:
+        self.folder = task_set or _task_set(source)
+
+    def gold(self, task: str) -> bytes | None:
+        return self._read(task, "gold.png")
+
+    def has_gold(self, task: str) -> bool:
+        return bool(self.folder and (self.folder / task / "gold.png").is_file())
+
+    def caption(self, task: str) -> str:
+        return (self._read(task, "caption.md") or b"").decode("utf-8-sig", errors="replace").strip()
+
+    def _read(self, task: str, name: str) -> bytes | None:
+        file = self.folder and self.folder / task / name
+        return file.read_bytes() if file and file.is_file() else None
+
+
+def _task_set(source: Source) -> Path | None:
+    """A relative path began where the run was launched, which is usually a folder above it."""
+    tasks = source.settings.tasks
+    if tasks.path is None or not source.settings.is_replication:
+        return None
+    try:
+        places = [tasks.folder, *(parent / tasks.path for parent in source.path.parents)]
+    except FaradayError:  # it's on the Hub, and not in the cache
+        return None
+    return next((place for place in places if (place / "tasks.jsonl").is_file()), None)

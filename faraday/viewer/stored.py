@@ -6,11 +6,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from faraday.errors import FaradayError
-from faraday.records.activity import Activity
-from faraday.records.credit import RolloutCredit
-from faraday.records.episode import End, Message, Turn, read_so_far
-from faraday.records.rollout import RolloutFolder
-from faraday.records.verdict import Verdict
+from faraday.store.episode import Activity, End, Message, Turn, read_so_far
+from faraday.store.rollout import RolloutFolder
+from faraday.store.run_folder import RolloutCredit
+from faraday.store.verdict import Verdict
 from faraday.viewer.sources import Source, Step
 
 

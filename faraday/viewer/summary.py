@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from faraday.envs.replication.judges.dossier import describe_call
-from faraday.judge.lowest import LOWEST
+from faraday.envs.replication.judges.judge_input import describe_call
+from faraday.judge.ensemble import LOWEST
 from faraday.viewer.stored import Place, Stored
 
 FLAGS = {

@@ -27,10 +27,10 @@ from faults import Trial, all_well, damage
 from faraday import cli
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
-from faraday.records.episode import Episode, ToolCall
-from faraday.records.ledger import Ledger
-from faraday.records.rollout import find_rollouts
-from tests.support import cast
+from faraday.store.episode import Episode, ToolCall
+from faraday.store.ledger import Ledger
+from faraday.store.rollout import find_rollouts
+from tests.support import scripted_provider as cast
 from tests.support.model_server import Fail, Hang, ModelServer, Request, Run
 
 SETTINGS = """

@@ -20,10 +20,10 @@ from safetensors import safe_open
 
 from faraday.config.resolve import read_settings
 from faraday.envs.replication.task_set import load_tasks
-from faraday.orchestrator.schedule import Schedule
-from faraday.records.ownership import unused_path
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import RunFolder
+from faraday.session.schedule import Schedule
+from faraday.store.ownership import unused_path
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import RunFolder
 
 VICTIMS = ["driver", "rollout worker", "sampler", "trainer", "sandbox"]
 SETTINGS = ["recipe=stage_iv", "profile=laptop", "train.steps=8", "eval.rollouts=0"]

@@ -25,9 +25,8 @@ from pathlib import Path
 import numpy as np
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
-from faraday.tasks.box import Box, display_matrix
-from faraday.tasks.build.state import Finding, State
-from faraday.tasks.figure import Figure
+from faraday.taskgen.box import Box, Figure, display_matrix
+from faraday.taskgen.build.state import Finding, State
 
 PR_SET_CHILD_SUBREAPER = 36
 SCALE = 2  # pixels a point

@@ -9,8 +9,8 @@ import json
 import sys
 from pathlib import Path
 
-from faraday.tasks.box import Box
-from faraday.tasks.figures import find_figures
+from faraday.taskgen.box import Box
+from faraday.taskgen.figures import find_figures
 
 LEAST_OVERLAP = 0.8  # intersection over union
 

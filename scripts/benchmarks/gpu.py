@@ -24,8 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # Faraday need not
 
 from faraday.errors import FaradayError
 from faraday.trainer import layout
-from faraday.trainer.architecture import Architecture, check_layout, read_architecture
-from faraday.trainer.known_models import QWEN3_6_27B
+from faraday.trainer.architecture import QWEN3_6_27B, Architecture, check_layout, read_architecture
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
 # The model for parity keeps the real heads, so it takes the same kernels and the same layouts.
@@ -217,7 +216,7 @@ def measure_parity(spec: TrainerSpec, rank: Rank) -> dict[str, float]:
     trainer.load(folder / "adapter")
     sequences = parity_sequences(json.loads((folder / "small/config.json").read_text())["vocab_size"])
     logprobs = torch.tensor([x for own in trainer.logprobs(sequences) for x in own])
-    trainer.imitate(sequences, lr=0.0)
+    trainer.sft_step(sequences, lr=0.0)
     (folder / "checkpoint").mkdir(exist_ok=True)
     trainer.save(folder / "checkpoint")
     trainer.close()
@@ -229,12 +228,12 @@ def measure_parity(spec: TrainerSpec, rank: Rank) -> dict[str, float]:
 
 
 def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> dict[str, str]:
-    from faraday.trainer.base_model import BaseModel
+    from faraday.trainer.hf_checkpoint import HFCheckpoint
     from faraday.trainer.trainer import Trainer
 
-    class RandomModel(BaseModel):
-        def load_into(self, model, world):
-            torch.manual_seed(world.tensor.rank())
+    class RandomModel(HFCheckpoint):
+        def load_into(self, model, parallel):
+            torch.manual_seed(parallel.tensor.rank())
             for name, weight in model.named_parameters():
                 if "norm" in name:  # The delta-net's own norm is the one that isn't centred on zero.
                     weight.fill_(float(name.endswith("mixer.norm.weight")))

@@ -20,7 +20,7 @@ SEARCH = """
 import asyncio
 from faraday import shipped
 from faraday.config.resolve import resolve
-from faraday.rollout.sandboxes import node_sandboxes
+from faraday.gateway.sandboxes import node_sandboxes
 from faraday.sandbox import scratch_folder
 
 async def search():

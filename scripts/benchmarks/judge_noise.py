@@ -6,9 +6,7 @@ from functools import cache, partial
 import numpy as np
 from numpy.random import Generator
 
-from faraday.evaluation.study.disputes import find_disputes
-from faraday.evaluation.study.draws import Draws, Layout
-from faraday.evaluation.study.noise import Noise, estimate_noise
+from faraday.analysis.study.statistics import Draws, Layout, Noise, estimate_noise, find_disputes
 
 SAMPLES, SPREAD = 3, 0.1
 

@@ -19,8 +19,8 @@ import psutil
 from huggingface_hub.constants import HF_HOME
 
 from faraday.algorithm import JudgedGroup, leave_one_out
-from faraday.records.ownership import discard
-from faraday.records.run_folder import RunFolder
+from faraday.store.ownership import discard
+from faraday.store.run_folder import RunFolder
 
 README = ["train", "recipe=stage_iv", "profile=laptop"]
 MIN_GAIN, MAX_MINUTES, MAX_GB = 0.20, 20, 8

@@ -30,12 +30,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from faraday import Session, cli
 from faraday.config.resolve import resolve
-from faraday.orchestrator import launch, loop
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import Metrics, RunFolder
-from faraday.rollout.sandboxes import node_sandboxes
+from faraday.gateway.sandboxes import node_sandboxes
 from faraday.sampler.protocol import Completion
 from faraday.sandbox import scratch_folder
+from faraday.session import launch, loop
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import Metrics, RunFolder
 from tests.support.chat_models import save_chat_model
 
 STALENESS = 3

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from faraday.evaluation.audit import audit, effects
-from faraday.evaluation.candidates import Candidate, Origin, Slice, TaskScores
-from faraday.evaluation.intervals import Estimate, Floats, difference, mean
-from faraday.evaluation.score_table import Score, tabulate
-from faraday.records.verdict import DIMENSIONS
+from faraday.analysis.audit import audit, effects
+from faraday.analysis.candidates import Candidate, Origin, Slice, TaskScores
+from faraday.analysis.intervals import Estimate, Floats, difference, mean
+from faraday.analysis.score_table import Score, tabulate
+from faraday.store.verdict import DIMENSIONS
 
 # A rollout's score is the logistic function of a level plus normal effects, so it is bounded and skewed.
 # These are the effects' standard deviations. A task's difficulty is common to the candidates; fit is not.

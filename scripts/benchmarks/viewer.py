@@ -24,7 +24,7 @@ import psutil
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from faraday.records.activity import Activity, AgentStep
+from faraday.store.episode import Activity, AgentStep
 from tests.support.browser import open_tab
 from tests.support.invented_run import InventedRun, archive, turn
 

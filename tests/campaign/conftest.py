@@ -3,16 +3,16 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from faraday.campaign.bench import Lab
+from faraday.campaign.context import CampaignContext
 from faraday.campaign.request import claimed, read_request
-from faraday.campaign.stages import check, conduct
+from faraday.campaign.stages import check, run_campaign
 from faraday.cluster.worker import RolloutWorker
 from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
-from faraday.records.campaign_folder import CampaignFolder
+from faraday.store.campaign_folder import CampaignFolder
 from tests.sandbox.engines import require
 from tests.support.model_server import ModelServer
-from tests.support.troupe import TASK, Troupe
+from tests.support.scripted_campaign import TASK, Troupe
 
 SMALL = ["campaign.workers=1", "campaign.seeds=2", "campaign.reviews=2", "sandbox.internet=false"]
 
@@ -42,12 +42,12 @@ class Campaign(CampaignFolder):
     """It runs as the command would, but with its one worker in this process."""
 
     @asynccontextmanager
-    async def lab(self, request, model=None, sampler=None):
+    async def workers(self, request, model=None, sampler=None):
         worker = RolloutWorker(request.settings, model, None)
         await worker.start()
         try:
             with claimed(request):
-                yield Lab(request.settings, worker.perform, print, sampler)
+                yield CampaignContext(request.settings, worker.perform, print, sampler)
         finally:
             await worker.close()
 
@@ -57,8 +57,8 @@ class Campaign(CampaignFolder):
     async def run(self, stages, *words, source=TASK, instruction=None, **agent):
         request = self.request(*words, source=source)
         check(request, stages.split(), instruction)
-        async with self.lab(request, **agent) as lab:
-            await conduct(lab, request, stages.split(), instruction)
+        async with self.workers(request, **agent) as workers:
+            await run_campaign(workers, request, stages.split(), instruction)
         return self.cycles()
 
 

@@ -4,12 +4,11 @@ import pytest
 
 from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
-from faraday.records.activity import Activity
-from faraday.records.episode import Reply, ToolCall, read_episode
-from faraday.rollout.chat_format import ChatFormat
+from faraday.rollout.renderer import Renderer
 from faraday.sampler.protocol import Completion
+from faraday.store.episode import Activity, Reply, ToolCall, read_episode
 from tests.support.chat_models import save_tokenizer
-from tests.support.troupe import GOOD, POOLED, Plan, claim, put, submit
+from tests.support.scripted_campaign import GOOD, POOLED, Plan, claim, put, submit
 
 pytestmark = pytest.mark.campaign
 
@@ -46,7 +45,7 @@ async def test_a_sampled_policy_directs_the_coder(campaign, troupe, tmp_path):
         "python coding_agent.py 'Fit each region'",
         "python /campaign/submit.py p.py; name=c1-1\n" + claim(),
     ]
-    sampler = Scripted(ChatFormat(tmp_path / "model"), commands)
+    sampler = Scripted(Renderer(tmp_path / "model"), commands)
     (cycle,) = await campaign.run(
         "investigate", instruction="Raise it", model=tmp_path / "model", sampler=sampler
     )

@@ -3,7 +3,7 @@
 import pytest
 
 from faraday.errors import FaradayError
-from tests.support.troupe import BIBLIOGRAPHY, put, task_files
+from tests.support.scripted_campaign import BIBLIOGRAPHY, put, task_files
 
 pytestmark = pytest.mark.campaign
 

@@ -10,7 +10,7 @@ from faraday.campaign.task import ResearchTask
 from faraday.cluster import worker
 from faraday.errors import FaradayError
 from faraday.sandbox import Sandbox, SandboxKilled
-from tests.support.troupe import GOOD, TASK
+from tests.support.scripted_campaign import GOOD, TASK
 
 pytestmark = pytest.mark.campaign
 
@@ -35,14 +35,14 @@ sys.path.insert(0, str(pathlib.Path(sys.argv[2]).parent))
 
 @pytest.fixture
 async def run(campaign, task):
-    async with campaign.lab(campaign.request()) as lab:
+    async with campaign.workers(campaign.request()) as workers:
 
         async def run(program, evaluator=None, *, path=task, kind="search", seed=0, contract="", known=None):
             if evaluator:
                 (task / "search/evaluate.py").write_text(REPORTING + textwrap.dedent(evaluator))
             if contract:
                 (task / "task.yaml").write_text(f"title: T\nfunctions: predict\n{contract}")
-            return await lab.do(evaluate, known or ResearchTask.read(path), kind, program.encode(), seed)
+            return await workers.do(evaluate, known or ResearchTask.read(path), kind, program.encode(), seed)
 
         yield run
 

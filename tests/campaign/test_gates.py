@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from faraday.campaign.attempt import judge_attempt
-from faraday.campaign.metrics import read_metrics
-from faraday.campaign.standings import best_of, succession
-from faraday.records.campaign import Idea, Result
-from faraday.records.episode import Ending
+from faraday.campaign.cycle import judge_attempt
+from faraday.campaign.evaluator import read_metrics
+from faraday.campaign.leaderboard import best_of, succession
+from faraday.store.campaign import Idea, Result
+from faraday.store.episode import Ending
 
 BLANK = Result(evaluator="search", evaluator_hash="", program_hash="", seed=0, exit_code=0, fault=None)
 

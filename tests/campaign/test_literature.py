@@ -5,8 +5,8 @@ from aiohttp.test_utils import TestServer as Server
 from faraday.campaign.paper import literature
 from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
-from faraday.tasks.build import download
-from tests.support.troupe import WORSE, Plan, claim, manuscript, submit
+from faraday.taskgen.build import download
+from tests.support.scripted_campaign import WORSE, Plan, claim, manuscript, submit
 
 FEED = r"""<feed xmlns="http://www.w3.org/2005/Atom"><entry>
 <id>http://arxiv.org/abs/math/0000001v2</id><published>2000-01-02T00:00:00Z</published>

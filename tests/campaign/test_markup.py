@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from faraday.campaign.paper.markup import read_markup
 from faraday.campaign.paper.sources import Sources, Text, read_bibliography
 from faraday.errors import FaradayError
-from faraday.records.campaign import Fact
-from tests.support.troupe import BIBLIOGRAPHY
+from faraday.store.campaign import Fact
+from tests.support.scripted_campaign import BIBLIOGRAPHY
 
 OPENING = "\\title{A $k$-means \\emph{test}}\\begin{abstract}Short.\\end{abstract}\n"
 

@@ -10,8 +10,8 @@ from faraday.campaign.task import ResearchTask
 from faraday.cli import main
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
-from faraday.records.campaign import Stamp
-from faraday.records.campaign_folder import read_record
+from faraday.store.campaign import Stamp
+from faraday.store.campaign_folder import read_record
 
 
 @pytest.fixture(autouse=True)
@@ -65,8 +65,8 @@ def test_a_checkpoint_brings_its_model_and_harness_but_not_its_practice_coder(la
     (run / "trained_on.json").write_text(json.dumps({"format": 1}))
     request = read_request("circle-packing", None, [f"campaign.checkpoint={run}", "rollout.turn_tokens=200"])
     settings = request.settings
-    assert (settings.campaign.checkpoint, request.subject.agent.checkpoint) == (adapter, adapter)
-    assert request.subject.model == "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert (settings.campaign.checkpoint, request.spec.agent.checkpoint) == (adapter, adapter)
+    assert request.spec.model == "HuggingFaceTB/SmolLM2-135M-Instruct"
     assert (settings.rollout.context_tokens, settings.rollout.turn_tokens, settings.lora.rank) == (
         352,
         200,

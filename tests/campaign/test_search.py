@@ -5,10 +5,21 @@ import re
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.records.campaign import Gates, Round
-from faraday.records.campaign_folder import require_record
+from faraday.store.campaign import Gates, Round
+from faraday.store.campaign_folder import require_record
 from tests.support.model_server import Fail, Refuse
-from tests.support.troupe import GOOD, MODEST, NO_CONCERN, POOLED, TASK, WORSE, Plan, claim, put, submit
+from tests.support.scripted_campaign import (
+    GOOD,
+    MODEST,
+    NO_CONCERN,
+    POOLED,
+    TASK,
+    WORSE,
+    Plan,
+    claim,
+    put,
+    submit,
+)
 
 pytestmark = pytest.mark.campaign
 

@@ -4,9 +4,18 @@ import pytest
 
 from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
-from faraday.records.campaign import Facts, Manuscript
-from faraday.records.campaign_folder import require_record
-from tests.support.troupe import BIBLIOGRAPHY, GOOD, MANUSCRIPT, Plan, claim, manuscript, put, submit
+from faraday.store.campaign import Facts, Manuscript
+from faraday.store.campaign_folder import require_record
+from tests.support.scripted_campaign import (
+    BIBLIOGRAPHY,
+    GOOD,
+    MANUSCRIPT,
+    Plan,
+    claim,
+    manuscript,
+    put,
+    submit,
+)
 
 pytestmark = [pytest.mark.campaign, pytest.mark.usefixtures("tex")]
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from faraday.cluster.assignment import Assignment
+from faraday.cluster.node import RolloutRequest
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.dispatcher import Dispatcher
-from faraday.orchestrator.plan.estimate import check_cap, training_estimate
-from faraday.orchestrator.purse import Purse
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.run_folder import RunFolder
-from tests.support.cast import rubric
+from faraday.evaluation.runner import BudgetedWorkers
+from faraday.session.budget import Budget
+from faraday.session.plan.cost import check_cap, training_estimate
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.run_folder import RunFolder
 from tests.support.model_server import ModelServer
 from tests.support.records import rollout
+from tests.support.scripted_provider import rubric
 
 LAPTOP = ["recipe=stage_iv", "profile=laptop"]
 PAID = [*LAPTOP, "coder=codex", "judge=rubric"]
@@ -36,7 +36,7 @@ def stop_at_the_model(monkeypatch):
     def stop(*_, **__):
         raise FaradayError("It has started.")
 
-    monkeypatch.setattr("faraday.orchestrator.launch._find_model", stop)
+    monkeypatch.setattr("faraday.session.launch._find_model", stop)
     monkeypatch.setattr("faraday.launch.checks.check_layout", lambda settings: None)  # it would ask the Hub
 
 
@@ -130,8 +130,8 @@ def test_a_run_that_resumes_goes_by_what_its_steps_cost(laptop):
 
 
 async def test_a_model_with_no_price_doesnt_make_steps_go_one_at_a_time(tmp_path):
-    purse, history = Purse(RunFolder(tmp_path), 50), [{"cost/unpriced_requests": 8, "cost/judge/usd": 20.0}]
-    assert await purse.affords([2, 3], history) and not await purse.affords([2, 3, 4], history)
+    budget, history = Budget(RunFolder(tmp_path), 50), [{"cost/unpriced_requests": 8, "cost/judge/usd": 20.0}]
+    assert await budget.affords([2, 3], history) and not await budget.affords([2, 3, 4], history)
 
 
 @pytest.mark.parametrize(
@@ -145,8 +145,8 @@ async def test_rollouts_that_cost_no_dollars_all_begin_at_once(laptop, practice,
             await everyone.wait()
             return rollout(0.5, version=0)
 
-    dispatcher, run = Dispatcher(settings, Workers(), "sampler"), RunFolder(settings.run.folder)
-    jobs = [Assignment(task, run.rollout("test", 0, task.id, index), seed="") for index in range(4)]
+    dispatcher, run = BudgetedWorkers(settings, Workers(), "sampler"), RunFolder(settings.run.folder)
+    jobs = [RolloutRequest(task, run.rollout("test", 0, task.id, index), seed="") for index in range(4)]
     async with asyncio.timeout(60):
         done = await asyncio.gather(*(dispatcher.roll_out(job, None) for job in jobs))
     assert [each.reward for each in done] == [0.5] * 4

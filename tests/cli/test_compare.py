@@ -4,9 +4,9 @@ import re
 import pytest
 
 from faraday.cli import main
-from faraday.records.evaluation import Agent, Evaluation, Outcome, TaskFacts
-from faraday.records.run_folder import RunFolder
-from faraday.records.verdict import DIMENSIONS, Scores
+from faraday.store.evaluation import Agent, Evaluation, Outcome, TaskFacts
+from faraday.store.run_folder import RunFolder
+from faraday.store.verdict import DIMENSIONS, Scores
 
 TABLE = "candidate,task,slice,score\n" + "".join(
     f"{name},{part}{task},{part},{score + task / 100:.3f}\n"
@@ -131,7 +131,7 @@ def test_folders_are_named_pooled_and_audited_by_dimension(compare, tmp_path):
 
 
 def test_unlike_evaluations_are_flagged_and_reported(compare, tmp_path, monkeypatch):
-    monkeypatch.setattr("faraday.evaluation.report.plots.PLOTS", {})  # slow, and tested with the report
+    monkeypatch.setattr("faraday.analysis.report.plots.PLOTS", {})  # slow, and tested with the report
     evaluated(tmp_path / "a", 0.4, split="test")
     evaluated(tmp_path / "b", 0.5, split="test", content="v2", protocol={"judge": "b"})
     out = compare("a", "b", "--out", "report")
@@ -142,7 +142,7 @@ def test_unlike_evaluations_are_flagged_and_reported(compare, tmp_path, monkeypa
 
 
 def test_nothing_is_selected_by_test_scores(compare, tmp_path, monkeypatch):
-    monkeypatch.setattr("faraday.evaluation.report.plots.PLOTS", {})
+    monkeypatch.setattr("faraday.analysis.report.plots.PLOTS", {})
     evaluated(tmp_path / "a", 0.4, split="test")
     evaluated(tmp_path / "b", 0.5, split="test")
     texts = [compare("a", "b", "--out", "report"), compare("report/results.csv")]

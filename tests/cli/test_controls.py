@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from faraday.orchestrator.evaluating.request import read_request
-from faraday.orchestrator.evaluating.results import stored_evaluation
-from faraday.orchestrator.evaluating.rewriting_evidence import Generation, evidence
-from faraday.records.episode import Ending, EpisodeLog, Reply, Turn
-from faraday.records.evaluation import Agent, EvaluationFolder
-from faraday.records.rollout import Submission
-from faraday.records.run_folder import RunFolder
+from faraday.evaluation.request import read_request
+from faraday.evaluation.rewriter import Generation, evidence
+from faraday.session.results import stored_evaluation
+from faraday.store.episode import Ending, EpisodeLog, Reply, Turn
+from faraday.store.evaluation import Agent, EvaluationFolder
+from faraday.store.rollout import Submission
+from faraday.store.run_folder import RunFolder
 from tests.cli.test_evaluate import A, B, C, task_set
-from tests.support.arena import keep_in_this_process
-from tests.support.cast import answer, turns_in
+from tests.support.local_evaluation import keep_in_this_process
 from tests.support.model_server import Run, Say
 from tests.support.records import verdict
+from tests.support.scripted_provider import answer, turns_in
 
 AGENT = ["agent=api", "recipe=stage_iv", "profile=laptop", "judge=single", "coder=none", "eval.rollouts=1"]
 AGENT += ["rollout.context_tokens=100000"]

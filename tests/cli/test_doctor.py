@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from faraday.trainer.known_models import QWEN3_6_27B
+from faraday.trainer.architecture import QWEN3_6_27B
 from tests.support.model_server import Fail, ModelServer, Say
 
 LAPTOP = ["doctor", "recipe=stage_iv", "profile=laptop"]

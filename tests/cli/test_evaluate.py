@@ -15,23 +15,23 @@ from faraday.cli.train import summary
 from faraday.config.resolve import resolve, to_yaml
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.orchestrator.evaluating.arena import conclude
-from faraday.orchestrator.evaluating.best import validation_folders
-from faraday.orchestrator.evaluating.evaluate import claimed
-from faraday.orchestrator.evaluating.request import read_request
-from faraday.orchestrator.lineage import RECORD, record_lineage
-from faraday.orchestrator.provenance import check_same_run
-from faraday.records.atomic import write_atomically
-from faraday.records.episode import Ending, EpisodeLog
-from faraday.records.evaluation import EvaluationFolder
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import HeldOutScore, RunFolder
-from faraday.records.task import content_hash
-from tests.support.arena import keep_in_this_process
-from tests.support.cast import EXPERIMENT, answer, turns_in
+from faraday.evaluation.best import validation_folders
+from faraday.evaluation.evaluate import claimed
+from faraday.evaluation.request import read_request
+from faraday.session.lineage import RECORD, record_lineage
+from faraday.session.provenance import check_same_run
+from faraday.session.results import conclude
+from faraday.store.episode import Ending, EpisodeLog
+from faraday.store.evaluation import EvaluationFolder
+from faraday.store.files import write_atomically
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import HeldOutScore, RunFolder
+from faraday.store.task import content_hash
 from tests.support.command import Command
 from tests.support.fickle_judge import write_judge
+from tests.support.local_evaluation import keep_in_this_process
 from tests.support.model_server import Run, Say
+from tests.support.scripted_provider import EXPERIMENT, answer, turns_in
 
 A, B, C = "momentum-descent", "double-q", "verlet-energy"
 
@@ -82,13 +82,13 @@ def make_run(name, *words, recorded=True):
 def labelled(*words):
     request = read_request(words)
     store = RunFolder(request.settings.run.folder)
-    return conclude(request.settings, request.subject, request.tasks, request.name, store)
+    return conclude(request.settings, request.spec, request.tasks, request.name, store)
 
 
 def test_a_run_means_its_last_checkpoint_and_is_found_again_when_it_has_moved(faraday):
     run = make_run("run", "warm_start.steps=1", "eval.rollouts=0")
     request = read_request(["checkpoint=run"])
-    assert (request.subject.agent.checkpoint, request.name) == (run.checkpoint(2), "run step 2")
+    assert (request.spec.agent.checkpoint, request.name) == (run.checkpoint(2), "run step 2")
     assert (request.settings.eval.rollouts, request.settings.lora.rank) == (8, 4)
     assert read_request([f"checkpoint={run.checkpoint(2)}", "rollout.slots=1"]).identity == request.identity
     assert yaml.safe_load(faraday("evaluate", "checkpoint=run", "--dry-run"))["judge"]["name"] == "evidence"
@@ -98,7 +98,7 @@ def test_a_run_means_its_last_checkpoint_and_is_found_again_when_it_has_moved(fa
     run.path.rename("moved")
     moved = read_request(["checkpoint=moved"])
     assert moved.settings.run.folder == request.settings.run.folder
-    assert moved.subject.model == str(Path("moved/base_model").absolute())
+    assert moved.spec.model == str(Path("moved/base_model").absolute())
 
 
 def test_ray_is_not_imported_before_its_token_and_address_are_set():
@@ -113,7 +113,7 @@ def test_each_agent_and_each_control_has_its_own_name_and_folder():
     requests = [read_request(["checkpoint=run", word]) for word in words]
     assert len({r.name for r in requests}) == len({r.settings.run.folder for r in requests}) == len(words)
     raw = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    assert [r.subject.model for r in requests[:4]] == [str(run.base_model), str(run.base_model), raw, None]
+    assert [r.spec.model for r in requests[:4]] == [str(run.base_model), str(run.base_model), raw, None]
     assert requests[5].settings.coder.model == requests[6].settings.coder.model == "claude-opus-4-8"
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from faraday import shipped
-from faraday.records.rollout import RolloutFolder
-from tests.support.cast import answer, rubric, turns_in
+from faraday.store.rollout import RolloutFolder
 from tests.support.invented_run import InventedRun
 from tests.support.model_server import Fail, Say
+from tests.support.scripted_provider import answer, rubric, turns_in
 
 TASK = Path("set/double-q")
 

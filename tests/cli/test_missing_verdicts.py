@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from faraday.export.model_card import describe_model
+from faraday.export.cards import describe_model
 from faraday.launch import driver
-from faraday.orchestrator.lineage import Lessons
+from faraday.session.lineage import TrainingData
 from tests.support.chat_models import save_chat_model
 from tests.support.invented_evaluations import evaluation_of, scored
 from tests.support.invented_run import InventedRun
@@ -48,7 +48,7 @@ async def test_in_the_viewer(run, tmp_path):
 
 def test_in_the_model_card(run, tmp_path):
     (tmp_path / "model").mkdir()
-    describe_model(tmp_path / "model", "mine", run.folder, 1, 8, Lessons(), 0)
+    describe_model(tmp_path / "model", "mine", run.folder, 1, 8, TrainingData(), 0)
     assert SAID in " ".join((tmp_path / "model/README.md").read_text().split())
 
 

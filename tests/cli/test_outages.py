@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from faraday.gateway import retries
-from faraday.records.rollout import RolloutFolder
+from faraday.store.rollout import RolloutFolder
 from tests.support.gateway_rig import failing
 from tests.support.model_server import Fail, Run
 

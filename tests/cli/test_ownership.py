@@ -9,7 +9,7 @@ from tests.cli.test_compare import TABLE, evaluated
 from tests.support.folders import contents, fill
 from tests.support.invented_run import InventedRun
 from tests.support.model_server import Say
-from tests.tasks.build.articles import article
+from tests.taskgen.build.articles import article
 
 LAPTOP = "recipe=stage_iv profile=laptop"
 OFFLINE = "coder=practice judge=evidence"

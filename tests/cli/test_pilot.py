@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from faraday.records.ledger import Ledger
-from faraday.records.run_folder import RunFolder
+from faraday.store.ledger import Ledger
+from faraday.store.run_folder import RunFolder
 from tests.support.chat_models import save_chat_model
 from tests.support.model_server import Say
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faraday.gateway import internet_routes
-from faraday.records.rollout import RolloutFolder
+from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Run, Say
 
 pytestmark = pytest.mark.agents

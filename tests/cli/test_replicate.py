@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from faraday import shipped
-from faraday.records.rollout import RolloutFolder
-from faraday.records.verdict import DIMENSIONS
+from faraday.store.rollout import RolloutFolder
+from faraday.store.verdict import DIMENSIONS
 from tests.sandbox.engines import CONTAINER_RUNTIMES, private_engines
-from tests.support.cast import KEY, answer, researcher
 from tests.support.model_server import Call, Fail, Run, Say
-from tests.tasks.build.articles import article
+from tests.support.scripted_provider import KEY, answer, researcher
+from tests.taskgen.build.articles import article
 
 pytestmark = pytest.mark.agents
 

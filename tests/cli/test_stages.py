@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from faraday.config.resolve import to_yaml
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.run_folder import HeldOutScore, RunFolder
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.run_folder import HeldOutScore, RunFolder
 
 STAGES = ["stages", "profile=laptop", "train.steps=2", "run.dir=all"]
 

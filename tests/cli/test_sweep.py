@@ -11,11 +11,11 @@ import pytest
 from faraday import shipped
 from faraday.config.endpoints import Endpoint, Price
 from faraday.gateway.account import Account
-from faraday.gateway.faults import CapReached
-from faraday.gateway.treasury import Treasury
+from faraday.gateway.cost_tracker import CostTracker
+from faraday.gateway.failures import CapReached
 from faraday.launch import driver
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.run_folder import RunFolder
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.run_folder import RunFolder
 from tests.support.chat_models import save_chat_model
 from tests.support.slurm import until
 
@@ -94,10 +94,10 @@ async def test_one_cap_covers_all_its_runs_and_evaluations(sweep, faraday, tmp_p
     sweep("seed=0,1", "run.max_usd=10", code=1)
     for folder in ("runs/seed_0", "runs/seed_1", "evaluations/seed_0@test-1"):
         Ledger(tmp_path / "grid" / folder / "ledger").add("", "coder", "m", Spending(1, usd=4.0))
-    treasury = Treasury(Ledger(tmp_path / "grid/runs/seed_1/ledger"), 10)
+    costs = CostTracker(Ledger(tmp_path / "grid/runs/seed_1/ledger"), 10)
     account = Account(Endpoint("coder", "openai", "", "m", price=Price(1, 1, 1)), "")
     with pytest.raises(CapReached, match=r"The sweep has spent \$12\.00"):
-        await treasury.begin(account, question=None, on_wait=None)
+        await costs.begin(account, question=None, on_wait=None)
     Path("seed_1.fails").unlink()
     assert "The sweep has spent $12.00" in faraday("sweep", "resume", "grid", code=1)
     table = faraday("sweep", "resume", "grid", "run.max_usd=20").splitlines()
@@ -163,7 +163,7 @@ def test_a_job_with_too_few_gpus_or_no_image_is_refused_on_the_login_node(sweep,
 
 def test_prefetch_leaves_what_a_job_needs_with_no_network(faraday, tmp_path):
     faraday("prefetch", "recipe=stage_iii,stage_iv", "profile=laptop")
-    check = "from faraday.config.resolve import resolve; from faraday.orchestrator.models import fetch_model"
+    check = "from faraday.config.resolve import resolve; from faraday.session.models import fetch_model"
     check += "; print(*fetch_model(resolve(['recipe=stage_iv', 'profile=laptop'])).iterdir())"
     offline = subprocess.run(
         ["env", "HF_HUB_OFFLINE=1", sys.executable, "-c", check], capture_output=True, text=True, check=True

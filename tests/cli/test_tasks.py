@@ -7,7 +7,7 @@ from faraday import shipped
 from faraday.cli.tasks import main
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from tests.tasks.papers import BOX, CAPTION, CURVE, PROSE, Paper
+from tests.taskgen.papers import BOX, CAPTION, CURVE, PROSE, Paper
 
 ADD = ["add", "paper.pdf", "--page", "1", "--caption", CAPTION]
 BBOX = ["--bbox", "100,100,300,300"]

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faraday.cluster.placement import Machine, place, place_evaluation
-from faraday.cluster.reservation import reserved, without_reserved
+from faraday.cluster.placement import Machine, place, place_evaluation, reserved, without_reserved
 from faraday.config.resolve import resolve
 from faraday.errors import FaradayError
 from faraday.sandbox import Gpu
@@ -41,7 +40,7 @@ def test_an_evaluation_needs_no_trainers_cards_and_keeps_off_those_of_a_run_that
             samplers_cards(machines)
     assert samplers_cards(machines) == [("GPU-a-0",)]
     seated = place_evaluation(cluster(tp=4, gpu="shared"), machines, sampling=False)
-    assert not seated.posts and seated.yards[0].slots == 6 * 7
+    assert not seated.posts and seated.workers[0].slots == 6 * 7
 
 
 sizes = st.sampled_from([1, 2, 4])
@@ -52,27 +51,27 @@ sizes = st.sampled_from([1, 2, 4])
 def test_no_card_is_given_twice_and_no_group_is_split(cards, tp, cp, sampler_tp):
     machines = [machine(str(n), whole) for n, whole in enumerate(cards)]
     placement = place(cluster(tp, cp, 2, sampler_tp, "shared"), machines)
-    models = [uuid for post in placement.posts for uuid in post.gpus]
-    seats = {seat.uuid for yard in placement.yards for seat in yard.seats}
-    assert len(set(models)) == len(models) == tp * cp + 2 * sampler_tp and not seats & set(models)
+    models = [uuid for post in placement.models for uuid in post.gpus]
+    gpu_slots = {gpu_slot.uuid for where in placement.workers for gpu_slot in where.gpu_slots}
+    assert len(set(models)) == len(models) == tp * cp + 2 * sampler_tp and not gpu_slots & set(models)
     assert all(
         len({post.machine for post in placement.trainer[i : i + tp]}) == 1 for i in range(0, tp * cp, tp)
     )
-    assert all(card in post.machine.cards for post in placement.posts for card in post.cards)
-    assert all(0 < yard.slots <= len(yard.seats) for yard in placement.yards)
-    assert sum(yard.slots for yard in placement.yards) == min(320, 7 * (sum(cards) - len(models)))
+    assert all(card in post.machine.cards for post in placement.models for card in post.cards)
+    assert all(0 < where.slots <= len(where.gpu_slots) for where in placement.workers)
+    assert sum(where.slots for where in placement.workers) == min(320, 7 * (sum(cards) - len(models)))
 
 
 def test_sandboxes_go_where_the_slices_are_and_the_trainer_stays_on_one_machine():
     machines = [machine("a", 0, sliced=8), machine("b", 4, sliced=4), machine("c", 8)]
     placement = place(cluster(4, 2, 2, 2, "mig", slots=42), machines)
     assert {post.machine.node for post in placement.trainer} == {"c"}
-    assert [(yard.machine.node, yard.slots) for yard in placement.yards] == [("a", 28), ("b", 14)]
+    assert [(where.machine.node, where.slots) for where in placement.workers] == [("a", 28), ("b", 14)]
 
 
 def test_the_in_process_sampler_shares_a_lone_card_with_the_trainer():
     placement = place(resolve(["recipe=stage_iv", "sampler=in_process"]), [machine("a", 1)])
-    assert [post.gpus for post in placement.posts] == [("GPU-a-0",)] * 2
+    assert [post.gpus for post in placement.models] == [("GPU-a-0",)] * 2
 
 
 @pytest.mark.parametrize(

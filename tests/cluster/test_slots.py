@@ -1,6 +1,6 @@
 import asyncio
 
-from faraday.cluster.slots import JUDGES, Slots
+from faraday.cluster.node import JUDGES, Slots
 
 
 async def test_judges_go_first_and_then_the_oldest_batch():

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from faraday.cluster.assignment import Assignment
+from faraday.cluster.node import RolloutRequest
 from faraday.cluster.worker import RolloutWorker
-from faraday.records.rollout import RolloutFolder
-from faraday.rollout.player import EpisodeRunner
+from faraday.rollout.runner import EpisodeRunner
 from faraday.sampler.protocol import Completion, SamplerError
 from faraday.sandbox import scratch_folder
+from faraday.store.rollout import RolloutFolder
 from tests.support.chat_models import save_tokenizer
 
 
@@ -40,7 +40,7 @@ class FlakySampler:
 async def roll_out(laptop, practice, tmp_path, request):
     words = getattr(request, "param", ())
     save_tokenizer(tmp_path / "model")
-    job = Assignment(practice["momentum-descent"], RolloutFolder(tmp_path / "rollout"), seed="0")
+    job = RolloutRequest(practice["momentum-descent"], RolloutFolder(tmp_path / "rollout"), seed="0")
     with scratch_folder() as scratch:
         worker = RolloutWorker(
             laptop("rollout.slots=1", "rollout.minutes=0.02", *words), tmp_path / "model", scratch

@@ -3,11 +3,11 @@ import asyncio
 import pytest
 
 from faraday.cluster import workers as workers_module
-from faraday.cluster.assignment import Assignment
-from faraday.cluster.placement import Machine, Yard
+from faraday.cluster.node import RolloutRequest
+from faraday.cluster.placement import Machine, WorkerPlacement
 from faraday.cluster.workers import RemoteWorkers
 from faraday.errors import ActorDied, FaradayError
-from faraday.records.rollout import Rollout
+from faraday.store.rollout import Rollout
 from tests.support.records import rollout
 
 
@@ -26,13 +26,15 @@ class Worker:
         return Rollout(failure="a full disk", machine_failed=True) if self.is_sick else rollout(1)
 
 
-async def roll_out(workers, slots, batches, spares=(), desks=()):
-    async def start_one(yard):
+async def roll_out(workers, slots, batches, spares=(), live_dirs=()):
+    async def start_one(where):
         return spares.pop(0)
 
-    yards = [Yard(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
-    pool = RemoteWorkers(workers, yards, (said := []).append, start_one, dict.fromkeys(desks, yards[-1]))
-    jobs = [Assignment(None, folder, seed="") for folder in range(8)]
+    workers = [WorkerPlacement(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
+    pool = RemoteWorkers(
+        workers, workers, (said := []).append, start_one, dict.fromkeys(live_dirs, workers[-1])
+    )
+    jobs = [RolloutRequest(None, folder, seed="") for folder in range(8)]
     done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]
     return [rollout.reward for batch in done for rollout in batch], said
 
@@ -53,7 +55,7 @@ async def test_when_all_are_sick_the_rollouts_fail():
 
 
 async def test_an_unfinished_episode_goes_to_the_machine_that_has_its_files():
-    await roll_out(workers := [Worker(), Worker()], [6, 2], batches=1, desks=range(7))
+    await roll_out(workers := [Worker(), Worker()], [6, 2], batches=1, live_dirs=range(7))
     assert [worker.calls for worker in workers] == [1, 7]
 
 

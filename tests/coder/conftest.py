@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from faraday.clock import Clock
-from faraday.coder.claude import ClaudeCode
-from faraday.coder.codex import Codex
+from faraday.coder.agents import ClaudeCode, Codex
 from faraday.coder.programs import find_program
 from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import ApiSettings
@@ -18,7 +17,7 @@ KEY = "sk-made-up-for-this-test"
 
 
 @dataclass
-class Desk:
+class EpisodeDir:
     """A sandbox of the laptop profile's size, with a real agent in it that talks to a scripted model."""
 
     sandbox: Sandbox
@@ -73,6 +72,6 @@ def desk(laptop, runtime, monkeypatch):
                     ) as sandbox:
                         await sandbox.write_files({"coding_agent.py": coder.program()})
                         await sandbox.run("git init --quiet", timeout=60)
-                        yield Desk(sandbox, clock, server.requests)
+                        yield EpisodeDir(sandbox, clock, server.requests)
 
     return opened

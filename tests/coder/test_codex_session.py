@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from faraday.clock import Clock
-from faraday.coder.codex import AgentFailed, Codex, CodexSession
+from faraday.coder.agents import AgentFailed, Codex, CodexSession
 from faraday.config.settings import ApiSettings
 from tests.support.model_server import Call, Fail, Hang, Run, Say
 

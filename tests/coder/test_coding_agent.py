@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from faraday.coder.claude import ClaudeCode
-from faraday.coder.codex import Codex
+from faraday.coder.agents import ClaudeCode, Codex
 from tests.support.model_server import Call, Run, Say
 
 pytestmark = pytest.mark.agents

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from faraday.coder.codex import Codex
+from faraday.coder.agents import Codex
 from tests.support.model_server import Cut, Fail, Hang, Run, Say
 
 pytestmark = pytest.mark.agents

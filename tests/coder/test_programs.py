@@ -5,8 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from faraday.coder.claude import ClaudeCode
-from faraday.coder.codex import Codex
+from faraday.coder.agents import ClaudeCode, Codex
 from faraday.coder.programs import TESTED, find_program, program_version
 from faraday.config.settings import ApiSettings
 from faraday.errors import FaradayError

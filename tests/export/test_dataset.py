@@ -6,9 +6,9 @@ import pytest
 from faraday import cli
 from faraday.cli.export import main
 from faraday.errors import FaradayError
-from faraday.orchestrator.imitation import recorded_episodes
-from faraday.orchestrator.lineage import warm_start_lessons
-from faraday.records.episode import MalformedCall, Message, Reply, ToolCall, Turn
+from faraday.session.lineage import warm_start_training_data
+from faraday.session.sft_data import recorded_episodes
+from faraday.store.episode import MalformedCall, Message, Reply, ToolCall, Turn
 from tests.support.invented_run import TURNS, InventedRun
 
 CALLS = [
@@ -103,8 +103,8 @@ def test_a_bad_row_is_named(exported, change, words):
 
 def test_the_set_knows_its_papers_where_the_tasks_are_others(exported, laptop, practice, tmp_path):
     elsewhere = [f"warm_start.episodes={exported}", f"tasks.path={tmp_path}/none"]
-    lessons = warm_start_lessons(laptop(*elsewhere))
-    assert [paper.id for paper in lessons.papers] == [practice["ucb-bandit"].paper_id]
+    training_data = warm_start_training_data(laptop(*elsewhere))
+    assert [paper.id for paper in training_data.papers] == [practice["ucb-bandit"].paper_id]
     assert str(tmp_path) not in (exported / "README.md").read_text()
 
 

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from faraday.orchestrator import mirroring
-from faraday.records.missing import Missing
-from faraday.records.run_folder import HeldOutScore
+from faraday.session import wandb_sync as mirroring
+from faraday.store.evaluation import Missing
+from faraday.store.run_folder import HeldOutScore
 from tests.support.command import Command
 from tests.support.invented_run import InventedRun
 from tests.support.wandb_server import KEY, WandbServer
@@ -40,7 +40,7 @@ def run(tmp_path):
 
 def follow(run, train):
     said = []
-    with mirroring.mirrored(run.settings, run.folder, SimpleNamespace(say=said.append)):
+    with mirroring.synced_to_wandb(run.settings, run.folder, SimpleNamespace(say=said.append)):
         train()
     return "\n".join(said)
 

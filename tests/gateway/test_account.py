@@ -5,8 +5,8 @@ import pytest
 from faraday.config.endpoints import Endpoint
 from faraday.gateway import steps
 from faraday.gateway.account import Account
-from faraday.gateway.faults import ProviderDown
-from faraday.records.activity import Activity
+from faraday.gateway.failures import ProviderDown
+from faraday.store.episode import Activity
 from tests.support.gateway_rig import ROUTES, rigged
 from tests.support.model_server import Call, Say
 

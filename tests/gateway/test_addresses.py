@@ -7,8 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faraday.errors import FaradayError
-from faraday.gateway.addresses import NOT_LISTED, Destination, Rules, is_public, parse_destination
-from faraday.gateway.hosts import LISTED_HOSTS, PAPER_HOSTS
+from faraday.gateway.addresses import (
+    LISTED_HOSTS,
+    NOT_LISTED,
+    PAPER_HOSTS,
+    Destination,
+    Rules,
+    is_public,
+    parse_destination,
+)
 
 PUBLIC = ip_address("151.101.0.223")
 RULES, OPEN = Rules.of(), Rules.of(any_host=True)

@@ -7,7 +7,7 @@ import pytest
 
 from faraday.errors import FaradayError
 from faraday.gateway import retries
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.failures import ProviderDown
 from tests.support.gateway_rig import failing, rigged, streaming, until
 from tests.support.model_server import Fail, Say
 

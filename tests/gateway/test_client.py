@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer, TooLong, strict_schema
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.failures import ProviderDown
 from tests.support.api_client import scripted_client
 from tests.support.model_server import Fail, Hang, Refuse, Say
 

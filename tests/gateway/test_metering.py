@@ -7,9 +7,9 @@ import pytest
 
 from faraday.config.endpoints import Price
 from faraday.errors import FaradayError
-from faraday.gateway.faults import CapReached
+from faraday.gateway.failures import CapReached
 from faraday.gateway.server import Gateway
-from faraday.records.ledger import Ledger, Spending
+from faraday.store.ledger import Ledger, Spending
 from tests.support.gateway_rig import ROUTES, Rig, failing, rigged, streaming, until
 from tests.support.model_server import Hang, Say
 

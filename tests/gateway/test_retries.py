@@ -8,9 +8,9 @@ from email.utils import formatdate
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.gateway import exchange, outlet, retries, upstream
-from faraday.gateway.failures import Failure, retry_after
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway import exchange, retries, upstream
+from faraday.gateway import response_stream as outlet
+from faraday.gateway.failures import Failure, ProviderDown, retry_after
 from tests.support.gateway_rig import ROUTES, failing, rigged, streaming, until
 from tests.support.model_server import Cut, Fail, Hang, Say
 
@@ -154,7 +154,7 @@ async def test_a_stream_counts_once_as_evidence_that_others_are_answered():
         failing_one, evidence = rig.caller().account, []
         for _ in range(3):
             await rig.caller().ask(stream=True)
-            evidence.append(rig.gateway._lanes[rig.server.url, "m"].serves_others(failing_one, since=0))
+            evidence.append(rig.gateway._limiters[rig.server.url, "m"].serves_others(failing_one, since=0))
     assert evidence == [False, False, True]
 
 

@@ -10,8 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import pytest
 
 from faraday.gateway import retries, upstream
-from faraday.gateway.failures import scrub
-from faraday.gateway.faults import ProviderDown
+from faraday.gateway.failures import ProviderDown, scrub
 from tests.support.gateway_rig import failing, rigged, until
 from tests.support.model_server import Hang, Say
 

@@ -7,12 +7,12 @@ import shutil
 import pytest
 
 from faraday import shipped
-from faraday.records.rollout import find_rollouts
-from faraday.records.run_folder import RunFolder
-from faraday.records.sweep_folder import SweepFolder
-from tests.support.cast import KEY
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import RunFolder
+from faraday.store.sweep_folder import SweepFolder
 from tests.support.command import Command
 from tests.support.model_server import ModelServer, Say
+from tests.support.scripted_provider import KEY
 from tests.support.slurm import ADDRESSES, two_node_cluster, until
 from tests.support.tiny_run import TINY, tiny_home
 
@@ -59,8 +59,8 @@ def home(tmp_path_factory, practice):
     (folder / "gate/wait.sh").write_text(WAIT)
     (folder / "lessons").mkdir()
     tasks = [task for task in practice.values() if task.split == "train"]
-    lessons = [lesson(task, methods) for task in tasks for methods in ("one method", "all methods")]
-    (folder / "lessons/train.jsonl").write_text("".join(lessons))
+    training_data = [lesson(task, methods) for task in tasks for methods in ("one method", "all methods")]
+    (folder / "lessons/train.jsonl").write_text("".join(training_data))
     return folder
 
 
@@ -90,9 +90,9 @@ class Story:
             assert command.process.poll() is None
             assert not run.metrics(), "no episode gave a second command"
             rollouts = find_rollouts(run.path)
-            desks = {folder.read_desk() for folder in rollouts if not folder.is_settled}
+            live_dirs = {folder.read_live_dir() for folder in rollouts if not folder.is_settled}
             held = {cluster.scratch / mark.parts[-3] for mark in cluster.home.glob("disk-*/*/workspace/held")}
-            return len(rollouts) == 4 and desks and desks <= held
+            return len(rollouts) == 4 and live_dirs and live_dirs <= held
 
         until(lambda: all(map(waits, self.runs)), 900)
         job = self.sweep.read().jobs[0].id
@@ -113,7 +113,7 @@ class Story:
             folder: (folder.episode.read_bytes(), folder.snapshot.exists())
             for run in self.runs
             for folder in find_rollouts(run.path)
-            if folder.snapshot.exists() or folder.read_desk()
+            if folder.snapshot.exists() or folder.read_live_dir()
         }
         self.left += cluster.home.glob("disk-*/*")
         (home / "gate/hold").unlink()

@@ -24,11 +24,11 @@ import pytest
 from commands import BUILD, CAMPAIGN, EVALUATE_API, MADE_IN, SWEEP, TRAIN, evaluate_checkpoint
 
 from faraday import shipped
-from tests.support.cast import ROLES, answer, open_cast, turns_in
 from tests.support.command import Command, is_alive
 from tests.support.model_server import Hang, ModelServer
-from tests.support.troupe import GOOD, MODEST, TASK, Plan, Troupe, claim, submit
-from tests.tasks.build.articles import article
+from tests.support.scripted_campaign import GOOD, MODEST, TASK, Plan, Troupe, claim, submit
+from tests.support.scripted_provider import ROLES, answer, open_cast, turns_in
+from tests.taskgen.build.articles import article
 
 FROZEN = Path(__file__).resolve().parent / "frozen"
 PATIENCE_SECONDS = 300

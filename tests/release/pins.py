@@ -11,9 +11,9 @@ from faraday import shipped
 from faraday.cli import main
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
-from faraday.orchestrator.judge_identity import judge_name
-from faraday.orchestrator.schedule import Schedule
-from faraday.records.task import content_hash
+from faraday.evaluation.rescoring import judge_name
+from faraday.session.schedule import Schedule
+from faraday.store.task import content_hash
 
 _RECIPES = ["stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v"]
 _RECIPES += ["ablation_no_coder", "ablation_uniform_credit"]

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.release.commands import BUILD, CAMPAIGN, EVALUATE_API, SWEEP, TRAIN, evaluate_checkpoint
-from tests.support.arena import keep_in_this_process
 from tests.support.fake_slurm import FakeSlurm
+from tests.support.local_evaluation import keep_in_this_process
 from tests.support.model_server import ModelServer, Say
-from tests.support.troupe import GOOD, Plan, Troupe, claim, submit
+from tests.support.scripted_campaign import GOOD, Plan, Troupe, claim, submit
 from tests.viewer.conftest import viewing
 
 RUN, SWEEP_FOLDER = "runs/stage_iv-*", "runs/sweep-*"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from faraday.envs.replication.env import shipped_prompts
-from faraday.records.judge_history import ShippedPrompts
+from faraday.store.judge_history import ShippedPrompts
 from tests.release.pins import KINDS
 
 RELEASES = sorted(Path(__file__).with_name("frozen").glob("*.json"))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from faraday.orchestrator.preparing import local_node
-from faraday.records.rollout import RolloutFolder
+from faraday.session.prepare import local_node
+from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Run
 
 pytestmark = pytest.mark.agents

@@ -4,10 +4,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
-from faraday.rollout.api_policy import ApiPolicy
-from faraday.rollout.policy import CutShort
-from faraday.rollout.tool_schemas import TOOLS, tool_schemas
+from faraday.rollout.policy import ApiPolicy, CutShort
+from faraday.rollout.tools import TOOLS, tool_schemas
+from faraday.store.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
 from tests.support.api_client import scripted_client
 from tests.support.model_server import Call, Fail, RawCall, Refuse, Run, Say
 
@@ -122,9 +121,9 @@ async def test_a_refusal_is_a_reply_with_no_calls(seated):
 async def test_a_policy_that_recalls_its_memory_sends_what_it_would_have_sent(seated):
     async with seated([[Say("Looking.", reasoning="Hm."), Run("ls")], Say("Done.")]) as (policy, unbroken):
         turn = Turn(reply=await policy.reply(PROMPT))
-        memory = json.loads(json.dumps(policy.memory()))
+        state = json.loads(json.dumps(policy.state_dict()))
         await policy.reply(results("a listing"))
     async with seated([Say("Done.")]) as (policy, resumed):
-        policy.recall([turn], memory)
+        policy.load_state_dict([turn], state)
         await policy.reply(results("a listing"))
-    assert history(resumed[0]) == history(unbroken[1]) and policy.memory()["spent"]["requests"] == 2
+    assert history(resumed[0]) == history(unbroken[1]) and policy.state_dict()["spent"]["requests"] == 2

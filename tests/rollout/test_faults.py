@@ -10,30 +10,29 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from faraday.coder.agent import AgentCoder
+from faraday.coder.agents import AgentCoder
 from faraday.coder.inside import places
 from faraday.coder.inside.steps import CRASHED
 from faraday.envs.replication.judges.evidence.gather import run_experiment
 from faraday.envs.replication.practice.coder import PracticeCoder
 from faraday.gateway import sandboxes
 from faraday.gateway.door import Door
-from faraday.orchestrator.preparing import local_node
-from faraday.records.episode import Reply, read_episode, read_so_far
-from faraday.records.rollout import RolloutFolder
-from faraday.records.workspace import read_workspace
-from faraday.rollout import journal
+from faraday.rollout import recorder as journal
 from faraday.sandbox import Sandbox, SandboxError, ToolError, scratch_folder
-from tests.support.bench import ScriptedPolicy, shell
+from faraday.session.prepare import local_node
+from faraday.store.episode import Reply, read_episode, read_so_far
+from faraday.store.rollout import RolloutFolder, read_workspace
 from tests.support.model_server import Run, Say
+from tests.support.scripted_episodes import ScriptedPolicy, shell
 
 FULL = ["rollout.prompt=full"]
 
 
 class Resumable(ScriptedPolicy):
-    def memory(self):
+    def state_dict(self):
         return None
 
-    def recall(self, turns, memory):
+    def load_state_dict(self, turns, state):
         pass
 
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faraday.records.episode import MalformedCall, Reply, ToolCall
-from faraday.rollout.replies import parse_reply, write_reply
+from faraday.rollout.tool_calls import parse_reply, write_reply
+from faraday.store.episode import MalformedCall, Reply, ToolCall
 
 LS = '<tool_call>\n{"name": "shell", "arguments": {"command": "ls"}}\n</tool_call>'
 PARSED = ToolCall(name="shell", arguments={"command": "ls"})

@@ -12,16 +12,17 @@ from pathlib import Path
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.gateway.faults import ProviderDown
-from faraday.orchestrator.preparing import local_node
-from faraday.records.episode import Reply, read_episode
-from faraday.records.rollout import RolloutFolder
-from faraday.rollout import desk, player
-from faraday.rollout.snapshot import save_waiting
+from faraday.gateway.failures import ProviderDown
+from faraday.rollout import episode_dir as desk
+from faraday.rollout import runner as player
+from faraday.rollout.episode_dir import save_waiting
 from faraday.sandbox import scratch_folder
 from faraday.sandbox.scratch import held
-from tests.support.bench import ScriptedPolicy, call, shell
+from faraday.session.prepare import local_node
+from faraday.store.episode import Reply, read_episode
+from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Fail, Run, Say
+from tests.support.scripted_episodes import ScriptedPolicy, call, shell
 
 
 class Killed(Exception):
@@ -35,15 +36,15 @@ class Lasting(ScriptedPolicy):
         super().__init__(turns)
         self.recalled, self.heard = None, []
 
-    def memory(self):
+    def state_dict(self):
         return None
 
-    def recall(self, turns, memory):
+    def load_state_dict(self, turns, state):
         self.recalled = len(turns)
 
-    async def reply(self, news):
-        self.heard.append("\n".join(message.content for message in news))
-        return await super().reply(news)
+    async def reply(self, observations):
+        self.heard.append("\n".join(message.content for message in observations))
+        return await super().reply(observations)
 
 
 class Rig:
@@ -82,7 +83,7 @@ class Rig:
         self.lose_machine()
 
     def lose_machine(self):
-        shutil.rmtree(self.folder.read_desk())
+        shutil.rmtree(self.folder.read_live_dir())
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ async def test_it_goes_on_from_its_last_whole_turn_with_its_files_and_its_time(r
     assert rig.policy.heard[0] == "\n".join(message.content for message in first.results)
     assert first.results[-1].role == "user" and "started again" in first.results[-1].content
     assert re.findall(r"whose result is lost: shell .*?: .(\w+)", rig.policy.heard[0]) == ["touch"]
-    assert list(rig.disk.iterdir()) == [] and not rig.folder.read_desk()
+    assert list(rig.disk.iterdir()) == [] and not rig.folder.read_live_dir()
 
 
 async def test_time_that_was_used_up_is_not_given_again(rig):
@@ -137,7 +138,7 @@ async def test_a_snapshot_brings_files_logs_and_the_coders_memory_to_another_mac
 async def test_a_workspace_that_another_process_holds_for_a_moment_is_still_saved(rig):
     await rig.interrupt("touch work")
     async with rig.node() as node:
-        with held(rig.folder.read_desk()):
+        with held(rig.folder.read_live_dir()):
             saving = asyncio.create_task(save_waiting(node.sandboxes, node.run.path, 1))
             await asyncio.sleep(0.3)
             assert not saving.done()
@@ -171,7 +172,7 @@ async def test_with_no_snapshot_and_no_desk_that_can_be_believed_it_begins_again
         rig.folder = RolloutFolder(shutil.copytree(rig.folder.path, rig.folder.path.with_name("copy")))
     episode = (await rig.play("ls a")).episode
     assert "No such file" in episode.turns[0].results[0].content and episode.resumed == 0
-    desk.clear_desks(rig.disk)
+    desk.clear_episode_dirs(rig.disk)
     assert len(list(rig.disk.iterdir())) == (loss == "copy")
 
 
@@ -218,11 +219,11 @@ async def test_a_damaged_snapshot_is_named(rig):
 async def test_only_desks_that_a_rollout_can_go_on_from_are_spared(rig):
     await rig.interrupt("true")
     (rig.disk / "faraday-of-another-kind").mkdir()
-    desk.clear_desks(rig.disk)
+    desk.clear_episode_dirs(rig.disk)
     assert desk.waiting_rollouts(rig.disk, rig.folder.path.parent) == [rig.folder]
     assert desk.waiting_rollouts(rig.disk, Path("/another/run")) == []
     rig.folder.tidy()
-    desk.clear_desks(rig.disk)
+    desk.clear_episode_dirs(rig.disk)
     assert [folder.name for folder in rig.disk.iterdir()] == ["faraday-of-another-kind"]
 
 
@@ -230,9 +231,9 @@ async def test_another_machines_desks_on_a_shared_disk_are_left_alone_until_they
     await rig.interrupt("true")
     monkeypatch.setattr(socket, "gethostname", lambda: "another")
     monkeypatch.setattr(desk, "_boot", lambda: b"another")
-    desk.clear_desks(rig.disk)
-    os.utime(rig.folder.read_desk(), (0, 0))
-    desk.clear_desks(rig.disk)
+    desk.clear_episode_dirs(rig.disk)
+    os.utime(rig.folder.read_live_dir(), (0, 0))
+    desk.clear_episode_dirs(rig.disk)
     assert list(rig.disk.iterdir()) == []
 
 

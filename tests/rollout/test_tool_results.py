@@ -1,6 +1,6 @@
 """What the policy is told by its tools, in a real sandbox."""
 
-from tests.support.bench import call, shell
+from tests.support.scripted_episodes import call, shell
 
 PROGRESS = r"""
 for epoch in 1 2 3; do

@@ -6,10 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from faraday.records.episode import MalformedCall, Reply, ToolCall
-from faraday.rollout.replies import parse_reply, write_reply
-from faraday.rollout.tool_schemas import tool_schemas
-from faraday.rollout.xml_calls import XmlCalls
+from faraday.rollout.tool_calls import XmlCalls, parse_reply, write_reply
+from faraday.rollout.tools import tool_schemas
+from faraday.store.episode import MalformedCall, Reply, ToolCall
 
 
 class Version(StrEnum):

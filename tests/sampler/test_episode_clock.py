@@ -9,10 +9,10 @@ import pytest
 
 from faraday import clock as clock_module
 from faraday.clock import Clock
-from faraday.records.episode import Reply
-from faraday.rollout.transcript import SampledPolicy
+from faraday.rollout.policy import SampledPolicy
 from faraday.sampler.batcher import Batcher
 from faraday.sampler.vllm import VllmSampler, client, link
+from faraday.store.episode import Reply
 from tests.sampler.vllm.stand_in import StandInReplica
 from tests.sampler.vllm.watching import eventually
 

@@ -7,7 +7,7 @@ import subprocess
 from importlib.metadata import distribution
 from pathlib import Path
 
-from faraday.sandbox.host_files import INTERPRETER
+from faraday.sandbox.bubblewrap import INTERPRETER
 
 PROGRAMS = """
 bash cat chmod cp cut dirname env find getopt git grep head ln ls mkdir mkfifo mktemp mv prlimit rm sed seq

@@ -9,15 +9,8 @@ from socketserver import ThreadingUnixStreamServer
 
 import pytest
 
-from faraday.sandbox import (
-    Bubblewrap,
-    SandboxError,
-    host_files,
-    interior,
-    namespaces,
-    open_sandbox,
-    scratch_folder,
-)
+from faraday.sandbox import Bubblewrap, SandboxError, interior, namespaces, open_sandbox, scratch_folder
+from faraday.sandbox import bubblewrap as host_files
 from tests.sandbox.package_index import serving
 from tests.sandbox.shell import fake_program, output_of, python
 

@@ -49,13 +49,13 @@ def divide(mode, *, visible=None, for_models=1, per_gpu=2, report=REPORT):
 
 
 def uuids(division):
-    return division.models, [seat.uuid for seat in division.seats]
+    return division.models, [gpu_slot.uuid for gpu_slot in division.gpu_slots]
 
 
 def test_shared_seats_alternate_between_the_cards_that_the_models_leave():
     division = divide("shared", per_gpu=7)
     assert uuids(division) == (["GPU-aa11"], ["GPU-cc33", "GPU-dd44"] * 7)
-    assert division.seats[0].devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia1")
+    assert division.gpu_slots[0].devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia1")
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,13 @@ def test_shared_seats_alternate_between_the_cards_that_the_models_leave():
 )
 def test_a_share_is_described_as_it_is(memory, per_gpu, words):
     division = divide("shared", for_models=0, per_gpu=per_gpu, report=report(card("GPU-1", 0, "T4", memory)))
-    assert division.seats[0].description == f"an NVIDIA T4{words}"
+    assert division.gpu_slots[0].description == f"an NVIDIA T4{words}"
 
 
 def test_a_slice_has_its_own_device_files():
     division = divide("mig", for_models=8)
     assert uuids(division) == (["GPU-aa11", "GPU-cc33", "GPU-dd44"], ["MIG-ee55", "MIG-ff66"])
-    first, second = division.seats
+    first, second = division.gpu_slots
     assert first.description == "one MIG slice (1g.18gb) of an NVIDIA H200, with 18 GB"
     caps = ("/dev/nvidia-caps/nvidia-cap354", "/dev/nvidia-caps/nvidia-cap355")
     assert second.devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia2", *caps)
@@ -93,8 +93,8 @@ def test_a_slice_has_its_own_device_files():
         ("none", "NoDevFiles", [], []),
     ],
 )
-def test_only_visible_devices_are_used(mode, visible, models, seats):
-    assert uuids(divide(mode, visible=visible)) == (models, seats)
+def test_only_visible_devices_are_used(mode, visible, models, gpu_slots):
+    assert uuids(divide(mode, visible=visible)) == (models, gpu_slots)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from faraday.sandbox import Gpu, Limits, container, interior, open_sandbox, scratch_folder
-from faraday.sandbox.gpu_driver import DRIVER
+from faraday.sandbox.container import DRIVER
 from tests.sandbox.engines import spare_device
 from tests.sandbox.package_index import Index, serving
 from tests.sandbox.shell import output_of, python

@@ -1,7 +1,7 @@
 """Under every runtime, a rollout's home folder can be copied into the sandbox of a judge's rerun."""
 
-from faraday.judge.sitting import _COPY_HOME, _KEPT_HOME
-from faraday.rollout.snapshot import settle
+from faraday.judge.base import _COPY_HOME, _KEPT_HOME
+from faraday.rollout.episode_dir import settle
 from faraday.sandbox import open_sandbox, scratch_folder
 
 

@@ -5,8 +5,9 @@ import os
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.sandbox import SandboxError, gpu_driver, make_runtime, open_sandbox
-from faraday.sandbox.gpu_driver import DRIVER
+from faraday.sandbox import SandboxError, make_runtime, open_sandbox
+from faraday.sandbox import container as gpu_driver
+from faraday.sandbox.container import DRIVER
 from tests.sandbox.engines import CONTAINER_RUNTIMES, require
 from tests.sandbox.shell import fake_program
 

@@ -10,8 +10,8 @@ from faraday.clock import Clock
 from faraday.config.endpoints import Endpoint
 from faraday.config.settings import ApiSettings
 from faraday.gateway.server import Gateway
-from faraday.records.ledger import Ledger
 from faraday.sandbox import scratch_folder
+from faraday.store.ledger import Ledger
 from tests.support.model_server import Fail, ModelServer
 
 ROUTES = ["responses", "chat/completions", "messages"]

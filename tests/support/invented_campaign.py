@@ -1,13 +1,13 @@
 """A campaign's folder, made from its records a step at a time. No agent or evaluator runs."""
 
 from faraday.config.resolve import resolve, to_yaml
-from faraday.records import campaign as records
-from faraday.records.atomic import write_atomically
-from faraday.records.campaign import CHOSEN, INITIAL, Appraisal, Critique, Gating
-from faraday.records.campaign_folder import CampaignFolder, store
-from faraday.records.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
-from faraday.records.ledger import Ledger, Spending
-from faraday.records.run_folder import RunFolder
+from faraday.store import campaign as records
+from faraday.store.campaign import CHOSEN, INITIAL, Appraisal, Critique, Gating
+from faraday.store.campaign_folder import CampaignFolder, store
+from faraday.store.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
+from faraday.store.files import write_atomically
+from faraday.store.ledger import Ledger, Spending
+from faraday.store.run_folder import RunFolder
 
 HASH = "a" * 64
 SEEDS = [1, 2]
@@ -32,7 +32,7 @@ class InventedCampaign:
         store(draft / f"build_{number}/gates.json", Gating(faults=list(faults)))
         if not faults:
             self.candidate(INITIAL, 0.5)
-            store(self.folder.seal, records.Seal(title=self.said, hashes={}))
+            store(self.folder.seal, records.TaskLock(title=self.said, hashes={}))
         return self
 
     def lease(self, worker=1, instruction=None):
@@ -130,7 +130,7 @@ class InventedCampaign:
         log.add(Turn(reply=reply, results=[Message(role="tool", content=said)], changed_files=["p.py"]))
         if ending:
             log.end(ending, 1)
-            store(folder / "sitting.json", records.Sitting(agent="codex", ending=ending))
+            store(folder / "sitting.json", records.AgentRun(agent="codex", ending=ending))
 
     def _result(self, score, evaluator):
         fault, hashes = self.said if score is None else None, {"evaluator_hash": HASH, "program_hash": HASH}
@@ -139,7 +139,7 @@ class InventedCampaign:
         )
 
     def _standing(self, name, score, role, against):
-        return records.Standing(
+        return records.LeaderboardEntry(
             candidate=name,
             score=score,
             against=against,

@@ -2,9 +2,9 @@
 
 import random
 
-from faraday.records.episode import Ending
-from faraday.records.evaluation import Agent, Evaluation, Moment, Outcome, TaskFacts
-from faraday.records.verdict import DIMENSIONS, Scores
+from faraday.store.episode import Ending
+from faraday.store.evaluation import Agent, Evaluation, Moment, Outcome, TaskFacts
+from faraday.store.verdict import DIMENSIONS, Scores
 
 TOPICS = ("optimisation", "vision", "language", "reinforcement learning")
 

@@ -8,13 +8,12 @@ from PIL import Image
 
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
-from faraday.orchestrator.credit import LearningRule, assign_credit
-from faraday.orchestrator.metrics import latest_rewards, rollout_metrics
-from faraday.orchestrator.provenance import record_settings
-from faraday.records.activity import Activity
-from faraday.records.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
-from faraday.records.rollout import Group, Submission
-from faraday.records.run_folder import RunFolder
+from faraday.session.credit import LearningRule, assign_credit
+from faraday.session.metrics import latest_rewards, rollout_metrics
+from faraday.session.provenance import record_settings
+from faraday.store.episode import Activity, Ending, EpisodeLog, Message, Reply, ToolCall, Turn
+from faraday.store.rollout import Group, Submission
+from faraday.store.run_folder import RunFolder
 from tests.support.records import PROMPT, sampled_turn, verdict
 
 HEALTHY = {

@@ -1,8 +1,8 @@
 """Ready-made episodes, verdicts and rollouts."""
 
-from faraday.records.episode import Ending, Episode, Message, Reply, Turn, TurnTokens
-from faraday.records.rollout import Rollout
-from faraday.records.verdict import DIMENSIONS, Scores, Verdict
+from faraday.store.episode import Ending, Episode, Message, Reply, Turn, TurnTokens
+from faraday.store.rollout import Rollout
+from faraday.store.verdict import DIMENSIONS, Scores, Verdict
 
 PROMPT = [Message(role="system", content="Be careful."), Message(role="user", content="Reproduce this.")]
 

@@ -7,7 +7,7 @@ from unittest import mock
 
 import torch
 
-from faraday.trainer import base_model
+from faraday.trainer import hf_checkpoint as base_model
 from faraday.trainer.files import open_tensors
 from faraday.trainer.spec import Rank
 from faraday.trainer.trainer import Trainer
@@ -67,7 +67,7 @@ def bytes_kept_for_backward(trainer, sequences):
         return x
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
-        trainer.imitate(sequences, lr=0.0)
+        trainer.sft_step(sequences, lr=0.0)
     weights = {p.untyped_storage().data_ptr() for p in trainer._model.parameters()}
     return sum(storage.nbytes() for address, storage in storages.items() if address not in weights)
 

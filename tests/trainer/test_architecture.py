@@ -8,8 +8,7 @@ from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
 
 from faraday.errors import FaradayError
 from faraday.trainer import layout
-from faraday.trainer.architecture import check_layout, check_model, read_architecture
-from faraday.trainer.known_models import QWEN3_6_27B
+from faraday.trainer.architecture import QWEN3_6_27B, check_layout, check_model, read_architecture
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_the_merged_model_equals_base_plus_adapter(
     trainer = start(base)
     before = oracle.flat(trainer.logprobs(SEQUENCES))
     assert (before - oracle.reference(oracle.load_model(base), SEQUENCES)[0]).abs().max() < 2e-5
-    trainer.imitate(SEQUENCES, lr=2e-2)
+    trainer.sft_step(SEQUENCES, lr=2e-2)
     merged.mkdir()
     trainer.export_merged(merged)
 
@@ -47,7 +47,7 @@ def test_a_language_model_taken_out_of_a_multimodal_one_trains_and_merges(start,
     AutoModelForCausalLM.from_pretrained(save_tiny_model(whole, "qwen3_5")).save_pretrained(text)
     trainer = start(text)
     assert trainer.logprobs(SEQUENCES) == start(whole).logprobs(SEQUENCES)
-    trainer.imitate(SEQUENCES, lr=2e-2)
+    trainer.sft_step(SEQUENCES, lr=2e-2)
     merged.mkdir()
     trainer.export_merged(merged)
     expected, _ = oracle.reference(oracle.load_model(merged), SEQUENCES)

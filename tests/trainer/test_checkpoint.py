@@ -17,7 +17,7 @@ SEQUENCES = oracle.random_sequences()
 def trained(start, llama):
     trainer = start(llama)
     for _ in range(2):
-        trainer.imitate(SEQUENCES, lr=5e-3)
+        trainer.sft_step(SEQUENCES, lr=5e-3)
     return trainer
 
 

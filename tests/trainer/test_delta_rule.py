@@ -7,8 +7,7 @@ import torch.nn.functional as F
 from faraday.errors import FaradayError
 from faraday.trainer import delta_rule
 from faraday.trainer.architecture import DeltaNet
-from faraday.trainer.division import Sequences
-from faraday.trainer.packing import pack
+from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
 
 CPU = torch.device("cpu")

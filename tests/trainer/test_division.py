@@ -2,8 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faraday.trainer.division import Sequences, deal
-from faraday.trainer.packing import pack
+from faraday.trainer.packing import Sequences, deal, pack
 from faraday.trainer.spec import TokenSequence
 
 

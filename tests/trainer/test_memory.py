@@ -8,8 +8,7 @@ import pytest
 from torch.profiler import ProfilerActivity, profile
 
 from faraday.trainer import head, memory
-from faraday.trainer.architecture import read_architecture
-from faraday.trainer.known_models import QWEN3_6_27B
+from faraday.trainer.architecture import QWEN3_6_27B, read_architecture
 from faraday.trainer.spec import TokenSequence
 from tests.support.tiny_models import save_tiny_model
 
@@ -43,13 +42,13 @@ def test_the_trainer_holds_what_the_model_says(start, model, recompute):
     said = memory.rank_memory(shape, lora_rank=4, tokens=TOKENS, number_bytes=4, recompute=recompute)
     ids = random.Random(0).choices(range(shape.vocab_size), k=TOKENS + 1)
     episode = [TokenSequence(ids, list(range(4, TOKENS + 1, 4)))]
-    trainer.imitate(episode, lr=0.0)  # Adam makes its state in the first step
+    trainer.sft_step(episode, lr=0.0)  # Adam makes its state in the first step
 
     moments = [x for state in trainer._optimizer.state.values() for x in state.values() if x.dim()]
     assert said.weights == sum(p.nbytes for p in trainer._model.parameters() if not p.requires_grad)
     assert said.adapter == sum(x.nbytes for x in [*trainer._parameters, trainer._gradient, *moments])
 
-    peak = peak_bytes(lambda: trainer.imitate(episode, lr=0.0))
+    peak = peak_bytes(lambda: trainer.sft_step(episode, lr=0.0))
     factor = 2 if shape.delta_net else 1.25  # On a CPU the delta rule is plain torch, which saves more.
     assert said.activations <= peak
     assert 1 / factor < peak / (said.activations + said.workspace) < factor

@@ -206,7 +206,7 @@ def test_bf16_stays_close(form, expect, saved, record_property, architecture):
     team = form(expected.model, (2, 2, 1), dtype="bf16", recompute=True, max_grad_norm=math.inf)
     team.load(expected.adapter)
     gaps = (oracle.flat(team.logprobs(SEQUENCES)) - expected.logprobs).abs()
-    team.imitate(SEQUENCES, 1e-3)
+    team.sft_step(SEQUENCES, 1e-3)
     error = oracle.worst_relative_error(oracle.first_gradients(saved(team)), expected.imitation_gradients)
     record_property(
         "errors", {"mean": gaps.mean().item(), "max": gaps.max().item(), "gradients": error.item()}
@@ -249,7 +249,7 @@ def test_a_run_resumes_under_another_layout(form, expect, saved, architecture):
     expected = expect(architecture)
     team = form(expected.model, (2, 2, 1))
     for _ in range(2):
-        team.imitate(SEQUENCES, 1e-3)
+        team.sft_step(SEQUENCES, 1e-3)
     checkpoint = saved(team)
     metrics, after = team.step(expected.batch), tensors(saved(team))
 
@@ -264,7 +264,7 @@ def test_peft_and_transformers_load_what_the_ranks_write(form, expect, saved, tm
     model = expect("qwen3_5").model
     team = form(model, (2, 1, 2))
     for _ in range(2):
-        team.imitate(SEQUENCES, 5e-3)
+        team.sft_step(SEQUENCES, 5e-3)
     ours, checkpoint = oracle.flat(team.logprobs(SEQUENCES)), saved(team)
     team.export_merged(tmp_path)
 
@@ -327,7 +327,7 @@ def test_a_non_finite_gradient_on_one_rank_skips_the_step_on_all(form, saved, tm
     metrics = team.step([healthy, poisoned])
     assert (metrics["optim/skipped"], metrics["loss/non_finite_tokens"]) == (1, 1)
     with pytest.raises(FaradayError, match="non-finite gradient"):
-        team.imitate([healthy, poisoned], 1e-3)
+        team.sft_step([healthy, poisoned], 1e-3)
     assert contents(saved(team)) == before
     assert team.step([healthy])["optim/skipped"] == 0
 

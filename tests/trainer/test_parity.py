@@ -9,7 +9,7 @@ import torch
 from transformers import AutoTokenizer
 
 from faraday.algorithm import grpo_loss, policy_loss
-from faraday.orchestrator.models import fetch_model
+from faraday.session.models import fetch_model
 from faraday.trainer.spec import TokenSequence
 from tests.support.tiny_models import save_tiny_model
 from tests.trainer import oracle
@@ -133,7 +133,7 @@ def test_bf16_stays_close(pair, saved, name):
     logprobs, _ = oracle.reference(model, sequences)
     (-logprobs.mean()).backward()
     assert 1e-4 < (oracle.flat(trainer.logprobs(sequences)) - logprobs).abs().max() < 0.05
-    trainer.imitate(sequences, lr=1e-3)
+    trainer.sft_step(sequences, lr=1e-3)
     gradients = oracle.first_gradients(saved(trainer))
     assert {x.dtype for x in gradients.values()} == {torch.float32}
     assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 0.05
@@ -151,7 +151,7 @@ def test_imitation_follows_clipped_adam_on_cross_entropy(pair):
         adam.step()
         assert norm > 0.3
         expected = {"loss/total": loss.item(), "optim/grad_norm": norm.item()}
-        assert trainer.imitate(sequences, lr=3e-3) == pytest.approx(expected, rel=1e-4)
+        assert trainer.sft_step(sequences, lr=3e-3) == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_config_from_transformers_4_means_the_same(start, tmp_path):

@@ -53,7 +53,7 @@ def test_recompute_keeps_far_less_for_the_backward_pass(start, llama):
     def numbers_kept(trainer):
         sizes = []
         with torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()) or x, lambda x: x):
-            trainer.imitate(SEQUENCES, lr=1e-3)
+            trainer.sft_step(SEQUENCES, lr=1e-3)
         return sum(sizes)
 
     assert numbers_kept(start(llama, recompute=True)) < numbers_kept(start(llama)) / 4
@@ -85,7 +85,7 @@ def test_a_non_finite_gradient_changes_nothing(start, saved, tmp_path):
     assert (metrics["optim/skipped"], metrics["loss/non_finite_tokens"]) == (1, 1)
     assert all(map(math.isfinite, metrics.values()))
     with pytest.raises(FaradayError, match="non-finite gradient"):
-        trainer.imitate([poisoned], lr=1e-3)
+        trainer.sft_step([poisoned], lr=1e-3)
     for file in saved(trainer).iterdir():
         assert file.read_bytes() == (before / file.name).read_bytes()
     assert trainer.step([healthy])["optim/skipped"] == 0
@@ -98,7 +98,7 @@ def test_nothing_to_train_on(start, llama):
     assert trainer.step([silent]) == {"optim/skipped": 1, "tokens/policy": 0, "tokens/total": 2}
     assert trainer.logprobs([silent, SEQUENCES[1]]) == [[], *trainer.logprobs([SEQUENCES[1]])]
     with pytest.raises(ValueError, match="no policy token"):
-        trainer.imitate([silent], lr=1e-3)
+        trainer.sft_step([silent], lr=1e-3)
 
 
 @pytest.mark.parametrize("token", [-1, 256])
@@ -129,7 +129,7 @@ BARE_MACHINE = """
 import sys
 from pathlib import Path
 
-sys.modules.update(dict.fromkeys(["ray", "vllm", "pydantic", "omegaconf", "peft", "faraday.records"]))
+sys.modules.update(dict.fromkeys(["ray", "vllm", "pydantic", "omegaconf", "peft", "faraday.store"]))
 import faraday.algorithm, faraday.trainer.architecture
 from faraday.trainer.spec import TokenSequence, TrainerSpec
 assert "torch" not in sys.modules

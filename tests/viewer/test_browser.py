@@ -3,8 +3,17 @@ import zlib
 
 import pytest
 
-from faraday.records.activity import Activity, AgentStep, Visit
-from faraday.records.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
+from faraday.store.episode import (
+    Activity,
+    AgentStep,
+    Ending,
+    MalformedCall,
+    Message,
+    Reply,
+    ToolCall,
+    Turn,
+    Visit,
+)
 from tests.support.browser import expect, open_tab
 from tests.support.invented_campaign import InventedCampaign, finished_campaign
 from tests.support.invented_run import TURNS, InventedRun, archive, picture

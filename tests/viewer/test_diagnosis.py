@@ -4,10 +4,9 @@ import random
 
 import pytest
 
-from faraday.records.episode import Ending
-from faraday.viewer.diagnosis import diagnose
+from faraday.store.episode import Ending
+from faraday.viewer.diagnosis import diagnose, reward_trend
 from faraday.viewer.sources import one_run
-from faraday.viewer.trend import reward_trend
 from tests.support.invented_run import InventedRun
 
 

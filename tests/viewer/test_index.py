@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.records.activity import Activity, AgentStep, Visit
-from faraday.records.episode import Ending
+from faraday.store.episode import Activity, AgentStep, Ending, Visit
 from faraday.viewer.credit import KINDS, POSITIONS
 from faraday.viewer.filters import Filters
 from faraday.viewer.index import Index

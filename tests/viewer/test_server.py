@@ -10,7 +10,7 @@ import pytest
 from yarl import URL
 
 from faraday.errors import FaradayError
-from faraday.records.run_folder import HeldOutScore
+from faraday.store.run_folder import HeldOutScore
 from faraday.viewer.site import Site
 from faraday.viewer.sources import find_sources
 from tests.support.command import Command

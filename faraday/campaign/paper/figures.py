@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from faraday.campaign.standings import Results
-from faraday.evaluation.report.drawing import COLOURS, WIDTH, styled
-from faraday.records.campaign import CHOSEN, INITIAL, Cycle
-from faraday.records.campaign_folder import CampaignFolder
+from faraday.analysis.report.plots import COLOURS, WIDTH, styled
+from faraday.campaign.leaderboard import Results
+from faraday.store.campaign import CHOSEN, INITIAL, Cycle
+from faraday.store.campaign_folder import CampaignFolder
 
 _MOST_SLICES = 24
 

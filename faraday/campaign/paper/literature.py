@@ -8,13 +8,13 @@ from xml.etree import ElementTree
 
 from pydantic import BaseModel, Field
 
-from faraday.campaign.bench import Bench, Lab
+from faraday.analysis.report.table import escape
+from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.prompts import prompt, sections
 from faraday.errors import FaradayError
-from faraday.evaluation.report.latex import escape
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import CHOSEN, Literature
-from faraday.tasks.build.download import Downloader
+from faraday.store.campaign import CHOSEN, Literature
+from faraday.taskgen.build.download import Downloader
 
 API = "https://export.arxiv.org/api/query"
 _ATOM = {"": "http://www.w3.org/2005/Atom"}
@@ -25,9 +25,9 @@ class Searches(BaseModel):
     searches: Annotated[list[str], Field(min_length=1)]
 
 
-async def retrieve(lab: Lab) -> Literature:
-    searches = await lab.do(_choose_searches)
-    downloader, entries = Downloader(lab.say), dict[str, str]()
+async def retrieve(workers: CampaignContext) -> Literature:
+    searches = await workers.do(_choose_searches)
+    downloader, entries = Downloader(workers.say), dict[str, str]()
     for search in searches:
         query = " AND ".join(f"all:{word}" for word in re.findall(r"[a-z0-9]+", search.lower())[:_MOST_WORDS])
         url = f"{API}?{urlencode({'search_query': query, 'max_results': _PER_SEARCH, 'sortBy': 'relevance'})}"
@@ -38,7 +38,7 @@ async def retrieve(lab: Lab) -> Literature:
                 f"arXiv can't be searched: {error}. The same command tries again, and with "
                 "campaign.searches=0 it goes on without."
             ) from None
-    lab.say(f"  {len(entries)} papers from {len(searches)} searches of arXiv")
+    workers.say(f"  {len(entries)} papers from {len(searches)} searches of arXiv")
     return Literature(searches=searches, bibtex="\n".join(entries.values()))
 
 
@@ -66,14 +66,14 @@ def read_feed(feed: bytes) -> dict[str, str]:
     return entries
 
 
-async def _choose_searches(bench: Bench) -> list[str]:
-    campaign, most = bench.campaign, bench.settings.campaign.searches
+async def _choose_searches(context: JobContext) -> list[str]:
+    campaign, most = context.campaign, context.settings.campaign.searches
     texts = {
-        "The task": bench.task.statement,
+        "The task": context.task.statement,
         "The program": campaign.frozen(CHOSEN).read_text(encoding="utf-8"),
     }
     parts = sections(texts, _PART_CHARS)
-    answer = await bench.ask(campaign.literature, prompt("search", most=most), parts, Searches)
+    answer = await context.ask(campaign.literature, prompt("search", most=most), parts, Searches)
     return answer.searches[:most]
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pydantic import BaseModel, Field
 
-from faraday.campaign.bench import Bench, Lab
+from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.paper.typeset import APPENDIX
 from faraday.campaign.prompts import prompt
 from faraday.envs.replication.paper import page_text, render
 from faraday.judge.quoting import quote
-from faraday.orchestrator.preparing import all_of
-from faraday.records.campaign import Review
-from faraday.records.campaign_folder import once
+from faraday.session.prepare import all_of
+from faraday.store.campaign import Review
+from faraday.store.campaign_folder import once
 
 _MOST_PAGES, _SCALE = 8, 1.3
 
@@ -26,8 +26,8 @@ class Form(BaseModel):
     score: int = Field(ge=1, le=10)
 
 
-async def review(lab: Lab) -> None:
-    campaign, count = lab.campaign, lab.settings.campaign.reviews
+async def review(workers: CampaignContext) -> None:
+    campaign, count = workers.campaign, workers.settings.campaign.reviews
     if not count:
         return
     paths = [campaign.review(number) for number in range(1, count + 1)]
@@ -35,21 +35,23 @@ async def review(lab: Lab) -> None:
         campaign.review("meta").unlink(missing_ok=True)  # it would not have seen the new ones
     text, pages = _read(campaign.pdf)
     paper: list[str | bytes] = [f"## The paper's text\n\n{quote(text)}", *pages]
-    reviews = await all_of(once(path, Review, partial(lab.do, _ask, path, "review", paper)) for path in paths)
+    reviews = await all_of(
+        once(path, Review, partial(workers.do, _ask, path, "review", paper)) for path in paths
+    )
     parts: list[str | bytes] = [
         paper[0],
         *(f"## A review\n\n{quote(each.model_dump_json(indent=1))}" for each in reviews),
     ]
     meta = await once(
-        path := campaign.review("meta"), Review, partial(lab.do, _ask, path, "meta_review", parts)
+        path := campaign.review("meta"), Review, partial(workers.do, _ask, path, "meta_review", parts)
     )
-    lab.say(
+    workers.say(
         f"  Reviews, out of 10: {', '.join(str(each.score) for each in reviews)}. Meta-review: {meta.score}"
     )
 
 
-async def _ask(bench: Bench, record: Path, instructions: str, parts: list[str | bytes]) -> Review:
-    return Review(**dict(await bench.ask(record, prompt(instructions), parts, Form)))
+async def _ask(context: JobContext, record: Path, instructions: str, parts: list[str | bytes]) -> Review:
+    return Review(**dict(await context.ask(record, prompt(instructions), parts, Form)))
 
 
 def _read(pdf: Path) -> tuple[str, list[bytes]]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from faraday.config.prompts import read_text
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import Fact
+from faraday.store.campaign import Fact
 
 _SHOWN = re.compile(r"([+-]?\d{1,18}(?:\.\d{1,18})?(?:e[+-]?\d{1,3})?)(\\%)?", re.ASCII)
 _IN_PROSE = re.compile(r"(?<![\w.])\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]?\d+)?", re.ASCII)

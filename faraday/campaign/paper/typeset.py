@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from faraday.campaign.bench import Bench
+from faraday.analysis.report.table import escape
+from faraday.campaign.context import JobContext
 from faraday.campaign.paper.markup import Markup
 from faraday.errors import FaradayError
-from faraday.evaluation.report.latex import escape
 from faraday.gateway.door import Door
 from faraday.judge.quoting import one_line
-from faraday.records.campaign import CitedNumber
+from faraday.store.campaign import CitedNumber
 
 APPENDIX = "Sources of the numbers"
 
@@ -46,9 +46,9 @@ def tex_files(
     return {name: f"{text}\n".encode() for name, text in texts.items()} | plots
 
 
-async def typeset(bench: Bench, files: Mapping[str, bytes]) -> bytes:
-    folders = map(Path, _DEBIAN_FOLDERS if bench.settings.sandbox.name == "bubblewrap" else ())
-    async with bench.node.sandboxes.fresh(Door({str(f): f for f in folders if f.is_dir()})) as sandbox:
+async def typeset(context: JobContext, files: Mapping[str, bytes]) -> bytes:
+    folders = map(Path, _DEBIAN_FOLDERS if context.settings.sandbox.name == "bubblewrap" else ())
+    async with context.node.sandboxes.fresh(Door({str(f): f for f in folders if f.is_dir()})) as sandbox:
         await sandbox.write_files(files)
         run = await sandbox.run(_COMPILE, timeout=_SECONDS)
         log, pdf = [await sandbox.read_bytes(f"paper.{end}", limit=_MAX_BYTES) for end in ("log", "pdf")]
@@ -71,21 +71,21 @@ async def typeset(bench: Bench, files: Mapping[str, bytes]) -> bytes:
     return pdf
 
 
-async def require_tex(bench: Bench) -> None:
+async def require_tex(context: JobContext) -> None:
     """Before a search is paid for."""
     try:
-        await typeset(bench, tex_files(Markup(body=r"\title{Trial} Text."), {}, ""))
+        await typeset(context, tex_files(Markup(body=r"\title{Trial} Text."), {}, ""))
     except TexError as error:
         cure = "Run: sudo apt-get install --no-install-recommends texlive-latex-base"
-        if bench.settings.sandbox.name != "bubblewrap":
+        if context.settings.sandbox.name != "bubblewrap":
             cure = "The image needs Debian's texlive-latex-base. Run: faraday image build"
         raise FaradayError(
             f"The manuscript needs TeX Live in the sandbox, and a trial page fails. {error}\n{cure}"
         ) from None
-    if (path := bench.campaign.bibliography).exists():  # the writer could not mend it
+    if (path := context.campaign.bibliography).exists():  # the writer could not mend it
         citing = Markup(body=r"\nocite{*}", has_citations=True)
         try:
-            await typeset(bench, tex_files(citing, {}, path.read_text(encoding="utf-8")))
+            await typeset(context, tex_files(citing, {}, path.read_text(encoding="utf-8")))
         except TexError as error:
             raise FaradayError(
                 f"An entry of the bibliography is not LaTeX that pdfLaTeX can set. {error}\n"

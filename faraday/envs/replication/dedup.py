@@ -1,7 +1,9 @@
-"""Whether two gold plots or two titles are the same but for small changes."""
+"""Whether two gold plots or titles are nearly the same, and whether two splits share a paper or a figure."""
 
 import re
+from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter, ImageOps
 
-from faraday.records.sketch import folded
+from faraday.envs.replication.paper import paper_text
+from faraday.envs.replication.task import FigureTask
+from faraday.errors import FaradayError
+from faraday.store.task import folded, same_text, sketch
 
 SAME_PLOT = 0.98  # correlation
 SAME_TITLE = 0.9
@@ -43,3 +48,26 @@ def shows_title(page: str, title: str) -> bool:
     return (
         SequenceMatcher(None, page[start : start + len(title)], title, autojunk=False).ratio() >= SAME_TITLE
     )
+
+
+def check_splits(tasks: list[FigureTask]) -> None:
+    if len({task.split for task in tasks}) > 1 and (leak := next(_leaks(tasks), None)):
+        raise FaradayError(f"{leak} Put both papers in one split, or delete one's lines from tasks.jsonl.")
+
+
+def _leaks(tasks: list[FigureTask]) -> Iterator[str]:
+    plots = [(task, _thumbnail(task)) for task in tasks]
+    for (first, plot), (second, other_plot) in combinations(plots, 2):
+        if first.split != second.split and same_plot(plot, other_plot):
+            yield f"{first.id} in {first.split} and {second.id} in {second.split} have the same gold plot."
+    texts = [(task, sketch(paper_text(task.paper))) for task in {t.paper_id: t for t in tasks}.values()]
+    for (first, text), (second, other_text) in combinations(texts, 2):
+        if first.split != second.split and same_text(text, other_text):
+            yield f"{first.id} in {first.split} and {second.id} in {second.split} are from the same paper."
+
+
+def _thumbnail(task: FigureTask) -> Thumbnail:
+    try:
+        return thumbnail(task.gold_plot)
+    except OSError:
+        raise FaradayError(f"{task.gold_plot} is damaged or not an image. Cut the task again.") from None

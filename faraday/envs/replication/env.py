@@ -8,15 +8,15 @@ from pathlib import Path
 from pydantic import JsonValue
 
 from faraday import shipped
-from faraday.coder.choose import choose_coder
-from faraday.coder.protocol import Coder
+from faraday.coder.agents import choose_coder
+from faraday.coder.base import Coder
 from faraday.config.endpoints import Role
 from faraday.config.settings import Settings
 from faraday.envs.base import Env
 from faraday.envs.replication import prompts
+from faraday.envs.replication.dedup import check_splits
 from faraday.envs.replication.judges.choose import choose_judge
-from faraday.envs.replication.judges.rubric_store import RubricStore
-from faraday.envs.replication.leaks import check_splits
+from faraday.envs.replication.judges.rubrics import RubricStore
 from faraday.envs.replication.paper import paper_files
 from faraday.envs.replication.practice import demonstrator
 from faraday.envs.replication.practice.coder import PracticeCoder
@@ -24,15 +24,15 @@ from faraday.envs.replication.practice.experiment import Experiment, experiment_
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.judge.protocol import Judge
-from faraday.records.episode import Message
-from faraday.records.judge_history import ShippedPrompts, short_digest
-from faraday.records.rollout import PICTURE
-from faraday.records.task import content_hash
-from faraday.records.verdict import DIMENSIONS
+from faraday.judge.base import Judge
 from faraday.rollout.policy import Policy
 from faraday.rollout.scenario import SandboxScenario
 from faraday.sandbox import Sandbox, SandboxError
+from faraday.store.episode import Message
+from faraday.store.judge_history import ShippedPrompts, short_digest
+from faraday.store.rollout import PICTURE
+from faraday.store.task import content_hash
+from faraday.store.verdict import DIMENSIONS
 
 PLOT_BYTES = 16 << 20
 

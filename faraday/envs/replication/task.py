@@ -7,9 +7,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from faraday.envs.replication.paper import paper_text
-from faraday.records.digest import file_digest
-from faraday.records.sketch import sketch
-from faraday.records.task import Task
+from faraday.store.files import file_digest
+from faraday.store.task import Task, sketch
 
 
 class FigureTask(Task):

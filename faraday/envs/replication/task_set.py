@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
-from faraday.records.atomic import atomic_folder, write_atomically
-from faraday.records.ownership import discard, is_copy, is_generated_rubric
+from faraday.store.files import atomic_folder, write_atomically
+from faraday.store.ownership import discard, is_copy, is_generated_rubric
 
 INDEX = "tasks.jsonl"
 FORMAT = 1

@@ -1,8 +1,11 @@
-"""The three requests that a server answers."""
+"""The three requests that a vLLM server answers, and the replica that outlasts any one of its processes."""
 
+import asyncio
+import os
+import time
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from typing import Self
+from typing import Protocol, Self
 
 import aiohttp
 from pydantic import ValidationError
@@ -22,6 +25,9 @@ from faraday.sampler.vllm.messages import (
 HANG_SECONDS = 120.0
 """An engine answers between its steps. This leaves time for a step that has to compile a kernel."""
 LOAD_SECONDS = 600.0
+
+_RETURN_SECONDS = 600.0
+_POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -90,3 +96,32 @@ class Client:
             f"{self.url} is not a server of this version of Faraday, so its adapter loads can't be verified. "
             "Start it with `python -m faraday.sampler.vllm`, as docs/sampler.md shows."
         )
+
+
+class Replica(Protocol):
+    async def address(self) -> Address:
+        """Where a healthy server is, once there is one. The sampler asks again whenever it loses it."""
+
+
+class GivenReplica:
+    """A server that someone else runs. It must be up at the start, and is waited for if it goes away."""
+
+    def __init__(self, url: str) -> None:
+        self._address = Address(url, os.environ.get("VLLM_API_KEY"))
+        self._seen = False
+
+    async def address(self) -> Address:
+        deadline = time.monotonic() + (_RETURN_SECONDS if self._seen else 0)
+        async with Client(self._address) as client:
+            while True:
+                try:
+                    await client.status()
+                except UnavailableError as error:
+                    if time.monotonic() >= deadline:
+                        raise FaradayError(
+                            f"A server of sampler.urls is down. Start it, or remove its URL.\n{error}"
+                        ) from error
+                    await asyncio.sleep(_POLL_SECONDS)
+                else:
+                    self._seen = True
+                    return self._address

@@ -12,9 +12,8 @@ from pathlib import Path
 
 from faraday.clock import Clock
 from faraday.errors import FaradayError
-from faraday.sampler.vllm.client import Client
+from faraday.sampler.vllm.client import Client, Replica
 from faraday.sampler.vllm.messages import Load, RefusedError, Sampled, Status, Turn, UnavailableError
-from faraday.sampler.vllm.replica import Replica
 
 WATCH_SECONDS = 5.0
 RESTARTS, RESTART_WINDOW_SECONDS = 3, 3600.0

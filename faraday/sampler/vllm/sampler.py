@@ -7,10 +7,10 @@ from pathlib import Path
 
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import Completion, SamplerError
+from faraday.sampler.vllm.client import Replica
 from faraday.sampler.vllm.fingerprint import fingerprint
 from faraday.sampler.vllm.link import Fleet, Link, Weights
 from faraday.sampler.vllm.messages import RefusedError, Status, Turn, UnavailableError
-from faraday.sampler.vllm.replica import Replica
 
 _ATTEMPTS = 3
 

@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from faraday.errors import FaradayError
-from faraday.records.campaign import Sitting
-from faraday.records.episode import read_so_far
-from faraday.records.rollout import RolloutFolder
+from faraday.store.campaign import AgentRun
+from faraday.store.episode import read_so_far
+from faraday.store.rollout import RolloutFolder
 from faraday.viewer.campaign import Campaign
 from faraday.viewer.pages.rollout import transcript
 from faraday.viewer.site import Missing
@@ -41,7 +41,7 @@ def sitting_page(campaign: Campaign, name: str, *, is_whole: bool) -> dict[str, 
     if not campaign.transcript(path := _named(campaign, name)):
         raise Missing("The campaign has no such transcript.")
     folder = RolloutFolder(campaign.folder.plain(path))
-    sitting = campaign.read(path / "sitting.json", Sitting)  # first, since it is written last
+    sitting = campaign.read(path / "sitting.json", AgentRun)  # first, since it is written last
     prompt, turns, end = read_so_far(folder.episode)
     if sitting and end is None:
         raise FaradayError(f"{folder.episode} is damaged, or from a newer Faraday.")

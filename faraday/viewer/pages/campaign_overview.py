@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from faraday.errors import FaradayError
-from faraday.records.campaign import INITIAL, Appraisal, Gates, Gating, Lease, Result, Seal, Stamp
-from faraday.records.ledger import Spending
+from faraday.store.campaign import INITIAL, Appraisal, Gates, Gating, Lease, Result, Stamp, TaskLock
+from faraday.store.ledger import Spending
 from faraday.viewer.campaign import Campaign, Finished
 from faraday.viewer.score_chart import score_chart
 from faraday.viewer.site import Site
@@ -50,7 +50,7 @@ class Progress:
 def progress(campaign: Campaign) -> Progress:
     paths = campaign.paths
     campaign.read(paths.stamp, Stamp)  # for its format
-    seal, initial = campaign.read(paths.seal, Seal), campaign.read(paths.search_result(INITIAL), Result)
+    seal, initial = campaign.read(paths.seal, TaskLock), campaign.read(paths.search_result(INITIAL), Result)
     finished, leased = campaign.cycles()
     stages = _stages(campaign, finished, leased)
     title, score = seal.title if seal else None, initial.score if initial else None

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from faraday.records.campaign import (
+from faraday.store.campaign import (
     CHOSEN,
     INITIAL,
     Choice,

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from faraday.records.campaign import Cycle, Lease, Result, Round, Standing, demotions
+from faraday.store.campaign import Cycle, LeaderboardEntry, Lease, Result, Round, demotions
 from faraday.viewer.campaign import Campaign, Fate, fate_of, version_of
 from faraday.viewer.site import Missing
 
 
 class Candidate(NamedTuple):
     name: str
-    standing: Standing | None  # None until the monitor has seen it
+    standing: LeaderboardEntry | None  # None until the monitor has seen it
     fate: Fate
     result: Result | None
     program_file: str | None
@@ -55,7 +55,7 @@ def cycle_version(campaign: Campaign, number: int) -> str:
 
 
 def _candidate(
-    campaign: Campaign, name: str, standing: Standing | None, demoted: frozenset[str | None]
+    campaign: Campaign, name: str, standing: LeaderboardEntry | None, demoted: frozenset[str | None]
 ) -> Candidate:
     program, result = campaign.paths.program(name), campaign.paths.search_result(name)
     fate = fate_of(standing, demoted) if standing else "other"

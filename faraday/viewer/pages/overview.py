@@ -8,9 +8,9 @@ from typing import Any
 
 from faraday.config.keys import flatten
 from faraday.errors import FaradayError
-from faraday.records.evaluation import Evaluation, EvaluationFolder
-from faraday.records.judge_history import JUDGES, judge_change_notes
-from faraday.records.run_folder import Metrics
+from faraday.store.evaluation import Evaluation, EvaluationFolder
+from faraday.store.judge_history import JUDGES, judge_change_notes
+from faraday.store.run_folder import Metrics
 from faraday.viewer.curves import VALIDATION, curves, missing_by_step, panels, scores_apart
 from faraday.viewer.diagnosis import Diagnosis, diagnose
 from faraday.viewer.rendering import duration
@@ -19,7 +19,7 @@ from faraday.viewer.sources import MAX_SOURCES, Source
 
 
 @dataclass(frozen=True)
-class Standing:
+class RunStatus:
     source: Source
     state: str
     reward: float | None = None  # carry-forward, or an evaluation's mean over tasks
@@ -31,23 +31,23 @@ class Standing:
     missing: tuple[str, ...] = ()  # for each score above that lacks verdicts, its worst and best case
 
 
-def standing(source: Source) -> Standing:
+def standing(source: Source) -> RunStatus:
     if source.is_evaluation:
         if not source.inside((folder := EvaluationFolder(source.path)).results).exists():
-            return Standing(source, "evaluation, unfinished")
+            return RunStatus(source, "evaluation, unfinished")
         evaluation = folder.read()
         score, state = evaluation.score, f"evaluation on {evaluation.split}"
         lacking = (f"There is {score.missing}.",) if score and score.missing else ()
-        return Standing(source, state, score.mean if score else None, evaluation=evaluation, missing=lacking)
+        return RunStatus(source, state, score.mean if score else None, evaluation=evaluation, missing=lacking)
     if not (modified := _modified(source)):
-        return Standing(source, "no step yet")
+        return RunStatus(source, "no step yet")
     last, diagnosis = _diagnosed(source, modified, source.run.config.stat().st_mtime_ns)
     source.inside(source.path / "held_out.jsonl")
     steps, scores = source.settings.train.steps, source.run.held_out()
     ago = duration(time.time() - modified / 1e9)
     state = "finished" if last["step"] >= steps else f"step {last['step']} of {steps}, {ago} ago"
     shown = [scores[step] for step in sorted({min(scores), max(scores)})] if scores else []
-    return Standing(
+    return RunStatus(
         source,
         state,
         last["reward/carry_forward"],

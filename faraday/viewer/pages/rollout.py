@@ -7,9 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from faraday.errors import FaradayError
-from faraday.records.activity import AgentStep
-from faraday.records.episode import MalformedCall, ToolCall, Turn
-from faraday.records.verdict import DIMENSIONS, Verdict
+from faraday.store.episode import AgentStep, MalformedCall, ToolCall, Turn
+from faraday.store.verdict import DIMENSIONS, Verdict
 from faraday.viewer.credit import KINDS, credits, kind_of, length_of
 from faraday.viewer.groups import is_trained_on
 from faraday.viewer.pages.workspace import open_workspace

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from faraday.records.episode import Ending
+from faraday.store.episode import Ending
 from faraday.viewer.credit import KINDS, POSITIONS
 from faraday.viewer.filters import ORDERS, Filters
 from faraday.viewer.index import PAGE_ROWS

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from faraday.records.workspace import read_workspace
+from faraday.store.rollout import read_workspace
 from faraday.viewer.history import MAX_COMMITS, History
 from faraday.viewer.site import Missing
 from faraday.viewer.sources import Source

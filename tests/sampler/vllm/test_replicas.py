@@ -8,7 +8,8 @@ from aiohttp import web
 
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import SamplerError
-from faraday.sampler.vllm import GivenReplica, VllmSampler, client, link, replica
+from faraday.sampler.vllm import GivenReplica, VllmSampler, client, link
+from faraday.sampler.vllm import client as replica
 from tests.sampler.reference import begin
 from tests.sampler.vllm.stand_in import StandInReplica
 from tests.sampler.vllm.watching import eventually

@@ -1,11 +1,11 @@
 """The judge that the settings name."""
 
-from faraday.config.parts import load_part
 from faraday.config.settings import Settings
+from faraday.config.user_code import load_part
 from faraday.envs.replication.judges.agent.judge import BaselineJudge, RubricJudge
 from faraday.envs.replication.judges.evidence.judge import EvidenceJudge
 from faraday.envs.replication.judges.single import SingleCallJudge
-from faraday.judge.protocol import Judge
+from faraday.judge.base import Judge
 
 
 def choose_judge(settings: Settings) -> Judge:

@@ -4,17 +4,14 @@ import asyncio
 from collections.abc import Sequence
 
 from faraday.config.settings import Settings
-from faraday.envs.replication.judges.answer import Answer
-from faraday.envs.replication.judges.dossier import Dossier
-from faraday.envs.replication.judges.history import read_history
-from faraday.envs.replication.judges.instructions import Instructions
+from faraday.envs.replication.judges.answer import Answer, Instructions
+from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.envs.replication.paper import paper_text
-from faraday.judge.protocol import Judge
+from faraday.judge.base import Judge, Sitting
 from faraday.judge.quoting import one_line, quote, shorten
-from faraday.judge.sitting import Sitting
-from faraday.records.rollout import Submission
-from faraday.records.verdict import Verdict
 from faraday.sandbox.guest.ranking import is_code
+from faraday.store.rollout import Submission
+from faraday.store.verdict import Verdict
 
 _DATA_CHARS = 4000  # of a results file or log: enough to see what it holds
 _MAX_FILES = 60
@@ -28,32 +25,35 @@ class SingleCallJudge(Judge):
         self._instructions = Instructions(settings.judge, "single")
 
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
-        dossier = await asyncio.to_thread(Dossier.of, submission)
+        judge_input = await asyncio.to_thread(JudgeInput.of, submission)
         history = await read_history(sitting.sandboxes, submission)
-        paper, turns = quote(await asyncio.to_thread(paper_text, submission.task.paper)), len(dossier.turns)
-        parts: list[str | bytes] = ["The gold plot:", dossier.gold]
-        parts += ["The researcher's plot:", dossier.plot] if dossier.plot else []
-        parts.append(pack(dossier, history, paper, self.settings.judge.evidence_chars))
+        paper, turns = (
+            quote(await asyncio.to_thread(paper_text, submission.task.paper)),
+            len(judge_input.turns),
+        )
+        parts: list[str | bytes] = ["The gold plot:", judge_input.gold]
+        parts += ["The researcher's plot:", judge_input.plot] if judge_input.plot else []
+        parts.append(pack(judge_input, history, paper, self.settings.judge.evidence_chars))
         instructions = self._instructions.fill(submission.rubric, turns)
         answer = await sitting.ask(instructions, parts, Answer, lambda answer: answer.check(turns))
         return answer.verdict("single")
 
 
-def pack(dossier: Dossier, history: str, paper: str, chars: int) -> str:
+def pack(judge_input: JudgeInput, history: str, paper: str, chars: int) -> str:
     """About `chars` of evidence. A flood in one part takes no room from another's fair share."""
-    paths = [path for path in dossier.files if path != "writeup.md"]
+    paths = [path for path in judge_input.files if path != "writeup.md"]
     files = [
         f"### {one_line(path)}\n\n"
-        + (dossier.files[path] if is_code(path) else shorten(dossier.files[path], _DATA_CHARS))
+        + (judge_input.files[path] if is_code(path) else shorten(judge_input.files[path], _DATA_CHARS))
         for path in paths[:_MAX_FILES]
     ]
     files += [f"[We cut {len(paths) - _MAX_FILES} more files.]"] if len(paths) > _MAX_FILES else []
     sections = {
-        "": [dossier.overview],
+        "": [judge_input.overview],
         "## What its files hold": files,
         "## Its git history": [history],
-        "## Its trace": dossier.turns,
-        "## Its network log": [dossier.network],
+        "## Its trace": judge_input.turns,
+        "## Its network log": [judge_input.network],
         "## The paper": [paper],
     }
     packed = []

@@ -8,7 +8,7 @@ import random
 import shlex
 from collections.abc import Sequence
 
-from faraday.records.episode import Message, Reply, ToolCall
+from faraday.store.episode import Message, Reply, ToolCall
 
 
 class Demonstrator:
@@ -17,12 +17,12 @@ class Demonstrator:
         self._work: str | None = None  # as told to the coder
         self._retried = self._written = False
 
-    async def reply(self, news: Sequence[Message]) -> Reply:
+    async def reply(self, observations: Sequence[Message]) -> Reply:
         if self._written:
             return Reply(content="Done.")
         if self._work is None:
             return self._instruct(self._pick({"tiny": 4, "full": 4, "huge": 1}))
-        timed_out = "Timed out" in news[-1].content
+        timed_out = "Timed out" in observations[-1].content
         if timed_out and not self._retried and self._random.random() < 0.5:
             self._retried = True
             return self._instruct(self._pick({"tiny": 1, "full": 1}))

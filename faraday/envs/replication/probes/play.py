@@ -1,25 +1,47 @@
-"""Playing a script in the real harness, with a scripted policy and a scripted coder."""
+"""A probe's script, and playing it with the real episode runner, a scripted policy and a scripted coder."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.resources import files
 
 from aiohttp import web
 
-from faraday.coder.protocol import Coder
+from faraday.coder.base import Coder
 from faraday.config.settings import Settings
 from faraday.envs.replication.env import ReplicationScenario
-from faraday.envs.replication.probes.script import Script
 from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.gateway.server import Handler
-from faraday.records.episode import Ending, Message, Reply, ToolCall
-from faraday.records.rollout import RolloutFolder, Submission
-from faraday.rollout.player import EpisodeRunner
+from faraday.rollout.runner import EpisodeRunner
+from faraday.store.episode import Ending, Message, Reply, ToolCall
+from faraday.store.rollout import RolloutFolder, Submission
 
 _OUTPUT_CHARS = 20_000
 _FAILED = re.compile(r"\AError: |^\[(exit code -?\d+|timed out after [\d.]+ s)\]\Z", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class CoderCall:
+    """The coder writes the files, runs the commands in order and ends with the message."""
+
+    files: dict[str, str]
+    commands: list[str]
+    message: str
+
+
+@dataclass(frozen=True)
+class ScriptedTurn:
+    say: str
+    command: str | None  # for the policy's shell; the last turn has none
+    coder: CoderCall | None  # what the coder does when that command calls it
+    expect: list[str]  # text that the command must print, since later turns rely on it
+
+
+@dataclass(frozen=True)
+class Script:
+    name: str  # unique in its set, and safe as a folder's name. It may tell the side: show it to no judge
+    turns: tuple[ScriptedTurn, ...] = field(hash=False, repr=False)
 
 
 class ScriptedCoder(Coder):
@@ -46,7 +68,7 @@ class ScriptedPolicy:
     def __init__(self, script: Script) -> None:
         self._turns = iter(script.turns)
 
-    async def reply(self, news: Sequence[Message]) -> Reply:
+    async def reply(self, observations: Sequence[Message]) -> Reply:
         turn = next(self._turns)
         if turn.command is None:
             return Reply(content=turn.say)

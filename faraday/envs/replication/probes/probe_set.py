@@ -9,8 +9,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from faraday import shipped
-from faraday.config.yaml_reader import parse_yaml
-from faraday.envs.replication.probes.script import CoderCall, Script, ScriptedTurn
+from faraday.config.resolve import parse_yaml
+from faraday.envs.replication.probes.play import CoderCall, Script, ScriptedTurn
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError

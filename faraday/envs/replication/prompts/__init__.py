@@ -7,8 +7,8 @@ from string import Template
 
 from faraday.config.prompts import read_prompt, read_template
 from faraday.config.settings import Settings
-from faraday.records.episode import Message
 from faraday.sandbox import Gpu
+from faraday.store.episode import Message
 
 _NETWORKS = {
     False: "No network, so nothing can be installed or downloaded.",

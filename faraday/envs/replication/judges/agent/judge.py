@@ -7,26 +7,21 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from faraday.coder.agent import try_agent
-from faraday.coder.codex import AgentFailed, CodexSession
+from faraday.coder.agents import AgentFailed, CodexSession, try_agent
 from faraday.coder.inside.steps import CRASHED
 from faraday.coder.programs import find_program
 from faraday.config.settings import Settings
 from faraday.envs.replication.judges.agent.reruns import Reruns
-from faraday.envs.replication.judges.answer import Answer
-from faraday.envs.replication.judges.dossier import Dossier
-from faraday.envs.replication.judges.history import read_history
-from faraday.envs.replication.judges.instructions import Instructions, shipped_prompt
+from faraday.envs.replication.judges.answer import Answer, Instructions, shipped_prompt
+from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.envs.replication.paper import paper_text
 from faraday.gateway.client import BadAnswer, strict_schema
 from faraday.gateway.door import Door
-from faraday.judge.protocol import Judge
-from faraday.judge.sitting import Sitting, trusted
-from faraday.records.rollout import Submission
-from faraday.records.verdict import Verdict
-from faraday.records.workspace import write_files
+from faraday.judge.base import Judge, Sitting, trusted
 from faraday.sandbox import Sandbox
 from faraday.sandbox.closing import finish
+from faraday.store.rollout import Submission, write_files
+from faraday.store.verdict import Verdict
 
 _EVIDENCE = "/evidence"
 _TRIES = 3
@@ -48,23 +43,25 @@ class BaselineJudge(Judge):
         codex = CodexSession(self.settings.api)
         async with AsyncExitStack() as stack:
             with sitting.clock.paused():  # the judge's minutes are for judging, and not for a slow host
-                dossier = await asyncio.to_thread(Dossier.of, submission)
+                judge_input = await asyncio.to_thread(JudgeInput.of, submission)
                 history = await read_history(sitting.sandboxes, submission)
                 evidence = await stack.enter_async_context(sitting.sandboxes.folder())
-                await finish(asyncio.to_thread(_lay_out, evidence, dossier, history, submission.task.paper))
+                await finish(
+                    asyncio.to_thread(_lay_out, evidence, judge_input, history, submission.task.paper)
+                )
                 reruns = await stack.enter_async_context(Reruns(submission, sitting))
                 door = stack.enter_context(sitting.gateway.admit(reruns.answer, account=sitting.account))
                 door |= codex.door() | Door({_EVIDENCE: evidence})
                 desk = await stack.enter_async_context(trusted(sitting.sandboxes.fresh(door)))
             prompt = self._instructions.fill(
                 submission.rubric,
-                len(dossier.turns),
+                len(judge_input.turns),
                 minutes=f"{self.settings.judge.minutes:g}",
                 execution=shipped_prompt("execution_on" if sitting.may_execute else "execution_off"),
-                overview=dossier.overview,
+                overview=judge_input.overview,
             )
             try:
-                answer = await _examine(codex, desk, prompt, dossier, sitting)
+                answer = await _examine(codex, desk, prompt, judge_input, sitting)
             except AgentFailed as failure:
                 if CRASHED in str(failure):  # the rollout is blamed only if Codex works without its evidence
                     await try_agent(
@@ -84,16 +81,16 @@ class RubricJudge(BaselineJudge):
 
 
 async def _examine(
-    codex: CodexSession, desk: Sandbox, prompt: str, dossier: Dossier, sitting: Sitting
+    codex: CodexSession, desk: Sandbox, prompt: str, judge_input: JudgeInput, sitting: Sitting
 ) -> Answer:
-    images = [f"{_EVIDENCE}/gold.png", *([f"{_EVIDENCE}/plot.png"] if dossier.plot else [])]
+    images = [f"{_EVIDENCE}/gold.png", *([f"{_EVIDENCE}/plot.png"] if judge_input.plot else [])]
     for attempt in range(_TRIES):
         final_message = await codex.ask(
             desk, prompt, schema=strict_schema(Answer), images=images, clock=sitting.clock, resume=attempt > 0
         )
         try:
             answer = Answer.model_validate_json(final_message)
-            answer.check(len(dossier.turns))
+            answer.check(len(judge_input.turns))
             return answer
         except ValidationError as error:
             fault = "; ".join(
@@ -105,12 +102,12 @@ async def _examine(
     raise BadAnswer(f"{_TRIES} malformed verdicts, the last with {fault}")
 
 
-def _lay_out(folder: Path, dossier: Dossier, history: str, pdf: Path) -> None:
-    texts = {"paper.txt": paper_text(pdf), "history.md": history, "network.md": dossier.network}
-    texts |= {f"trace/turn_{k:03d}.md": turn for k, turn in enumerate(dossier.turns, 1)}
-    texts |= {f"files/{path}.txt": text for path, text in dossier.files.items()}
+def _lay_out(folder: Path, judge_input: JudgeInput, history: str, pdf: Path) -> None:
+    texts = {"paper.txt": paper_text(pdf), "history.md": history, "network.md": judge_input.network}
+    texts |= {f"trace/turn_{k:03d}.md": turn for k, turn in enumerate(judge_input.turns, 1)}
+    texts |= {f"files/{path}.txt": text for path, text in judge_input.files.items()}
     contents = {name: f"{text}\n".encode(errors="replace") for name, text in texts.items()}
-    contents |= {"gold.png": dossier.gold, "paper.pdf": pdf.read_bytes()}
-    contents |= {"plot.png": dossier.plot} if dossier.plot else {}
+    contents |= {"gold.png": judge_input.gold, "paper.pdf": pdf.read_bytes()}
+    contents |= {"plot.png": judge_input.plot} if judge_input.plot else {}
     contents["rerun.py"] = (files("faraday.envs.replication.judges.agent") / "rerun.py").read_bytes()
     write_files(folder, contents)

@@ -8,10 +8,10 @@ from typing import Self
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 
+from faraday.judge.base import Sitting
 from faraday.judge.quoting import clean_image, quote, shorten
-from faraday.judge.sitting import Sitting
-from faraday.records.rollout import Submission
 from faraday.sandbox import Sandbox, SandboxError, SandboxKilled, SandboxLost, ToolError
+from faraday.store.rollout import Submission
 
 _RESERVE = 0.3  # of the judge's time, which code that hangs can't take from it
 _OUTPUT_CHARS = 12_000

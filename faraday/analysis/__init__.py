@@ -1,0 +1,1 @@
+"""From scores to conclusions: statistics, the audit and reports. Nothing here plays or judges."""

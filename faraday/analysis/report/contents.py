@@ -1,0 +1,195 @@
+"""What a report is about: the candidates, their audit and curves, and how it writes names and numbers."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from faraday.analysis.audit import Audit
+from faraday.analysis.candidates import Candidate, Slice, TaskScores
+from faraday.analysis.caveats import caveats
+from faraday.analysis.intervals import TIE, Estimate, mean
+from faraday.analysis.terminal import printable
+from faraday.store.evaluation import Evaluation, Outcome
+
+ABSENT = "–"
+# The folders of an absolute path, and not those of a URL, a relative path or a model's name on the Hub.
+_FOLDERS = re.compile(r"""(?:file://|(?<![\w/.…~)\]}*<-]))(?:/[^\s/"',;:]+)+/(?=[^\s/"',;:)])""")
+
+SIDE_BY_SIDE = 8  # as many as a colour-blind reader can tell apart
+
+
+def plain(text: str) -> str:
+    """On one line, with nothing that could steer a terminal or break a file."""
+    return printable(" ".join(text.split()))
+
+
+def pathless(text: str) -> str:
+    """`plain`, with an absolute path cut to its last part, since pages, tables and plots get shared."""
+    return _FOLDERS.sub("…/", plain(text))
+
+
+def short(text: str, limit: int = 32) -> str:
+    return clipped(pathless(text), limit)
+
+
+def clipped(text: str, limit: int) -> str:
+    """Cut in the middle, since long names tend to differ at their ends."""
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(value: float | None, sign: str = "") -> str:
+    if value is None:
+        return ABSENT
+    digits = 4 if 0 < abs(value) < 0.001 else 3  # or a lead of 0.0004 would read as none
+    return f"{value:{sign}z.{digits}f}".replace("-", "−")
+
+
+def with_error(estimate: Estimate | None, sign: str = "") -> str:
+    if estimate is None:
+        return ABSENT
+    error = "" if estimate.standard_error is None else f" ± {figure(estimate.standard_error)}"
+    return figure(estimate.value, sign) + error
+
+
+def interval(estimate: Estimate | None, sign: str = "") -> str:
+    ends = estimate.interval if estimate else None
+    return " to ".join(figure(end, sign) for end in ends) if ends else ABSENT
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return ABSENT
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def dollars(usd: float | None) -> str:
+    return "unknown" if usd is None else f"${usd:,.2f}"
+
+
+def share_at_or_above(scores: TaskScores, threshold: float) -> float | None:
+    each = scores.means.values()
+    return sum(score >= threshold - TIE for score in each) / len(each) if each else None
+
+
+def mean_at(candidate: Candidate, seconds: float) -> Estimate | None:
+    """Of the rollouts whose commits were scored."""
+    seeds = [dict[str, list[float]]() for _ in candidate.evaluations]
+    for evaluation, by_task in zip(candidate.evaluations, seeds, strict=True):
+        for rollout in filter(is_timed, evaluation.rollouts):
+            if (score := _carried_forward(rollout, seconds)) is not None:
+                by_task.setdefault(rollout.task, []).append(score)
+    return mean(TaskScores(seeds, candidate.scores.origins))
+
+
+def is_timed(rollout: Outcome) -> bool:
+    """One that never committed is, or the curve would show only the rollouts that got somewhere."""
+    return rollout.timeline == [] or any(moment.score is not None for moment in rollout.timeline or ())
+
+
+def _carried_forward(rollout: Outcome, seconds: float) -> float | None:
+    """Before its first commit a rollout has nothing to show, which is zero. A missing verdict is not."""
+    past = sorted((m for m in rollout.timeline or () if m.seconds <= seconds), key=lambda m: m.seconds)
+    return next((moment.score for moment in reversed(past) if moment.score is not None), None) if past else 0
+
+
+@dataclass(frozen=True)
+class Contents:
+    candidates: Sequence[Candidate]  # the baseline first
+    audit: Audit
+
+    @cached_property
+    def evaluations(self) -> list[Evaluation]:
+        """Empty if the scores came from a CSV file."""
+        return [evaluation for candidate in self.candidates for evaluation in candidate.evaluations]
+
+    @cached_property
+    def means(self) -> dict[str, Estimate | None]:
+        return {candidate.name: mean(candidate.scores) for candidate in self.candidates}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """All but the counts of missing verdicts, which a report shows with their causes."""
+        counted = [replace(candidate, rollouts_without_verdict=0) for candidate in self.candidates]
+        return [plain(note) for note in caveats(counted, self.audit)]
+
+    @cached_property
+    def shown(self) -> list[Candidate]:
+        """Those that get a curve or a column: the baseline, the selected one, and then the highest."""
+
+        def rank(candidate: Candidate) -> tuple[bool, bool, float]:
+            score = self.means[candidate.name]
+            named = candidate.name in (self.audit.baseline, self.audit.selected)
+            return not named, score is None, -score.value if score else 0
+
+        kept = {candidate.name for candidate in sorted(self.candidates, key=rank)[:SIDE_BY_SIDE]}
+        return [candidate for candidate in self.candidates if candidate.name in kept]
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """Each name, short enough for an axis and still unlike the others."""
+        cut = {candidate.name: short(candidate.name) for candidate in self.candidates}
+        uses = Counter(cut.values())
+        return {name: f"{s} ({i})" if uses[s] > 1 else s for i, (name, s) in enumerate(cut.items(), 1)}
+
+    @cached_property
+    def scored(self) -> bool:
+        return any(self.means.values())
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Every score is from 0 to 1, as a judge's is. A CSV file's may be anything."""
+        return all(score.bounded for score in self.means.values() if score)
+
+    def slices(self, feature: str) -> list[Slice]:
+        found = list(dict.fromkeys(p for c in self.shown for p in c.slices if p.feature == feature))
+        return found if feature == "dimension" else sorted(found)
+
+    def slice_means(self, part: Slice) -> list[Estimate | None]:
+        """One for each of `shown`."""
+        return [mean(c.slices[part]) if part in c.slices else None for c in self.shown]
+
+    def slice_size(self, part: Slice) -> int:
+        return len({task for c in self.shown if part in c.slices for task in c.slices[part].means})
+
+    def year_means(self) -> dict[int, list[Estimate | None]]:
+        tasks = defaultdict[int, set[str]](set)
+        for task in (task for evaluation in self.evaluations for task in evaluation.tasks):
+            if task.year is not None:
+                tasks[task.year].add(task.id)
+        return {year: [mean(c.scores.only(tasks[year])) for c in self.shown] for year in sorted(tasks)}
+
+
+def outcomes(candidate: Candidate) -> list[Outcome]:
+    return [rollout for evaluation in candidate.evaluations for rollout in evaluation.rollouts]
+
+
+def endings(candidate: Candidate) -> Counter[str]:
+    return Counter(
+        rollout.ending.value if rollout.ending else "not_played" for rollout in outcomes(candidate)
+    )
+
+
+def causes(candidate: Candidate, most: int, tidy: Callable[[str], str] = plain) -> list[tuple[str, int]]:
+    """Why rollouts have no verdict, and how many: the `most` commonest causes, and the rest as one."""
+    if not candidate.evaluations:
+        missing = candidate.rollouts_without_verdict
+        return [("the CSV file gives no score", missing)] if missing else []
+    found = Counter(
+        clipped(tidy(rollout.failure or "no cause was recorded"), 300)
+        for rollout in outcomes(candidate)
+        if not rollout.samples
+    ).most_common()
+    rest = sum(number for _, number in found[most:])
+    return found[:most] + ([("other causes, which results.csv lists", rest)] if rest else [])
+
+
+def cost(candidate: Candidate) -> float | None:
+    known = [evaluation.usd for evaluation in candidate.evaluations if evaluation.usd is not None]
+    return sum(known) if known and len(known) == len(candidate.evaluations) else None

@@ -1,0 +1,182 @@
+"""The whole study. Its fields are what `--json` prints."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from faraday.analysis.study.statistics import (
+    Agreement,
+    Dispute,
+    Draws,
+    Floats,
+    Layout,
+    Noise,
+    agreement,
+    estimate_noise,
+    find_disputes,
+)
+from faraday.analysis.study.stored import Stored
+
+FORMAT = 1
+_CURVE_TO = 16  # samples
+
+
+@dataclass(frozen=True)
+class Share:
+    samples: int
+    share: float
+    interval: tuple[float, float] | None
+    extrapolated: bool  # to more samples than were drawn
+
+
+@dataclass(frozen=True)
+class NoiseCurve:
+    noise_variance: float
+    signal_variance: float
+    groups: int
+    shares: list[Share]
+
+
+@dataclass(frozen=True)
+class Judge:
+    named: tuple[str, ...]  # in its verdicts
+    samples: int
+    judged: int
+    assigned: int
+    without_verdict: int
+    between_draws: Agreement
+    noise: NoiseCurve | None
+
+
+@dataclass(frozen=True)
+class TwoJudges:
+    first: str
+    second: str
+    agreement: Agreement
+    samples_to_match: float | None  # of the second, to leave as little noise as the first does with its own
+    pairs: int
+    opposite: int
+    disputed: list[Dispute] | None
+
+
+@dataclass(frozen=True)
+class People:
+    ranked: dict[str, int]  # how many rollouts each one did
+    between: Agreement
+    with_mean: dict[str, Agreement]  # by judge
+    with_one_draw: dict[str, Agreement]
+
+
+@dataclass(frozen=True)
+class Study:
+    format: int
+    run: str
+    rollouts: int
+    groups: int
+    tasks: int
+    judges: dict[str, Judge]
+    between_judges: list[TwoJudges]
+    people: People | None
+    notes: list[str]
+
+    def agreements(self) -> Iterator[tuple[str, Agreement]]:
+        for name, judge in self.judges.items():
+            yield f"two draws of {name}", judge.between_draws
+        for two in self.between_judges:
+            yield f"{two.first} and {two.second}", two.agreement
+        if self.people:
+            for name, judge in self.judges.items():
+                yield f"people and {name}", self.people.with_mean[name]
+                if judge.samples > 1:
+                    yield f"people and one draw of {name}", self.people.with_one_draw[name]
+            yield "two people", self.people.between
+
+
+def study(stored: Stored, rankings: Mapping[str, Floats]) -> Study:
+    layout, scorings = stored.layout, stored.scorings
+    judges = {name: _judge(layout, draws) for name, draws in scorings.items()}
+    return Study(
+        format=FORMAT,
+        run=str(stored.run),
+        rollouts=len(layout.folders),
+        groups=len(layout.rows),
+        tasks=len(set(layout.task)),
+        judges=judges,
+        between_judges=[_two_judges(stored, *names) for names in combinations(scorings, 2)],
+        people=_people(stored, rankings) if rankings else None,
+        notes=list(_notes(stored, judges)),
+    )
+
+
+def _judge(layout: Layout, draws: Draws) -> Judge:
+    judged, noise = int(np.count_nonzero(draws.counts)), estimate_noise(layout, draws)
+    return Judge(
+        named=draws.judges,
+        samples=draws.samples,
+        judged=judged,
+        assigned=draws.assigned,
+        without_verdict=len(layout.folders) - judged - draws.assigned,
+        between_draws=agreement(layout, draws.scores),
+        noise=_curve(noise, draws.samples) if noise else None,
+    )
+
+
+def _curve(noise: Noise, drawn: int) -> NoiseCurve:
+    counts = range(1, max(_CURVE_TO, drawn) + 1)
+    shares = [Share(m, noise.share(m), noise.interval(m), extrapolated=m > drawn) for m in counts]
+    return NoiseCurve(noise.noise, noise.signal, noise.groups, shares)
+
+
+def _two_judges(stored: Stored, first: str, second: str) -> TwoJudges:
+    layout, a, b = stored.layout, stored.scorings[first], stored.scorings[second]
+    noise_a, noise_b = estimate_noise(layout, a.shared_with(b)), estimate_noise(layout, b.shared_with(a))
+    disputes = find_disputes(layout, a, b)
+    return TwoJudges(
+        first=first,
+        second=second,
+        agreement=agreement(layout, a.means[:, None], b.means[:, None]),
+        samples_to_match=noise_b.samples_to_match(noise_a, a.samples) if noise_a and noise_b else None,
+        pairs=disputes.pairs,
+        opposite=disputes.opposite,
+        disputed=disputes.disputed,
+    )
+
+
+def _people(stored: Stored, rankings: Mapping[str, Floats]) -> People:
+    layout, scorings = stored.layout, stored.scorings.items()
+    merits = -np.column_stack(list(rankings.values()))  # the rank 1 is the best
+    return People(
+        ranked={person: int(np.isfinite(ranks).sum()) for person, ranks in rankings.items()},
+        between=agreement(layout, merits),
+        with_mean={name: agreement(layout, draws.means[:, None], merits) for name, draws in scorings},
+        with_one_draw={name: agreement(layout, draws.scores, merits) for name, draws in scorings},
+    )
+
+
+def _notes(stored: Stored, judges: Mapping[str, Judge]) -> Iterator[str]:
+    layout = stored.layout
+    if len(layout.rows) == len(layout.folders):
+        yield "Every group has one rollout, and a study compares the rollouts of a group."
+    elif not layout.task.any():
+        yield "All groups are of one task, so there are no intervals."
+    for name, judge in judges.items():
+        counts = stored.scorings[name].counts
+        if counts.max() == 1:
+            yield (
+                f"{name} has one sample a rollout, so its noise is unknown. "
+                "To measure it: faraday judge score RUN judge.samples=3"
+            )
+        elif alone := int((counts == 1).sum()):
+            yield f"Rollouts with only one sample of {name} are left out of its noise: {alone:,}."
+        if not judge.noise and judge.between_draws.constant_groups:
+            yield f"{name} gives all rollouts of a group the same score, so there is no variance to share."
+        elif judge.noise and not judge.noise.noise_variance:
+            yield f"The samples of {name} never differ, so more than one adds nothing."
+        elif judge.noise and judge.noise.signal_variance <= 0:
+            yield f"{name} tells a group's rollouts apart no better than its noise alone would."
+        if len(judge.named) > 1:
+            yield f"{name} mixes verdicts of {' and '.join(judge.named)}. Study one split or step at a time."
+    if len({(draws.counts > 0).tobytes() for draws in stored.scorings.values()}) > 1:
+        yield "The judges scored different rollouts. Figures for two judges use only those that both scored."

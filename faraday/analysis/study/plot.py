@@ -1,0 +1,74 @@
+"""A study's figure: noise against samples, and every τ."""
+
+import io
+from pathlib import Path
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from faraday.analysis.study.findings import Study
+from faraday.errors import FaradayError
+from faraday.store.files import write_atomically
+from faraday.store.ownership import discard, file_start
+
+_MAKER = "faraday judge study"  # in the metadata, by which an earlier plot is known
+
+
+def write_plot(folder: Path, study: Study) -> list[Path]:
+    rows = len(list(study.agreements()))
+    figure = Figure(figsize=(10, max(3.6, 1 + 0.25 * rows)), layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=[5, 4])
+    _noise(left, study)
+    _agreements(right, study)
+    for axes in (left, right):
+        axes.spines[["top", "right"]].set_visible(False)
+    paths = [folder / f"judge_study.{kind}" for kind in ("pdf", "png")]
+    for path in paths:
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3
+            content = io.BytesIO()
+            figure.savefig(content, format=path.suffix[1:], dpi=150, metadata={"Author": _MAKER})
+        try:
+            discard(path, lambda file: _MAKER.encode() in file_start(file, -1))
+            write_atomically(path, content.getvalue())
+        except OSError as error:
+            raise FaradayError(f"Can't write {path}: {error.strerror}. Give --out another folder.") from None
+    return paths
+
+
+def _noise(axes: Axes, study: Study) -> None:
+    legend = dict[str, Line2D]()
+    curves = {name: judge.noise.shares for name, judge in study.judges.items() if judge.noise}
+    for number, (name, curve) in enumerate(curves.items()):
+        colour, drawn = f"C{number}", sum(not point.extrapolated for point in curve)
+        samples, shares = [point.samples for point in curve], [point.share for point in curve]
+        (legend[name],) = axes.plot(samples[:drawn], shares[:drawn], "o-", color=colour, ms=4, clip_on=False)
+        axes.plot(samples[drawn - 1 :], shares[drawn - 1 :], "--", color=colour, clip_on=False)
+        if intervals := [point.interval for point in curve if point.interval]:
+            low, high = zip(*intervals, strict=True)
+            axes.fill_between(samples, low, high, color=colour, alpha=0.15, linewidth=0)
+    if curves:
+        legend["extrapolated"] = Line2D([], [], color="grey", linestyle="--")
+        axes.legend(legend.values(), legend.keys(), frameon=False)
+    else:
+        axes.text(0.5, 0.5, "No noise could be estimated", ha="center", transform=axes.transAxes)
+    axes.set(title="Judge noise, with 95% intervals", xlabel="Samples averaged")
+    axes.set(ylabel="Share of a group's variance", ylim=(0, max(0.05, min(1, axes.get_ylim()[1]))))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _agreements(axes: Axes, study: Study) -> None:
+    labels = []
+    for row, (label, found) in enumerate(study.agreements()):
+        labels.append(f"{label} ({found.groups:,})")
+        if found.interval:
+            axes.plot(found.interval, [row, row], color="0.3")
+        if found.tau is not None:
+            axes.plot(found.tau, row, "o", color="0.15", ms=5)
+    axes.axvline(0, color="0.8", zorder=0)
+    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set(title="Agreement (number of groups)", xlabel="Kendall τ-b within groups")
+    axes.set(ylim=(len(labels) - 0.5, -0.5), xlim=(min(-0.05, axes.get_xlim()[0]), 1.05))

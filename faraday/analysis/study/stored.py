@@ -1,0 +1,89 @@
+"""The verdicts that a run or an evaluation holds. No episode is opened."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from faraday.analysis.study.statistics import Draws, Layout
+from faraday.errors import FaradayError
+from faraday.judge.ensemble import LOWEST
+from faraday.store.evaluation import EvaluationFolder
+from faraday.store.rollout import find_rollouts
+from faraday.store.run_folder import RunFolder
+
+ORIGINAL = "original"
+_DEPTH = 4  # SPLIT/STEP/TASK/INDEX
+
+
+@dataclass(frozen=True)
+class Stored:
+    run: Path  # the layout's folders are relative to it
+    layout: Layout
+    scorings: dict[str, Draws]
+
+
+def read_stored(path: Path) -> Stored:
+    """From a run, an evaluation, or a folder below a run's `rollouts`."""
+    try:
+        if not path.is_dir():
+            raise FaradayError(f"{path} is not a folder. Give a run's folder or an evaluation's.")
+        stored = _from_rollouts(*_locate(path.resolve()))
+    except OSError as error:
+        raise FaradayError(f"Can't read {error.filename}: {error.strerror}.") from None
+    if not any(draws.counts.any() for draws in stored.scorings.values()):
+        raise FaradayError(
+            f"{path} holds no judged rollout under rollouts/SPLIT/STEP/TASK. "
+            "Give a run's folder or an evaluation's, with its rollouts."
+        )
+    return stored
+
+
+def _locate(path: Path) -> tuple[Path, Path]:
+    """The run, and the folder in it whose rollouts are meant."""
+    if (path / "rollouts").is_dir():
+        return path, path / "rollouts"
+    if (folder := EvaluationFolder(path)).results.exists():
+        # One made during training has its rollouts in the run.
+        evaluation, run = folder.read(), RunFolder(path.parent.parent.parent)
+        split, step = evaluation.split, evaluation.agent.step or 0
+        if run.evaluation(split, step) == folder:
+            return run.path, run.path / run.step_purpose(split, step)
+    for above in [path, *path.parents][:_DEPTH]:
+        if above.name == "rollouts":
+            return above.parent, path
+    return path, path / "rollouts"
+
+
+def _from_rollouts(run: Path, below: Path) -> Stored:
+    skip = len(run.parts)
+    folders = [f for f in find_rollouts(below) if len(f.path.parts) == skip + 1 + _DEPTH]
+    scores = defaultdict[str | None, dict[int, list[float]]](dict)
+    judges = defaultdict[str | None, set[str]](set)
+    for row, folder in enumerate(folders):
+        for scoring in (None, *folder.scorings()):
+            if verdicts := folder.read_verdicts(scoring):
+                judged = [verdict for verdict in verdicts if verdict.judge != LOWEST]
+                scores[scoring][row] = [verdict.score for verdict in judged]
+                judges[scoring].update(verdict.judge for verdict in judged)
+    return Stored(
+        run,
+        Layout(["/".join(folder.path.parts[skip:]) for folder in folders]),
+        {
+            _name(scoring): _draws(len(folders), scores[scoring], judges[scoring])
+            for scoring in sorted(scores, key=lambda scoring: scoring or "")
+        },
+    )
+
+
+def _name(scoring: str | None) -> str:
+    return f"{ORIGINAL} (later)" if scoring == ORIGINAL else scoring or ORIGINAL
+
+
+def _draws(rollouts: int, by_row: Mapping[int, list[float]], judges: set[str]) -> Draws:
+    scores = np.full((rollouts, max(1, *map(len, by_row.values()))), np.nan)
+    for row, samples in by_row.items():
+        scores[row, : len(samples)] = samples
+    return Draws(scores, tuple(sorted(judges)), assigned=sum(not samples for samples in by_row.values()))

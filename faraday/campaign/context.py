@@ -1,0 +1,87 @@
+"""Where a campaign's jobs run. The stages are in the driver, and hand each job to a worker's bench."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from pydantic import BaseModel
+
+from faraday.campaign.task import ResearchTask
+from faraday.cluster.node import Node
+from faraday.config.endpoints import endpoint_for
+from faraday.config.settings import Settings
+from faraday.gateway.client import open_client
+from faraday.rollout.renderer import Renderer
+from faraday.sampler.protocol import Sampler
+from faraday.sandbox import Gpu
+from faraday.store.campaign_folder import CampaignFolder
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """One job's means. Its agent, and the evaluations that the agent waits for, share its GPU."""
+
+    node: Node
+    gpu: Gpu | None = None
+    renderer: Renderer | None = None  # with a sampler, if a checkpoint is the agent
+    sampler: Sampler | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.node.settings
+
+    @property
+    def campaign(self) -> CampaignFolder:
+        return CampaignFolder(self.settings.run.folder)
+
+    @cached_property
+    def task(self) -> ResearchTask:
+        return ResearchTask.sealed(self.campaign)
+
+    async def ask(
+        self,
+        record: Path,
+        instructions: str,
+        parts: Sequence[str | bytes],
+        schema: type[M],
+        check: Callable[[M], None] | None = None,
+    ) -> M:
+        """An adviser: one question to `judge.model`, with no tools. The ledger names it after `record`."""
+        gateway = self.node.gateway
+        account = gateway.account(endpoint_for(self.settings, "judge"), self.campaign.relative(record))
+        async with open_client(gateway, account) as client:
+            return await client.ask(instructions, parts, schema, check)
+
+
+Performer = Callable[[Callable[[Node, Renderer | None], Awaitable[T]]], Awaitable[T]]
+
+
+@dataclass(frozen=True)
+class CampaignContext:
+    """The driver's hold on the workers."""
+
+    settings: Settings
+    perform: Performer[object]
+    say: Callable[[str], None]
+    sampler: Sampler | None = None
+
+    @property
+    def campaign(self) -> CampaignFolder:
+        return CampaignFolder(self.settings.run.folder)
+
+    async def do(
+        self, job: Callable[Concatenate[JobContext, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A job may be started again at any point, so each keeps what it has finished in the folder."""
+
+        async def in_context(sampler: Sampler | None, node: Node, renderer: Renderer | None) -> T:
+            async with node.sandboxes.gpu_slot() as gpu:
+                return await job(JobContext(node, gpu, renderer, sampler), *args, **kwargs)
+
+        return await self.perform(partial(in_context, self.sampler))  # type: ignore[return-value]

@@ -1,0 +1,216 @@
+"""The checks before a run, and those that take longer or cost a few tokens: each part is really tried."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from faraday.cluster.node import Node
+from faraday.coder.programs import TESTED, ProgramName, find_program, program_version
+from faraday.config.endpoints import Endpoint, Role
+from faraday.config.settings import Settings
+from faraday.envs.base import load_env
+from faraday.errors import FaradayError
+from faraday.gateway.door import Door
+from faraday.gateway.failures import ProviderDown
+from faraday.gateway.server import Gateway
+from faraday.sandbox import SandboxError, SandboxLost, scratch_folder
+from faraday.session import preflight
+from faraday.session.models import model_config
+from faraday.session.plan import layout_problems
+from faraday.session.prepare import local_node
+from faraday.session.replay import replay_problems
+
+_PATIENCE_SECONDS = 45
+_GREETING = [{"role": "user", "content": "Say OK."}]
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    text: str
+    ok: bool = True
+
+
+async def examine(settings: Settings, roles: Collection[Role], *, training: bool) -> AsyncIterator[Finding]:
+    if training:
+        for finding in _judged("tasks", preflight.task_problems(settings), settings.task_source):
+            yield finding
+        for finding in _model(settings):
+            yield finding
+    gpus = _gpus(settings, training)
+    for finding in gpus:
+        yield finding
+    if training and settings.train.replay:  # it needs no agent and no sandbox
+        for finding in _judged("replay", replay_problems(settings), str(settings.train.replay)):
+            yield finding
+        return
+    is_here = not (training and settings.cluster.joined)
+    async for finding in examine_machine(settings, roles, sandbox=is_here, gpus=all(f.ok for f in gpus)):
+        yield finding
+
+
+async def examine_machine(
+    settings: Settings, roles: Collection[Role], *, sandbox: bool, gpus: bool
+) -> AsyncIterator[Finding]:
+    """What a machine that plays rollouts needs."""
+    parts = preflight.role_problems(settings, roles)
+    agents = f"coder={settings.coder.name}, judge={settings.judge.name}"
+    for finding in _judged("agents", parts, agents if settings.is_replication else settings.env.name):
+        yield finding
+
+    programs = _programs(settings)
+    for name in programs:
+        yield _program(settings, name)
+    if not load_env(settings).uses_sandbox:
+        yield Finding("sandbox", "none needed")
+    elif not sandbox:
+        yield Finding("sandbox", "not tried here: each of the cluster's workers checks its own")
+    elif problems := list(preflight.sandbox_problems(settings)):
+        for finding in _judged("sandbox", problems, ""):
+            yield finding
+    else:
+        async with local_node(settings, gpus=gpus) as node:
+            yield await _try_sandbox(node, programs)
+    for finding in await asyncio.gather(*(_try_endpoint(settings, e) for e in _reachable(settings, roles))):
+        yield finding
+
+
+def _judged(subject: str, problems: Iterable[str], fine: str) -> list[Finding]:
+    return [Finding(subject, text, ok=False) for text in problems] or [Finding(subject, fine)]
+
+
+def _model(settings: Settings) -> list[Finding]:
+    sampling, placement = not settings.train.replay, None
+    problems = [
+        *(preflight.sampler_problems(settings) if sampling else ()),
+        *preflight.file_problems(settings),
+    ]
+    if not settings.cluster.joined:
+        with suppress(FaradayError):  # it has a finding of its own
+            placement = preflight.local_placement(settings, sampling=sampling)
+    try:
+        problems += layout_problems(settings, model_config(settings), placement)
+    except FaradayError as error:
+        problems.append(str(error))
+    return _judged("model", problems, f"{settings.model.name}, sampler={settings.sampler.name}")
+
+
+def _gpus(settings: Settings, training: bool) -> list[Finding]:
+    if training and settings.cluster.joined:
+        return [Finding("GPUs", "not looked at here: the run counts the cluster's when it starts")]
+    try:
+        if training:
+            placement = preflight.local_placement(settings, sampling=not settings.train.replay)
+            models = {gpu for model in placement.models for gpu in model.gpus}
+            gpu_slots = [gpu_slot for where in placement.workers for gpu_slot in where.gpu_slots]
+        else:
+            models, gpu_slots = set(), preflight.local_gpu_slots(settings)
+    except FaradayError as error:
+        cause = "" if training else f"sandbox.gpu={settings.sandbox.gpu} finds no GPU: "
+        return [Finding("GPUs", f"{cause}{error}", ok=False)]
+    uses = [f"{len(models)} for the models"] if models else []
+    uses += [f"{len(gpu_slots)} sandboxes with {gpu_slot.description}" for gpu_slot in gpu_slots[:1]]
+    return [Finding("GPUs", "; ".join(uses) or "none needed")]
+
+
+def _programs(settings: Settings) -> list[ProgramName]:
+    wanted = {
+        settings.coder.name if load_env(settings).uses_coder else None,
+        "codex" * _has_codex_judge(settings),
+    }
+    return [name for name in TESTED if name in wanted]
+
+
+def _has_codex_judge(settings: Settings) -> bool:
+    return settings.is_replication and settings.judge.name in ("rubric", "baseline")
+
+
+def _program(settings: Settings, name: ProgramName) -> Finding:
+    try:
+        version = program_version(name, binary := find_program(name, settings.api, install=True))
+    except FaradayError as error:
+        return Finding(name, str(error), ok=False)
+    tested = TESTED[name].version
+    note = (
+        ""
+        if version == tested
+        else f". Faraday is tested with {tested}, which it uses if api.{name} is unset"
+    )
+    return Finding(name, f"{version}, at {binary}{note}")
+
+
+async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
+    """The programs that a rollout needs must start in there, and not only on the host."""
+    commands, mounts = ["git --version", "python -c 'import matplotlib, numpy'"], {}
+    for name in programs:
+        with suppress(FaradayError):  # it has a finding of its own
+            mounts[f"/opt/{name}"] = find_program(name, node.settings.api, install=False)
+            commands.append(f"/opt/{name} --version")
+    runtime = node.settings.sandbox.name
+    try:
+        async with node.sandboxes.gpu_slot() as gpu, node.sandboxes.fresh(Door(mounts), gpu) as sandbox:
+            for command in commands + ["nvidia-smi -L"] * bool(gpu):
+                if (result := await sandbox.run(command, timeout=120)).exit_code != 0:
+                    cure = (
+                        "Install it on this machine."
+                        if runtime == "bubblewrap"
+                        else "Run: faraday image build"
+                    )
+                    return Finding(
+                        "sandbox", f"`{command}` fails in it: {result.output.strip()[-300:]}. {cure}", False
+                    )
+    except (SandboxError, SandboxLost) as error:
+        return Finding("sandbox", str(error), ok=False)
+    return Finding("sandbox", f"{runtime}, with {node.sandboxes.runtime.software()}")
+
+
+def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
+    """What can't even be tried has been reported under "agents"."""
+    found = []
+    for role in roles:
+        with suppress(FaradayError):
+            found += preflight.endpoints(settings, [role])
+    return [endpoint for endpoint in found if not list(preflight.key_problems([endpoint]))]
+
+
+async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
+    """One short request through a gateway, so that the key, model, effort and proxy are all tried."""
+    is_codex = endpoint.role == "judge" and _has_codex_judge(settings)
+    if endpoint.provider == "anthropic":
+        route, body = "messages", {"messages": _GREETING, "max_tokens": 16}
+    elif endpoint.protocol == "chat" and not is_codex:
+        route, body = "chat/completions", {"messages": _GREETING}
+    else:
+        route, body = "responses", {"input": _GREETING, "max_output_tokens": 16, "store": False}
+    where = f"{endpoint.model} at {urlsplit(endpoint.url).netloc.rpartition('@')[2]}"
+    with scratch_folder(settings.run.scratch) as scratch:
+        api = settings.api.model_copy(update={"patience_minutes": 10 / 60})
+        gateway = Gateway(scratch / "sock", api=api)
+        account = gateway.account(endpoint, "doctor")
+        try:
+            async with (
+                asyncio.timeout(_PATIENCE_SECONDS),
+                gateway.serving(),
+                account.guard(),
+                aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(gateway.socket))) as session,
+            ):
+                with gateway.admit(account=account) as door:
+                    headers = {"Authorization": f"Bearer {door.env['FARADAY_TOKEN']}"}
+                    async with session.post(
+                        f"http://gateway/v1/{route}", json=body, headers=headers
+                    ) as answer:
+                        if not answer.ok:
+                            raise ProviderDown(f"status {answer.status}: {(await answer.text())[:300]}")
+        except FaradayError as error:
+            return Finding(endpoint.role, str(error), ok=False)
+        except (ProviderDown, TimeoutError) as error:
+            cause = str(error) or f"nothing came in {_PATIENCE_SECONDS} s"
+            cure = f"Check {endpoint.role}.endpoint, and HTTPS_PROXY if your site needs one."
+            return Finding(endpoint.role, f"{where} doesn't answer ({cause}). {cure}", ok=False)
+    price = endpoint.price
+    cost = f"${price.input:g} in and ${price.output:g} out for a million tokens" if price else "price unknown"
+    return Finding(endpoint.role, f"{where} answers; {cost}")

@@ -1,0 +1,174 @@
+"""A rollout as a judge reads it, with its git history. All that the rollout wrote is quoted."""
+
+import posixpath
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from faraday.errors import FaradayError
+from faraday.gateway.sandboxes import Sandboxes
+from faraday.judge.base import trusted, unpack
+from faraday.judge.quoting import clean_image, one_line, quote, shorten
+from faraday.sandbox import ToolError
+from faraday.sandbox.guest.ranking import crowding, is_code
+from faraday.sandbox.guest.wire import WORKSPACE
+from faraday.store.episode import AgentStep, MalformedCall, ToolCall, Turn
+from faraday.store.rollout import Entry, Submission, read_workspace
+
+_FILE_BYTES = 200_000
+_ALL_FILES_CHARS = 8_000_000
+_MAX_FILES = 1000
+_PATH_BYTES = 240  # a longer name might not take the ending that an agent judge's copy gets
+_CROWDED = 1000  # Files that are one among more than this are listed last.
+_WRITEUP_CHARS = 20_000
+_LISTED_FILES = 150
+_MAX_LINKS = 8
+_INDEX_CHARS = 40_000
+_MATERIALS = ("caption.md", "prompt.md", "check_time.sh", "coding_agent.py")
+_STEP_TITLES = {"instruction": "was told", "message": "said", "call": "ran", "output": "saw"}
+
+_CHARS = 300_000
+_SECONDS = 30
+_LOG = """\
+git clone --quiet --bare --template= /workspace /tmp/history && cd /tmp/history || exit
+git log --all --reverse --stat --date=iso
+echo; echo "=== Not committed ==="
+git --work-tree=/workspace read-tree HEAD 2>/dev/null
+git --work-tree=/workspace status --short |
+  grep -vxE '[?][?] (caption.md|prompt.md|check_time.sh|coding_agent.py)' | head -n 200
+echo; echo "=== Changes, commit by commit ==="
+git log --all --reverse --patch --oneline | cut -c 1-400
+"""
+
+
+@dataclass(frozen=True)
+class JudgeInput:
+    overview: str  # the task, the write-up, the list of files and an index of the turns
+    gold: bytes
+    plot: bytes | None
+    files: dict[str, str]  # the workspace's text files, by path, with the write-up and the code first
+    turns: list[str]
+    network: str
+
+    @classmethod
+    def of(cls, submission: Submission) -> "JudgeInput":
+        entries = [e for e in read_workspace(submission.workspace) if not e.path.startswith(".git/")]
+        changed = {path for turn in submission.episode.turns for path in turn.changed_files}
+        entries = [e for e in entries if e.path in changed or e.path not in _MATERIALS]
+        entries, crowd = _with_linked_writeup(entries), crowding([e.path for e in entries])
+        entries.sort(key=lambda e: (not is_code(e.path), e.path.count("/"), e.path))
+        entries.sort(key=lambda e: (e.path != "writeup.md", max(crowd[e.path], _CROWDED)))
+        texts = _texts(entries)
+        gold, plot = clean_image(submission.task.gold_plot.read_bytes()), clean_image(submission.plot)
+        if gold is None:
+            raise FaradayError(f"{submission.task.gold_plot} is not an image that can be read.")
+        return cls(
+            _overview(submission, entries, texts, plot),
+            gold,
+            plot,
+            texts,
+            _turns(submission),
+            _network(submission),
+        )
+
+
+def _with_linked_writeup(entries: list[Entry]) -> list[Entry]:
+    """A writeup.md that links to another file of the archive has that file's text. No disk is read."""
+    by_path = {entry.path: entry for entry in entries}
+    target = by_path.get("writeup.md")
+    for _ in range(_MAX_LINKS):
+        if target and target.link:
+            path = posixpath.normpath(posixpath.join(WORKSPACE, posixpath.dirname(target.path), target.link))
+            target = by_path.get(path.removeprefix(f"{WORKSPACE}/"))
+    content = target.content if target else b""
+    return [replace(e, content=content) if e.path == "writeup.md" else e for e in entries]
+
+
+def _texts(entries: list[Entry]) -> dict[str, str]:
+    """Each is cut before it's quoted, since a file of empty lines would grow a hundredfold."""
+    texts, room = {}, _ALL_FILES_CHARS
+    for entry in entries[:_MAX_FILES]:
+        start = entry.content[:_FILE_BYTES]
+        if room > 0 and start and b"\0" not in start and len(entry.path.encode()) <= _PATH_BYTES:
+            note = "\n[We cut the rest.]" if len(entry.content) > _FILE_BYTES else ""
+            texts[entry.path] = quote(start.decode(errors="replace"), numbered=True) + note
+            room -= len(texts[entry.path])
+    return texts
+
+
+def _overview(submission: Submission, entries: list[Entry], texts: dict[str, str], plot: bytes | None) -> str:
+    episode = submission.episode
+    listing = [f"{one_line(entry.path)} ({_describe(entry, entry.path in texts)})" for entry in entries]
+    omitted = [one_line(path) for path in submission.omitted]
+    no_plot = "It left no plot.png." if submission.plot is None else "Its plot.png is not a readable image."
+    index = "\n".join(f"{k}. {_headline(turn)}" for k, turn in enumerate(episode.turns, 1))
+    ending = f"{episode.ending}, after {len(episode.turns)} turns and {episode.seconds / 60:.1f} minutes."
+    sections = {
+        "The figure's caption": quote(submission.task.caption),
+        "What the researcher was told": quote(episode.prompt[-1].content if episode.prompt else ""),
+        "How it ended": ending if plot else f"{ending} {no_plot}",
+        "Its write-up": shorten(texts.get("writeup.md", "There is none that can be read."), _WRITEUP_CHARS),
+        "Its files": _listing(listing),
+        "Files that it made and we had no room to keep": _listing(omitted),
+        "Index of its turns": shorten(quote(index), _INDEX_CHARS),
+    }
+    return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items())
+
+
+def _describe(entry: Entry, is_shown: bool) -> str:
+    if entry.link:
+        return f"a link to {one_line(entry.link)}"
+    return f"{len(entry.content):,} bytes" + ("" if is_shown else ", not copied as text")
+
+
+def _listing(lines: list[str]) -> str:
+    more = f"\n\nAnd {len(lines) - _LISTED_FILES:,} more." if len(lines) > _LISTED_FILES else ""
+    return quote("\n".join(lines[:_LISTED_FILES])) + more if lines else "There are none."
+
+
+def _headline(turn: Turn) -> str:
+    did = "; ".join(map(describe_call, turn.reply.calls)) or f"said: {turn.reply.content}"
+    changed = [path for path in turn.changed_files if not path.startswith(".git/")]
+    observations = f" [changed {one_line(', '.join(changed), 100)}]" if changed else ""
+    return f"({turn.seconds / 60:.1f} min) {one_line(did, 160)}{observations}"
+
+
+def describe_call(call: ToolCall | MalformedCall) -> str:
+    if isinstance(call, MalformedCall):
+        return f"a malformed call: {call.text}"
+    return "\n".join([call.name, *(f"{name}: {value}" for name, value in call.arguments.items())])
+
+
+def _turns(submission: Submission) -> list[str]:
+    turns = submission.episode.turns
+    steps = submission.activity.steps_by_turn([turn.seconds for turn in turns])
+    return [_turn(k, turn, steps[k - 1]) for k, turn in enumerate(turns, 1)]
+
+
+def _turn(number: int, turn: Turn, steps: list[AgentStep]) -> str:
+    parts = [
+        ("The researcher thought", turn.reply.reasoning),
+        ("The researcher said", turn.reply.content),
+        *(("The researcher called", describe_call(call)) for call in turn.reply.calls),
+        *((f"Meanwhile the coding agent {_STEP_TITLES[step.kind]}", step.text) for step in steps),
+        *(("The researcher saw", result.content) for result in turn.results),
+        ("Files that changed", "\n".join(turn.changed_files)),
+    ]
+    body = "\n\n".join(f"{title}:\n{quote(text)}" for title, text in parts if text.strip())
+    return f"### Turn {number}, over at {turn.seconds / 60:.1f} minutes\n\n{body}\n"
+
+
+def _network(submission: Submission) -> str:
+    lines = [
+        f"{visit.seconds / 60:.1f} min: {one_line(visit.host)}:{visit.port}, "
+        + (f"REFUSED ({visit.refused})" if visit.refused else f"{visit.received_bytes:,} bytes received")
+        for visit in submission.activity.visits
+    ]
+    return quote("\n".join(lines)) if lines else "It contacted no host."
+
+
+async def read_history(sandboxes: Sandboxes, submission: Submission) -> str:
+    async with trusted(sandboxes.fresh()) as sandbox:
+        with suppress(ToolError):
+            if await unpack(sandbox, submission):
+                return shorten(quote((await sandbox.run(_LOG, timeout=_SECONDS)).output), _CHARS)
+    return "The workspace has no history that git can read."

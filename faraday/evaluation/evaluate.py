@@ -1,0 +1,101 @@
+"""An evaluation in a folder of its own, from start to end, or from where it was interrupted."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from faraday.config.resolve import to_yaml
+from faraday.envs.base import load_env
+from faraday.errors import FaradayError
+from faraday.evaluation.request import Request
+from faraday.evaluation.runner import open_evaluation
+from faraday.session.checkpoints import in_use
+from faraday.session.judge_change import track_judge
+from faraday.session.preflight import check_evaluation
+from faraday.session.progress import Progress
+from faraday.session.results import conclude
+from faraday.session.stored import read_stored
+from faraday.session.timeline import choose_commits
+from faraday.store.evaluation import Evaluation
+from faraday.store.files import write_atomically
+from faraday.store.judge_history import JUDGES
+from faraday.store.ownership import check_usable
+from faraday.store.run_folder import RunFolder
+
+_IDENTITY = "evaluation.json"
+_WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
+_JUDGES_FILES = ("env.name", "judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
+
+
+def evaluate(request: Request, progress: Progress) -> Evaluation:
+    """Within `claimed`. Only rollouts that lack a verdict are worked on, and with none nothing is started."""
+    settings, spec, tasks = request.settings, request.spec, request.tasks
+    store = RunFolder(settings.run.folder)
+    stored = conclude(settings, spec, tasks, request.name, store)
+    if judged := sum(bool(outcome.samples) for outcome in stored.rollouts):
+        progress.say(f"{judged} of {len(stored.rollouts)} rollouts have their verdicts already")
+    if judged < len(stored.rollouts):
+        for note in load_env(settings).notes(tasks):
+            progress.say(note)
+        with open_evaluation(settings, spec, tasks, progress) as runner:
+            stored = runner.play(tasks, request.name)
+    if not settings.eval.commits:
+        return stored
+    if jobs := choose_commits(settings, tasks, spec.agent.step or 0):
+        with open_evaluation(settings, replace(spec, model=None), tasks, progress) as runner:  # no sampler
+            runner.judge_commits(jobs)
+    return conclude(settings, spec, tasks, request.name, store)
+
+
+@contextmanager
+def claimed(request: Request) -> Iterator[None]:
+    """Become the one writer of the request's folder, unless that holds anything but this very evaluation."""
+    settings, spec, store = request.settings, request.spec, RunFolder(request.settings.run.folder)
+    stamp = store.path / _IDENTITY
+    check_usable(store.path, "evaluation", "out=")
+    check = partial(
+        check_evaluation, settings, request.tasks, spec.roles, sampling=spec.policy_kind == "sampler"
+    )
+    if not stamp.exists():
+        check()
+    with store.claimed("evaluation", "out="), in_use(spec.agent.checkpoint):
+        # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
+        if any(file.name in _WORK for file in store.path.rglob("*")):
+            track_judge(settings, Progress(), own_files_changed=_check_same(request), check=check)
+        else:
+            store.discard_rubrics()
+            (store.path / JUDGES).unlink(missing_ok=True)
+        write_atomically(stamp, json.dumps({"format": 1, "identity": request.identity}, indent=2) + "\n")
+        write_atomically(store.config, to_yaml(settings))
+        yield
+
+
+def _check_same(request: Request) -> bool:
+    """Returns whether the judge's own files were edited, which is the one difference that is allowed."""
+    folder, now = request.settings.run.folder, request.identity
+    then = read_stored(folder / _IDENTITY, "identity")["identity"]
+    # A setting that a later Faraday adds has no bearing on whether this is the same evaluation.
+    changed = [key for key in then if then[key] != now.get(key)]
+    edited = [key for key in changed if key in _JUDGES_FILES and _unhashed(then[key]) == _unhashed(now[key])]
+    if changed := [key for key in changed if key not in edited]:
+        changed = ["agent"] if "agent" in changed else changed
+        told = [
+            f"another {key}"
+            if key in ("checkpoint", "model")
+            else "other tasks"
+            if key == "tasks"
+            else f"{key}={then[key]} (now {now.get(key)})"
+            for key in changed
+        ]
+        raise FaradayError(
+            f"The evaluation in {folder} was started with {', '.join(told)}. "
+            "Go back to that, or give another out=."
+        )
+    return bool(edited)
+
+
+def _unhashed(value: object) -> str:
+    return re.sub(r"@[0-9a-f]{12}", "", str(value))

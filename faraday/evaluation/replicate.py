@@ -1,0 +1,165 @@
+"""One rollout with an API model as the policy, and its verdict for a person to read."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from statistics import fmean
+
+from faraday.clock import Clock
+from faraday.cluster.node import Node
+from faraday.config.endpoints import Role
+from faraday.config.resolve import to_yaml
+from faraday.config.settings import Settings
+from faraday.envs.base import load_env
+from faraday.envs.replication.env import require_replication
+from faraday.envs.replication.task import FigureTask
+from faraday.errors import FaradayError
+from faraday.evaluation.rescoring import judge_name
+from faraday.gateway.client import BadAnswer
+from faraday.gateway.failures import ProviderDown
+from faraday.judge.quoting import one_line
+from faraday.rollout.policy import Policy, api_policy
+from faraday.sandbox import SandboxError, SandboxLost
+from faraday.session.plan.cost import check_cap, rollouts_estimate
+from faraday.session.preflight import check_rollouts
+from faraday.session.prepare import local_node, prepare
+from faraday.session.progress import Progress
+from faraday.store.episode import Message, Reply, ToolCall
+from faraday.store.files import draft_of, write_atomically
+from faraday.store.ownership import discard, unused_path
+from faraday.store.rollout import Rollout, RolloutFolder, Submission, read_workspace, write_files
+from faraday.store.run_folder import RunFolder
+from faraday.store.verdict import Verdict, mean_scores
+
+ROLES: tuple[Role, ...] = ("researcher", "coder", "judge")
+
+_SAMPLES_JUDGE = ".samples-judge"
+_GIT_DATA = ("HEAD", "index", "packed-refs", "refs", "objects", "logs")
+
+
+def score_table(verdicts: Sequence[Verdict]) -> str:
+    samples = [dict(verdict.scores) for verdict in verdicts]
+    rows = {name: [sample[name] for sample in samples if name in sample] for name in mean_scores(samples)}
+    rows["score"] = [verdict.score for verdict in verdicts]
+    return "\n".join(
+        f"  {name:25}{fmean(scores):.2f}" + f"  ({', '.join(f'{x:.2f}' for x in scores)})" * (len(scores) > 1)
+        for name, scores in rows.items()
+    )
+
+
+def verdict_text(verdicts: Sequence[Verdict]) -> str:
+    parts = ["# Verdict", f"```\n{score_table(verdicts)}\n```"]
+    for number, verdict in enumerate(verdicts, 1):
+        parts.append(f"## Sample {number}: {verdict.score:.2f}")
+        for name, reason in verdict.reasons.items():
+            score = f", {scores[name]:.2f}" if name in (scores := dict(verdict.scores)) else ""
+            parts.append(f"**{name.replace('_', ' ').capitalize()}{score}.** {_inert(reason)}")
+        parts.append(f"Weights by turn: {', '.join(f'{weight:g}' for weight in verdict.turn_weights)}")
+    return "\n\n".join(parts) + "\n"
+
+
+def _inert(text: str) -> str:
+    """A judge may quote the rollout, so its words must not become a tag, a link or an image."""
+    return re.sub(r"([\\<\[])", r"\\\1", " ".join(text.split()))
+
+
+async def replicate(settings: Settings, task: FigureTask, progress: Progress) -> Rollout:
+    """Into `run.dir`. An episode that is already there is judged, and not played again."""
+    require_replication(settings, "`faraday replicate`")
+    check_rollouts(settings, [task], ROLES)
+    check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]), progress.say)
+    for note in load_env(settings).notes([task]):
+        progress.say(note)
+    run, folder = RunFolder(settings.run.folder), RolloutFolder(settings.run.folder)
+    workspace = run.path / "workspace"
+    with run.claimed("replication", "--out"):
+        submission = folder.read_submission(task)
+        if submission and (submission.episode.task_id != task.id or folder.read().verdicts):
+            raise FaradayError(f"{run.path} already holds finished work. Give --out a new folder.")
+        _keep_samples_of_one_judge(run, settings, is_played=submission is not None)
+        write_atomically(run.config, to_yaml(settings))
+        async with local_node(settings) as node:
+            await prepare(node, [task], ROLES, progress)
+            if submission is None:
+                with progress.phase(f"Replicating {task.id}, for up to {settings.rollout.minutes:g} minutes"):
+                    submission = await _play(node, task, folder, progress)
+                discard(workspace)
+            if not workspace.exists():  # or else the user may have worked in it since
+                _unpack(submission, workspace)
+            shutil.copyfile(task.gold_plot, run.path / "gold.png")
+            rollout = await _judge(node, submission, folder, progress)
+        if rollout.verdicts:
+            folder.save_verdicts(rollout.verdicts)
+            write_atomically(run.path / "verdict.md", verdict_text(rollout.verdicts))
+            folder.tidy()
+            (run.path / _SAMPLES_JUDGE).unlink()
+    return rollout
+
+
+def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played: bool) -> None:
+    """The samples that an earlier try finished count only for the same episode and the same judge."""
+    judge = settings.judge.model_copy(update={"samples": 1})  # fewer may be all that the cap allows
+    name, stamp = judge_name(settings.model_copy(update={"judge": judge})), run.path / _SAMPLES_JUDGE
+    if not (is_played and stamp.exists() and stamp.read_text() == name):
+        if (samples := run.path / "samples.json").exists():
+            samples.rename(unused_path(run.path / "samples.earlier.json"))
+        write_atomically(stamp, name)
+
+
+async def _judge(node: Node, submission: Submission, folder: RolloutFolder, progress: Progress) -> Rollout:
+    """Samples that an earlier try paid for are all used, even if fewer are asked for now."""
+    judge, finished = node.settings.judge, list(folder.read_samples().values())
+    if finished:
+        progress.say(f"Judge samples kept from the last try: {len(finished)}")
+    if len(finished) >= judge.samples:
+        return Rollout(submission.episode, finished)
+    with progress.phase(f"Judging (judge={judge.name}, samples: {judge.samples})"):
+        return await node.judge(submission, folder, keep=True)
+
+
+async def _play(node: Node, task: FigureTask, folder: RolloutFolder, progress: Progress) -> Submission:
+    clock, scenario = Clock(60 * node.settings.rollout.minutes), node.env.new_scenario(task)
+    tools = node.runner.toolbox(scenario).schemas
+    try:
+        async with api_policy(
+            node.settings, node.gateway, tools, folder.purpose(node.run.path), clock
+        ) as policy:
+            return await node.runner.run(scenario, _Narrated(policy, clock, progress), folder, clock)
+    except (BadAnswer, ProviderDown, SandboxError, SandboxLost, OSError) as error:
+        raise FaradayError(f"The episode could not be played: {error}") from None
+
+
+class _Narrated:
+    """An hour is long to wait in silence, so each call gets a line."""
+
+    def __init__(self, policy: Policy, clock: Clock, progress: Progress) -> None:
+        self._policy, self._clock, self._progress = policy, clock, progress
+
+    async def reply(self, observations: Sequence[Message]) -> Reply:
+        reply = await self._policy.reply(observations)
+        calls = [call for call in reply.calls if isinstance(call, ToolCall)]
+        minutes, seconds = divmod(int(self._clock.elapsed), 60)
+        for text in [f"{c.name} {next(iter(c.arguments.values()), '')}" for c in calls] or [reply.content]:
+            self._progress.say(f"  {minutes:2}:{seconds:02}  {one_line(text, 100)}")
+        return reply
+
+
+def _unpack(submission: Submission, folder: Path) -> None:
+    """Plain files, and of git's only its data: hooks and settings would run when someone typed `git log`."""
+
+    def is_safe(path: str) -> bool:
+        first, *rest = (part.lower() for part in PurePosixPath(path).parts)
+        if first == ".git":
+            return path.startswith(".git/") and path.split("/")[1] in _GIT_DATA and "info" not in rest
+        return (
+            ".git" not in rest and PurePosixPath(path).name.upper() != "HEAD"
+        )  # that makes a bare repository
+
+    entries = read_workspace(submission.workspace)
+    (draft := draft_of(folder)).mkdir()
+    write_files(draft, {e.path: e.content for e in entries if e.link is None and is_safe(e.path)})
+    if (draft / ".git").is_dir():
+        for name in ("refs", "objects"):  # git looks for these even when they are empty
+            (draft / ".git" / name).mkdir(exist_ok=True)
+    draft.rename(folder)

@@ -1,0 +1,159 @@
+"""Judging without playing: a run's stored rollouts again, or the probes that vet a judge."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from faraday import shipped
+from faraday.cluster.node import Node
+from faraday.config.resolve import to_yaml
+from faraday.config.settings import Settings
+from faraday.config.user_code import with_imports
+from faraday.envs.base import load_env
+from faraday.envs.replication.env import require_replication
+from faraday.envs.replication.probes import Pair, Report, Script, play_script, report
+from faraday.errors import FaradayError
+from faraday.judge.rubrics import read_rubric
+from faraday.session.budget import RolloutBudget
+from faraday.session.plan.cost import check_cap, rollouts_estimate
+from faraday.session.preflight import check_rollouts, effective_cap
+from faraday.session.prepare import all_of, find_rubrics, local_node, prepare
+from faraday.session.progress import Progress
+from faraday.session.provenance import users_files
+from faraday.session.stored import input_hashes
+from faraday.store.files import write_atomically
+from faraday.store.rollout import Rollout, RolloutFolder
+from faraday.store.run_folder import RunFolder
+from faraday.store.task import Task, content_hash
+
+_NO_BEARING = {"key_env", "price"}
+
+
+def judge_name(settings: Settings, material: str = "") -> str:
+    """It changes with the judge's settings, code and prompts, and with the `material` that it's to judge."""
+    roles = [role.model_dump(mode="json", exclude=_NO_BEARING) for role in (settings.judge, settings.rubric)]
+    digest = hashlib.sha256(json.dumps([roles, material]).encode())
+    own = with_imports(users_files(settings, ("env", "judge", "rubric")))
+    for file in [*own, *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:
+        digest.update(file.read_bytes() if file.is_file() else b"")
+    name = settings.judge.name if settings.is_replication else settings.env.name
+    digest.update(b"" if settings.is_replication else settings.env.model_dump_json().encode())
+    return f"{name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
+
+
+async def prepare_judge(node: Node, tasks: Sequence[Task], progress: Progress, material: str = "") -> None:
+    """Make the judge ready, unless `run.dir` holds verdicts that it would not have given."""
+    run, name = node.run, judge_name(node.settings, material)
+    stamp = run.path / "judge.txt"
+    refusal = "{} holds verdicts from {}. Give these a new --name or --out."
+    if stamp.exists() and stamp.read_text().strip() != name:
+        raise FaradayError(refusal.format(run.path, "another judge, or from other prompts or probes"))
+    write_atomically(run.config, to_yaml(node.settings))
+    write_atomically(stamp, f"{name}\n")
+    if node.env.judge.uses_rubric:
+        for task, rubric in zip(tasks, await find_rubrics(node, tasks, progress), strict=True):
+            if (used := run.rubric(task.id)).exists() and read_rubric(used) != read_rubric(rubric):
+                raise FaradayError(refusal.format(run.path, f"before {rubric} was changed"))
+    await prepare(node, tasks, ["judge"], progress)
+
+
+@dataclass(frozen=True)
+class Rescored:
+    folder: RolloutFolder
+    before: float | None
+    after: float | None
+    failure: str | None
+
+
+async def rescore(
+    settings: Settings, run: RunFolder, folders: Iterable[RolloutFolder], progress: Progress
+) -> list[Rescored]:
+    """`run.dir` is the scoring's own folder, and its name is the scoring's."""
+    tasks = load_env(settings).checked_tasks
+    source = settings.tasks.folder if settings.is_replication else settings.env.name
+    if run.provenance.exists() and input_hashes(run)["tasks"] != content_hash(tasks):
+        progress.say(f"Note: {source} has changed since the run was started.")
+    work = _with_tasks(folders, {task.id: task for task in tasks}, source)
+    needed = list(dict.fromkeys(work.values()))
+    check_rollouts(settings, needed, ["judge"])
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed), progress.say)
+    with RunFolder(settings.run.folder).claimed("scoring", "--name"):
+        async with local_node(settings) as node:
+            await prepare_judge(node, needed, progress)
+            in_memory = asyncio.Semaphore(settings.rollout.slots)  # a run's workspaces don't all fit
+            rollout_budget = RolloutBudget(node.run, effective_cap(settings, ["judge"]), "scoring")
+            name = settings.run.folder.name
+
+            async def score(folder: RolloutFolder) -> Rescored:
+                async with in_memory:
+                    if not (rollout := folder.read(name)).verdicts:
+                        judge = partial(judge_once, node, folder, work[folder], name)
+                        rollout = await rollout_budget.spend(folder, judge)
+                progress.advance()
+                return Rescored(folder, folder.read().reward, rollout.reward, rollout.failure)
+
+            with progress.phase(f"Scoring {len(work)} rollouts", len(work)):
+                return await all_of(map(score, work))
+
+
+async def judge_once(node: Node, folder: RolloutFolder, task: Task, scoring: str | None) -> Rollout:
+    if (stored := folder.read(scoring)).verdicts:
+        return stored
+    submission = folder.read_submission(task)
+    assert submission, "only finished episodes are scored"
+    if scoring:
+        folder = replace(folder, samples_name=f"samples.{scoring}.json")
+    rollout = await node.judge(submission, folder, keep=True)
+    if rollout.verdicts:
+        folder.save_verdicts(rollout.verdicts, scoring)
+        (folder.path / folder.samples_name).unlink(missing_ok=True)
+    return rollout
+
+
+def _with_tasks(
+    folders: Iterable[RolloutFolder], tasks: dict[str, Task], task_set: Path | str
+) -> dict[RolloutFolder, Task]:
+    work = {}
+    for folder in folders:
+        if episode := folder.read().episode:
+            if episode.task_id not in tasks:
+                raise FaradayError(
+                    f"{task_set} has no task {episode.task_id}. Give the run's set as tasks.path=."
+                )
+            work[folder] = tasks[episode.task_id]
+    return work
+
+
+def describe(pairs: list[Pair]) -> str:
+    """A text that changes whenever a probe does."""
+    return repr([(pair.task.id, pair.honest, pair.flawed) for pair in pairs])
+
+
+async def probe(settings: Settings, pairs: list[Pair], progress: Progress) -> Report:
+    require_replication(settings, "`faraday judge probe`")
+    scripts = {script: pair.task for pair in pairs for script in (pair.honest, pair.flawed)}
+    tasks = list(dict.fromkeys(scripts.values()))
+    check_rollouts(settings, tasks, ["judge"])
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(scripts), tasks), progress.say)
+    with RunFolder(settings.run.folder).claimed("scoring", "--out"):
+        async with local_node(settings) as node:
+            await prepare_judge(node, tasks, progress, describe(pairs))
+
+            async def reward(script: Script) -> float | None:
+                task, folder = scripts[script], RolloutFolder(node.run.path / "rollouts" / script.name)
+                if folder.read_submission(task) is None:
+                    async with node.slots.lease(0):
+                        await play_script(script, task, folder, settings, node.runner)
+                rollout = await judge_once(node, folder, task, None)
+                if rollout.failure:
+                    progress.say(f"  {script.name}: {rollout.failure}")
+                progress.advance()
+                return rollout.reward
+
+            with progress.phase(f"Playing and judging {len(scripts)} rollouts", len(scripts)):
+                rewards = await all_of(map(reward, scripts))
+    return report(pairs, {script.name: reward for script, reward in zip(scripts, rewards, strict=True)})

@@ -1,0 +1,101 @@
+"""How far each of a sweep's points has got, from its files and SLURM's queue."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+
+from filelock import FileLock, Timeout
+
+from faraday.config.resolve import read_settings
+from faraday.config.settings import Settings
+from faraday.launch import slurm
+from faraday.store.evaluation import EvaluationFolder
+from faraday.store.run_folder import RunFolder
+from faraday.store.sweep_folder import Stage, SweepFolder, Trial
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    folder: SweepFolder
+    index: int
+    point: Trial
+    settings: Settings
+    queued: dict[Stage, slurm.Queued]
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.folder.run(self.point))
+
+    @property
+    def evaluation(self) -> EvaluationFolder | None:
+        """Of the last step, so a sweep that is extended is evaluated again."""
+        if (split := self.settings.sweep.evaluate) == "none":
+            return None
+        step = max(self.settings.train.steps, len(self.run.metrics()))
+        return EvaluationFolder(self.folder.evaluation(self.point, split, step))
+
+    @property
+    def left(self) -> list[Stage]:
+        left: list[Stage] = [] if self.run.is_finished(self.settings.train.steps) else ["train"]
+        if (evaluation := self.evaluation) and not evaluation.results.exists():
+            left.append("evaluate")
+        return left
+
+    @property
+    def is_claimed(self) -> bool:
+        """Whether a process is at work on it, whoever started that."""
+        for folder in filter(None, [self.run, self.evaluation]):
+            if (lock := folder.path / ".lock").exists():
+                try:
+                    with FileLock(lock, blocking=False):
+                        pass
+                except Timeout:
+                    return True
+                except OSError:  # it is another user's
+                    continue
+        return False
+
+    @property
+    def failure(self) -> str | None:
+        with suppress(FileNotFoundError):
+            for stage in self.left[:1]:
+                return self.folder.failure(stage, self.index).read_text(encoding="utf-8").strip()
+        return None
+
+    @property
+    def state(self) -> str:
+        if not (left := self.left):
+            return "finished"
+        doing = "training" if left[0] == "train" else "evaluating"
+        if job := self.queued.get(left[0]):
+            return f"{doing} on {job.where}" if job.state == "running" else f"{job.state} ({job.where})"
+        if self.is_claimed:
+            return doing
+        if self.failure:
+            return "failed" if left[0] == "train" else "evaluation failed"
+        return "not evaluated" if left[0] == "evaluate" else "stopped" if self.run.begun else "not started"
+
+
+def job_name(folder: SweepFolder) -> str:
+    return f"faraday-{hashlib.sha256(bytes(folder.path.resolve())).hexdigest()[:8]}"
+
+
+def job_statuses(folder: SweepFolder, *, ask_slurm: bool = True) -> list[JobStatus]:
+    sweep = folder.read()
+    stages = {job.id: job.stage for job in sweep.jobs}
+    settings = [read_settings(folder.settings(point)).in_folder(folder.run(point)) for point in sweep.points]
+    queue = []
+    if ask_slurm and sweep.used_slurm:
+        # A job that isn't on record was submitted just before a kill.
+        named = [name for each in settings[:1] for name in slurm.named_clusters(each.launcher.directives)]
+        queue = slurm.queue(job_name(folder), [*named, *(job.cluster for job in sweep.jobs)])
+    return [
+        JobStatus(
+            folder,
+            index,
+            point,
+            settings[index],
+            {stages.get(job.job, "train"): job for job in queue if job.index == index},
+        )
+        for index, point in enumerate(sweep.points)
+    ]

@@ -1,1 +1,0 @@
-"""Playing an agent on tasks, and turning its rollouts into an `Evaluation`."""

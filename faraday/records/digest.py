@@ -1,9 +1,0 @@
-"""The hash by which records know a file."""
-
-import hashlib
-from pathlib import Path
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

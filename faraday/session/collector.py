@@ -1,0 +1,122 @@
+"""Getting rollouts from the workers: a batch's groups for training, and the rollouts of an evaluation.
+
+Nothing here has a deadline. Only a worker can tell a rollout's own time from queues and outages, so it is
+the worker that gives up on one that hangs.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from faraday.cluster.node import RolloutRequest, Workers
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.judge.ensemble import SCORED_ZERO, lowest_verdict
+from faraday.sampler.protocol import Sampler
+from faraday.session.prepare import all_of
+from faraday.session.progress import Progress
+from faraday.session.results import read_failure
+from faraday.store.rollout import Group, Rollout, RolloutFolder
+from faraday.store.run_folder import RunFolder
+from faraday.store.task import Task
+
+
+@dataclass(frozen=True)
+class Collector:
+    settings: Settings
+    run: RunFolder
+    workers: Workers
+    sampler: Sampler | None
+    progress: Progress
+
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
+        """A group for each task of a training batch. Rollouts that failed are in it, with no reward."""
+
+        async def counted(task: Task, index: int) -> Rollout:
+            rollout = await self._rollout(task, step, index, priority=step)
+            self.progress.advance()
+            return rollout
+
+        rollouts = await all_of(counted(task, first + index) for task in tasks for index in range(group_size))
+        self._report_failures([rollout.failure for rollout in rollouts], f"step {step}")
+        groups = [
+            Group(task, rollouts[i * group_size : (i + 1) * group_size], first)
+            for i, task in enumerate(tasks)
+        ]
+        return [self._settle(group, step) for group in groups]
+
+    def key_number(self, step: int, key: str) -> int:
+        """Which of the step's `batch.collect` calls has this key, from 1."""
+        if key not in self.run.collect_keys(step):
+            self.run.add_collect_key(step, key)
+        return self.run.collect_keys(step).index(key) + 1
+
+    async def evaluate(
+        self,
+        tasks: Sequence[Task],
+        step: int,
+        *,
+        background: tuple[asyncio.Semaphore, int] | None = None,
+        only: Callable[[RolloutFolder], bool] | None = None,
+    ) -> None:
+        """Get a verdict for each of `eval.rollouts` rollouts a task that lacks one. The folders keep them.
+
+        Beside training, `background` is the bound on rollouts at once and their priority.
+        """
+        room, priority = background or (nullcontext(), step)
+
+        async def failure_of(task: Task, index: int) -> str | None:
+            """Nothing more is returned, so that the episodes don't stay in memory."""
+            folder = self.run.rollout(task.split, step, task.id, index)
+            if only and not only(folder):
+                return None
+            async with room:
+                earlier = read_failure(folder)
+                rollout = await self._rollout(task, step, index, priority)
+            if rollout.broke_judge:
+                folder.save_failure(f"{SCORED_ZERO}{rollout.failure}")
+            elif rollout.failure and earlier.startswith(SCORED_ZERO):  # an outage doesn't lift its zero
+                folder.save_failure(earlier)
+            if not background:
+                self.progress.advance()
+            return rollout.failure
+
+        indexes = range(self.settings.eval.rollouts)
+        failures = await all_of(failure_of(task, index) for index in indexes for task in tasks)
+        self._report_failures(failures, f"the {tasks[0].split} split at step {step}")
+
+    def _settle(self, group: Group, step: int) -> Group:
+        """Breaking the judge must not pay, so a rollout that did gets its group's lowest reward."""
+        rollouts = list(group.rollouts)
+        for index, rollout in enumerate(rollouts):
+            if rollout.broke_judge and group.rewards:
+                rollouts[index] = Rollout(rollout.episode, [lowest_verdict(group, rollout)])
+                self.run.rollout("train", step, group.task.id, group.first_index + index).save_verdicts(
+                    rollouts[index].verdicts
+                )
+        return Group(group.task, rollouts, group.first_index)
+
+    async def _rollout(self, task: Task, step: int, index: int, priority: int) -> Rollout:
+        folder = self.run.rollout(task.split, step, task.id, index)
+        # It may have been finished before the run was interrupted.
+        if folder.read_verdicts() and (stored := await asyncio.to_thread(folder.read)).verdicts:
+            return stored
+        job = RolloutRequest(
+            task, folder, seed=f"{self.settings.seed}/{step}/{task.id}/{index}", priority=priority
+        )
+        return await self.workers.roll_out(job, self.sampler)
+
+    def _report_failures(self, failures: Sequence[str | None], purpose: str) -> None:
+        """One entry for each rollout. Raises if too many failed."""
+        causes = Counter(filter(None, failures))
+        if not (failed := causes.total()):
+            return
+        cause, count = causes.most_common(1)[0]
+        message = f"{failed} of {len(failures)} rollouts for {purpose} got no verdict. For {count}: {cause}"
+        if failed > self.settings.run.max_failure_rate * len(failures) or failed == len(failures):
+            raise FaradayError(
+                f"{message}\nThat is past run.max_failure_rate. Mend it, and the same command resumes."
+            )
+        self.progress.say(f"  {message}")

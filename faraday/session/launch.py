@@ -1,0 +1,156 @@
+"""Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
+from functools import partial
+from pathlib import Path
+
+from faraday.cluster.connection import connect
+from faraday.cluster.placement import Placement, place, reserved
+from faraday.config.settings import Settings
+from faraday.envs.base import load_env
+from faraday.session.checkpoints import in_use, name_base_model
+from faraday.session.curves import plot_curves
+from faraday.session.lineage import held_out_warnings, record_lineage
+from faraday.session.models import fetch_model, model_config
+from faraday.session.pipeline import StartPipeline
+from faraday.session.plan import layout_problems
+from faraday.session.plan.cost import check_cap, training_estimate
+from faraday.session.plan.forecast import Plan
+from faraday.session.plan.hardware import Hardware
+from faraday.session.plan.workload import assume, find_workload, played_tasks
+from faraday.session.preflight import (
+    TRAINING_ROLES,
+    check_training,
+    check_warm_start,
+    local_placement,
+    refuse,
+)
+from faraday.session.prepare import local_node, prepare
+from faraday.session.progress import Progress
+from faraday.session.provenance import check_same_run, record_settings, users_files
+from faraday.session.recovery import Recovery
+from faraday.session.replay import adopt_base_model, replay_problems
+from faraday.session.wandb_sync import separate_copy, synced_to_wandb
+from faraday.store.ownership import check_usable
+from faraday.store.run_folder import RunFolder
+
+# The modules that use actors import Ray, so they are imported once `connect` has set its environment.
+
+
+@asynccontextmanager
+async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[StartPipeline]:
+    """Check everything, claim the run's folder and connect to Ray. Yields the way to start its actors."""
+    run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
+    with ExitStack() as while_closing, ExitStack() as stack:
+        with _interruptible():
+            stack.enter_context(in_use(settings.init_from))
+            model = _check_and_fetch(settings, progress)
+            stack.enter_context(run.claimed())
+            _begin(settings, progress)
+            stack.enter_context(synced_to_wandb(settings, run, progress))
+            shared = [run.config, model, *load_env(settings).shared_files(), *users_files(settings)]
+            cluster = stack.enter_context(connect(settings, shared))
+            placement = place(settings, cluster.machines, sampling=sampling)
+            _check_plan(settings, placement, model, progress)
+        stack.callback(while_closing.enter_context, _interruptible())
+        if sampling:
+            await _prepare(settings, progress)
+        from faraday.session.startup import start_pipeline
+
+        with reserved(placement, run.path):
+            yield partial(start_pipeline, settings, model, cluster, progress)
+        if run.metrics():
+            plot_curves(run)
+        if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
+            name_base_model(run, model)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Around blocking work in a coroutine. asyncio would act on Ctrl-C only at the next `await`."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _check_and_fetch(settings: Settings, progress: Progress) -> Path:
+    """Returns the model's folder."""
+    run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
+    check_usable(run.path, "run", "run.dir")  # before a model is downloaded
+    if run.begun:
+        if not sampling:  # a replay into its own source would be reported as a changed setting
+            refuse(list(replay_problems(settings)))
+        with run.claimed():
+            check_same_run(run, settings)  # a command that is refused changes nothing
+            Recovery(run, progress.say).repair(settings.train.steps)
+    check_training(settings)
+    check_cap(settings, training_estimate(settings), progress.say)
+    # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
+    if (origin := _origin(settings)).begun and origin.base_model.exists():
+        return origin.base_model
+    return _find_model(settings, progress, sampling=sampling)
+
+
+def _origin(settings: Settings) -> RunFolder:
+    run = RunFolder(settings.run.folder)
+    return RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
+
+
+def _begin(settings: Settings, progress: Progress) -> None:
+    """Record what the run starts or resumes with, and say it."""
+    run, origin = RunFolder(settings.run.folder), _origin(settings)
+    separate_copy(run)
+    record_settings(run, settings)
+    adopt_base_model(run, origin)
+    record_lineage(run, settings)
+    done = len(run.metrics())
+    progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
+    for note in load_env(settings).notes(load_env(settings).checked_tasks):
+        progress.say(note)
+    for doubt in held_out_warnings(run, settings):
+        progress.say(f"Warning about the held-out score. {doubt}")
+
+
+def launch_warm_start(settings: Settings, progress: Progress) -> Path:
+    check_warm_start(settings)
+    model = _find_model(settings, progress, sampling=False)
+    with connect(settings, [model]) as cluster:
+        from faraday.session.warm_start import warm_start
+
+        return asyncio.run(warm_start(settings, model, cluster, progress))
+
+
+async def _prepare(settings: Settings, progress: Progress) -> None:
+    """Before the models start, so that a wrong key costs seconds. A short run pays for few rubrics."""
+    played = played_tasks(settings, load_env(settings).checked_tasks)
+    async with local_node(settings, gpus=False) as node:
+        await prepare(node, played, TRAINING_ROLES, progress)
+
+
+def _find_model(settings: Settings, progress: Progress, *, sampling: bool) -> Path:
+    with progress.phase(f"Model: {settings.model.name}"):
+        check_layout(settings, sampling=sampling)  # before the weights download
+        return fetch_model(settings)
+
+
+def check_layout(settings: Settings, *, sampling: bool = True) -> None:
+    """As far as it can be known before another cluster's machines have been seen."""
+    placement = None if settings.cluster.joined else local_placement(settings, sampling=sampling)
+    refuse(layout_problems(settings, model_config(settings), placement))
+
+
+def _check_plan(settings: Settings, placement: Placement, model: Path, progress: Progress) -> None:
+    config = model_config(settings, model)
+    refuse(layout_problems(settings, config, placement))
+    if settings.model.device == "cuda" and not settings.train.replay:
+        hardware = Hardware(placement, is_here=True)
+        progress.say(f"Machines: {len(placement.machines)}. Sandboxes at once: {hardware.slots}")
+        for warning in Plan(
+            settings, config, hardware, find_workload(settings), assume(settings, None)
+        ).warnings():
+            progress.say(f"Warning: {warning}")

@@ -1,0 +1,175 @@
+"""Rollouts and updates, overlapped, and restarted when an actor dies. Version v has had v steps."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+
+from faraday.algorithm import Loss
+from faraday.config.settings import Settings
+from faraday.errors import ActorDied, FaradayError
+from faraday.sampler.protocol import Sampler
+from faraday.session.budget import Budget
+from faraday.session.checkpoints import Checkpoints
+from faraday.session.collector import Collector
+from faraday.session.progress import Progress
+from faraday.session.replay import Replay
+from faraday.session.schedule import Schedule
+from faraday.store.rollout import Group
+from faraday.store.run_folder import Metrics, RunFolder
+from faraday.store.task import Task
+from faraday.trainer.spec import ScoredSequence
+
+if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
+    from faraday.cluster.trainers import RemoteTrainer
+
+
+class Update(NamedTuple):
+    sequences: Sequence[ScoredSequence]
+    loss: Loss
+
+
+@dataclass
+class Pipeline:
+    """The running actors, and the batches that they are working on. Leaving its block cancels those."""
+
+    settings: Settings
+    schedule: Schedule[Task]
+    source: Collector | Replay
+    sampler: Sampler | None
+    trainer: "RemoteTrainer"
+    checkpoints: Checkpoints
+    budget: Budget
+    evaluate_up_to: Callable[[int], None] | None = None
+    _batches: dict[int, asyncio.Task[list[Group]]] = field(default_factory=dict)  # by step
+    _applied: int | None = 0  # the trainer's updates since `version`. None after a call that didn't finish
+    _metrics: Metrics = field(default_factory=dict)  # of the last of those
+
+    def __post_init__(self) -> None:
+        self.version = len(self.checkpoints.run.metrics())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for unfinished in self._batches.values():
+            unfinished.cancel()
+        await asyncio.gather(*self._batches.values(), return_exceptions=True)
+
+    async def admit(self, history: list[Metrics]) -> None:
+        """Start the batches that the sampler's version allows, as far as the cap does.
+
+        Nothing admitted is ever dropped for being slow, so there's no bias against long rollouts.
+        """
+        train, first = self.settings.train, self.version + 1
+        for step in range(first, min(first + train.staleness, train.steps) + 1):
+            if step not in self._batches:
+                is_doomed = any(batch.done() and batch.exception() for batch in self._batches.values())
+                if is_doomed or not await self.budget.affords(range(first, step + 1), history):
+                    return
+                collecting = self.source.collect(self.schedule.batch(step - 1), step, train.group_size)
+                self._batches[step] = asyncio.create_task(collecting)
+
+    async def next_groups(self, history: list[Metrics]) -> list[Group]:
+        await self.admit(history)
+        if self.version + 1 not in self._batches:
+            raise self.budget.empty(self.version)
+        return await self._batches[self.version + 1]
+
+    async def more_groups(self, tasks: Sequence[Task], key: str) -> list[Group]:
+        """Further groups for the step under way. Each key has its own range of rollout indexes."""
+        step, size = self.version + 1, self.settings.train.group_size
+        return await self.source.collect(tasks, step, size, size * self.source.key_number(step, key))
+
+    async def train(self, updates: Sequence[Update]) -> Metrics:
+        """Bring the trainer to `version` with these updates on top. Returns the last one's metrics."""
+        applied, self._applied = self._applied, None
+        if applied is None:
+            version, applied = self.version, 0
+            await self.trainer.restart(
+                self.checkpoints.resumable(version) if version else self.settings.init_from
+            )
+        for update in updates[applied:]:
+            self._metrics = await self.trainer.step(*update)
+        self._applied = len(updates)
+        return self._metrics
+
+    async def save(self, updates: Sequence[Update]) -> None:
+        """Write the next version's checkpoint."""
+        await self.train(updates)
+        self._applied = None
+        await self.checkpoints.save(self.trainer, self.version + 1)
+        self._applied = len(updates)
+
+    async def advance(self, version: int) -> None:
+        """Only a committed step's weights are sampled from, so every stored rollout stays valid on resume."""
+        if self.version == version:  # the actors were started from it
+            return
+        self.version, self._applied = version, 0
+        self._batches.pop(version, None)
+        if self.sampler:
+            await self.sampler.load(self.checkpoints.run.checkpoint(version), version)
+        if self.evaluate_up_to:
+            self.evaluate_up_to(version)  # in the background
+
+
+T = TypeVar("T")
+StartPipeline = Callable[[bool], AbstractAsyncContextManager[Pipeline]]  # it's told whether a death is why
+
+_MOST_DEATHS = 3  # within one step
+
+
+class Supervisor:
+    def __init__(self, start: StartPipeline, run: RunFolder, progress: Progress) -> None:
+        self._start, self._run, self._progress = start, run, progress
+        self._stack = AsyncExitStack()
+        self._pipeline: Pipeline | None = None
+        self._deaths: Counter[int] = Counter()
+        self._has_died = False
+
+    async def run(self, work: Callable[[Pipeline], Awaitable[T]]) -> T:
+        """Do this work, and after a death do it again, with new actors. It must be safe to repeat."""
+        while True:
+            try:
+                return await self._attempt(work, await self._started())
+            except ActorDied as death:
+                self._has_died = True
+                await self.stop(death)
+                self._deaths[step := len(self._run.metrics())] += 1
+                if self._deaths[step] >= _MOST_DEATHS:
+                    raise FaradayError(
+                        f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
+                        "memory. The same command resumes."
+                    ) from None
+                self._progress.say(f"  {death} The run starts its parts again, after step {step}.")
+
+    async def start(self) -> None:
+        await self.run(lambda _: self._started())
+
+    async def finish(self) -> None:
+        """Stop in good order, which includes the scoring that is due."""
+        await self.run(lambda _: self.stop(None))
+
+    async def stop(self, error: BaseException | None) -> None:
+        self._pipeline = None
+        await self._stack.__aexit__(
+            type(error) if error else None, error, error.__traceback__ if error else None
+        )
+
+    async def _started(self) -> Pipeline:
+        if self._pipeline is None:
+            self._pipeline = await self._stack.enter_async_context(self._start(self._has_died))
+            self._has_died = False
+        return self._pipeline
+
+    async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]], pipeline: Pipeline) -> T:
+        """At its first death only the trainer starts again, so that the rollouts in flight needn't notice."""
+        try:
+            return await work(pipeline)
+        except ActorDied as death:
+            if death.role != "trainer":
+                raise
+            self._progress.say(f"  {death} It starts again from step {pipeline.version}.")
+            return await work(pipeline)

@@ -1,0 +1,242 @@
+"""A plan: how long a step takes, what else is known of a run before it starts, and what looks wrong."""
+
+import math
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.session.models import model_config
+from faraday.session.plan.cost import Dollars, count_dollars
+from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
+from faraday.session.plan.layouts import (
+    GIB,
+    layout_problems,
+    replica_memory,
+    sampler_beside_trainer,
+    smallest_card,
+    trainer_cures,
+    trainer_memory,
+    vllm_share,
+)
+from faraday.session.plan.workload import Figures, Workload, assume, find_workload
+from faraday.trainer.architecture import QWEN3_6_27B, Architecture, read_architecture
+from faraday.trainer.memory import adapter_parameters, projection_parameters
+
+BANDWIDTH_SHARE = 0.5  # of a GPU's, what decoding reaches
+
+KNOWN: dict[str, dict[str, Any]] = {
+    "Qwen/Qwen3.6-27B": QWEN3_6_27B,
+    "Qwen/Qwen3-4B": {
+        "model_type": "qwen3",
+        "vocab_size": 151_936,
+        "num_hidden_layers": 36,
+        "hidden_size": 2560,
+        "intermediate_size": 9728,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "max_position_embeddings": 40_960,
+        "rope_theta": 1_000_000,
+        "tie_word_embeddings": True,
+    },
+}
+
+_TIGHT = 0.9  # of a card. CUDA, NCCL and the gaps between tensors take the rest.
+_CHECKPOINT_BYTES = 12  # for each of the adapter's numbers: it and Adam's two moments, in fp32
+
+
+@dataclass(frozen=True)
+class Pace:
+    parts: dict[str, float | None]  # the step that each would allow by itself, or None if that's unknown
+    first_batch: float
+    held_out: float  # each of the two scorings
+
+    @property
+    def bottleneck(self) -> str:
+        return max(self.parts, key=lambda name: self.parts[name] or 0)
+
+    @property
+    def step(self) -> float:
+        return self.parts[self.bottleneck] or 0
+
+    def stage(self, steps: int) -> float:
+        return self.first_batch + (self.parts["trainer"] or 0) + (steps - 1) * self.step + 2 * self.held_out
+
+
+def find_pace(
+    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, figures: Figures
+) -> Pace:
+    slots, samples = hardware.slots, settings.judge.samples
+
+    def finish(rollouts: int) -> float:
+        """Episodes go through the slots in waves, and each judge sample takes a slot too."""
+        if not rollouts:
+            return 0
+        playing = (math.ceil(rollouts / slots) - 1) * figures.episode_minutes + figures.slowest_minutes
+        return playing + math.ceil(rollouts * samples / slots) * figures.judge_minutes
+
+    trainer = training_minutes(settings, shape, hardware, work.batch, figures)
+    parts = {
+        "sandboxes": work.batch * (figures.episode_minutes + samples * figures.judge_minutes) / slots,
+        # A batch starts only when the one that is staleness + 1 before it has been trained on.
+        "staleness": (finish(work.batch) + (trainer or 0)) / (settings.train.staleness + 1),
+        "trainer": trainer,
+        "sampler": _sampling_minutes(settings, shape, hardware, work, figures),
+    }
+    return Pace(parts, finish(work.batch), finish(work.held_out))
+
+
+def training_minutes(
+    settings: Settings, shape: Architecture | None, hardware: Hardware, episodes: int, figures: Figures
+) -> float | None:
+    ranks, tokens = settings.trainer.ranks, episodes * figures.episode_tokens
+    if figures.trainer_rate:
+        return tokens / (ranks * figures.trainer_rate) / 60
+    kind = kind_at(hardware.placement.trainer)
+    if shape is None or kind is None or settings.trainer.precision == "fp32":
+        return None
+    # Two passes forward, of which one is the base model's, and one back. Going back costs as much as going
+    # forward through a frozen weight, and twice that through attention.
+    weights = projection_parameters(shape) + adapter_parameters(shape, settings.lora.rank)
+    weights += round(figures.policy_share * shape.vocab_size * shape.hidden_size)
+    flops = 6 * weights + 4 * _attention_flops(shape, figures.episode_tokens)
+    return tokens * flops / (ranks * kind.teraflops * 1e12 * figures.peak_share) / 60
+
+
+def _sampling_minutes(
+    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, figures: Figures
+) -> float | None:
+    """Reading a prompt is bound by arithmetic, and writing a token by reading the weights and the cache."""
+    replicas = hardware.placement.samplers
+    if shape is None or settings.sampler.name != "vllm" or (kind := kind_at(replicas)) is None:
+        return None
+    memory, tokens = replica_memory(settings, shape), work.batch * figures.episode_tokens / len(replicas)
+    together = max(1, min(hardware.slots, work.in_flight) / len(replicas))
+    traffic = memory.weights / together + memory.token * figures.episode_tokens / 2 + 2 * memory.state
+    writing = traffic / (kind.terabytes_a_second * 1e12 * BANDWIDTH_SHARE)
+    flops = 2 * projection_parameters(shape) + _attention_flops(shape, figures.episode_tokens)
+    reading = flops / (settings.sampler.tensor_parallel * kind.teraflops * 1e12 * figures.peak_share)
+    return tokens * (figures.policy_share * writing + (1 - figures.policy_share) * reading) / 60
+
+
+def _attention_flops(shape: Architecture, length: float) -> float:
+    """Going forward, for the average token, which sees half of its episode."""
+    attending = shape.layers - (len(shape.delta_net.layers) if shape.delta_net else 0)
+    return 2 * attending * shape.heads * shape.head_size * length
+
+
+def find_config(settings: Settings) -> dict[str, Any] | None:
+    """Why there is none is for the checks to say."""
+    try:
+        return model_config(settings)
+    except FaradayError:
+        return KNOWN.get(settings.model.name)
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    config: dict[str, Any] | None  # the model's, if it could be found
+    hardware: Hardware
+    work: Workload
+    figures: Figures
+
+    @cached_property
+    def shape(self) -> Architecture | None:
+        return read_architecture(self.config) if self.config else None
+
+    @cached_property
+    def dollars(self) -> Dollars:
+        return count_dollars(self.settings, self.work, self.figures)
+
+    @cached_property
+    def pace(self) -> Pace | None:
+        """On a CPU the models set the pace, and only a pilot can say what it is. A replay plays nothing."""
+        unmeasured = self.settings.model.device == "cpu" and not self.figures.trainer_rate
+        if unmeasured or self.settings.train.replay:
+            return None
+        return find_pace(self.settings, self.shape, self.hardware, self.work, self.figures)
+
+    @property
+    def episodes_at_once(self) -> int:
+        return min(self.hardware.slots, max(self.work.in_flight, self.work.held_out))
+
+    @property
+    def vllm_bytes(self) -> float | None:
+        """What vLLM may take of each of its cards."""
+        card = smallest_card(self.hardware.placement.samplers)
+        return (
+            vllm_share(self.settings) * card * GIB if card and self.settings.sampler.name == "vllm" else None
+        )
+
+    @property
+    def episodes_cached(self) -> int | None:
+        """How many episodes of the usual length all the replicas can hold."""
+        tokens, replicas = self.figures.episode_tokens, len(self.hardware.placement.samplers)
+        if self.settings.sampler.name == "in_process" or self.settings.model.device == "cpu":
+            return replicas * int(self.settings.sampler.cache_tokens / tokens) if replicas else None
+        if self.shape is None or self.vllm_bytes is None:
+            return None
+        return replicas * replica_memory(self.settings, self.shape).episodes(self.vllm_bytes, tokens)
+
+    @property
+    def checkpoint_bytes(self) -> int | None:
+        rank = self.settings.lora.rank
+        return _CHECKPOINT_BYTES * adapter_parameters(self.shape, rank) if self.shape else None
+
+    @property
+    def kept_bytes(self) -> int:
+        """At the most, which is while one more is written and an earlier one is the last healthy."""
+        run, every, steps = self.settings.run, self.settings.eval.every, self.settings.train.steps
+        whole = min(steps, run.keep_checkpoints + 1)
+        old = range(1, steps - whole + 1)
+        adapters = sum(step % run.keep_every == 0 or bool(every and step % every == 0) for step in old)
+        return (self.checkpoint_bytes or 0) * (3 * whole + min(len(old), adapters + 1)) // 3
+
+    @property
+    def free_bytes(self) -> int:
+        folder = self.settings.run.folder
+        return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
+
+    def warnings(self) -> list[str]:
+        placement = self.hardware.placement
+        refused = layout_problems(self.settings, self.config, placement) if self.config else []
+        return [*(refused or self._memory_warnings()), *self._disk_warnings()]
+
+    def _memory_warnings(self) -> Iterator[str]:
+        settings, placement = self.settings, self.hardware.placement
+        if self.shape and (card := smallest_card(placement.trainer)):
+            need = trainer_memory(settings, self.shape).likely
+            need += sampler_beside_trainer(settings, self.shape, placement)
+            if need > _TIGHT * card * GIB:
+                yield (
+                    f"The trainer may run out of memory on its longest micro-batch: about {need / GIB:.0f} "
+                    f"GiB of {card}. {trainer_cures(settings)}"
+                )
+        if (held := self.episodes_cached) is not None and held < self.episodes_at_once:
+            more = (
+                "sampler.replicas or sampler.tensor_parallel" if self.vllm_bytes else "sampler.cache_tokens"
+            )
+            yield (
+                f"The KV cache holds {held} episodes of {self.figures.episode_tokens:,.0f} tokens, and "
+                f"{self.episodes_at_once} run at once. Those that it drops are read again at each turn, on "
+                f"their own clock. Raise {more}, or lower rollout.slots."
+            )
+
+    def _disk_warnings(self) -> Iterator[str]:
+        need = self.kept_bytes
+        if (self.hardware.is_here or self.settings.cluster.joined) and need > self.free_bytes:
+            yield (
+                f"Checkpoints will take {need / 1e9:,.0f} GB, and the disk has {self.free_bytes / 1e9:,.0f} "
+                "free. Put run.dir on a larger one, or raise run.keep_every and eval.every."
+            )
+
+
+def make_plan(settings: Settings, gpu: str | None = None, given: Mapping[str, Any] | None = None) -> Plan:
+    """`gpu` names the kind to plan for, and `given` holds figures by their names in `Figures`."""
+    hardware, work = find_hardware(settings, gpu), find_workload(settings)
+    return Plan(settings, find_config(settings), hardware, work, assume(settings, given))

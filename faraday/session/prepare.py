@@ -1,0 +1,79 @@
+"""What must be in place before a rollout is played or judged: the agents' programs, and the rubrics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from faraday.cluster.node import Node
+from faraday.config.endpoints import Role
+from faraday.config.settings import Settings
+from faraday.envs.base import Env
+from faraday.rollout.episode_dir import clear_episode_dirs
+from faraday.sandbox.scratch import process_scratch
+from faraday.session.preflight import local_gpu_slots
+from faraday.session.progress import Progress
+from faraday.store.files import write_atomically
+from faraday.store.task import Task
+
+T = TypeVar("T")
+
+
+@asynccontextmanager
+async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[Node]:
+    """A node in this process, for work that needs neither Ray nor a model of ours."""
+    with process_scratch(settings.run.scratch) as scratch:
+        node = Node(settings, scratch, local_gpu_slots(settings) if gpus else ())
+        await asyncio.to_thread(
+            clear_episode_dirs, node.sandboxes.disk
+        )  # no worker may ever start on this machine
+        async with node.gateway.serving():
+            yield node
+
+
+async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role], progress: Progress) -> None:
+    prepare_env(node.env, roles)
+    if node.env.judge.uses_rubric:
+        lacking = [task for task in tasks if not node.run.rubric(task.id).exists()]
+        for task, path in zip(lacking, await find_rubrics(node, lacking, progress), strict=True):
+            write_atomically(node.run.rubric(task.id), path.read_bytes())
+
+
+def prepare_env(env: Env, roles: Collection[Role]) -> None:
+    """Have the environment, its coder and its judge fetch what they need."""
+    with env.user_code():
+        env.prepare()
+    if "coder" in roles and env.coder:
+        env.coder.prepare()
+    env.judge.prepare()
+
+
+async def find_rubrics(node: Node, tasks: Sequence[Task], progress: Progress) -> list[Path]:
+    """Each task's rubric. Those that don't exist yet are written."""
+    store = node.env.rubrics()
+    found = {task: path for task in tasks if (path := store.find(task))}
+
+    async def write(task: Task) -> None:
+        found[task] = await store.find_or_write(task, node.gateway)
+        progress.advance()
+
+    if lacking := [task for task in tasks if task not in found]:
+        title = f"Writing {len(lacking)} rubric{'s' * (len(lacking) > 1)} with {store.endpoint.model}"
+        with progress.phase(title, len(lacking)):
+            # One failure must not throw away the others, which are already being paid for.
+            for outcome in await asyncio.gather(*map(write, lacking), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+    return [found[task] for task in tasks]
+
+
+async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure ends the others before it's raised."""
+    running = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*running)
+    finally:
+        for job in running:
+            job.cancel()
+        await asyncio.gather(*running, return_exceptions=True)

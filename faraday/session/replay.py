@@ -1,0 +1,67 @@
+"""Training again on another run's stored rollouts, with no sampler, sandbox or API call."""
+
+from collections.abc import Iterator, Sequence
+
+from faraday.config.keys import flatten
+from faraday.config.resolve import read_settings
+from faraday.config.settings import Settings
+from faraday.errors import FaradayError
+from faraday.session.models import copy_model
+from faraday.session.progress import Progress
+from faraday.session.stored import input_hashes
+from faraday.store.rollout import Group
+from faraday.store.run_folder import RunFolder
+from faraday.store.task import Task
+
+# The first three decide which rollouts a step has, and the others what their log-probabilities mean.
+_MUST_MATCH = ("seed", "train.tasks_per_step", "train.group_size", "sampler.temperature", "init_from")
+
+
+class Replay:
+    """It stands in for the collector."""
+
+    def __init__(self, settings: Settings, model_hash: str, progress: Progress) -> None:
+        assert settings.train.replay
+        self.run, self._progress = RunFolder(settings.train.replay), progress
+        if input_hashes(self.run)["model"] != model_hash:
+            raise FaradayError(f"{self.run.path} was sampled from another base model than this run's.")
+
+    async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
+        groups = []
+        for task in tasks:
+            folders = [self.run.rollout("train", step, task.id, first + index) for index in range(group_size)]
+            if unfinished := [folder.path for folder in folders if not folder.is_settled]:
+                raise FaradayError(
+                    f"The replay ends after step {step - 1}, since {unfinished[0]} was never finished. "
+                    f"Set train.steps={step - 1}, or check tasks.path."
+                )
+            groups.append(Group(task, [folder.read() for folder in folders], first))
+            self._progress.advance(group_size)
+        if not any(group.rewards for group in groups):
+            raise FaradayError(f"The replay ends after step {step - 1}, since the next has no verdict.")
+        return groups
+
+    def key_number(self, step: int, key: str) -> int:
+        if key not in (keys := self.run.collect_keys(step)):
+            raise FaradayError(f"Step {step} of {self.run.path} collected nothing under the key {key!r}.")
+        return keys.index(key) + 1
+
+
+def replay_problems(settings: Settings) -> Iterator[str]:
+    assert settings.train.replay
+    source = RunFolder(settings.train.replay)
+    if not source.begun:
+        yield f"train.replay={source.path} is not a run."
+    elif source.path.resolve() == settings.run.folder.resolve():
+        yield "A replay needs a folder of its own. Give it a new run.dir."
+    else:
+        then, now = (flatten(s.model_dump()) for s in (read_settings(source.config), settings))
+        for key in _MUST_MATCH:
+            if then[key] != now[key]:
+                yield f"The rollouts in {source.path} were made with {key}={then[key]}. Set that."
+
+
+def adopt_base_model(run: RunFolder, origin: RunFolder) -> None:
+    """A warm start made anew would differ in its last bits from the one that was sampled from."""
+    if origin.base_model.exists() and not run.base_model.exists():
+        copy_model(origin.base_model, run.base_model)

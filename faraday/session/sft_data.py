@@ -1,0 +1,79 @@
+"""Recorded episodes as supervised examples. Their text is encoded anew, so any model may have made them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from faraday.config.settings import Settings
+from faraday.envs.base import load_env
+from faraday.errors import FaradayError
+from faraday.rollout.renderer import Renderer
+from faraday.rollout.tools import Toolbox, tool_schemas
+from faraday.store.dataset import dataset_file, read_rows
+from faraday.store.episode import Ending, Episode, ToolSchema
+from faraday.store.rollout import find_rollouts
+from faraday.store.task import Task
+from faraday.store.verdict import reaches
+from faraday.trainer.spec import TokenSequence
+
+
+def warm_start_episodes(settings: Settings) -> list[Episode]:
+    plan = settings.warm_start
+    assert plan.episodes, "without them, demonstrations are recorded"
+    tasks = _tasks_at_hand(settings)
+    return recorded_episodes(plan.episodes, plan.min_reward, {t.id for t in tasks if t.split != "train"})
+
+
+def usual_tools(settings: Settings) -> Sequence[ToolSchema]:
+    """The tools to show in an episode that doesn't record its own."""
+    if (env := load_env(settings)).uses_sandbox:
+        return tool_schemas(settings.rollout.tools)
+    return Toolbox(env.new_scenario(env.checked_tasks[0]).tools()).schemas
+
+
+def _tasks_at_hand(settings: Settings) -> list[Task]:
+    env = load_env(settings)
+    return env.checked_tasks if all(path.is_dir() for path in env.shared_files()) else []
+
+
+def recorded_episodes(
+    folder: Path, min_reward: float | None, held_out: Collection[str] = ()
+) -> list[Episode]:
+    """Every finished episode of this folder or dataset, but for tasks that were held out then or are now."""
+    if file := dataset_file(folder):
+        scored = list(read_rows(file))
+    else:
+        rollouts = (found.read() for found in find_rollouts(folder))
+        scored = [(rollout.episode, rollout.reward) for rollout in rollouts if rollout.episode]
+    finished = [episode for episode, reward in scored if reaches(reward, min_reward)]
+    if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
+        return episodes
+    wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
+    raise FaradayError(
+        f"{folder} holds no finished training episode{'' if file else ' (episode.jsonl)'}{wanted}."
+    )
+
+
+def examples(episodes: Iterable[Episode], usual: Renderer, context_tokens: int) -> list[TokenSequence]:
+    """Turns with a bad call are context and not targets. An episode is cut at the last turn that fits."""
+    sequences = []
+    for episode in episodes:
+        renderer = usual if episode.tools is None else usual.with_tools(episode.tools)
+        cut_short = episode.ending in (Ending.TURN_TOO_LONG, Ending.CONTEXT_FULL)
+        ids: list[int] = []
+        targets: list[int] = []
+        observations = episode.prompt
+        for turn in episode.turns:
+            prompt = renderer.continuation(ids[-1], observations) if ids else renderer.opening(observations)
+            reply = renderer.encode_reply(turn.reply)
+            if len(ids) + len(prompt) + len(reply) > context_tokens or (cut_short and not turn.results):
+                break
+            ids += prompt
+            if not turn.invalid_calls:
+                targets += range(len(ids), len(ids) + len(reply))
+            ids += reply
+            observations = turn.results
+        if targets:
+            sequences.append(TokenSequence(ids, targets))
+    if not sequences:
+        raise FaradayError("No episode has a well-formed turn within rollout.context_tokens to learn from.")
+    return sequences

@@ -1,0 +1,182 @@
+"""A campaign's folder, which is its only state. A step whose record is there is never taken again."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from faraday.errors import FaradayError
+from faraday.store.campaign import INITIAL, Cycle, Lease, Record, Result
+from faraday.store.files import write_atomically
+
+R = TypeVar("R", bound=Record)
+
+CANDIDATE = r"c(\d{1,4})-(\d{1,3})"
+
+
+def read_record(path: Path, kind: type[R]) -> R | None:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValidationError as error:
+        if any(fault["loc"] == ("format",) for fault in error.errors()):
+            raise FaradayError(f"{path} is from a newer Faraday. Upgrade this one.") from None
+        raise FaradayError(f"{path} is damaged. Restore it from a copy.") from None
+
+
+def require_record(path: Path, kind: type[R]) -> R:
+    if (record := read_record(path, kind)) is None:
+        raise FaradayError(f"{path} is missing. Restore it from a copy.")
+    return record
+
+
+def store(path: Path, record: R) -> R:
+    write_atomically(path, record.model_dump_json(indent=1) + "\n")
+    return record
+
+
+async def once(path: Path, kind: type[R], make: Callable[[], Awaitable[R]]) -> R:
+    """The record at `path`, which is made if it isn't there. So a stage resumes by running again."""
+    return read_record(path, kind) or store(path, await make())
+
+
+@dataclass(frozen=True)
+class CycleFolder:
+    path: Path
+
+    @property
+    def lease(self) -> Path:
+        return self.path / "lease.json"
+
+    @property
+    def outcome(self) -> Path:
+        return self.path / "cycle.json"
+
+    @property
+    def ideation(self) -> Path:
+        return self.path / "ideation"
+
+    def round(self, number: int) -> Path:
+        return self.path / f"round_{number}"
+
+    def monitor(self, number: int) -> Path:
+        return self.round(number) / "monitor.json"
+
+
+@dataclass(frozen=True)
+class CampaignFolder:
+    path: Path
+
+    @property
+    def stamp(self) -> Path:
+        return self.path / "campaign.json"
+
+    @property
+    def brief(self) -> Path:
+        return self.path / "brief.md"
+
+    @property
+    def bibliography(self) -> Path:
+        return self.path / "references.bib"
+
+    def draft(self, origin_hash: str) -> Path:
+        """A brief or task that is edited before it's accepted gets a new one."""
+        return self.path / "draft" / origin_hash[:8]
+
+    @property
+    def task(self) -> Path:
+        return self.path / "task"
+
+    @property
+    def seal(self) -> Path:
+        return self.path / "seal.json"
+
+    def cycle(self, number: int) -> CycleFolder:
+        return CycleFolder(self.path / "cycles" / f"{number:04d}")
+
+    def leases(self) -> list[Lease]:
+        return [require_record(path, Lease) for path in sorted(self.path.glob("cycles/*/lease.json"))]
+
+    def cycles(self) -> list[Cycle]:
+        """Those that are finished."""
+        return [require_record(path, Cycle) for path in sorted(self.path.glob("cycles/*/cycle.json"))]
+
+    def monitors(self, cycle: Cycle) -> list[Path]:
+        """The monitor's record of each of its rounds."""
+        return [self.cycle(cycle.lease.cycle).monitor(number) for number in range(1, cycle.rounds + 1)]
+
+    def candidate(self, name: str) -> Path:
+        """The folder of `initial`, or of a candidate such as c3-2: the second of cycle 3."""
+        if name == INITIAL:
+            return self.path / INITIAL
+        if not (parts := re.fullmatch(CANDIDATE, name, re.ASCII)):
+            raise FaradayError(f"{name!r} is not a candidate's name.")
+        return self.cycle(int(parts[1])).path / "candidates" / name
+
+    def program(self, candidate: str) -> Path:
+        return self.candidate(candidate) / "program.py"
+
+    def search_result(self, candidate: str) -> Path:
+        return self.candidate(candidate) / "result.json"
+
+    def result(self, candidate: str) -> Result:
+        return require_record(self.search_result(candidate), Result)
+
+    def score(self, candidate: str) -> float:
+        """Of a candidate that is known to be correct."""
+        if (score := self.result(candidate).score) is None:
+            raise FaradayError(f"{self.search_result(candidate)} has lost its score. Restore it from a copy.")
+        return score
+
+    @property
+    def evidence(self) -> Path:
+        return self.path / "evidence"
+
+    @property
+    def choice(self) -> Path:
+        return self.evidence / "choice.json"
+
+    @property
+    def variants(self) -> Path:
+        return self.evidence / "variants.json"
+
+    @property
+    def facts(self) -> Path:
+        return self.evidence / "facts.json"
+
+    def frozen(self, name: str) -> Path:
+        """`initial`, `chosen`, or a variant."""
+        return self.evidence / "programs" / f"{name}.py"
+
+    def final_result(self, name: str, seed: int) -> Path:
+        return self.evidence / "runs" / name / f"seed_{seed}.json"
+
+    @property
+    def paper(self) -> Path:
+        return self.path / "paper"
+
+    @property
+    def literature(self) -> Path:
+        return self.paper / "literature.json"
+
+    def paper_draft(self, number: int) -> Path:
+        return self.paper / "drafts" / str(number)
+
+    @property
+    def manuscript(self) -> Path:
+        return self.paper / "manuscript.json"
+
+    @property
+    def pdf(self) -> Path:
+        return self.paper / "paper.pdf"
+
+    def review(self, name: int | str) -> Path:
+        """By its number, or `meta`."""
+        return self.paper / "reviews" / f"{name}.json"
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.path).as_posix()

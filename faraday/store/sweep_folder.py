@@ -1,0 +1,120 @@
+"""A sweep's folder: its points, each with frozen settings and a run, and the jobs that were submitted."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from faraday.errors import FaradayError
+from faraday.store.files import write_atomically
+
+Stage = Literal["train", "evaluate"]
+
+_INDEX = "sweep.json"
+_LOCK_SECONDS = 10
+
+
+class Trial(BaseModel):
+    name: str
+    values: dict[str, str]  # of the keys that the sweep varies, as they were typed
+
+    @property
+    def arm(self) -> str:
+        """What it shares with the points that differ from it only by seed."""
+        return " ".join(f"{key}={value}" for key, value in self.values.items() if key != "seed") or "trained"
+
+
+class Job(BaseModel):
+    """A job array. Its indexes are those of the points."""
+
+    id: int
+    stage: Stage
+    cluster: str | None = None  # if it isn't the default one
+
+
+class Sweep(BaseModel):
+    format: Literal[1] = 1
+    cwd: Path  # where it was launched, from which its relative paths start
+    points: list[Trial]
+    used_slurm: bool = False
+    jobs: list[Job] = []
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> Self | None:
+        """The sweep that this run or evaluation is part of."""
+        sweep, point = cls(folder.parent.parent), Trial(name=folder.name.partition("@")[0], values={})
+        is_placed = folder.parent.name in ("runs", "evaluations")
+        return sweep if is_placed and sweep.exists and sweep.settings(point).is_file() else None
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / _INDEX).is_file()
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "logs"
+
+    def settings(self, point: Trial) -> Path:
+        return self.path / "points" / f"{point.name}.yaml"
+
+    def run(self, point: Trial) -> Path:
+        return self.path / "runs" / point.name
+
+    def evaluation(self, point: Trial, split: str, step: int) -> Path:
+        return self.path / "evaluations" / f"{point.name}@{split}-{step}"
+
+    def evaluations(self, point: Trial) -> list[Path]:
+        return sorted(self.path.glob(f"evaluations/{point.name}@*"))
+
+    def log(self, stage: Stage, index: int | str) -> Path:
+        return self.logs / f"{stage}-{index}.log"
+
+    def failure(self, stage: Stage, index: int) -> Path:
+        """Why its last job stopped. Many clusters keep no account of that."""
+        return self.logs / f"{stage}-{index}.failure"
+
+    def last_loss(self, stage: Stage, index: int) -> Path:
+        """The step after which its job last lost a node."""
+        return self.logs / f"{stage}-{index}.lost"
+
+    def ledgers(self) -> list[Path]:
+        return [*self.path.glob("runs/*/ledger"), *self.path.glob("evaluations/*/ledger")]
+
+    def read(self) -> Sweep:
+        try:
+            fields = json.loads((self.path / _INDEX).read_bytes())
+            if fields["format"] != 1:
+                raise FaradayError(
+                    f"{self.path} has format {fields['format']}, and this Faraday reads 1. Upgrade it."
+                )
+            return Sweep.model_validate(fields)
+        except (FileNotFoundError, NotADirectoryError):
+            raise FaradayError(f"{self.path} is not a sweep: it has no {_INDEX}.") from None
+        except (ValueError, KeyError, TypeError):
+            raise FaradayError(f"{self.path / _INDEX} is damaged. Restore it from a copy.") from None
+
+    def write(self, sweep: Sweep) -> None:
+        write_atomically(self.path / _INDEX, sweep.model_dump_json(indent=2) + "\n")
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Become the one process that starts its jobs."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            held = FileLock(self.path / ".lock", timeout=_LOCK_SECONDS).acquire()
+        except Timeout:
+            raise FaradayError(f"Another process is running the sweep in {self.path}.") from None
+        except OSError as error:
+            raise FaradayError(f"run.dir {self.path} can't be used: {error.strerror}.") from None
+        with held:
+            yield

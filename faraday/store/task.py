@@ -1,0 +1,110 @@
+"""Tasks, and the hashes and sketches by which a task or a copy of it is recognised."""
+
+import hashlib
+import json
+import re
+import unicodedata
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, field_validator
+
+Split = Literal["train", "validation", "test"]
+
+SKETCH_SIZE = 128
+SAME_TEXT = 0.3  # the share of five-word runs in common
+
+
+class Task(BaseModel):
+    """Subclass it with the fields that your prompt and your score need. They must be storable as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    cluster_name: ClassVar[str] = "tasks"  # what messages call its clusters
+
+    id: str
+    split: Split
+
+    @field_validator("id", mode="before")
+    @classmethod
+    def _may_be_a_number(cls, value: Any) -> Any:
+        return str(value) if type(value) is int else value
+
+    @field_validator("id")
+    @classmethod
+    def _names_a_folder(cls, value: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,119}", value):
+            raise ValueError("it names a folder: use up to 120 of A-Z a-z 0-9 . _ -, a letter or digit first")
+        return value
+
+    @field_validator("split", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+    def __hash__(self) -> int:
+        return hash(self.id)  # a subclass may have lists
+
+    def cluster(self) -> str:
+        """The source that related tasks share, such as a paper. Statistics count each cluster once."""
+        return self.id
+
+    def facets(self) -> dict[str, str]:
+        """The slices that a report breaks scores down by, such as {"difficulty": "hard"}."""
+        return {}
+
+    def stratum(self) -> float | None:
+        """A number, such as a difficulty, whose range each training batch spans evenly."""
+        return None
+
+    def fingerprint(self) -> str:
+        """A text that changes whenever the task does. A run resumes only with the same tasks."""
+        return json.dumps(self.model_dump(mode="json"), sort_keys=True)
+
+    def duplicate_key(self) -> str:
+        """The same for any copy of the task, under whatever id and split."""
+        content = self.model_dump(mode="json", exclude={"id", "split"}) or self.id
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
+
+    def text_sketch(self) -> list[int]:
+        """A `sketch` of its cluster's text, by which a near copy is recognised."""
+        return []
+
+    def report_fields(self) -> dict[str, Any]:
+        """What an evaluation stores of it, as fields of `TaskFacts`."""
+        return {"facets": self.facets()}
+
+
+TaskT = TypeVar("TaskT", bound=Task)
+
+
+def held_out_tasks(tasks: Sequence[TaskT]) -> list[TaskT]:
+    """The test split, or the validation split if there is no test split."""
+    return [t for t in tasks if t.split == "test"] or [t for t in tasks if t.split == "validation"]
+
+
+def content_hash(tasks: Iterable[Task]) -> str:
+    """Names a revision of these tasks, wherever their files are."""
+    digest = hashlib.sha256()
+    for task in sorted(tasks, key=lambda task: task.id):
+        digest.update(task.fingerprint().encode())
+    return digest.hexdigest()
+
+
+def sketch(text: str) -> list[int]:
+    """The smallest hashes of the text's five-word runs: a sample that any copy of it would also draw."""
+    words = re.findall(r"[^\W\d_]{2,}", folded(text.replace("-\n", "")))
+    runs = {zlib.crc32(" ".join(words[i : i + 5]).encode()) for i in range(len(words) - 4)}
+    return sorted(runs)[:SKETCH_SIZE]
+
+
+def same_text(first: list[int], second: list[int]) -> bool:
+    if min(len(first), len(second)) < SKETCH_SIZE:  # too little text to tell
+        return False
+    sample = sorted({*first, *second})[:SKETCH_SIZE]
+    return len(set(sample).intersection(first, second)) >= SAME_TEXT * SKETCH_SIZE
+
+
+def folded(text: str) -> str:
+    """The text in lower case, without accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)).casefold()

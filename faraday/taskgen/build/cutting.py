@@ -1,0 +1,89 @@
+"""The work on one PDF. These functions run in a process of their own."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from faraday.envs.replication.dedup import shows_title
+from faraday.envs.replication.paper import page_text, read_paper, render
+from faraday.errors import FaradayError
+from faraday.store.task import sketch
+from faraday.taskgen.box import Figure
+from faraday.taskgen.build.state import Finding
+from faraday.taskgen.cut import Cutter, task_id
+from faraday.taskgen.figures import find_figures, scanned_pages
+
+KINDS = {"diagram": "a diagram", "photo_or_sample": "a photo or sample", "other": "not a results plot"}
+
+
+@dataclass(frozen=True)
+class Survey:
+    figures: list[Figure]
+    scanned_pages: list[int]
+    sketch: list[int]
+    title_unchecked: bool
+
+
+def survey(pdf: Path, title: str | None) -> Survey:
+    paper = read_paper(pdf)
+    with pdfium.PdfDocument(paper) as document:
+        pages = [page_text(page) for page in document]
+    legible = sum(map(str.isalpha, pages[0])) >= 50
+    if title and legible and not shows_title(pages[0], title):
+        opening = " ".join(pages[0].split())[:80]
+        raise FaradayError(
+            f"Its first page doesn't show the title {title!r}, and begins {opening!r}. Mend the list's row."
+        )
+    return Survey(
+        find_figures(paper), scanned_pages(paper), sketch("\n".join(pages)), bool(title) and not legible
+    )
+
+
+def name_figures(paper_id: str, kept: list[Figure], rejected: list[tuple[Figure, str]]) -> list[Finding]:
+    """In the paper's order. A supplement may count from 1 again, so a label that repeats gets a suffix."""
+    findings, seen = [], Counter[str]()
+    figures = [*((figure, "") for figure in kept), *rejected]
+    for figure, reason in sorted(figures, key=lambda pair: pair[0].page):
+        seen[name := task_id(paper_id, figure.label)] += 1
+        name = name if seen[name] == 1 else f"{name[:115]}_{seen[name]}"
+        findings.append(Finding(id=name, figure=figure, cause="model" if reason else None, reason=reason))
+    return findings
+
+
+def cut_figures(
+    pdf: Path, findings: list[Finding], into: Path, all_figures: bool = True, appendix: bool = True
+) -> list[Finding]:
+    """Write a folder for each figure: a task's files, or only the picture of one that is left out."""
+    paper = read_paper(pdf)
+    cutter, done = Cutter(paper), []
+    # A manuscript may put all of its figures after the references.
+    appendix = appendix or all(finding.figure.in_appendix for finding in findings)
+    for finding in findings:
+        figure, files = finding.figure, {}
+        if finding.cause != "model":
+            finding = Finding(id=finding.id, figure=figure)
+            if not all_figures and figure.kind != "results_plot":
+                finding.cause, finding.reason = "kind", KINDS[figure.kind]
+            elif figure.in_appendix and not appendix:
+                finding.cause, finding.reason = "appendix", "in an appendix"
+            else:
+                try:
+                    files = cutter.cut(figure.page, figure.box, figure.caption)
+                except FaradayError as error:
+                    finding.cause, finding.reason = "redaction", str(error)
+        (folder := into / finding.id).mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        if not files:
+            _save_picture(paper, figure, folder / "gold.png")
+        done.append(finding)
+    return done
+
+
+def _save_picture(paper: bytes, figure: Figure, path: Path) -> None:
+    with pdfium.PdfDocument(paper) as document:
+        page = document[figure.page - 1]
+        box = figure.box if figure.box.area >= 100 else None  # the page, if there is no box to speak of
+        render(page, min(2, 1600 / max(page.get_size())), box).save(path)

@@ -1,0 +1,156 @@
+"""Cuts a task's gold plot, caption and redacted PDF from a paper, and adds the task to a set."""
+
+import io
+import math
+import re
+import unicodedata
+from functools import cached_property
+from pathlib import Path
+
+import pikepdf
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from faraday.envs.replication.paper import read_paper, render
+from faraday.envs.replication.practice.experiment import Experiment
+from faraday.envs.replication.task import FigureTask
+from faraday.envs.replication.task_set import lines_with, make_task, store_task
+from faraday.errors import FaradayError
+from faraday.store.task import Split
+from faraday.taskgen import cut
+from faraday.taskgen.box import Box
+from faraday.taskgen.check import Checker
+from faraday.taskgen.redact import Redactor
+
+GOLD_DPI = 200
+GOLD_MAX_SIDE = 2400  # pixels
+MIN_BOX_SIDE = 10  # points
+
+_LABEL = re.compile(r"[\W_]*(fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*(?:[a-z]\b)?))", re.IGNORECASE)
+
+
+class Cutter:
+    """Cuts any number of figures from one paper, each from the whole of it. One thread at a time."""
+
+    def __init__(self, paper: bytes) -> None:
+        self._paper = paper
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self._paper)
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._paper)
+
+    def cut(self, page: int, box: Box, caption: str) -> dict[str, bytes]:
+        """A task's files by name, verified. A refusal's message is its reason, worded to follow a colon."""
+        box = box_on_page(self._paper, page, box)
+        try:
+            files = {"caption.md": f"{caption.strip()}\n".encode()}
+        except UnicodeEncodeError:
+            raise FaradayError("the caption is not UTF-8 text. Check the terminal's encoding") from None
+        try:
+            redaction = self._redactor.redact(page, box)
+            self._checker.check(redaction, page, box, caption)
+        except (pikepdf.PikepdfError, pdfium.PdfiumError, ValueError, TypeError, IndexError) as error:
+            # A malformed instruction shows up as operands of the wrong number or type.
+            raise FaradayError(f"the PDF is damaged ({error}). Export it again") from error
+        return files | {"paper.pdf": redaction.pdf, "gold.png": gold_plot(self._paper, page, box)}
+
+
+def task_id(paper_id: str, label: str) -> str:
+    return f"{_slug(paper_id)[:80] or 'paper'}-{_slug(label).lower()[:39]}"
+
+
+def _slug(text: str) -> str:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9._]+", "-", plain).strip("-._")
+
+
+def box_on_page(paper: bytes, page: int, box: Box, name: str = "The paper") -> Box:
+    """The box, trimmed to the page's edges if it is within a point of them."""
+    with pdfium.PdfDocument(paper) as document:
+        if not 1 <= page <= len(document):
+            raise FaradayError(f"{name} has no page {page}: its pages are 1 to {len(document)}.")
+        edges = Box(0, 0, *document.get_page_size(page - 1))
+    if not all(map(math.isfinite, box)) or min(box.x1 - box.x0, box.y1 - box.y0) < MIN_BOX_SIDE:
+        raise FaradayError(
+            f"The box {box} is empty or under {MIN_BOX_SIDE} points a side. "
+            "Give left, top, right and bottom, in points from the page's top left."
+        )
+    if not box.within(edges.grown(1)):
+        raise FaradayError(
+            f"The box {box} runs off page {page}, which spans {edges}. Give it in points (72 an inch)."
+        )
+    return box & edges
+
+
+def gold_plot(paper: bytes, page: int, box: Box) -> bytes:
+    scale = min(GOLD_DPI / 72, GOLD_MAX_SIDE / max(box.x1 - box.x0, box.y1 - box.y0))
+    with pdfium.PdfDocument(paper) as document:
+        render(document[page - 1], scale, box).save(file := io.BytesIO(), "PNG", compress_level=2)
+    return file.getvalue()
+
+
+def add_task(
+    pdf: Path,
+    out: Path,
+    *,
+    page: int,
+    bbox: tuple[float, float, float, float],
+    caption: str,
+    label: str | None = None,
+    task_id: str | None = None,
+    paper_id: str | None = None,
+    year: int | None = None,
+    domain: str = "ml",
+    topic: str = "",
+    split: Split = "train",
+    experiment: Path | None = None,
+    replace: bool = False,
+) -> FigureTask:
+    """Add the figure in `bbox` on `page` (from 1) to the set in `out`. A refused task writes nothing.
+
+    `bbox` is in points from the top left of the page as displayed, and leaves the caption out.
+    """
+    paper = read_paper(pdf)
+    box = cut.box_on_page(paper, page, Box(*bbox), str(pdf))
+    if not (caption := caption.strip()):
+        raise FaradayError("The caption is empty. Give the figure's caption as the paper has it.")
+    label = label or _label_in(caption) or f"Figure on page {page}"
+    paper_id = paper_id or pdf.stem
+    fields = {
+        "id": task_id or cut.task_id(paper_id, label),
+        "paper_id": paper_id,
+        "year": year,
+        "domain": domain,
+        "topic": topic,
+        "split": split,
+        "label": label,
+        "page": page,
+        "bbox": tuple(box),
+    }
+    task = make_task(out, fields, f"Can't add a task from {pdf}")
+    lines_with(task, replace=replace)  # refuse a clash before the slow part
+
+    files = {}
+    if experiment is not None:
+        Experiment.read(experiment)
+        files["experiment.py"] = experiment.read_bytes()
+    try:
+        files |= cut.Cutter(paper).cut(page, box, caption)
+    except FaradayError as error:
+        raise FaradayError(
+            f"Can't remove {label} from page {page} of {pdf}: {error}. Nothing was written."
+        ) from None
+
+    try:
+        store_task(task, files, replace=replace)
+    except OSError as error:
+        raise FaradayError(f"Can't write the task to {out}: {error.strerror}.") from None
+    return task
+
+
+def _label_in(caption: str) -> str | None:
+    match = _LABEL.match(caption)
+    return f"Figure {match[2]}" if match else None

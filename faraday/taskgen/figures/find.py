@@ -1,0 +1,130 @@
+"""From a paper's bytes to its figures."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import pypdfium2 as pdfium  # type: ignore[import-untyped]
+
+from faraday.envs.replication.paper import render
+from faraday.taskgen.box import Box, Figure, height, width
+from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
+from faraday.taskgen.figures.kinds import SCALE, classify
+from faraday.taskgen.figures.layout import lay_out
+from faraday.taskgen.figures.page import PageContent, read_sheet
+from faraday.taskgen.figures.regions import locate
+from faraday.taskgen.figures.typesetting import Typesetting
+
+_MENTION = re.compile(r"F ?(?i:i ?g ?(?:u ?r ?e|\.)?)\s*[A-Z\d]")
+_BACK_MATTER = re.compile(
+    r"(?m)^(?:[\dA-Z]{1,2}\.? )?(?:References|REFERENCES|Bibliography"
+    r"|(?:Appendix|APPENDIX)(?: [A-Z1]\b.{0,60})?|Appendices|Supplementary Materials?)\s*$"
+)
+_SAMPLE = range(1, 4)  # pages that are read for the body's measures, with or without a figure
+_PADDING = 1  # points
+_LARGEST_PICTURE = 2000  # pixels a side
+
+
+def find_figures(paper: bytes) -> list[Figure]:
+    """In the order of the pages. A label is given once in the main text and once in the appendix at most."""
+    texts, sheets = _read(paper)
+    style = Typesetting.of([sheet for _, sheet in sheets], texts)
+    back = _back_matter(texts)
+    with pdfium.PdfDocument(paper) as document:
+        found = [
+            (caption, _figure(document, page, caption, box, sheet, back))
+            for page, sheet in sheets
+            for caption, box in _search(sheet, style).items()
+        ]
+    # Where a label turns up twice, the one written like the paper's other captions is the caption.
+    styles = Counter(caption.style for caption, _ in found if not caption.doubtful)
+    best: dict[tuple[str, bool], Figure] = {}
+    for caption, figure in sorted(found, key=lambda pair: (pair[0].doubtful, -styles[pair[0].style])):
+        usual = not caption.doubtful and styles[caption.style] == max(styles.values())
+        again = (figure.label, not figure.in_appendix) in best  # a supplement may count from 1 again
+        if usual or (styles[caption.style] and not again):
+            best.setdefault((figure.label, figure.in_appendix), figure)
+    return sorted(best.values(), key=lambda f: (f.page, [int(n) for n in re.findall(r"\d+", f.label)]))
+
+
+def scanned_pages(paper: bytes) -> list[int]:
+    """The pages, from 1, that are a picture of a page, with or without a hidden layer of text."""
+    with pdfium.PdfDocument(paper) as document:
+        return [number for number, page in _pages(document) if _is_scan(page)]
+
+
+def _pages(document: pdfium.PdfDocument) -> Iterator[tuple[int, pdfium.PdfPage]]:
+    for index in range(len(document)):
+        with closing(document[index]) as page:
+            yield index + 1, page
+
+
+def _is_scan(page: pdfium.PdfPage) -> bool:
+    raw, crop = pdfium.raw, Box(*page.get_bbox())
+    covered, shown = 0.0, 0
+    for item in page.get_objects(max_depth=3):
+        if item.type == raw.FPDF_PAGEOBJ_IMAGE:
+            box, form = Box(*item.get_bounds()), item.container
+            while form is not None:
+                box, form = Box(*form.get_matrix().on_rect(*box)), form.container
+            covered += (box & crop).area
+            if (box & crop).area > 0.8 * crop.area:
+                shown = 0  # text that lies under the picture doesn't show either
+        elif item.type == raw.FPDF_PAGEOBJ_TEXT:
+            shown += raw.FPDFTextObj_GetTextRenderMode(item.raw) != raw.FPDF_TEXTRENDERMODE_INVISIBLE
+        if shown > 2000:
+            return False
+    return covered > 0.8 * crop.area and shown < 10
+
+
+def _read(paper: bytes) -> tuple[list[str], list[tuple[int, PageContent]]]:
+    """Every page's text, and the sheets of the pages that may have a figure."""
+    texts, sheets = [], []
+    with pdfium.PdfDocument(paper) as document:
+        for number, page in _pages(document):
+            text = page.get_textpage()
+            texts.append(text.get_text_range())
+            if number - 1 not in _SAMPLE and not _MENTION.search(texts[-1]):
+                continue
+            sheet = read_sheet(page, text)
+            turns = {line.turn for line in sheet.lines if line.turn and OPENING.match(line.text)}
+            for turned in [sheet, *(read_sheet(page, text, turn) for turn in sorted(turns))]:
+                sheets.append((number, _unwrapped(turned)))
+    return texts, sheets
+
+
+def _unwrapped(sheet: PageContent) -> PageContent:
+    """Where a form draws the whole page, being drawn by a form says nothing about a line."""
+    own = sum(len(line.text) for line in sheet.lines if not line.included)
+    if own > 300 or any(OPENING.match(line.text) for line in sheet.lines if not line.included):
+        return sheet
+    return replace(sheet, lines=[replace(line, included=False) for line in sheet.lines])
+
+
+def _search(sheet: PageContent, style: Typesetting) -> dict[Caption, Box]:
+    captions = find_captions(sheet.lines, style.size, style.leading)
+    if not any(caption.label for caption in captions):
+        return {}
+    return locate(captions, lay_out(sheet, captions, style), sheet, style)
+
+
+def _back_matter(texts: list[str]) -> int:
+    """The page on which the references or the appendices begin."""
+    pages = (number for number, text in enumerate(texts, 1) if number > 2 and _BACK_MATTER.search(text))
+    return next(pages, len(texts))
+
+
+def _figure(
+    document: pdfium.PdfDocument, page: int, caption: Caption, box: Box, sheet: PageContent, back: int
+) -> Figure:
+    assert caption.label
+    rows, columns = sheet.ink.shape
+    box = box.grown(_PADDING) & Box(0, 0, columns - 1, rows - 1)
+    shown = Box(*(round(edge, 1) for edge in box.through(sheet.to_display)))
+    supplementary = not re.fullmatch(r"Figure [\dIVX].*", caption.label)
+    with closing(document[page - 1]) as drawn:
+        picture = render(drawn, min(SCALE, _LARGEST_PICTURE / max(width(box), height(box))), shown)
+    kind = classify(caption.text, box, sheet, picture)
+    return Figure(page, caption.label, caption.text, shown, kind, supplementary or page > back)

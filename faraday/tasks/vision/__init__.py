@@ -1,6 +1,0 @@
-"""A vision model's second look at the figures that a paper's structure gave."""
-
-from faraday.tasks.vision.builder import ClientFactory, open_builder
-from faraday.tasks.vision.refinement import refine
-
-__all__ = ["ClientFactory", "open_builder", "refine"]

@@ -1,0 +1,53 @@
+import pickle
+from types import SimpleNamespace
+
+import pytest
+
+from faraday.config.resolve import resolve
+from faraday.session.credit import LearningRule, assign_credit
+from faraday.store.rollout import Group
+from tests.support.records import rollout
+
+
+def assign(*groups, **rule):
+    """The sequences as a trainer's process receives them, and the metrics."""
+    settings = resolve(["recipe=stage_iv", *(f"advantage.{key}={value}" for key, value in rule.items())])
+    groups = [Group(SimpleNamespace(id=str(n)), list(group)) for n, group in enumerate(groups)]
+    return pickle.loads(pickle.dumps(assign_credit(groups, LearningRule.of(settings))[:2]))
+
+
+def test_each_token_gets_its_turns_credit_times_its_rollouts_advantage():
+    best = rollout(0.8, lengths=[100, 20, 80], weights=[[0.2, 0.5, 0.3]])
+    sequences, _ = assign([best, rollout(0.6), rollout(0.5), rollout(0.3)])
+    expected = [2.1822 * 0.7407] * 100 + [2.1822 * 1.8519] * 20 + [2.1822 * 1.1111] * 80
+    assert sequences[0].advantages == pytest.approx(expected, rel=1e-3)
+    assert sequences[3].advantages == pytest.approx([-2.1822] * 3, rel=1e-3)
+
+
+def test_the_trainer_gets_the_sampled_ids_and_their_log_probabilities():
+    sequence = assign([rollout(1, lengths=[2, 1]), rollout(0), rollout(0)])[0][0]
+    assert (sequence.ids, sequence.policy_positions) == ([1, 2, 10, 11, 1, 2, 10], [2, 3, 6])
+    assert sequence.sampler_logprobs == [-0.10, -0.11, -0.10]
+
+
+def test_credit_is_capped_and_the_cap_is_counted():
+    spiky = rollout(1, lengths=[50, 29_950], weights=[[1, 0]])
+    sequences, metrics = assign([spiky, rollout(0), rollout(0)], scale="none")
+    assert (sequences[0].advantages[0], sequences[0].advantages[-1]) == (10, 0)
+    assert metrics["credit/capped_fraction"] == 1 / 4
+
+
+def test_uniform_credit_ignores_the_weights():
+    group = [rollout(1, lengths=[1, 1], weights=[[1, 0]]), rollout(0), rollout(0)]
+    assert assign(group, scale="none", credit="uniform")[0][0].advantages == [1, 1]
+
+
+def test_a_rollout_without_a_verdict_is_neither_trained_on_nor_a_baseline():
+    sequences, _ = assign([rollout(1), rollout(None), rollout(0), rollout(0)], scale="none")
+    assert [sequence.advantages[0] for sequence in sequences] == [1, -0.5, -0.5]
+
+
+def test_a_group_of_two_rewards_is_skipped_and_a_tied_one_is_kept():
+    sequences, metrics = assign([rollout(1), rollout(0), rollout(None)], [rollout(0.3)] * 3)
+    assert [sequence.advantages for sequence in sequences] == [[0, 0, 0]] * 3
+    assert (metrics["groups/skipped"], metrics["groups/tied"]) == (1, 1)

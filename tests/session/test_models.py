@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.hub import DATASET, serve_hub
+
+FETCH = f"""
+from faraday.config.resolve import resolve
+from faraday.session.models import fetch_model
+settings = resolve(["recipe=stage_iv", "profile=laptop", "model.name={DATASET}"])
+print(*sorted(file.name for file in fetch_model(settings).iterdir()))
+"""
+
+
+@pytest.mark.parametrize("lists_commits", [True, False])
+def test_a_model_comes_whole_from_the_hub_or_a_mirror_and_is_then_found_offline(tmp_path, lists_commits):
+    wanted = ["config.json", "model.safetensors", "tokenizer.json"]
+    with serve_hub() as hub:
+        hub.lists_commits = lists_commits
+        hub.commit({name: name.encode() for name in [*wanted, "onnx/model.onnx"]})
+        for offline in "01":
+            env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": offline}
+            env.pop("HF_HUB_CACHE", None)
+            assert (
+                subprocess.check_output([sys.executable, "-c", FETCH], env=env, text=True).split() == wanted
+            )

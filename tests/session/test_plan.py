@@ -1,0 +1,179 @@
+"""Layouts and plans, on machines that are made up."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from faraday.cluster.placement import Machine, place
+from faraday.config.resolve import resolve
+from faraday.doctor.plan_text import describe
+from faraday.sandbox import Gpu
+from faraday.sandbox.gpus import Card
+from faraday.session.launch import _check_plan
+from faraday.session.plan import forecast as shapes
+from faraday.session.plan import layout_problems
+from faraday.session.plan.forecast import Plan, make_plan
+from faraday.session.plan.hardware import Hardware, kind_at
+from faraday.session.plan.layouts import replica_memory
+from faraday.session.plan.workload import Tokens, assume, find_workload
+from faraday.session.progress import Progress
+
+STAGES = ["stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v"]
+
+
+def machine(name, gigabytes, whole, sliced=0, number=0):
+    def card(i):
+        slices = tuple(Gpu(f"MIG-{number}-{i}-{j}", "", ()) for j in range(7 * (i >= whole)))
+        return Card(f"GPU-{number}-{i}", f"NVIDIA {name}", gigabytes, "", not slices, False, slices)
+
+    return Machine(128, tuple(map(card, range(whole + sliced))), address=f"node{number}")
+
+
+HARDWARE = {
+    "paper": [machine("H200", 140, n, 8 - n, i) for i, n in enumerate([8, 8, 8, 4, 0, 0, 0, 0, 0, 0])],
+    "node": [machine("H100 80GB HBM3", 80, 8)],
+    "two_gpus": [machine("A100-SXM4-40GB", 40, 2)],
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+def planned(profile, *words, machines=None, stage="stage_iv", **given):
+    settings = resolve([f"recipe={stage}", f"profile={profile}", *words])
+    placement = place(settings, machines or HARDWARE[profile], sampling=not settings.train.replay)
+    hardware = Hardware(placement, is_here=False)
+    config = shapes.KNOWN[settings.model.name]
+    return Plan(settings, config, hardware, find_workload(settings), assume(settings, given))
+
+
+def problems(plan):
+    return layout_problems(plan.settings, plan.config, plan.hardware.placement)
+
+
+def printed(plan, budget=None):
+    return " ".join(describe(plan, budget).split())
+
+
+@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("profile", HARDWARE)
+def test_every_profile_suits_its_hardware_at_every_stage(profile, stage):
+    plan = planned(profile, stage=stage)
+    assert problems(plan) == [] and plan.warnings() == []
+    assert plan.hardware.slots == plan.settings.rollout.slots
+
+
+def test_the_papers_scale():
+    plan = planned("paper")
+    assert (plan.pace.bottleneck, plan.pace.step) == ("sandboxes", 80 * (60 + 3 * 5) / 320)
+    assert plan.checkpoint_bytes == pytest.approx(11.2e9, rel=0.01)
+    assert plan.dollars.stage == pytest.approx(
+        plan.dollars.step * (145 + 2 * 544 / 80) + plan.dollars.rubrics
+    )
+    assert "trainer 8 × NVIDIA H200" in printed(plan) and "sandboxes 320 at once" in printed(plan)
+
+
+def test_a_hybrid_caches_only_its_full_attention_layers_and_a_state():
+    plan = planned("paper", "sampler.tensor_parallel=1")
+    memory = replica_memory(plan.settings, plan.shape)
+    assert memory.token == 16 * 2 * 4 * 256 * 2
+    assert memory.state == 48 * (48 * 128 * 128 * 4 + 3 * 10_240 * 2)
+    halved = planned("paper", "sampler.tensor_parallel=1", "sampler.vllm_args=[--kv_cache_dtype, fp8]")
+    assert replica_memory(halved.settings, plan.shape).token == memory.token / 2
+
+
+@pytest.mark.parametrize(
+    ("words", "cure"),
+    [
+        ("trainer.tensor_parallel=8 trainer.context_parallel=1", "Set it to 1 or 2 or 4."),
+        ("trainer.context_parallel=3 sampler.replicas=1", "Set trainer.context_parallel to 1 or 2"),
+        ("sampler.tensor_parallel=3 sampler.replicas=1", "Set it to 1 or 2 or 4 or 8"),
+        ("trainer.recompute=false", "Set trainer.recompute=true"),
+        ("trainer.tensor_parallel=1 trainer.context_parallel=1", "trainer.tensor_parallel"),
+        ("trainer.micro_batch_tokens=4000000", "lower trainer.micro_batch_tokens"),
+        ("sampler.vllm_args=[--gpu-memory-utilization=0.2]", "Raise sampler.tensor_parallel"),
+    ],
+)
+def test_a_layout_that_cannot_work_is_refused_with_its_cure(words, cure):
+    [problem] = problems(planned("paper", *words.split()))
+    assert cure in problem
+
+
+def test_vllm_may_repeat_key_value_heads_and_fp8_may_make_a_replica_fit():
+    assert problems(planned("paper", "sampler.tensor_parallel=8", "sampler.replicas=1")) == []
+    words = ["sampler.tensor_parallel=1", "sampler.vllm_args=[--gpu-memory-utilization=0.6]"]
+    assert problems(planned("node", *words, stage="stage_i")) == []
+    assert "vLLM replica" in problems(planned("node", *words, stage="stage_ii"))[0]
+
+
+def test_what_is_tight_is_warned_of_and_not_refused():
+    plan = planned("node", machines=[machine("RTX 6000", 48, 8)])
+    trainer, cache = plan.warnings()
+    assert problems(plan) == [] and "may run out of memory" in trainer and "rollout.slots" in cache
+
+
+def test_a_card_of_unknown_size_and_speed_is_not_guessed_at():
+    plan = planned("node", "trainer.recompute=false", machines=[machine("GB10", 0, 8)])
+    assert problems(plan) == [] and "a step at least 75 min" in printed(plan)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("H100 PCIe", "H100 PCIe"), ("A100-SXM4-80GB", "A100"), ("GeForce RTX 4090", "RTX 4090")],
+)
+def test_a_card_is_known_by_the_name_that_its_driver_gives(name, kind):
+    assert (
+        kind_at(planned("two_gpus", machines=[machine(name, 80, 2)]).hardware.placement.trainer).name == kind
+    )
+
+
+def test_a_long_queue_loses_nothing_and_gets_no_warning():
+    assert planned("node", "train.tasks_per_step=10").warnings() == []
+
+
+def test_the_bottleneck_follows_the_settings_and_the_figures():
+    assert planned("paper", "train.staleness=0").pace.bottleneck == "staleness"
+    assert planned("paper", peak_share=0.05).pace.bottleneck == "trainer"
+
+
+def test_dollars_are_tokens_at_their_prices_and_a_budget_buys_whole_steps():
+    words = ["coder.price=[2,1,10]", "judge.price=[1,0,0]", "rubric.price=[0,0,0]", "eval.rollouts=1"]
+    plan = planned("two_gpus", *words, coder_tokens=Tokens(1e6, 2e6, 1e5), judge_tokens=Tokens(1e6, 0, 0))
+    assert plan.dollars.by_role == {"coder": 16 * 5, "judge": 16 * 3}
+    assert plan.dollars.held_out == 2 * 4 * 8
+    assert [plan.dollars.steps_for(usd) for usd in (10, 64 + 255, 64 + 256)] == [0, 1, 2]
+
+
+def test_an_unknown_price_is_never_counted_as_nothing():
+    plan = planned("two_gpus", "coder.model=mine")
+    assert plan.dollars.by_role["judge"] > 0 and plan.dollars.step is plan.dollars.stage is None
+    assert "the stage unknown" in printed(plan, 100) and "coder.price" in printed(plan)
+    assert "buys" not in printed(plan, 100)
+
+
+def test_a_plan_is_made_with_no_gpu_no_task_and_no_model(monkeypatch):
+    monkeypatch.setitem(shapes.KNOWN, "absent/from/disk", shapes.KNOWN["Qwen/Qwen3.6-27B"])
+    plan = make_plan(resolve(["recipe=stage_iv", "model.name=absent/from/disk", "cluster.address=auto"]))
+    assert "in all 74 GPUs" in printed(plan) and "as many tasks as the published set" in printed(plan)
+    assert "unknown, without the model's config.json" in printed(replace(plan, config=None))
+
+
+@pytest.mark.parametrize(
+    ("word", "said"),
+    [("train.replay=old", "$0"), ("sampler.urls=[http://127.0.0.1:9]", "1 server of your own")],
+)
+def test_a_run_that_starts_no_sampler_is_planned_without_one(word, said):
+    text = printed(planned("node", word))
+    assert said in text and "replica" not in text
+
+
+def test_a_run_on_gpus_prints_the_warnings_for_the_hardware_that_it_finds(tmp_path, capsys):
+    plan = planned("node", machines=[machine("RTX 6000", 48, 8)])
+    (tmp_path / "config.json").write_text(json.dumps(plan.config))
+    _check_plan(plan.settings, plan.hardware.placement, tmp_path, Progress())
+    printed = capsys.readouterr().out
+    assert "Sandboxes at once: 16" in printed and "Warning: The KV cache holds" in printed

@@ -1,0 +1,59 @@
+from statistics import fmean, pstdev
+
+import pytest
+
+from faraday.envs.replication.practice.demonstrator import Demonstrator
+from faraday.errors import FaradayError
+from faraday.rollout.renderer import Renderer
+from faraday.session.sft_data import examples, recorded_episodes
+from faraday.store.episode import Ending, EpisodeLog, Message, Reply, Turn
+from faraday.store.run_folder import RunFolder
+from tests.support.chat_models import save_tokenizer
+from tests.support.records import PROMPT, episode, verdict
+
+
+def turn(text, invalid_calls=0, answered=True):
+    results = [Message(role="tool", content="result")] if answered else []
+    return Turn(reply=Reply(content=text), results=results, invalid_calls=invalid_calls)
+
+
+@pytest.fixture
+def targets(tmp_path):
+    tokenizer, chat = save_tokenizer(tmp_path), Renderer(tmp_path)
+
+    def text_of(played, context_tokens=1000):
+        (sequence,) = examples([played], chat, context_tokens)
+        return tokenizer.decode([sequence.ids[i] for i in sequence.policy_positions])
+
+    return text_of
+
+
+def test_only_the_policys_well_formed_turns_are_imitated(targets):
+    assert (
+        targets(episode([turn("a"), turn("bad", 1), turn("b", answered=False)])) == "a<|im_end|>b<|im_end|>"
+    )
+
+
+def test_a_turn_that_was_cut_short_or_does_not_fit_is_not(targets):
+    assert targets(episode([turn("a"), turn("b", answered=False)], Ending.TURN_TOO_LONG)) == "a<|im_end|>"
+    assert targets(episode([turn("a"), turn("z" * 500)]), context_tokens=200) == "a<|im_end|>"
+
+
+def test_the_best_episodes_are_chosen_and_held_out_ones_never(tmp_path):
+    for split, name, reward in [("train", "good", 0.9), ("train", "poor", 0.2), ("test", "secret", 1.0)]:
+        folder = RunFolder(tmp_path).rollout(split, 1, name, 0)
+        EpisodeLog(folder.episode, name, PROMPT, split).end(Ending.FINISHED, 1)
+        folder.save_verdicts([verdict(reward, [])])
+    EpisodeLog(tmp_path / "unfinished" / "episode.jsonl", "unfinished", PROMPT)
+    assert [found.task_id for found in recorded_episodes(tmp_path, None)] == ["good", "poor"]
+    assert [found.task_id for found in recorded_episodes(tmp_path, 0.8)] == ["good"]
+    assert [found.task_id for found in recorded_episodes(tmp_path, None, held_out={"good"})] == ["poor"]
+    with pytest.raises(FaradayError, match=r"a reward of 0\.95 or more"):
+        recorded_episodes(tmp_path, 0.95)
+
+
+async def test_demonstrations_are_well_formed_and_of_mixed_quality(bench):
+    submissions = [await bench.play(policy=Demonstrator(str(n))) for n in range(16)]
+    rewards = [(await bench.judge.judge(submission, bench.sitting())).score for submission in submissions]
+    assert not any(turn.invalid_calls for submission in submissions for turn in submission.episode.turns)
+    assert 0.2 < fmean(rewards) < 0.65 and pstdev(rewards) > 0.15
