@@ -47,21 +47,36 @@ Line = Annotated[str, AfterValidator(_one_line)]
 
 
 class LauncherSettings(Section):
+    """Where a sweep's jobs run, and what each asks SLURM for."""
+
     name: Literal["local", "slurm"] = "local"
+    """`local` or `slurm`."""
     partition: Line | None = None
+    """The SLURM partition. By default the site's."""
     account: Line | None = None
+    """The SLURM account. By default your own."""
     time: Annotated[str, AfterValidator(_time)] = "24:00:00"
+    """One job's time limit, as SLURM spells it."""
     nodes: PositiveInt = 1
+    """Nodes for each job."""
     gpus: Annotated[str, Field(pattern=r"^([\w.-]+:)?\d+$")] = "0"
+    """GPUs on each node: a number, or `TYPE:NUMBER`."""
     cpus: PositiveInt | None = None
+    """CPUs on each node. By default a job takes its nodes whole."""
     memory: Annotated[str, Field(pattern=r"^(?i)\d+([KMGT]B?)?$")] | None = None
+    """Memory on each node. By default all of a whole node's, or else what the site gives."""
     directives: Annotated[
         tuple[Annotated[Line, AfterValidator(_directive)], ...], BeforeValidator(_listed)
     ] = ()
+    """More long options of `sbatch`, such as `--qos=long`."""
     setup: Annotated[tuple[Line, ...], BeforeValidator(_listed)] = ()
+    """Shell commands that a job runs first."""
     template: UserPath | None = None
+    """A file that replaces the batch script's template."""
     signal_seconds: int = Field(240, ge=1, le=65_535)
+    """How long before its time limit a job saves and requeues itself."""
     requeues: NonNegativeInt = 200
+    """How often a job may requeue itself."""
 
     @property
     def gpus_per_node(self) -> int:
@@ -79,5 +94,9 @@ class LauncherSettings(Section):
 
 
 class SweepSettings(Section):
+    """How a sweep runs its grid."""
+
     parallel: PositiveInt = 4
+    """How many jobs of an array run at once."""
     evaluate: Literal["none", "validation", "test"] = "none"
+    """The split on which to evaluate each run when it ends: `none`, `validation` or `test`."""

@@ -9,33 +9,55 @@ from faraday.config.section import Part, Section, Share
 
 
 class EnvSettings(Section):
+    """The environment: tasks, scenario and score."""
+
     name: Literal["replication"] = "replication"
+    """`replication`, or your own class as `file.py:Name`, whose constructor's parameters become `env.*`."""
 
 
 class RewardSettings(Section):
+    """The reward that is trained on."""
+
     name: Literal["score"] = "score"
+    """`score`, or your own function as `file.py:name`, whose parameters become `reward.*`."""
 
 
 class CreditSettings(Section):
     """How a rollout's advantage is shared among its turns, whichever function gave it."""
 
     credit: Literal["turn", "uniform"] = "turn"
+    """`turn` uses the judge's turn weights, and `uniform` ignores them."""
     max_credit: float = Field(10.0, ge=1)
+    """The cap on a turn's credit."""
 
 
 class AdvantageSettings(CreditSettings):
+    """The advantage, and how it's shared among a rollout's turns."""
+
     name: Literal["leave_one_out"] = "leave_one_out"
+    """`leave_one_out`, or your own function as `file.py:name`, whose parameters replace `scale`, `std_floor`
+    and `max_abs`."""
     scale: Literal["loo_std", "group_std", "none"] = "loo_std"
+    """Divide by the spread of the other rewards (`loo_std`), of all (`group_std`), or not at all (`none`)."""
     std_floor: PositiveFloat = 0.05
+    """The least spread to divide by."""
     max_abs: PositiveFloat = 5.0
+    """Advantages are clamped to ± this."""
 
 
 class LossSettings(Section):
+    """The policy's loss."""
+
     name: Literal["grpo"] = "grpo"
+    """`grpo`, or your own function as `file.py:name`, whose parameters replace the other `loss` keys."""
     clip_low: Share = 0.15
+    """The ratio is clipped below at 1 - this."""
     clip_high: float = Field(0.35, ge=0, allow_inf_nan=True)
+    """The ratio is clipped above at 1 + this. It may be `inf`."""
     icepop: tuple[Share, Annotated[float, Field(ge=1, allow_inf_nan=True)]] = (0.3, 4.0)
+    """Tokens whose ratio lies outside this range are masked."""
     kl_coef: NonNegativeFloat = 3e-3
+    """The weight of the KL term."""
 
 
 class FunctionSettings(Section):
@@ -44,6 +66,7 @@ class FunctionSettings(Section):
     model_config = ConfigDict(extra="allow")
 
     name: Part
+    """The function or class, as `file.py:name`."""
 
     @property
     def function(self) -> UserFunction:

@@ -66,15 +66,28 @@ Cap = Annotated[
 
 
 class RunSettings(Section):
+    """The run's folder, its cap on spending, and what it keeps."""
+
     dir: UserPath | None = None
+    """The run folder. By default `runs/RECIPE-PROFILE-HASH`, from the settings that can't change on
+    resuming."""
     scratch: UserPath | None = None
+    """A node-local folder for live workspaces, with a path of 70 bytes at most. By default the system's
+    temporary folder."""
     max_failure_rate: Share = 0.5
+    """The run stops when more than this share of a batch, or all of it, gets no verdict."""
     max_usd: Cap = DEFAULT_MAX_USD
+    """The most that a command spends on API models, in dollars, or `unlimited`. A sweep's runs share it."""
     max_unpriced_tokens: PositiveInt | None = None
+    """A cap on the tokens, in and out together, of models whose price is unknown."""
     snapshot_minutes: PositiveFloat = 5
+    """The time between snapshots of a running episode."""
     snapshot_mb: PositiveInt = 128
+    """The limit on a snapshot's workspace before compression, and again on its coder's conversations."""
     keep_checkpoints: PositiveInt = 2
+    """How many of the latest checkpoints are kept whole."""
     keep_every: PositiveInt = 25
+    """Earlier checkpoints keep their adapter if their step is a multiple of this."""
 
     @property
     def folder(self) -> Path:
@@ -88,32 +101,58 @@ class RunSettings(Section):
 
 
 class ModelSettings(Section):
+    """The policy's base model."""
+
     name: Text
+    """A Hugging Face Hub id or a folder: Llama, Qwen3 or Qwen3.5/3.6, in safetensors, with a chat
+    template."""
     device: Literal["cpu", "cuda"] = "cuda"
+    """`cpu` or `cuda`."""
 
 
 class LoraSettings(Section):
+    """The LoRA adapter, which is on every linear projection."""
+
     rank: PositiveInt = 128
+    """The adapter's rank."""
     alpha: PositiveFloat = 128
+    """The adapter is scaled by alpha / rank."""
 
 
 class OptimSettings(Section):
+    """The optimiser: Adam, with betas of 0.9 and 0.999 and no weight decay."""
+
     lr: PositiveFloat
+    """The learning rate, which is constant."""
     max_grad_norm: PositiveFloat = 1.0
+    """The gradient is clipped to this norm."""
 
 
 class TrainSettings(Section):
+    """The training loop and its batches."""
+
     steps: PositiveInt
+    """How many batches to train on."""
     tasks_per_step: PositiveInt = 10
+    """How many different tasks a batch has."""
     group_size: int = Field(8, ge=MIN_GROUP)
+    """How many rollouts each task gets. At least 3."""
     staleness: NonNegativeInt = 3
+    """How many steps old the weights that sample a batch may be. 0 is synchronous."""
     batch_minutes: PositiveFloat = 240
+    """An episode is given up as hung after this much of its own working time. Queues and outages don't count,
+    and a batch has no deadline."""
     replay: UserPath | None = None
+    """A run whose stored rollouts to train on again, in place of sampling."""
     loop: Part | None = None
+    """Your own training loop, as `file.py:name`."""
 
 
 class TaskSettings(Section):
+    """The tasks of figure replication. An environment of your own lists its tasks itself."""
+
     path: Annotated[Text, AfterValidator(checked_name)] | None = None
+    """A task set's folder, `hf://OWNER/NAME[@REVISION]` or `builtin:practice`."""
 
     @property
     def folder(self) -> Path:
@@ -128,33 +167,64 @@ class TaskSettings(Section):
 
 
 class RolloutSettings(Section):
+    """An episode's prompt, tools and limits."""
+
     prompt: Annotated[str, name_or_file("full", "short")] = "full"
+    """Replication's prompt: `full`, a file, or `short`, which has the caption's first 160 characters and
+    suits a warm-started model."""
     tools: tuple[Part, ...] = ()
+    """More tools for the sandbox, each as `file.py:Name`."""
     minutes: PositiveFloat = 60
+    """An episode's time limit, counted from when its sandbox is ready."""
     context_tokens: PositiveInt = 131_072
+    """The most tokens in a whole episode."""
     turn_tokens: PositiveInt = 16_384
+    """The most tokens that the policy writes in one turn."""
     output_chars: int = Field(20_000, ge=100)
+    """A tool's result that is longer than this is cut in the middle."""
     slots: PositiveInt = 32
+    """How many episodes and judge samples run at once."""
 
 
 class SamplerSettings(Section):
+    """The sampler, which generates the policy's tokens."""
+
     name: Literal["vllm", "in_process"] = "in_process"
+    """`vllm`, or `in_process` for one small model with no server."""
     precision: Literal["auto", "fp8", "bf16", "fp32"] = "auto"
+    """`bf16`, `fp32`, `fp8` (vLLM only), or `auto` for bf16 where the hardware has it. For vLLM on a CPU,
+    `auto` is fp32."""
     temperature: PositiveFloat = 1.0
+    """The temperature of both sampling and the loss. There is no top-p, top-k or penalty."""
     cache_tokens: PositiveInt = 262_144
+    """The size of the KV cache, except for vLLM on GPUs. A running turn holds its prompt and
+    `rollout.turn_tokens`."""
     replicas: PositiveInt = 1
+    """How many vLLM servers to start."""
     tensor_parallel: PositiveInt = 1
+    """How many GPUs each vLLM server takes."""
     urls: tuple[Url, ...] = ()
+    """Servers that you have started, to use in place of those."""
     vllm_args: tuple[Text, ...] = ()
+    """A list of further options for vLLM's engine."""
 
 
 class TrainerSettings(Section):
+    """The trainer's precision, memory and parallel layout."""
+
     precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """The base model's: `bf16`, `fp32`, or `auto` for bf16 where the hardware has it. The adapter, Adam and
+    the softmax are always fp32."""
     micro_batch_tokens: PositiveInt = 16_384
+    """Sequences are packed up to this many tokens. A longer one is a micro-batch of its own."""
     recompute: bool = False
+    """Whether to compute activations again in the backward pass, to save memory."""
     tensor_parallel: PositiveInt = 1
+    """How many ranks share the weights. The trainer takes TP x CP x DP GPUs."""
     context_parallel: PositiveInt = 1
+    """How many ranks share each sequence."""
     data_parallel: PositiveInt = 1
+    """How many groups of ranks share the batch."""
 
     @property
     def ranks(self) -> int:
@@ -165,40 +235,67 @@ class RoleSettings(Section):
     """A model behind an API. The budgets are for one rollout, or for one judge sample."""
 
     model: Text | None = None
+    """The model's name at its provider."""
     effort: Text | None = None
+    """The reasoning effort, as the provider spells it."""
     endpoint: Url | None = None
+    """The API's URL. By default the provider's."""
     key_env: Variable | None = None
+    """The environment variable that holds the key."""
     price: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=3, max_length=4)] | None = None
+    """`[INPUT,CACHED,OUTPUT]` in dollars for a million tokens, and optionally `CACHE_WRITE`. By default the
+    list price, if it's known."""
     output_tokens: PositiveInt | None = None
+    """The budget for one job: a rollout, judge sample, rubric, paper, variant or rewrite."""
     max_usd: PositiveFloat | None = None
+    """The budget for one such job in dollars. It needs a known price."""
 
 
 class ClientSettings(RoleSettings):
     """A role for which Faraday calls the model itself."""
 
     protocol: Literal["responses", "chat"] = "responses"
+    """The API that Faraday's own client uses: `responses` or `chat`. Codex always uses the first."""
 
 
 class CoderSettings(RoleSettings):
+    """The coding agent that the policy directs."""
+
     name: Annotated[str, name_or_part("codex", "claude", "practice", "none")] = "codex"
+    """`codex`, `claude`, `practice`, `none` or `file.py:Name`."""
     output_tokens: PositiveInt | None = 300_000
+    """The coder's budget for one rollout."""
     prompt: UserPath | None = None
+    """A file that replaces the coder's standing instructions."""
 
 
 class JudgeSettings(ClientSettings):
+    """The judge. With an environment of your own, this is the model that `sitting.ask` calls."""
+
     name: Annotated[str, name_or_part("rubric", "baseline", "single", "evidence")] = "rubric"
+    """Replication's judge: `rubric`, `baseline`, `single`, `evidence` or `file.py:Name`."""
     output_tokens: PositiveInt | None = 100_000
+    """The budget for one judge sample."""
     prompt: UserPath | None = None
+    """A file that replaces the judge's prompt."""
     samples: PositiveInt = 3
+    """How many independent verdicts each rollout gets."""
     minutes: PositiveFloat = 10
+    """The time limit of one sample."""
     evidence_chars: int = Field(240_000, ge=10_000)
+    """How much evidence the single-call judge is shown."""
 
 
 class RubricSettings(ClientSettings):
+    """The model that writes rubrics. By default it's the judge's, with the judge's endpoint and settings."""
+
     prompt: UserPath | None = None
+    """A file that replaces the rubric writer's prompt."""
 
 
 class ResearcherSettings(ClientSettings):
+    """The API model that acts as the policy in `faraday replicate` and with `agent=api`."""
+
     model: Text | None = "gpt-5.5"
 
 
@@ -211,38 +308,69 @@ class RewriterSettings(ClientSettings):
 
     model: Text | None = "gpt-5.5"
     prompt: UserPath | None = None
+    """A file that replaces the rewriter's prompt."""
     generations: int = Field(24, ge=1, le=500)
+    """How many prompts to play and rewrite. At most 500."""
     tasks: PositiveInt = 10
+    """How many training tasks a generation plays, each `eval.rollouts` times."""
     evidence_chars: int = Field(240_000, ge=10_000)
+    """The most that the rewriter is shown of rollouts and earlier generations."""
 
 
 class ApiSettings(Section):
+    """Requests to providers, and the coding agents' programs."""
+
     concurrency: PositiveInt = 256
+    """The most requests at once, for each model."""
     requests_per_minute: PositiveFloat | None = None
+    """The most requests a minute, for each model."""
     patience_minutes: PositiveFloat = 15
+    """How long a provider's failures are retried."""
     codex: UserPath | None = None
+    """The path of your own copy of Codex."""
     claude: UserPath | None = None
+    """The path of your own copy of Claude Code."""
 
 
 class SandboxSettings(Section):
+    """The sandboxes' runtime, network and limits."""
+
     name: Literal["bubblewrap", "containerd", "docker", "podman", "apptainer"] = "bubblewrap"
+    """The runtime: `bubblewrap`, `containerd`, `docker`, `podman` or `apptainer`."""
     image: Text | None = None
+    """The container image. By default the one that `faraday image build` makes."""
     gpu: Literal["none", "mig", "shared"] = "none"
+    """What a sandbox gets: `none`, a `mig` slice, or a `shared` card."""
     per_gpu: PositiveInt = 7
+    """How many sandboxes share a card."""
     cpus: PositiveInt = 1
+    """How many threads a sandbox's numerical libraries use."""
     internet: bool | Literal["open"] = False
+    """`false`, `true` for package and data hosts, or `open` for any public host but paper hosts."""
     blocked_hosts: tuple[Text, ...] = ()
+    """Hosts to refuse with their subdomains, besides the paper hosts."""
     allowed_hosts: tuple[Annotated[str, Field(pattern=r"^[^/\s]+$")], ...] = ()
+    """More hosts to admit: `NAME` or `*.NAME` for public ones, `HOST:PORT` for one that may be private."""
     memory_mb: int = Field(16_384, ge=256)
+    """The memory of all of a sandbox's processes together."""
     processes: int = Field(512, ge=16)
+    """The most processes in a sandbox. Threads count too."""
     file_mb: PositiveInt = 4096
+    """The largest size of one file."""
     disk_mb: PositiveInt = 32_768
+    """The largest size of the workspace and the home folder together."""
     files: int = Field(500_000, ge=1000)
+    """The most files and folders in the workspace and the home folder together."""
     archive_mb: PositiveInt = 64
+    """The limit on the stored workspace, before compression. Past it, large files and crowded folders are
+    left out."""
 
 
 class ClusterSettings(Section):
+    """The Ray cluster."""
+
     address: Text | None = None
+    """A Ray cluster to join. By default the run starts its own, on this machine."""
 
     @property
     def joined(self) -> str | None:
@@ -257,54 +385,101 @@ def _wandb_name(name: str) -> str:
 
 
 class AlarmSettings(Section):
+    """The collapse alarm."""
+
     divergence: float = Field(10.0, gt=1)
+    """The alarm fires when the sampler-trainer divergence passes its baseline by this factor."""
     entropy: float = Field(2.0, gt=1)
+    """It also fires when entropy differs from its baseline by this factor, up or down."""
     steps: PositiveInt = 3
+    """How many steps in a row either must hold."""
     stop: bool = False
+    """Whether the alarm stops the run."""
 
 
 class WandbSettings(Section):
+    """Weights & Biases."""
+
     project: Annotated[Text, AfterValidator(_wandb_name)] | None = None
+    """The W&B project. Without one, W&B is off."""
     entity: Annotated[Text, AfterValidator(_wandb_name)] | None = None
+    """The W&B entity. By default your login's."""
     group: Text | None = None
+    """The W&B group. By default the name of the run's sweep."""
     mode: Literal["online", "offline"] = "online"
+    """`online` or `offline`. Without a login it's offline."""
     every: NonNegativeInt = 10
+    """Steps between samples of rollouts and plots. 0 sends none."""
 
 
 class EvalSettings(Section):
+    """Scoring on held-out tasks."""
+
     rollouts: NonNegativeInt = 8
+    """Rollouts of each held-out task, before and after training. 0 skips both scorings."""
     every: NonNegativeInt = 0
+    """Steps between evaluations on the validation split. 0 makes none."""
     commits: NonNegativeInt = 0
+    """How many of each rollout's commits `faraday evaluate` has judged."""
 
 
 class WarmStartSettings(Section):
+    """Supervised training before RL."""
+
     steps: NonNegativeInt = 0
+    """How many supervised steps to take. 0 skips the warm start."""
     batch_size: PositiveInt = 4
+    """Episodes in a step."""
     lr: PositiveFloat = 2e-3
+    """The learning rate. It falls to zero over the second half of the steps."""
     episodes: UserPath | None = None
+    """A folder of recorded episodes, or an exported set. Without it, scripted demonstrations are recorded."""
     min_reward: Share | None = None
+    """Only recorded episodes with at least this reward are used."""
     demonstrations: PositiveInt = 64
+    """How many scripted demonstrations to record."""
 
 
 class CampaignSettings(Section):
+    """Research campaigns."""
+
     checkpoint: UserPath | None = None
+    """A run or checkpoint that acts as the agent and directs the coder. Without one, the coder works
+    alone."""
     workers: int = Field(2, ge=1, le=256)
+    """How many cycles run at once. Each worker has its own best program. At most 256."""
     cycles: int = Field(20, ge=1, le=1000)
+    """The cycles of all workers together. At most 1,000."""
     evaluations: int = Field(4, ge=1, le=100)
+    """The candidates that one cycle may evaluate, reopenings included. At most 100."""
     reopenings: int = Field(2, ge=0, le=20)
+    """How often the supervisor may reopen one run. At most 20."""
     prune_every: NonNegativeInt = 0
+    """Cycles after which memory and workspaces are archived. 0 keeps them."""
     seeds: int = Field(5, ge=2, le=100)
+    """Runs of each program on the final evaluator. From 2 to 100."""
     variants: int = Field(6, ge=0, le=20)
+    """The most baselines and ablations that may be proposed. At most 20."""
     repairs: int = Field(10, ge=0, le=100)
+    """How often the manuscript may be sent back. At most 100."""
     reviews: int = Field(5, ge=0, le=20)
+    """Reviews before the meta-review. 0 skips both. At most 20."""
     bibliography: UserPath | None = None
+    """A BibTeX file that the manuscript may cite. By default the task's `references.bib`."""
     searches: int = Field(0, ge=0, le=20)
+    """Searches of arXiv that add to the bibliography. At most 20."""
 
 
 class Settings(Section):
+    """All settings: three at the top level, and the rest in sections."""
+
     format: Literal[1] = 1
+    """The version of these settings. Faraday writes it."""
     seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the schedule, the sampling and the adapter's first values."""
     init_from: UserPath | None = None
+    """A checkpoint whose adapter and Adam state to start from. The KL reference stays the base model. It must
+    be plain LoRA: convert a PiSSA, OLoRA or LoftQ adapter with PEFT first."""
     run: RunSettings = RunSettings()
     model: ModelSettings
     lora: LoraSettings = LoraSettings()
