@@ -13,6 +13,7 @@ _MODEL_CLASSES = {
     "qwen3_5_text": "Qwen3_5ForCausalLM",
 }
 
+# The `config.json` of the model that the method trains, for planning and measuring without its weights.
 QWEN3_6_27B: dict[str, Any] = {
     "architectures": ["Qwen3_5ForConditionalGeneration"],
     "model_type": "qwen3_5",
@@ -72,13 +73,15 @@ class DeltaNet:
     layers: tuple[int, ...]  # Their indices. The other layers have full attention.
     key_heads: int
     value_heads: int
-    key_size: int  # Of one head.
+    key_size: int  # The size of one head's keys.
     value_size: int
     conv_width: int
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """The sizes and features of a model, as the trainer needs them."""
+
     vocab_size: int
     layers: int
     hidden_size: int
@@ -92,7 +95,7 @@ class Architecture:
     max_positions: int
     rope_theta: float
     rope_scaling: Llama3RopeScaling | None
-    rotary_size: int  # How many of a head's dimensions, from the first, turn with position.
+    rotary_size: int  # How many of a head's dimensions, from the first, rotate with position.
     attention_gate: bool  # q_proj also gives a gate for each head's output.
     zero_centred_norms: bool  # A norm scales by 1 + its weight.
     delta_net: DeltaNet | None
@@ -137,6 +140,7 @@ def check_layout(shape: Architecture, tensor_parallel: int, context_parallel: in
 
 
 def read_architecture(config: dict[str, Any]) -> Architecture:
+    """Parse a `config.json`. Raises FaradayError if the trainer doesn't support the model."""
     model_type = config.get("model_type")
     if model_type not in _MODEL_CLASSES:
         raise FaradayError(

@@ -29,22 +29,27 @@ Rotation = tuple[Tensor, Tensor]  # Cosines and sines: [tokens, 1, rotary size /
 
 
 def is_faster_in_blocks(q: Tensor, longest: int) -> bool:
-    """On a CPU, matmuls gain from bf16. Torch's fused kernel does only with AMX, and on long sequences."""
+    """Whether `attend_in_blocks` is faster than torch's fused kernel.
+
+    On a CPU, matmuls gain from bf16. The fused kernel does only with AMX, and on long sequences.
+    """
     is_fused_fast = torch.cpu._is_amx_tile_supported() and longest > _SHORT_TOKENS
     return q.is_cpu and q.dtype == torch.bfloat16 and not is_fused_fast
 
 
 def attend_in_blocks(q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: list[int]) -> Tensor:
-    """All are [tokens, heads, head size], with sequences end to end.
+    """Causal attention from plain matmuls, a block of queries at a time.
 
-    A sequence has `keys` tokens, of which the last `queries` ask. Any further rows of `q` get zeros.
+    Tensors are [tokens, heads, head size], with sequences end to end. A sequence has `keys` tokens, of which
+    the last `queries` are queries. Any further rows of `q` get zeros. Scores are rounded to the inputs' type,
+    as in transformers' eager attention.
     """
     mixed: Tensor = _Blocked.apply(q, k, v, queries, keys)
     return mixed
 
 
 class _Blocked(torch.autograd.Function):
-    """The backward pass works each block's weights out again, so nothing of tokens × tokens is kept."""
+    """Blockwise attention. The backward pass recomputes the weights, so no tokens × tokens matrix is kept."""
 
     @staticmethod
     def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: list[int]) -> Tensor:
@@ -65,38 +70,38 @@ class _Blocked(torch.autograd.Function):
         k, v = (x.transpose(0, 1).contiguous() for x in (k, v))
         k_grad, v_grad = (torch.zeros_like(x, dtype=torch.float32) for x in (k, v))
         for rows, seen in ctx.blocks:
-            asking, upstream = _grouped(q[rows], heads), _grouped(grad[rows], heads)
-            weights = _weights(asking, k[:, seen], len(q[rows]), scale)
+            q_block, upstream = _grouped(q[rows], heads), _grouped(grad[rows], heads)
+            weights = _weights(q_block, k[:, seen], len(q[rows]), scale)
             v_grad[:, seen] += weights.mT @ upstream
             score_grad = torch._softmax_backward_data(upstream @ v[:, seen].mT, weights, -1, weights.dtype)
-            k_grad[:, seen] += score_grad.mT @ asking
+            k_grad[:, seen] += score_grad.mT @ q_block
             _put(q_grad[rows], score_grad @ k[:, seen])
         k_grad, v_grad = (x.transpose(0, 1).to(q.dtype) for x in (k_grad.mul_(scale), v_grad))
         return q_grad.mul_(scale), k_grad, v_grad, None, None
 
 
 def _blocks(queries: list[int], keys: list[int]) -> Iterator[tuple[slice, slice]]:
-    """Each one's rows of the queries, and the rows of the keys that its last query sees."""
+    """For each block, its rows of the queries, and the rows of the keys that its last query sees."""
     query_start = key_start = 0
-    for asking, length in zip(queries, keys, strict=True):
-        for first in range(0, asking, _BLOCK_QUERIES):
-            end = min(first + _BLOCK_QUERIES, asking)
+    for count, length in zip(queries, keys, strict=True):
+        for first in range(0, count, _BLOCK_QUERIES):
+            end = min(first + _BLOCK_QUERIES, count)
             yield (
                 slice(query_start + first, query_start + end),
-                slice(key_start, key_start + length - asking + end),
+                slice(key_start, key_start + length - count + end),
             )
-        query_start, key_start = query_start + asking, key_start + length
+        query_start, key_start = query_start + count, key_start + length
 
 
-def _weights(asking: Tensor, k: Tensor, tokens: int, scale: float) -> Tensor:
-    scores = torch.baddbmm(asking.new_zeros(()), asking, k.mT, beta=0, alpha=scale)
+def _weights(q_block: Tensor, k: Tensor, tokens: int, scale: float) -> Tensor:
+    scores = torch.baddbmm(q_block.new_zeros(()), q_block, k.mT, beta=0, alpha=scale)
     future = scores.new_full((tokens, tokens), -torch.inf).triu_(1)[:, None]
     scores.unflatten(1, (tokens, -1))[..., -tokens:].add_(future)
     return scores.softmax(-1)
 
 
 def _grouped(x: Tensor, kv_heads: int) -> Tensor:
-    """To [key-value heads, tokens × the heads that share one, head size]."""
+    """Reshape to [key-value heads, tokens × the heads that share one, head size]."""
     return torch.unflatten(x, 1, (kv_heads, -1)).transpose(0, 1).flatten(1, 2)
 
 
@@ -106,6 +111,8 @@ def _put(target: Tensor, grouped: Tensor) -> None:
 
 
 class Rotary:
+    """The rotary position embedding: cosines and sines for given positions."""
+
     def __init__(self, shape: Architecture, device: torch.device, dtype: torch.dtype) -> None:
         rope = mcore.RotaryEmbedding(
             shape.rotary_size, 1.0, rotary_base=shape.rope_theta, use_cpu_initialization=True
@@ -121,7 +128,7 @@ class Rotary:
 
 
 class Attention(nn.Module):
-    """Context-parallel ranks trade tokens for heads, so each has whole sequences and fewer heads."""
+    """An attention layer. Context-parallel ranks exchange tokens for heads, so each has whole sequences."""
 
     def __init__(self, blocks: Blocks, into: FusedLinear, out: FusedLinear) -> None:
         super().__init__()
@@ -157,7 +164,10 @@ class Attention(nn.Module):
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, lengths: list[int]) -> Tensor:
-    """All are [tokens, heads, head size]. Shared queries run again, since kernels want a square mask."""
+    """Fused causal attention on [tokens, heads, head size].
+
+    Queries of a shared prefix run again, since the kernels need a square mask.
+    """
     if q.is_cuda and q.dtype == torch.float32:  # The one fused kernel for fp32 has no grouped queries.
         k, v = (_repeat_heads(y, q.shape[1] // y.shape[1]) for y in (k, v))
     attend = partial(F.scaled_dot_product_attention, is_causal=True, enable_gqa=q.shape[1] > k.shape[1])

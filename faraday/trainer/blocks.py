@@ -1,4 +1,4 @@
-"""What every kind of layer is built from."""
+"""The tensor-parallel modules that every kind of layer is built from."""
 
 from functools import partial
 from typing import Any
@@ -39,7 +39,10 @@ class Blocks:
         return table
 
     def linear(self, layout: FusedLinear) -> nn.Module:
-        """A column-parallel one gathers its group's tokens, and a row-parallel one scatters them again."""
+        """A linear layer.
+
+        Column-parallel ones gather their group's tokens, and row-parallel ones scatter them.
+        """
         kind = mcore.ColumnParallelLinear
         if layout.row_parallel:
             kind = partial(mcore.RowParallelLinear, input_is_parallel=True, skip_bias_add=False)

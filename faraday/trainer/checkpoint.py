@@ -29,6 +29,7 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 def save(
     folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, parallel: ParallelContext
 ) -> None:
+    """Write the adapter and Adam's state into `folder`. Every rank must call it."""
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -42,9 +43,9 @@ def save(
     weights: dict[str, Any] = {}
     state: dict[str, Any] = {}
     for name, matrix in adapter.matrices().items():
-        weights[name] = parallel.assemble(matrix.own, matrix.cut)
+        weights[name] = parallel.assemble(matrix.own, matrix.partition)
         adam = optimizer.state.get(matrix.own) or _fresh_state(matrix.own)
-        state |= {f"{name}.{key}": parallel.assemble(adam[key], matrix.cut) for key in _MOMENTS}
+        state |= {f"{name}.{key}": parallel.assemble(adam[key], matrix.partition) for key in _MOMENTS}
         state[f"{name}.step"] = adam["step"].cpu()
     with parallel.failing_together():
         if parallel.index == 0:
@@ -124,7 +125,7 @@ def _read_tensors(
                 raise mismatch(f"{name} has shape {found}, not {shape}")
             # Copied out of the memory map, because Adam keeps these tensors and the file may be deleted.
             tensors[name] = (
-                parallel.own_slice(stored, matrix.cut) if matrix else file.get_tensor(name).clone()
+                parallel.own_slice(stored, matrix.partition) if matrix else file.get_tensor(name).clone()
             )
             if not tensors[name].isfinite().all():
                 raise FaradayError(f"{name} in {path} is not finite. Use an earlier checkpoint.")

@@ -13,7 +13,10 @@ from faraday.trainer.packing import Sequences
 
 
 class GatedDeltaNet(nn.Module):
-    """Context-parallel ranks trade tokens for heads, as in attention: each head has a state of its own."""
+    """A gated delta-net layer. Context-parallel ranks exchange tokens for heads, as in attention.
+
+    That works because each head has a state of its own.
+    """
 
     def __init__(self, blocks: Blocks, net: DeltaNet, into: FusedLinear, out: FusedLinear) -> None:
         super().__init__()
@@ -48,7 +51,7 @@ class GatedDeltaNet(nn.Module):
         return output
 
     def _by_key_head(self, qkv: Tensor) -> Tensor:
-        """From [rows, channels] to [rows, key heads, its query, its key and its value heads]."""
+        """Reshape [rows, channels] to [rows, key heads, its query, its key and its value heads]."""
         return torch.cat([y.unflatten(1, (self._key_heads, -1)) for y in qkv.split(self._sections, 1)], 2)
 
     def _gated_norm(self, mixed: Tensor, gate: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ def check_kernels(net: DeltaNet, ranks: int, device: torch.device, dtype: torch.
 
 
 def _scan_sequence(*inputs: Tensor) -> Tensor:
-    """Heads come first here. What a chunk's tokens write to the state solves one triangular system."""
+    """The delta rule on one sequence, heads first. Each chunk's writes solve one triangular system."""
     heads, _, key_size = inputs[0].shape
     state = inputs[0].new_zeros(heads, key_size, inputs[2].shape[2])
     outputs = []
@@ -80,9 +80,9 @@ def _scan_sequence(*inputs: Tensor) -> Tensor:
         since_start, beta = log_decay.cumsum(1)[..., None], beta[..., None]
         between = (since_start - since_start.mT).tril().exp().tril()  # The inner tril prevents overflow.
         kept = since_start.exp()
-        surprise = beta * (v - kept * (k @ state))
+        errors = beta * (v - kept * (k @ state))
         overlaps = beta * between * (k @ k.mT)
-        writes = torch.linalg.solve_triangular(overlaps, surprise, upper=False, unitriangular=True)
+        writes = torch.linalg.solve_triangular(overlaps, errors, upper=False, unitriangular=True)
         outputs.append(kept * (q @ state) + (between * (q @ k.mT)) @ writes)
         state = kept[:, -1:] * state + (k * between[:, -1, :, None]).mT @ writes
     return torch.cat(outputs, dim=1)

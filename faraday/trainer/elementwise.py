@@ -15,19 +15,19 @@ _CACHED_NUMBERS = 1 << 17
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """With n angles, feature i turns with feature n + i, and those from 2n on stay."""
-    turned: Tensor = _Rotate.apply(x, cos, sin)
-    return turned
+    """Apply RoPE. With n angles, feature i rotates with feature n + i, and those from 2n on stay."""
+    rotated: Tensor = _Rotate.apply(x, cos, sin)
+    return rotated
 
 
 def swiglu(gate_up: Tensor) -> Tensor:
-    """It keeps only its input. Megatron's fused one needs a C++ compiler."""
+    """SwiGLU that saves only its input for the backward pass. Megatron's fused one needs a C++ compiler."""
     product: Tensor = _SwiGLU.apply(gate_up)
     return product
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    """In fp32, with a frozen weight. Torch has a fused kernel only for GPUs."""
+    """RMSNorm in fp32, with a frozen weight. Torch has a fused kernel only for GPUs."""
     if not x.is_cpu:
         return F.rms_norm(x.to(weight.dtype), weight.shape, weight, eps).to(x.dtype)
     normed: Tensor = _CpuNorm.apply(x, weight.float(), eps)
@@ -38,22 +38,22 @@ class _Rotate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         ctx.angles = cos, sin
-        return _turn(x, cos, sin, 1)
+        return _rotate(x, cos, sin, 1)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
         cos, sin = ctx.angles
-        return _turn(grad, cos, sin, -1), None, None
+        return _rotate(grad, cos, sin, -1), None, None
 
 
-def _turn(x: Tensor, cos: Tensor, sin: Tensor, sign: int) -> Tensor:
-    turned, n = x.new_empty(x.shape), cos.shape[-1]
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor, sign: int) -> Tensor:
+    rotated, n = x.new_empty(x.shape), cos.shape[-1]
     first, second = x[..., :n], x[..., n : 2 * n]
-    torch.mul(first, cos, out=turned[..., :n]).addcmul_(second, sin, value=-sign)
-    torch.mul(second, cos, out=turned[..., n : 2 * n]).addcmul_(first, sin, value=sign)
-    turned[..., 2 * n :] = x[..., 2 * n :]
-    return turned
+    torch.mul(first, cos, out=rotated[..., :n]).addcmul_(second, sin, value=-sign)
+    torch.mul(second, cos, out=rotated[..., n : 2 * n]).addcmul_(first, sin, value=sign)
+    rotated[..., 2 * n :] = x[..., 2 * n :]
+    return rotated
 
 
 class _SwiGLU(torch.autograd.Function):
@@ -75,7 +75,7 @@ class _SwiGLU(torch.autograd.Function):
 
 
 class _CpuNorm(torch.autograd.Function):
-    """A few tokens at a time, so that their fp32 copies stay in the cache."""
+    """RMSNorm on a few tokens at a time, so that their fp32 copies stay in the cache."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""`python -m faraday.trainer.handshake BACKEND RANK RANKS FILE`: can ranks on several machines sum?"""
+"""`python -m faraday.trainer.handshake BACKEND RANK RANKS FILE`: tests an all-reduce across machines."""
 
 import sys
 from datetime import timedelta
@@ -9,9 +9,9 @@ import torch.distributed as dist
 _NUMBERS = 1 << 22  # enough to leave the path that small messages take
 
 
-def all_reduce_once(backend: str, rank: int, ranks: int, meeting: str) -> None:
+def all_reduce_once(backend: str, rank: int, ranks: int, rendezvous: str) -> None:
     dist.init_process_group(
-        backend, f"file://{meeting}", rank=rank, world_size=ranks, timeout=timedelta(minutes=3)
+        backend, f"file://{rendezvous}", rank=rank, world_size=ranks, timeout=timedelta(minutes=3)
     )
     numbers = torch.full([_NUMBERS], rank + 1.0, device="cuda" if backend == "nccl" else "cpu")
     dist.all_reduce(numbers)

@@ -19,8 +19,8 @@ from faraday.trainer.mcore import parallel_state
 from faraday.trainer.parallel import ParallelContext
 from faraday.trainer.spec import Rank, TrainerSpec
 
-# A rank with no share of a step waits for all of it, and every rank waits while the first writes a model.
-_PATIENCE_MINUTES = 120
+# A rank with no sequences in a step waits for all of it, and every rank waits while the first writes a model.
+_TIMEOUT_MINUTES = 120
 
 # Process groups belong to the process, so its trainers share them and the last to leave closes them.
 _groups = ExitStack()
@@ -44,7 +44,7 @@ def choose_device(spec: TrainerSpec, rank: Rank | None) -> torch.device:
 
 
 def make_current(device: torch.device) -> None:
-    """Megatron, NCCL and Triton use the current GPU, which each thread has to set for itself."""
+    """Set this thread's current GPU, which Megatron, NCCL and Triton use."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
 
@@ -78,7 +78,7 @@ def process_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -
 
 @contextmanager
 def _on_loopback(variable: str) -> Iterator[None]:
-    """Only for so long, or a job that this process submits later couldn't span nodes."""
+    """Set `variable` to "lo" within the block. If it stayed, a job submitted later couldn't span nodes."""
     before, os.environ[variable] = os.environ.get(variable), "lo"
     try:
         yield
@@ -103,8 +103,8 @@ def _open_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -> 
             "nccl" if device.type == "cuda" else "gloo",
             rank=rank.index,
             world_size=spec.ranks,
-            timeout=timedelta(minutes=_PATIENCE_MINUTES),
-            **_meeting_point(rank, spec.ranks),
+            timeout=timedelta(minutes=_TIMEOUT_MINUTES),
+            **_rendezvous(rank, spec.ranks),
         )
         cleanup.callback(dist.destroy_process_group)
         cleanup.callback(parallel_state.destroy_model_parallel)
@@ -112,13 +112,13 @@ def _open_groups(spec: TrainerSpec, rank: Rank | None, device: torch.device) -> 
             spec.tensor_parallel,
             context_parallel_size=spec.context_parallel,
             order="tp-cp-ep-dp-pp",
-            distributed_timeout_minutes=_PATIENCE_MINUTES,
+            distributed_timeout_minutes=_TIMEOUT_MINUTES,
             create_gloo_process_groups=False,
         )
         yield
 
 
-def _meeting_point(rank: Rank, ranks: int) -> dict[str, Any]:
+def _rendezvous(rank: Rank, ranks: int) -> dict[str, Any]:
     url = urlsplit(rank.rendezvous)
     if not (rank.loopback and url.scheme == "tcp" and url.hostname and url.port):
         return {"init_method": rank.rendezvous}
@@ -126,6 +126,6 @@ def _meeting_point(rank: Rank, ranks: int) -> dict[str, Any]:
     first = rank.index == 0
     listener = socket.create_server((url.hostname, url.port)).detach() if first else None
     # NCCL connects a group at its first collective, and the ranks that come early wait in the store.
-    patience = timedelta(minutes=_PATIENCE_MINUTES)
-    store = dist.TCPStore(url.hostname, url.port, ranks, first, patience, master_listen_fd=listener)  # type: ignore[attr-defined]
+    timeout = timedelta(minutes=_TIMEOUT_MINUTES)
+    store = dist.TCPStore(url.hostname, url.port, ranks, first, timeout, master_listen_fd=listener)  # type: ignore[attr-defined]
     return {"store": store}

@@ -9,10 +9,10 @@ from torch.autograd.function import once_differentiable
 
 from faraday.trainer.parallel import all_reduce
 
-# Logits are made in tiles of tokens × words: 4 MB and 1 GB in fp32. A CPU needs hundreds of tokens in each,
-# or it spends its time reading the weight.
+# Logits are made in tiles of tokens × vocabulary entries: 4 MB and 1 GB in fp32. A CPU needs hundreds of
+# tokens in each, or it spends its time reading the weight.
 _TILE_LOGITS = {"cpu": 1 << 20, "cuda": 256_000_000}
-_TILE_WORDS = {"cpu": 2048, "cuda": 1 << 20}
+_TILE_VOCAB = {"cpu": 2048, "cuda": 1 << 20}
 
 
 def token_logprobs(
@@ -35,8 +35,9 @@ def token_logprobs(
 
 
 class _FrozenHead(torch.autograd.Function):
-    """With W frozen, the only gradient is ∂ log p(target) / ∂ hidden = (onehot(target) − p) W / temperature.
+    """The LM head with a frozen weight W.
 
+    The only gradient is ∂ log p(target) / ∂ hidden = (onehot(target) − p) W / temperature.
     That is one hidden-sized vector a token. The forward pass works it out while a tile's probabilities are
     at hand, so logits are neither kept nor computed twice.
     """
@@ -53,8 +54,8 @@ class _FrozenHead(torch.autograd.Function):
         logprobs = hidden.new_empty(len(hidden), dtype=torch.float32)
         entropies = torch.empty_like(logprobs)
         slopes = torch.empty_like(hidden) if ctx.needs_input_grad[0] else None
-        words = min(len(weight), _TILE_WORDS[hidden.device.type])
-        tokens = max(1, _TILE_LOGITS[hidden.device.type] // words)
+        vocab_tile = min(len(weight), _TILE_VOCAB[hidden.device.type])
+        tokens = max(1, _TILE_LOGITS[hidden.device.type] // vocab_tile)
         targets = targets - (group.rank() * len(weight) if group else 0)
         for start in range(0, len(hidden), tokens):
             chunk = slice(start, start + tokens)
@@ -64,8 +65,8 @@ class _FrozenHead(torch.autograd.Function):
             if hidden.is_cpu and hidden.dtype != torch.float32:
                 origin = all_reduce((states * weight[place]).sum(-1, keepdim=True).where(ours, 0.0), group)
             sums = _Sums(targets[chunk, None], None if slopes is None else states.shape[1])
-            for first in range(0, len(weight), words):
-                rows = weight[first : first + words]
+            for first in range(0, len(weight), vocab_tile):
+                rows = weight[first : first + vocab_tile]
                 sums.add(_logits(states, rows, origin).div_(temperature), rows, first)
             sums.raise_top(all_reduce(sums.top.clone(), group, dist.ReduceOp.MAX))
             others, moment, chosen = all_reduce(torch.stack([sums.mass, sums.moment, sums.chosen]), group)
@@ -87,7 +88,7 @@ class _FrozenHead(torch.autograd.Function):
 
 
 def _logits(states: Tensor, rows: Tensor, origin: Tensor | None) -> Tensor:
-    """In fp32, less each token's `origin`, which is near its target's logit and changes no softmax.
+    """One tile's logits in fp32, less each token's `origin`: an offset near its target's logit.
 
     Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip. A CPU's
     bf16 matmul can't return its fp32 sums, so it takes `origin` off before it rounds them.
@@ -100,7 +101,7 @@ def _logits(states: Tensor, rows: Tensor, origin: Tensor | None) -> Tensor:
 
 
 class _Sums:
-    """A softmax's sums for some tokens, over the words so far. Each word counts as e^(logit − top).
+    """A softmax's running sums for some tokens. Each vocabulary entry so far counts as e^(logit − top).
 
     `mass` sums those terms, `moment` each times logit − top, and `rows` each times its row of the weight.
     The target is left out of them. Where it is nearly certain, it would round the others away.
@@ -114,9 +115,9 @@ class _Sums:
         self.top = torch.full_like(self.mass, -1e30)
         self.rows = self.mass.new_zeros(len(targets), row_size or 0)
 
-    def add(self, logits: Tensor, weight: Tensor, first_word: int) -> None:
-        place = (self._targets - first_word).clamp(0, len(weight) - 1)
-        is_here = place == self._targets - first_word
+    def add(self, logits: Tensor, weight: Tensor, first_id: int) -> None:
+        place = (self._targets - first_id).clamp(0, len(weight) - 1)
+        is_here = place == self._targets - first_id
         self.chosen += logits.gather(-1, place).where(is_here, 0.0)
         self.raise_top(self.top.maximum(logits.amax(-1, keepdim=True)))
         terms = logits.sub_(self.top).exp()

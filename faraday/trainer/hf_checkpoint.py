@@ -12,13 +12,13 @@ from faraday.errors import FaradayError
 from faraday.trainer import layout
 from faraday.trainer.architecture import read_architecture
 from faraday.trainer.files import open_tensors, read_json, save_tensors
-from faraday.trainer.layout import Cut
+from faraday.trainer.layout import Partition
 from faraday.trainer.lora import Update
 from faraday.trainer.parallel import ParallelContext
 
 _SINGLE_FILE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
-_COMPANIONS = (
+_NON_WEIGHT_FILES = (
     "config.json",
     "generation_config.json",
     "*processor_config.json",
@@ -31,10 +31,12 @@ _COMPANIONS = (
     "additional_chat_templates/*",
 )
 # The vision tower and the multi-token prediction layer, which text doesn't pass through.
-_PASSED_OVER = ("model.visual.", "mtp.")
+_SKIPPED = ("model.visual.", "mtp.")
 
 
 class HFCheckpoint:
+    """A Hugging Face model folder with safetensors weights."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.shape = read_architecture(read_json(folder / "config.json"))
@@ -48,26 +50,27 @@ class HFCheckpoint:
             for name in self._shard_of
             # Older Llama checkpoints store the rotary frequencies, which transformers also ignores.
             if not name.endswith("rotary_emb.inv_freq")
-            and not (self.shape.delta_net and name.startswith(_PASSED_OVER))
+            and not (self.shape.delta_net and name.startswith(_SKIPPED))
         }
 
-        def read(name: str, shape: tuple[int, ...], cut: Cut | None) -> Tensor:
+        def read(name: str, shape: tuple[int, ...], partition: Partition | None) -> Tensor:
             unused.discard(self._stored_name(name))
-            return self._read(self._stored_name(name), shape, cut, parallel)
+            return self._read(self._stored_name(name), shape, partition, parallel)
 
         for plain in layout.plain_weights(self.shape):
-            model.get_parameter(plain.path).copy_(read(plain.name, plain.shape, plain.cut))
+            model.get_parameter(plain.path).copy_(read(plain.name, plain.shape, plain.partition))
         for linear in layout.linears(self.shape):
             start, weight = 0, model.get_parameter(f"{linear.path}.weight")
             for name, outputs in linear.outputs.items():
-                rows = read(f"{name}.weight", (outputs, linear.inputs), linear.weight_cut(name))
+                rows = read(f"{name}.weight", (outputs, linear.inputs), linear.weight_partition(name))
                 weight[start : start + len(rows)] = rows
                 start += len(rows)
 
         if "lm_head.weight" in unused:  # Some tied checkpoints store the embeddings twice.
             embeddings = layout.embeddings(self.shape)
             copies = (
-                read(name, embeddings.shape, embeddings.cut) for name in ("lm_head.weight", embeddings.name)
+                read(name, embeddings.shape, embeddings.partition)
+                for name in ("lm_head.weight", embeddings.name)
             )
             if not torch.equal(*copies):
                 raise self._mismatch("the embeddings should be tied, but lm_head.weight differs from them")
@@ -83,7 +86,7 @@ class HFCheckpoint:
                 for name in tensors.keys() & updates.keys():
                     tensors[name] = updates[name].merged_into(tensors[name])
                 save_tensors(tensors, folder / shard.name, metadata={"format": "pt"})
-        for pattern in (*_COMPANIONS, _INDEX) if self._sharded else _COMPANIONS:
+        for pattern in (*_NON_WEIGHT_FILES, _INDEX) if self._sharded else _NON_WEIGHT_FILES:
             for source in filter(Path.is_file, self.folder.glob(pattern)):
                 copy = folder / source.relative_to(self.folder)
                 copy.parent.mkdir(exist_ok=True)
@@ -109,11 +112,13 @@ class HFCheckpoint:
         return [self.folder / name for name in sorted(names)]
 
     def _stored_name(self, name: str) -> str:
-        """A language model that transformers took out of a multimodal one is saved under its old names."""
+        """A tensor's name in the file. A language model taken out of a multimodal one keeps its old names."""
         old_name = name.replace("model.", "model.language_model.", 1)
         return old_name if old_name in self._shard_of else name
 
-    def _read(self, name: str, shape: tuple[int, ...], cut: Cut | None, parallel: ParallelContext) -> Tensor:
+    def _read(
+        self, name: str, shape: tuple[int, ...], partition: Partition | None, parallel: ParallelContext
+    ) -> Tensor:
         if name not in self._shard_of:
             raise self._mismatch(f"{name} is missing")
         # Opening the shard for each tensor keeps the pages of the others out of memory.
@@ -121,7 +126,7 @@ class HFCheckpoint:
             stored = file.get_slice(name)
             if tuple(stored.get_shape()) != shape:
                 raise self._mismatch(f"{name} has shape {tuple(stored.get_shape())}, not {shape}")
-            tensor: Tensor = parallel.own_slice(stored, cut) if cut else stored[:]
+            tensor: Tensor = parallel.own_slice(stored, partition) if partition else stored[:]
         return tensor
 
     def _mismatch(self, cause: str) -> FaradayError:

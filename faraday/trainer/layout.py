@@ -11,8 +11,11 @@ from faraday.trainer.architecture import Architecture, DeltaNet
 
 
 @dataclass(frozen=True)
-class Cut:
-    """Along `dim` a tensor consists of `sections`, and each rank holds an equal part of every section."""
+class Partition:
+    """How tensor-parallel ranks divide a tensor.
+
+    Along `dim` a tensor consists of `sections`, and each rank holds an equal part of every section.
+    """
 
     dim: int
     sections: tuple[int, ...]
@@ -31,7 +34,7 @@ class PlainWeight:
     path: str  # In our model.
     name: str  # In Hugging Face's.
     shape: tuple[int, ...]
-    cut: Cut | None = None  # None if every rank holds all of it.
+    partition: Partition | None = None  # None if every rank holds all of it.
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,21 @@ class FusedLinear:
     takes each rank's part of the inputs.
     """
 
-    path: str  # Of the module, in our model.
+    path: str  # The module's path in our model.
     inputs: int
     outputs: dict[str, int]  # By the projection's Hugging Face name.
     row_parallel: bool = False
-    sections: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Of a projection that has several.
+    sections: dict[str, tuple[int, ...]] = field(default_factory=dict)  # For a fused projection.
 
     @property
-    def input_cut(self) -> Cut:
-        return Cut(1, (self.inputs,))
+    def input_partition(self) -> Partition:
+        return Partition(1, (self.inputs,))
 
-    def output_cut(self, projection: str) -> Cut:
-        return Cut(0, self.sections.get(projection, (self.outputs[projection],)))
+    def output_partition(self, projection: str) -> Partition:
+        return Partition(0, self.sections.get(projection, (self.outputs[projection],)))
 
-    def weight_cut(self, projection: str) -> Cut:
-        return self.input_cut if self.row_parallel else self.output_cut(projection)
+    def weight_partition(self, projection: str) -> Partition:
+        return self.input_partition if self.row_parallel else self.output_partition(projection)
 
 
 def linears(shape: Architecture) -> Iterator[FusedLinear]:
@@ -65,7 +68,7 @@ def linears(shape: Architecture) -> Iterator[FusedLinear]:
 
 
 def layer_linears(shape: Architecture, layer: int) -> Iterator[FusedLinear]:
-    """Those into and out of the layer's attention or delta-net, then those into and out of its MLP."""
+    """A layer's four linears: into and out of its attention or delta-net, then into and out of its MLP."""
     ours, theirs = _names(shape, layer)
     hidden, mlp = shape.hidden_size, shape.mlp_size
     if net := shape.delta_net_at(layer):
@@ -91,8 +94,8 @@ def conv_sections(net: DeltaNet) -> tuple[int, int, int]:
 
 
 def embeddings(shape: Architecture) -> PlainWeight:
-    size, cut = (shape.vocab_size, shape.hidden_size), Cut(0, (shape.vocab_size,))
-    return PlainWeight("embedding.weight", f"{_root(shape)}.embed_tokens.weight", size, cut)
+    size, partition = (shape.vocab_size, shape.hidden_size), Partition(0, (shape.vocab_size,))
+    return PlainWeight("embedding.weight", f"{_root(shape)}.embed_tokens.weight", size, partition)
 
 
 def plain_weights(shape: Architecture) -> Iterator[PlainWeight]:
@@ -107,17 +110,17 @@ def plain_weights(shape: Architecture) -> Iterator[PlainWeight]:
         if net := shape.delta_net_at(layer):
             ours, theirs, channels = f"{ours}.mixer", f"{theirs}.linear_attn", conv_sections(net)
             kernels = (sum(channels), 1, net.conv_width)
-            yield PlainWeight(f"{ours}.conv", f"{theirs}.conv1d.weight", kernels, Cut(0, channels))
+            yield PlainWeight(f"{ours}.conv", f"{theirs}.conv1d.weight", kernels, Partition(0, channels))
             for name in ("A_log", "dt_bias"):
                 heads = (net.value_heads,)
-                yield PlainWeight(f"{ours}.{name}", f"{theirs}.{name}", heads, Cut(0, heads))
+                yield PlainWeight(f"{ours}.{name}", f"{theirs}.{name}", heads, Partition(0, heads))
             yield norm(f"{ours}.norm", f"{theirs}.norm", net.value_size)
         elif shape.qk_norm:
             for name in ("q_norm", "k_norm"):
                 yield norm(f"{ours}.mixer.{name}", f"{theirs}.self_attn.{name}", shape.head_size)
     yield norm("norm", f"{_root(shape)}.norm")
     if not shape.tied_embeddings:
-        yield PlainWeight("head_weight", "lm_head.weight", table.shape, table.cut)
+        yield PlainWeight("head_weight", "lm_head.weight", table.shape, table.partition)
 
 
 def _root(shape: Architecture) -> str:

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from faraday.trainer.layout import Cut, FusedLinear
+from faraday.trainer.layout import FusedLinear, Partition
 from faraday.trainer.parallel import ParallelContext
 
 
 @dataclass(frozen=True)
 class Matrix:
-    """One A or B."""
+    """One LoRA matrix, A or B, as this rank holds it."""
 
     own: nn.Parameter  # This rank's slice.
-    shape: tuple[int, ...]  # Of the whole.
-    cut: Cut
+    shape: tuple[int, ...]  # The whole matrix's.
+    partition: Partition
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ class Update:
 
 
 class _AdaptedLinear(nn.Module):
-    """Beside the base layer's activations, only rank-sized codes and one side's matrices cross ranks."""
+    """A linear layer with LoRA.
+
+    It adds only rank-sized activations and one side's matrices to what is sent.
+    """
 
     def __init__(
         self,
@@ -55,46 +58,48 @@ class _AdaptedLinear(nn.Module):
         self.enabled = True
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """`x` is [tokens, inputs]."""
+        """Map [tokens, inputs] to the output and bias, as Megatron's layers do."""
         output, bias = self.base(x)
         if not self.enabled:
             return output, bias
         a = torch.cat(list(self.all_a)).T * self.scale
         if self.row_parallel:
-            code = self.parallel.reduce_scatter(x @ a.to(x.dtype))
-            return output.addmm(code, self.parallel.gather(self.all_b[0]).to(x.dtype).T), bias
-        codes = self.parallel.gather(x @ self.parallel.gather(a).to(x.dtype)).chunk(len(self.all_a), dim=1)
+            low_rank = self.parallel.reduce_scatter(x @ a.to(x.dtype))
+            return output.addmm(low_rank, self.parallel.gather(self.all_b[0]).to(x.dtype).T), bias
+        low_ranks = self.parallel.gather(x @ self.parallel.gather(a).to(x.dtype)).chunk(
+            len(self.all_a), dim=1
+        )
         start = 0
-        for code, b in zip(codes, self.all_b, strict=True):
-            output = _AddToSpan.apply(output, code, b.to(x.dtype), slice(start, start + len(b)))
+        for low_rank, b in zip(low_ranks, self.all_b, strict=True):
+            output = _AddToSpan.apply(output, low_rank, b.to(x.dtype), slice(start, start + len(b)))
             start += len(b)
         return output, bias
 
 
 class _AddToSpan(torch.autograd.Function):
-    """Adds code · Bᵀ to one projection's span of a fused output, in place.
+    """Adds low_rank · Bᵀ to one projection's span of a fused output, in place.
 
     Plain autograd would copy the whole output for each projection, which costs more than LoRA's arithmetic.
     """
 
     @staticmethod
-    def forward(ctx: Any, output: Tensor, code: Tensor, b: Tensor, span: slice) -> Tensor:
-        output[:, span].addmm_(code, b.T)
+    def forward(ctx: Any, output: Tensor, low_rank: Tensor, b: Tensor, span: slice) -> Tensor:
+        output[:, span].addmm_(low_rank, b.T)
         ctx.mark_dirty(output)
-        ctx.save_for_backward(code, b)
+        ctx.save_for_backward(low_rank, b)
         ctx.span = span
         return output
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        code, b = ctx.saved_tensors
+        low_rank, b = ctx.saved_tensors
         own = grad[:, ctx.span]
-        return grad, own @ b, own.T @ code, None
+        return grad, own @ b, own.T @ low_rank, None
 
 
 class Adapter:
-    """Attaches itself to the given layers of `model`, whose weights must be loaded already.
+    """A LoRA adapter, which attaches itself to the given layers of a `model` whose weights are loaded.
 
     It starts at zero, with A drawn as PEFT draws it.
     """
@@ -115,9 +120,11 @@ class Adapter:
         self._layers: list[_AdaptedLinear] = []
 
         # Every rank draws all of each matrix, so that the values don't depend on the layout.
-        def divided(whole: Tensor, cut: Cut) -> Matrix:
+        def divided(whole: Tensor, partition: Partition) -> Matrix:
             return Matrix(
-                nn.Parameter(parallel.own_slice(whole, cut).to(parallel.device)), tuple(whole.shape), cut
+                nn.Parameter(parallel.own_slice(whole, partition).to(parallel.device)),
+                tuple(whole.shape),
+                partition,
             )
 
         random = torch.Generator().manual_seed(seed)
@@ -126,7 +133,10 @@ class Adapter:
             for name, outputs in linear.outputs.items():
                 a = torch.empty(rank, linear.inputs).uniform_(-bound, bound, generator=random)
                 b = torch.zeros(outputs, rank)
-                self.projections[name] = divided(a, linear.input_cut), divided(b, linear.output_cut(name))
+                self.projections[name] = (
+                    divided(a, linear.input_partition),
+                    divided(b, linear.output_partition(name)),
+                )
             base, pairs = (
                 model.get_submodule(linear.path),
                 [self.projections[name] for name in linear.outputs],
@@ -146,7 +156,7 @@ class Adapter:
         """On rank 0, each projection's update, by its Hugging Face name. The others help, and get none."""
         updates = {}
         for name, pair in self.projections.items():
-            a, b = (self._parallel.assemble(matrix.own, matrix.cut) for matrix in pair)
+            a, b = (self._parallel.assemble(matrix.own, matrix.partition) for matrix in pair)
             if a is not None and b is not None:
                 updates[name] = Update(a, b, self.alpha / self.rank)
         return updates

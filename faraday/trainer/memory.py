@@ -8,12 +8,12 @@ from faraday.trainer.architecture import Architecture
 
 _ADAPTER_COPIES = 4  # Its values, their gradients, and Adam's two moments, all in fp32.
 _HEAD_CHUNK_LOGITS = 256_000_000  # As in `head`, on a GPU.
-_BYTES_A_LOGIT = 10  # Log-probabilities and probabilities in fp32, and the latter again in bf16.
+_BYTES_PER_LOGIT = 10  # Log-probabilities and probabilities in fp32, and the latter again in bf16.
 
 
 @dataclass(frozen=True)
 class RankMemory:
-    """In bytes."""
+    """One rank's memory use, in bytes."""
 
     weights: int
     adapter: int  # With its gradient and Adam's state.
@@ -39,9 +39,9 @@ def rank_memory(
     tensor_parallel: int = 1,
     context_parallel: int = 1,
 ) -> RankMemory:
-    """For a micro-batch of `tokens`, with weights and activations of `number_bytes` each."""
+    """Estimate the memory for a micro-batch of `tokens`, with numbers of `number_bytes` each."""
     own_tokens = math.ceil(tokens / (tensor_parallel * context_parallel))
-    layers = [own_tokens * _kept_a_token(shape, i, lora_rank, number_bytes) for i in range(shape.layers)]
+    layers = [own_tokens * _saved_per_token(shape, i, lora_rank, number_bytes) for i in range(shape.layers)]
     states = own_tokens * shape.hidden_size * number_bytes
     # A tensor-parallel group gathers its tokens' states, into a layer and out of the model.
     gathered = states * tensor_parallel
@@ -51,13 +51,15 @@ def rank_memory(
         weights=frozen_parameters(shape, tensor_parallel) * number_bytes,
         adapter=adapter_parameters(shape, lora_rank) // tensor_parallel * 4 * _ADAPTER_COPIES,
         activations=shape.layers * states + max(layers) if recompute else sum(layers),
-        workspace=2 * gathered + max(mlp_gradients, logits * _BYTES_A_LOGIT),
+        workspace=2 * gathered + max(mlp_gradients, logits * _BYTES_PER_LOGIT),
     )
 
 
 def frozen_parameters(shape: Architecture, tensor_parallel: int = 1) -> int:
-    """How many one rank holds. A vision tower is never loaded."""
-    plain = sum(math.prod(w.shape) // (tensor_parallel if w.cut else 1) for w in layout.plain_weights(shape))
+    """How many of the base model's parameters one rank holds. A vision tower is never loaded."""
+    plain = sum(
+        math.prod(w.shape) // (tensor_parallel if w.partition else 1) for w in layout.plain_weights(shape)
+    )
     return plain + projection_parameters(shape) // tensor_parallel
 
 
@@ -70,10 +72,10 @@ def adapter_parameters(shape: Architecture, lora_rank: int) -> int:
     return lora_rank * sum(sides)
 
 
-def _kept_a_token(shape: Architecture, layer: int, lora_rank: int, number_bytes: int) -> int:
+def _saved_per_token(shape: Architecture, layer: int, lora_rank: int, number_bytes: int) -> int:
     """The bytes that a layer saves for its backward pass, with kernels that save no more than they must.
 
-    A frozen projection saves nothing. Its adapter saves the input and the code.
+    A frozen projection saves nothing. Its adapter saves the input and its low-rank image.
     """
     linears = into, out, _, _ = list(layout.layer_linears(shape, layer))
     numbers = sum(linear.inputs + lora_rank * len(linear.outputs) for linear in linears)

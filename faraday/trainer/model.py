@@ -1,7 +1,7 @@
 """The decoder, from Megatron's parallel layers and parts that need neither Transformer Engine nor a GPU.
 
 Between sublayers a rank holds 1 / (TP × CP) of a micro-batch's tokens. Inside one it holds 1 / TP of the
-width for 1 / CP of the tokens, and where tokens meet, 1 / (TP × CP) of the heads for all of them.
+width for 1 / CP of the tokens, and in attention, 1 / (TP × CP) of the heads for all of them.
 """
 
 import torch
@@ -40,7 +40,7 @@ class Decoder(nn.Module):
         self.requires_grad_(False)
 
     def forward(self, shard: BatchShard) -> Tensor:
-        """The final hidden states of the share's tokens: [tokens, hidden size]."""
+        """The final hidden states of the shard's tokens: [tokens, hidden size]."""
         x = self.embedding(shard.ids[None])[:, 0]
         where = shard.sequences, self.rotary(shard.positions)
         for layer in self.layers:

@@ -1,7 +1,7 @@
 """From a step's sequences to each rank's micro-batches: end to end, with no padding.
 
 A group's rollouts start from one prompt, and a causal model's states for it are the same in all of them, so
-shared beginnings are laid out once. Sequences are divided over data-parallel ranks, and tokens over the rest.
+shared prefixes are laid out once. Sequences are divided over data-parallel ranks, and tokens over the rest.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,16 +18,18 @@ from faraday.trainer.spec import TokenSequence
 
 @dataclass(frozen=True)
 class PackedSequence:
-    """One sequence's way through a micro-batch."""
+    """Where one sequence's tokens lie in a micro-batch."""
 
     path: Tensor  # [its tokens]: where each one is in the micro-batch's `ids`.
-    shared: int  # How many of them, from the start, an earlier strand has laid out.
+    shared: int  # How many of them, from the start, an earlier sequence has laid out.
 
 
 @dataclass(frozen=True)
 class MicroBatch:
+    """Sequences laid end to end, with each shared prefix stored once."""
+
     members: list[int]  # Indices into the step's sequences, in the order in which they are laid out.
-    strands: list[PackedSequence]  # One for each member.
+    packed: list[PackedSequence]  # One for each member.
     ids: Tensor  # [tokens]
     positions: Tensor  # [tokens]: each one's place in its sequences.
     predictors: Tensor  # [policy tokens]: the index in `ids` of the token before each policy token.
@@ -38,23 +40,23 @@ def pack(sequences: Sequence[TokenSequence], max_tokens: int, device: torch.devi
     """Micro-batches that hold each sequence with a policy token once. Only a lone one passes `max_tokens`."""
     # The last policy token and all that follows it predict nothing that we train on.
     inputs = {i: list(s.ids[: s.policy_positions[-1]]) for i, s in enumerate(sequences) if s.policy_positions}
-    for shares in _fill(inputs, max_tokens):
+    for prefixes in _fill(inputs, max_tokens):
         ids: list[int] = []
         positions: list[int] = []
         predictors: list[int] = []
         targets: list[int] = []
         path: list[int] = []
-        strands = []
-        for i, shared in shares.items():
+        packed = []
+        for i, shared in prefixes.items():
             own = inputs[i][shared:]
             path = [*path[:shared], *range(len(ids), len(ids) + len(own))]
             ids += own
             positions += range(shared, len(path))
             predictors += [path[position - 1] for position in sequences[i].policy_positions]
             targets += [sequences[i].ids[position] for position in sequences[i].policy_positions]
-            strands.append(PackedSequence(torch.tensor(path, device=device), shared))
+            packed.append(PackedSequence(torch.tensor(path, device=device), shared))
         tensors = (torch.tensor(values, device=device) for values in (ids, positions, predictors, targets))
-        yield MicroBatch(list(shares), strands, *tensors)
+        yield MicroBatch(list(prefixes), packed, *tensors)
 
 
 def _fill(inputs: dict[int, list[int]], capacity: int) -> Iterator[dict[int, int]]:
@@ -62,36 +64,38 @@ def _fill(inputs: dict[int, list[int]], capacity: int) -> Iterator[dict[int, int
 
     In sorted order, no earlier sequence shares more with one than its neighbour does.
     """
-    shares: dict[int, int] = {}
+    prefixes: dict[int, int] = {}
     previous: list[int] = []
     used = 0
     for i in sorted(inputs, key=inputs.__getitem__):
         shared = sum(takewhile(bool, map(eq, previous, inputs[i])))
-        if shares and used + len(inputs[i]) - shared > capacity:
-            yield shares
-            shares, used, shared = {}, 0, 0
-        shares[i], previous = shared, inputs[i]
+        if prefixes and used + len(inputs[i]) - shared > capacity:
+            yield prefixes
+            prefixes, used, shared = {}, 0, 0
+        prefixes[i], previous = shared, inputs[i]
         used += len(inputs[i]) - shared
-    if shares:
-        yield shares
+    if prefixes:
+        yield prefixes
 
 
 class Sequences:
-    """A micro-batch's tokens as whole sequences, end to end, which is how tokens must meet each other."""
+    """Maps between a micro-batch's packed tokens and its whole sequences, which attention needs."""
 
     def __init__(self, batch: MicroBatch, padding: int) -> None:
-        strands = [strand for strand in batch.strands if strand.shared < len(strand.path)]
-        self.lengths = [len(strand.path) for strand in strands]
-        self._paths = torch.cat([strand.path for strand in strands])
+        packed = [sequence for sequence in batch.packed if sequence.shared < len(sequence.path)]
+        self.lengths = [len(sequence.path) for sequence in packed]
+        self._paths = torch.cat([sequence.path for sequence in packed])
         self.bounds = self._paths.new_tensor([0, *accumulate(self.lengths)])
-        self.own_lengths = [len(strand.path) - strand.shared for strand in strands]  # not laid out before
+        self.own_lengths = [
+            len(sequence.path) - sequence.shared for sequence in packed
+        ]  # not laid out before
         self._is_as_laid_out = not padding and self.lengths == self.own_lengths
         places = torch.arange(len(self._paths), device=self._paths.device).split(self.lengths)
-        first_seen = [own[strand.shared :] for own, strand in zip(places, strands, strict=True)]
+        first_seen = [own[sequence.shared :] for own, sequence in zip(places, packed, strict=True)]
         self._places = torch.cat([*first_seen, self._paths.new_zeros(padding)])
 
     def unfold(self, x: Tensor) -> Tensor:
-        """From a row for each token to a row for each token of each sequence. Padding is left out."""
+        """Expand a row for each packed token to a row for each token of each sequence, without padding."""
         return x if self._is_as_laid_out else x.index_select(0, self._paths)
 
     def fold(self, x: Tensor) -> Tensor:
@@ -101,9 +105,9 @@ class Sequences:
 
 @dataclass(frozen=True)
 class BatchShard:
-    """One context-parallel rank's run of a micro-batch's tokens. Its tensor-parallel group has the same."""
+    """One context-parallel rank's slice of a micro-batch. Its tensor-parallel group has the same."""
 
-    sequences: Sequences  # Of the whole micro-batch.
+    sequences: Sequences  # The whole micro-batch's.
     ids: Tensor  # [tokens]
     positions: Tensor  # [tokens]
     predictors: Tensor  # [policy tokens]: the index in `ids` of the token before each. There may be none.
@@ -118,26 +122,26 @@ class BatchShard:
         return self.all_slots[self.is_own]
 
 
-def deal(sequences: Sequence[TokenSequence], hands: int) -> list[list[int]]:
+def assign_to_ranks(sequences: Sequence[TokenSequence], ranks: int) -> list[list[int]]:
     """The indices of each data-parallel rank's sequences. Longest first, each goes to the least loaded."""
     costs = {i: s.policy_positions[-1] for i, s in enumerate(sequences) if s.policy_positions}
-    dealt: list[list[int]] = [[] for _ in range(hands)]
-    loads = [0] * hands
+    assigned: list[list[int]] = [[] for _ in range(ranks)]
+    loads = [0] * ranks
     for i in sorted(costs, key=costs.__getitem__, reverse=True):
-        hand = loads.index(min(loads))
-        dealt[hand].append(i)
-        loads[hand] += costs[i]
-    return [sorted(hand) for hand in dealt]
+        rank = loads.index(min(loads))
+        assigned[rank].append(i)
+        loads[rank] += costs[i]
+    return [sorted(indices) for indices in assigned]
 
 
 def shards(
     sequences: Sequence[TokenSequence], max_tokens: int, parallel: ParallelContext
 ) -> Iterator[BatchShard]:
-    """This rank's share of each of its micro-batches."""
+    """This rank's shard of each of its micro-batches."""
     starts = [0, *accumulate(len(s.policy_positions) for s in sequences)]
-    hand = deal(sequences, parallel.data.size())[parallel.data.rank()]
-    for batch in pack([sequences[i] for i in hand], max_tokens, parallel.device):
-        members = [hand[member] for member in batch.members]
+    indices = assign_to_ranks(sequences, parallel.data.size())[parallel.data.rank()]
+    for batch in pack([sequences[i] for i in indices], max_tokens, parallel.device):
+        members = [indices[member] for member in batch.members]
         slots = torch.cat([torch.arange(starts[i], starts[i + 1], device=parallel.device) for i in members])
         padding = -len(batch.ids) % (parallel.tensor.size() * parallel.context.size())
         length = (len(batch.ids) + padding) // parallel.context.size()

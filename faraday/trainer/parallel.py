@@ -1,4 +1,4 @@
-"""One rank's place among the others, and everything that passes between them."""
+"""A rank's process groups, and the collectives that run over them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from faraday.errors import FaradayError
 from faraday.trainer import mcore
-from faraday.trainer.layout import Cut
+from faraday.trainer.layout import Partition
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class ParallelContext:
         return x
 
     def to_heads(self, x: Tensor) -> Tensor:
-        """From [tokens / CP, heads, ...] to [tokens, heads / CP, ...], over the context-parallel ranks."""
+        """Exchange [tokens / CP, heads, ...] for [tokens, heads / CP, ...] over context-parallel ranks."""
         if (ranks := self.context.size()) > 1:
             x = mcore.all_to_all(self.context, x.unflatten(1, (ranks, -1)).transpose(0, 1)).flatten(0, 1)
         return x
@@ -61,8 +61,8 @@ class ParallelContext:
     def sum_over_micro_batches(self, metrics: dict[str, float]) -> dict[str, float]:
         """The sums of numbers that each data-parallel group has for its own. Their names may differ."""
         is_first = self.tensor.rank() == self.context.rank() == 0
-        everyones = self._tell(metrics if is_first else {})
-        return {name: sum(each.get(name, 0.0) for each in everyones) for own in everyones for name in own}
+        gathered = self._all_gather(metrics if is_first else {})
+        return {name: sum(each.get(name, 0.0) for each in gathered) for own in gathered for name in own}
 
     def sum_over_tokens(self, x: Tensor) -> Tensor:
         """The sum of a number that each rank has for its own tokens, and that tensor-parallel ranks share."""
@@ -77,12 +77,12 @@ class ParallelContext:
             torch.tensor(number, device=self.device), dist.group.WORLD, dist.ReduceOp.MAX
         ).item()
 
-    def own_slice(self, whole: Tensor, cut: Cut) -> Tensor:
+    def own_slice(self, whole: Tensor, partition: Partition) -> Tensor:
         """A copy of this rank's slice. `whole` may be a tensor in a file, of which only that part is read."""
-        spans = cut.spans(self.tensor.rank(), self.tensor.size())
-        return torch.cat([whole[(slice(None),) * cut.dim + (span,)] for span in spans], cut.dim)
+        spans = partition.spans(self.tensor.rank(), self.tensor.size())
+        return torch.cat([whole[(slice(None),) * partition.dim + (span,)] for span in spans], partition.dim)
 
-    def assemble(self, own: Tensor, cut: Cut) -> Tensor | None:
+    def assemble(self, own: Tensor, partition: Partition) -> Tensor | None:
         """The whole tensor on the CPU of rank 0, from each rank's slice. The other ranks get None."""
         if self.replicas.rank() > 0:
             return None
@@ -90,8 +90,8 @@ class ParallelContext:
         slices = self.gather(own.detach()[None])
         if self.index > 0:
             return None
-        sections = slices.cpu().split([size // ranks for size in cut.sections], cut.dim + 1)
-        return torch.cat([part for section in sections for part in section], cut.dim)
+        sections = slices.cpu().split([size // ranks for size in partition.sections], partition.dim + 1)
+        return torch.cat([part for section in sections for part in section], partition.dim)
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
@@ -99,17 +99,19 @@ class ParallelContext:
         try:
             yield
         except Exception as error:
-            self._tell(str(error) if isinstance(error, FaradayError) else f"{type(error).__name__}: {error}")
+            self._all_gather(
+                str(error) if isinstance(error, FaradayError) else f"{type(error).__name__}: {error}"
+            )
             raise
-        for index, failure in enumerate(self._tell(None)):
+        for index, failure in enumerate(self._all_gather(None)):
             if failure is not None:
                 raise FaradayError(f"On trainer rank {index}: {failure}")
 
-    def _tell(self, news: T) -> list[T]:
-        everyones = [news] * self.size
+    def _all_gather(self, value: T) -> list[T]:
+        gathered = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(everyones, news)
-        return everyones
+            dist.all_gather_object(gathered, value)
+        return gathered
 
     def _sum(self, x: Tensor) -> Tensor:
         # Over all ranks, with the copies left out, so that every rank ends with the same bits.

@@ -11,6 +11,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class TrainerSpec:
+    """The trainer's configuration."""
+
     model: Path  # A Hugging Face checkpoint folder, with safetensors weights.
     lora_rank: int
     lora_alpha: float
@@ -59,6 +61,8 @@ class Rank:
 
 @dataclass(frozen=True)
 class TokenSequence:
+    """A sequence's token ids, and which of them the policy wrote."""
+
     ids: Sequence[int]
     policy_positions: Sequence[int]  # Indices into `ids` of the policy's own tokens, in rising order.
 
@@ -70,7 +74,7 @@ class TokenSequence:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It travels as numpy arrays, which Ray copies without holding up the sender's other threads."""
+        """Pickle as numpy arrays, which Ray copies without holding up the sender's other threads."""
         return self._from_arrays, tuple(np.asarray(getattr(self, field.name)) for field in fields(self))
 
     @classmethod
@@ -80,6 +84,8 @@ class TokenSequence:
 
 @dataclass(frozen=True)
 class ScoredSequence(TokenSequence):
+    """A sequence with the sampler's log-probability and the advantage of each policy token."""
+
     sampler_logprobs: Sequence[float]  # One for each policy position.
     advantages: Sequence[float]  # One for each policy position.
 

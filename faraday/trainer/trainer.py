@@ -192,8 +192,8 @@ class Trainer:
         return shards(sequences, self.spec.micro_batch_tokens, self._parallel)
 
     def _forward(self, shard: BatchShard, temperature: float) -> tuple[Tensor, Tensor]:
-        """The log-probability and the entropy at each of the share's policy tokens."""
-        # Siblings that write the same token after the same beginning need the head only once.
+        """The log-probability and the entropy at each of the shard's policy tokens."""
+        # Siblings that write the same token after the same prefix need the head only once.
         vocab_size = self._base.shape.vocab_size
         pairs, copies = (shard.predictors * vocab_size + shard.targets).unique(return_inverse=True)
         states = self._model(shard)[pairs // vocab_size]

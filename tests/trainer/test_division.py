@@ -2,17 +2,17 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faraday.trainer.packing import Sequences, deal, pack
+from faraday.trainer.packing import Sequences, assign_to_ranks, pack
 from faraday.trainer.spec import TokenSequence
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 200), max_size=30), st.integers(1, 5))
 def test_ranks_loads_differ_by_no_more_than_the_busiest_ones_shortest_sequence(lengths, ranks):
-    hands = deal([TokenSequence([0] * (n + 1), [n] if n else []) for n in lengths], ranks)
-    assert len(hands) == ranks
-    assert sorted(i for hand in hands for i in hand) == [i for i, n in enumerate(lengths) if n]
-    lightest, *_, heaviest = sorted(([lengths[i] for i in hand] for hand in hands * 2), key=sum)
+    assigned = assign_to_ranks([TokenSequence([0] * (n + 1), [n] if n else []) for n in lengths], ranks)
+    assert len(assigned) == ranks
+    assert sorted(i for own in assigned for i in own) == [i for i, n in enumerate(lengths) if n]
+    lightest, *_, heaviest = sorted(([lengths[i] for i in own] for own in assigned * 2), key=sum)
     assert sum(heaviest) - sum(lightest) <= min(heaviest, default=0)
 
 

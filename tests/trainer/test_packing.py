@@ -29,9 +29,9 @@ def test_each_sequence_is_packed_once_within_the_limit(texts, limit):
     batches = list(pack([TokenSequence(ids, [len(ids) - 1]) for ids in texts], limit, CPU))
     assert sorted(i for batch in batches for i in batch.members) == list(range(len(texts)))
     for batch in batches:
-        for i, strand in zip(batch.members, batch.strands, strict=True):
-            assert batch.ids[strand.path].tolist() == texts[i][:-1]
-            assert batch.positions[strand.path].tolist() == list(range(len(strand.path)))
+        for i, sequence in zip(batch.members, batch.packed, strict=True):
+            assert batch.ids[sequence.path].tolist() == texts[i][:-1]
+            assert batch.positions[sequence.path].tolist() == list(range(len(sequence.path)))
     assert all(len(batch.ids) <= limit or len(batch.members) == 1 for batch in batches)
 
 
