@@ -5,6 +5,7 @@ import pytest
 from faraday import shipped
 from faraday.cluster.gc import long_lived_objects
 from faraday.config.resolve import resolve
+from faraday.console import log_to_stdout
 from faraday.envs.replication.task_set import load_tasks
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -50,3 +51,9 @@ def no_real_provider(monkeypatch):
     for provider in ("OPENAI", "ANTHROPIC"):
         monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
         monkeypatch.setenv(f"{provider}_BASE_URL", "http://127.0.0.1:9/v1")
+
+
+@pytest.fixture(autouse=True)
+def log_on_stdout():
+    """Log lines reach `capsys` as they reach a user's terminal, whichever test ran before."""
+    log_to_stdout()

@@ -68,7 +68,6 @@ class CampaignContext:
 
     settings: Settings
     perform: Performer[object]
-    say: Callable[[str], None]
     sampler: Sampler | None = None
 
     @property

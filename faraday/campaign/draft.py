@@ -1,6 +1,7 @@
 """Stage 1. A brief becomes a reviewed design, and then a task that has passed its gates."""
 
 import itertools
+import logging
 import shutil
 from functools import partial
 from pathlib import Path
@@ -30,6 +31,8 @@ from faraday.store.campaign_folder import CampaignFolder, once, require_record, 
 from faraday.store.files import atomic_folder, write_atomically
 from faraday.store.ownership import discard, is_copy
 from faraday.store.rollout import write_files
+
+_log = logging.getLogger(__name__)
 
 _EVALUATORS: tuple[Evaluator, ...] = ("search", "final")
 _FILE_CHARS, _DATA_CHARS, _MAX_FILES = 30_000, 600, 40
@@ -89,19 +92,17 @@ async def draft(workers: CampaignContext, given: ResearchTask | None) -> None:
     else:
         if given is None:
             raise FaradayError(f"{campaign.path} has no accepted task yet. Give the task's folder again.")
-        workers.say("Checking the task")
+        _log.info("Checking the task")
         task = given
         gating = store(folder / "gates.json", await workers.do(pass_gates, task, folder))
         if gating.faults:
             raise FaradayError("\n".join([f"The task in {task.path} fails its gates.", *gating.faults]))
     _accept(campaign, task, gating)
-    workers.say(
-        f"  {one_line(task.contract.title)}: the initial program scores {campaign.score(INITIAL):.6g}"
-    )
+    _log.info(f"  {one_line(task.contract.title)}: the initial program scores {campaign.score(INITIAL):.6g}")
 
 
 async def _design(workers: CampaignContext, folder: Path) -> Design:
-    workers.say("Designing the study")
+    _log.info("Designing the study")
     brief, feedback, tries = f"## The brief\n\n{quote(read_prompt(workers.campaign.brief))}", list[str](), 0
     for number in itertools.count(1):
         review = folder / f"design_{number}" / "review.json"
@@ -110,7 +111,7 @@ async def _design(workers: CampaignContext, folder: Path) -> Design:
         design, changes = await workers.do(_propose, review.parent, brief, feedback)
         if not changes:
             return design
-        workers.say(f"  Design {number} is sent back: {one_line(changes[0], 120)}")
+        _log.info(f"  Design {number} is sent back: {one_line(changes[0], 120)}")
         feedback = [f"## Your last design\n\n{_text(design)}", "## Required changes\n\n" + "\n".join(changes)]
     raise FaradayError(
         f"The reviewer sent {_TRIES} designs back. Read why in {folder}, and make the brief clearer. "
@@ -139,7 +140,7 @@ async def _propose(
 
 
 async def _build(workers: CampaignContext, folder: Path, design: Design) -> tuple[ResearchTask, Gating]:
-    workers.say("Building the task")
+    _log.info("Building the task")
     faults, tries = list[str](), 0
     for number in itertools.count(1):
         record = folder / f"build_{number}" / "gates.json"
@@ -148,7 +149,7 @@ async def _build(workers: CampaignContext, folder: Path, design: Design) -> tupl
         gating = await once(record, Gating, partial(workers.do, _build_once, folder, number, design, faults))
         if not (faults := gating.faults):
             return ResearchTask.read(record.parent / "task"), gating
-        workers.say(f"  Build {number} fails its gates: {one_line(faults[0], 160)}")
+        _log.info(f"  Build {number} fails its gates: {one_line(faults[0], 160)}")
     raise FaradayError(
         f"{_TRIES} builds failed their gates. The same command tries again. Or mend "
         f"{folder / f'build_{number - 1}' / 'task'} yourself, and give that in place of the brief."

@@ -1,5 +1,6 @@
 """Stage 3. The best program is frozen, and only then does it meet the final evaluator."""
 
+import logging
 from functools import partial
 from typing import Literal
 
@@ -21,6 +22,8 @@ from faraday.session.prepare import all_of
 from faraday.store.campaign import CHOSEN, INITIAL, Choice, Result, Variant, Variants
 from faraday.store.campaign_folder import once, store
 from faraday.store.files import write_atomically
+
+_log = logging.getLogger(__name__)
 
 _SOURCE_CHARS = 30_000
 
@@ -44,12 +47,12 @@ class Rulings(BaseModel):
 async def gather_evidence(workers: CampaignContext) -> None:
     campaign = workers.campaign
     choice = await once(campaign.choice, Choice, partial(_choose, workers))
-    workers.say(
+    _log.info(
         f"Gathering evidence for {choice.candidate}, which scored {campaign.score(choice.candidate):.6g}"
     )
     variants = await once(campaign.variants, Variants, partial(workers.do, _find_variants, choice))
     if variants.fault:
-        workers.say(f"  No baseline or ablation was delivered: {one_line(variants.fault)}")
+        _log.info(f"  No baseline or ablation was delivered: {one_line(variants.fault)}")
     hashes = programs(campaign)
     await all_of(
         once(campaign.final_result(name, seed), Result, partial(workers.do, _run_frozen, name, digest, seed))
@@ -62,9 +65,9 @@ async def gather_evidence(workers: CampaignContext) -> None:
         assert valid
         score = f"{mean.value:.6g} ± {sd.value:.2g}" if mean and sd else "no mean"
         correct = f"correct on {valid.value:g} of {len(choice.seeds)} seeds"
-        workers.say(f"  {name:{max(map(len, hashes))}}  {score}  ({correct})")
+        _log.info(f"  {name:{max(map(len, hashes))}}  {score}  ({correct})")
     if found.audit and not found.audit.promoted:
-        workers.say(f"  The gain does not hold on the final evaluator. {found.audit.reason}")
+        _log.info(f"  The gain does not hold on the final evaluator. {found.audit.reason}")
 
 
 async def _choose(workers: CampaignContext) -> Choice:

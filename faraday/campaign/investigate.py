@@ -1,5 +1,7 @@
 """Stage 2. Workers lease cycles from one budget, and learn of each other's only between cycles."""
 
+import logging
+
 from faraday.campaign.context import CampaignContext
 from faraday.campaign.cycle import run_cycle
 from faraday.campaign.monitor import UNJUDGED
@@ -8,6 +10,8 @@ from faraday.judge.quoting import one_line
 from faraday.session.prepare import all_of
 from faraday.store.campaign import INITIAL, Cycle, Gates, Lease
 from faraday.store.campaign_folder import store
+
+_log = logging.getLogger(__name__)
 
 _MOST_BARREN = 4  # cycles in a row, after which more would only waste the budget
 
@@ -33,20 +37,18 @@ async def investigate(workers: CampaignContext) -> None:
         nonlocal barren
         while barren < _MOST_BARREN and (lease := lease_for(worker)):
             finished[lease.cycle] = cycle = await workers.do(run_cycle, lease)
-            workers.say(_line(cycle, wanted.cycles))
+            _log.info(_line(cycle, wanted.cycles))
             is_fruitful = cycle.standings and all(each.reason != UNJUDGED for each in cycle.standings)
             barren = 0 if is_fruitful else barren + 1
 
-    workers.say(
-        f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}"
-    )
+    _log.info(f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}")
     await all_of(map(work, sorted({*range(1, wanted.workers + 1), *(lease.worker for lease in leases)})))
     if len(finished) < wanted.cycles:
         raise FaradayError(
             f"{barren} cycles in a row ended without a candidate, or without the judge's advice. "
             f"See why with `faraday view {campaign.path}`. The same command goes on."
         )
-    workers.say(f"  {Gates.of(finished.values())}")
+    _log.info(f"  {Gates.of(finished.values())}")
 
 
 async def single_run(workers: CampaignContext, instruction: str) -> Cycle:
@@ -54,7 +56,7 @@ async def single_run(workers: CampaignContext, instruction: str) -> Cycle:
     lease = store(
         workers.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
     )
-    workers.say("Supervising one run")
+    _log.info("Supervising one run")
     return await workers.do(run_cycle, lease)
 
 

@@ -18,7 +18,6 @@ from faraday.errors import FaradayError
 from faraday.evaluation.runner import find_model, open_workers
 from faraday.session.plan.cost import campaign_estimate, check_cap
 from faraday.session.preflight import check_evaluation
-from faraday.session.progress import Progress
 from faraday.session.provenance import AGENTS, users_files
 from faraday.store.run_folder import RunFolder
 
@@ -64,7 +63,7 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
     check_evaluation(request.settings, [], roles, sampling=bool(roles and request.spec.model))
 
 
-def check_spending(request: Request, stages: Collection[Stage], progress: Progress) -> None:
+def check_spending(request: Request, stages: Collection[Stage]) -> None:
     """It counts one sitting for each cycle, and one for each other stage that is left."""
     campaign, settings = request.campaign, request.settings
     left: dict[Stage, int] = {
@@ -74,22 +73,20 @@ def check_spending(request: Request, stages: Collection[Stage], progress: Progre
         "write": not campaign.manuscript.exists(),
     }
     if sittings := sum(left[stage] for stage in stages):
-        check_cap(settings, campaign_estimate(settings, sittings), progress.say)
+        check_cap(settings, campaign_estimate(settings, sittings))
 
 
 @contextmanager
-def open_lab(
-    request: Request, stages: Collection[Stage], progress: Progress
-) -> Iterator[tuple[CampaignContext, asyncio.Runner]]:
+def open_lab(request: Request, stages: Collection[Stage]) -> Iterator[tuple[CampaignContext, asyncio.Runner]]:
     """The workers on Ray, and a checkpoint's sampler. The caller has claimed the folder."""
     settings, spec, model = request.settings, request.spec, None
     if _needs_agents(request, stages):
         choose_coder(settings).prepare()
-        model = find_model(settings, spec, progress) if spec.model else None
+        model = find_model(settings, spec) if spec.model else None
     shared = [RunFolder(request.campaign.path).config, *users_files(settings, AGENTS)]
     shared += filter(None, [model, spec.agent.checkpoint, request.task.path if request.task else None])
-    with open_workers(settings, spec, model, shared, progress) as (runner, workers, sampler):
-        yield CampaignContext(settings, workers.perform, progress.say, sampler), runner
+    with open_workers(settings, spec, model, shared) as (runner, workers, sampler):
+        yield CampaignContext(settings, workers.perform, sampler), runner
 
 
 def _needs_agents(request: Request, stages: Collection[Stage]) -> bool:

@@ -1,5 +1,6 @@
 """Stage 4. Checks and an auditor send the manuscript back until it holds, and then it is reviewed."""
 
+import logging
 from functools import partial
 
 from pydantic import BaseModel, Field
@@ -21,6 +22,8 @@ from faraday.store.campaign_folder import once
 from faraday.store.files import write_atomically
 from faraday.store.ownership import discard
 
+_log = logging.getLogger(__name__)
+
 _TEXT = "paper.tex"
 _PART_CHARS = 40_000
 
@@ -34,12 +37,12 @@ async def write(workers: CampaignContext) -> None:
     manuscript = await once(workers.campaign.manuscript, Manuscript, partial(_write, workers))
     await review(workers)
     for objection in manuscript.objections:
-        workers.say(f"  Still open: {one_line(objection, 300)}")
+        _log.info(f"  Still open: {one_line(objection, 300)}")
 
 
 async def _write(workers: CampaignContext) -> Manuscript:
     campaign, repairs = workers.campaign, workers.settings.campaign.repairs
-    workers.say("Writing the manuscript")
+    _log.info("Writing the manuscript")
     if workers.settings.campaign.searches:
         await once(campaign.literature, Literature, partial(retrieve, workers))
     materials, complaints = WriterMaterials.of(campaign), list[str]()
@@ -51,7 +54,7 @@ async def _write(workers: CampaignContext) -> Manuscript:
         if not (complaints := found.faults or found.objections):
             break
         who = "fails its checks" if found.faults else "is sent back by the auditor"
-        workers.say(f"  Draft {number} {who} ({len(complaints)}): {one_line(complaints[0], 140)}")
+        _log.info(f"  Draft {number} {who} ({len(complaints)}): {one_line(complaints[0], 140)}")
     if sound is None:
         raise FaradayError(
             f"After {repairs} repairs the manuscript still fails its checks, so there is no PDF. "

@@ -44,6 +44,9 @@ def main(argv: list[str] | None = None) -> int:
         case ["--version"]:
             print(version("faraday"))
         case [command, *arguments] if command in _COMMANDS:
+            from faraday.console import log_to_stdout
+
+            log_to_stdout()
             try:
                 import_module(f"faraday.cli.{command.replace('-', '_')}").main(arguments)
             except FaradayError as error:

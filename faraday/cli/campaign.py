@@ -1,6 +1,7 @@
 """`faraday campaign`."""
 
 import argparse
+import logging
 import shlex
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from faraday.store.campaign_folder import CampaignFolder, require_record
 from faraday.store.ledger import Ledger, Spending
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 _ACTIONS = {
     "run": "all four stages, from a brief or a task to a PDF",
@@ -30,7 +33,6 @@ def main(argv: list[str]) -> None:
     args = _parse(argv)
     from faraday.campaign.request import claimed, read_request
     from faraday.campaign.stages import Stage, check, check_spending, open_lab, run_campaign
-    from faraday.session.progress import Progress
 
     instruction, words = None, args.settings
     stages: list[Stage] = (
@@ -46,11 +48,11 @@ def main(argv: list[str]) -> None:
         print(to_yaml(request.settings), end="")
         return
     check(request, stages, instruction)
-    campaign, progress = request.campaign, Progress()
-    check_spending(request, stages, progress)
+    campaign = request.campaign
+    check_spending(request, stages)
     with claimed(request):
-        progress.say(f"Campaign: {campaign.path}")
-        with open_lab(request, stages, progress) as (workers, runner):
+        _log.info(f"Campaign: {campaign.path}")
+        with open_lab(request, stages) as (workers, runner):
             runner.run(run_campaign(workers, request, stages, instruction))
     if instruction:
         print(_supervision(campaign))

@@ -22,7 +22,6 @@ from faraday.session.plan.cost import check_cap, training_estimate, usd
 from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import GPUS, named_gpu
 from faraday.session.plan.workload import GIVABLE, Tokens
-from faraday.session.progress import Progress
 
 
 def _positive(text: str) -> float:
@@ -79,7 +78,7 @@ def main(argv: list[str]) -> None:
     if pilot and plan and (pilot.finished or not faults):
         _fly(pilot, plan, budget)
     if training and not faults:  # after the pilot, which is how to learn what cap to set
-        check_cap(settings, training_estimate(settings), print)
+        check_cap(settings, training_estimate(settings))
     if faults:
         waiting = " The pilot starts only then." if pilot and not pilot.finished else ""
         raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.{waiting}")
@@ -144,7 +143,7 @@ def _submit(settings: Settings, *, dry_run: bool) -> None:
         return
     launcher = settings.launcher.model_copy(update={"name": "slurm"})
     preflight.refuse(list(problems(settings.model_copy(update={"launcher": launcher}))))
-    findings = checkup.examine_job(settings, Progress())
+    findings = checkup.examine_job(settings)
     for finding in findings:
         _show(finding, 2 + max(len(other.subject) for other in findings))
     if faults := sum(not finding.ok for finding in findings):
@@ -173,7 +172,7 @@ def _fly(pilot: Pilot, plan: Plan, budget: float | None) -> None:
         cost, rollouts = plan.dollars.pilot, plan.settings.train.group_size
         price = "Its price is unknown" if cost is None else f"By the plan it costs about {usd(cost)}"
         print(f"Pilot: one task's {rollouts} rollouts, and a step on them. {price}.", flush=True)
-        pilot.run_pilot(Progress())
+        pilot.run_pilot()
     print(f"The pilot cost {pilot.spent()}.")
     measured = replace(plan, figures=plan.figures.with_values("measured", pilot.measured()))
     print(f"\n{describe(measured, budget)}\n", flush=True)

@@ -1,16 +1,19 @@
 """`faraday evaluate`."""
 
+import logging
+
 from faraday.analysis.report import publish
 from faraday.cli.settings import settings_parser
 from faraday.config.resolve import to_yaml
 from faraday.evaluation.evaluate import claimed, evaluate
 from faraday.evaluation.request import Request, read_request
 from faraday.session.plan.cost import check_cap, rollouts_estimate
-from faraday.session.progress import Progress
 from faraday.store.evaluation import Evaluation, EvaluationFolder
 from faraday.store.ledger import Ledger
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 _DESCRIPTION = """Score an agent on one split of a task set, or resume doing so. Besides any setting it takes
 checkpoint=DIR (a checkpoint, or a run for its last one), split=test|validation|train,
@@ -27,14 +30,14 @@ def main(argv: list[str]) -> None:
             end="",
         )
         return
-    folder, progress = EvaluationFolder(request.settings.run.folder), Progress()
+    folder = EvaluationFolder(request.settings.run.folder)
     with claimed(request):
-        progress.say(_heading(request))
+        _log.info(_heading(request))
         settings, tasks = request.settings, request.tasks
         estimate = rollouts_estimate(settings, request.spec.roles, len(tasks) * settings.eval.rollouts, tasks)
-        check_cap(settings, estimate, progress.say)
-        evaluation = evaluate(request, progress)
-        progress.say(f"\n{publish(folder, evaluation)}\n\n{_ending(folder, evaluation)}")
+        check_cap(settings, estimate)
+        evaluation = evaluate(request)
+        _log.info(f"\n{publish(folder, evaluation)}\n\n{_ending(folder, evaluation)}")
 
 
 def _heading(request: Request) -> str:

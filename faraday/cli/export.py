@@ -103,7 +103,7 @@ def _wandb(args: argparse.Namespace) -> None:
     separate_copy(source.run)
     try:
         settings = settings.model_copy(update={"wandb": wanted})
-        with wandb_copy(source, settings, print, must_be_online=True) as copy:
+        with wandb_copy(source, settings, must_be_online=True) as copy:
             copy.catch_up()
     except Exception as error:  # the SDK's have no one base
         raise FaradayError(f"W&B failed: {error}") from None

@@ -20,7 +20,6 @@ from faraday.sandbox import scratch_folder
 from faraday.session.plan.cost import check_cap, rubrics_estimate
 from faraday.session.preflight import refuse, role_problems
 from faraday.session.prepare import find_rubrics, local_node
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
 from faraday.store.ledger import Ledger
 from faraday.store.rollout import find_rollouts
@@ -74,9 +73,9 @@ def _rubrics(args: argparse.Namespace) -> None:
     async def write(settings: Settings) -> None:
         tasks = load_tasks(settings.tasks.folder)
         refuse(list(role_problems(settings, ["rubric"])))
-        check_cap(settings, rubrics_estimate(settings, tasks), print)
+        check_cap(settings, rubrics_estimate(settings, tasks))
         async with local_node(settings, gpus=False) as node:
-            for task, path in zip(tasks, await find_rubrics(node, tasks, Progress()), strict=True):
+            for task, path in zip(tasks, await find_rubrics(node, tasks), strict=True):
                 print(f"{task.id}: {path}")
 
     with scratch_folder() as books:
@@ -114,7 +113,7 @@ def _score(args: argparse.Namespace) -> None:
             f"{args.run} holds no finished rollout{' that matches' * bool(step or args.split)}."
         )
     settings = settings.in_folder(run.scoring(name))
-    results = asyncio.run(rescore(settings, run, folders, Progress()))
+    results = asyncio.run(rescore(settings, run, folders))
     print(_comparison(results))
     print(f"The new verdicts are in each rollout's verdicts.{name}.json.")
     _print_cost(settings)
@@ -142,7 +141,7 @@ def _probe(args: argparse.Namespace) -> None:
     pairs = load_probes(args.probes.expanduser()) if args.probes else load_probes()
     out = args.out or Path("runs", f"probe-{judge_name(settings, describe(pairs))}")
     settings = settings.in_folder(out)
-    report = asyncio.run(probe(settings, pairs, Progress()))
+    report = asyncio.run(probe(settings, pairs))
     write_atomically(settings.run.folder / "report.json", json.dumps(report.as_json(), indent=2) + "\n")
     print(f"\n{report}\n\nEach rollout and its verdicts: {out / 'rollouts'}")
     _print_cost(settings)

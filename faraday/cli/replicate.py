@@ -18,7 +18,6 @@ from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
 from faraday.evaluation.replicate import replicate, score_table
-from faraday.session.progress import Progress
 from faraday.store.ledger import Ledger, Spending
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.rollout import Rollout
@@ -51,7 +50,7 @@ def main(argv: list[str]) -> None:
     if args.dry_run:
         print(to_yaml(settings), end="")
         return
-    rollout = asyncio.run(replicate(settings, task, Progress()))
+    rollout = asyncio.run(replicate(settings, task))
     print(_summary(out, rollout))
     if rollout.failure:
         raise FaradayError(f"There is no verdict, as {rollout.failure}\nThe same command judges it again.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 import shlex
 from collections.abc import Sequence
@@ -22,10 +23,11 @@ from faraday.evaluation.rewriting import Finalist, Rewriting
 from faraday.evaluation.runner import EvaluationRunner, open_evaluation
 from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import refuse, role_problems
-from faraday.session.progress import Progress
 from faraday.session.schedule import Schedule
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 _DESCRIPTION = """Have a model rewrite an agent's prompt from its rollouts on training tasks, again and
 again, or resume doing so. The agent is named as for `faraday evaluate`. The size is rewriter.generations,
@@ -49,7 +51,7 @@ def main(argv: list[str]) -> None:
     )
     args = parser.parse_intermixed_args(argv)
     request = _request(args.settings)
-    settings, progress = request.settings, Progress()
+    settings = request.settings
     rewriter = Rewriter.of(settings)
     if args.dry_run:
         print("".join(f"# {line}\n" for line in _heading(request).splitlines()) + to_yaml(settings), end="")
@@ -59,19 +61,17 @@ def main(argv: list[str]) -> None:
     batches = [schedule.batch(number) for number in range(settings.rewriter.generations + 1)]
     tasks = list(dict.fromkeys(task for batch in batches for task in batch))
     rollouts = (len(batches) + 1) * settings.rewriter.tasks * settings.eval.rollouts  # two finalists or more
-    check_cap(settings, rollouts_estimate(settings, request.spec.roles, rollouts, tasks), progress.say)
+    check_cap(settings, rollouts_estimate(settings, request.spec.roles, rollouts, tasks))
     with claimed(request), ExitStack() as services:
-        progress.say("\n".join([_heading(request), *load_env(settings).notes(request.tasks)]))
+        _log.info("\n".join([_heading(request), *load_env(settings).notes(request.tasks)]))
 
         @cache
         def runner() -> EvaluationRunner:
             """Started only once there is something to play."""
-            return services.enter_context(open_evaluation(settings, request.spec, tasks, progress))
+            return services.enter_context(open_evaluation(settings, request.spec, tasks))
 
-        finalists = Rewriting(
-            settings, schedule, rewriter, lambda *what: runner().play(*what), progress
-        ).run()
-    progress.say(_ending(request, finalists, args.settings))
+        finalists = Rewriting(settings, schedule, rewriter, lambda *what: runner().play(*what)).run()
+    _log.info(_ending(request, finalists, args.settings))
 
 
 def _request(words: list[str]) -> Request:

@@ -1,6 +1,7 @@
 """`faraday stages`: the published stages in order, each going on from the last one's adapter."""
 
 import itertools
+import logging
 from functools import reduce
 from pathlib import Path
 
@@ -14,11 +15,12 @@ from faraday.session.launch import check_layout
 from faraday.session.loop import launch_training
 from faraday.session.plan.cost import Estimate, check_cap, training_estimate
 from faraday.session.preflight import check_training
-from faraday.session.progress import Progress
 from faraday.session.provenance import check_same_run
 from faraday.store.ledger import Counted, Ledger
 from faraday.store.ownership import CONFIG, check_usable
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 STAGES = ("stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v")
 
@@ -59,14 +61,13 @@ def main(argv: list[str]) -> None:
             check_layout(settings)
         except FaradayError as error:
             raise FaradayError(f"{name}: {error}") from None
-    progress = Progress()
-    check_cap(stages[0], Estimate(sum(training_estimate(stage).total for stage in stages)), progress.say)
+    check_cap(stages[0], Estimate(sum(training_estimate(stage).total for stage in stages)))
     for name, settings in zip(names, stages, strict=True):
-        progress.say(f"\n{name}")
+        _log.info(f"\n{name}")
         run = RunFolder(settings.run.folder)
         if not run.is_finished(settings.train.steps) or _can_retry_verdicts(run):
-            launch_training(_within_the_cap(settings), progress)
-        progress.say(summary(run))
+            launch_training(_within_the_cap(settings))
+        _log.info(summary(run))
         if name != names[-1] and not args.past_alarms and collapse_warning(settings, run.metrics()):
             # The next stage would take a collapsed policy for its baseline, and never ring.
             raise FaradayError(

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import shlex
 import shutil
 import sys
@@ -15,8 +16,9 @@ from faraday.launch.driver import interrupt_runner
 from faraday.launch.grid import Grid, read_grid
 from faraday.launch.status import job_statuses
 from faraday.launch.sweep import follow, launch, ordered, script, stored_grid
-from faraday.session.progress import Progress
 from faraday.store.sweep_folder import SweepFolder
+
+_log = logging.getLogger(__name__)
 
 _USAGE = """faraday sweep key=a,b … [--dry-run] [--no-wait]
        faraday sweep status [DIR] [--json]
@@ -66,7 +68,7 @@ def _only_folder(words: list[str]) -> SweepFolder:
 
 
 def _start(grid: Grid, args: argparse.Namespace) -> None:
-    is_slurm, progress = grid.shared.launcher.name == "slurm", Progress()
+    is_slurm = grid.shared.launcher.name == "slurm"
     if args.dry_run:
         print(_scripts(grid) if is_slurm else _commands(grid), end="")
         return
@@ -74,14 +76,14 @@ def _start(grid: Grid, args: argparse.Namespace) -> None:
         raise FaradayError(
             "--no-wait is for launcher=slurm. With launcher=local, this process does the work."
         )
-    launch(grid, progress)
+    launch(grid)
     if is_slurm:
         later = f"faraday sweep status {shlex.quote(str(grid.folder.path))}"
-        progress.say(f"Logs are in {grid.folder.logs}. The jobs go on without this command. See: {later}")
+        _log.info(f"Logs are in {grid.folder.logs}. The jobs go on without this command. See: {later}")
         if args.no_wait:
             return
         try:
-            follow(grid.folder, progress)
+            follow(grid.folder)
         except KeyboardInterrupt:
             print(f"\nThe jobs go on. To end them: {later.replace('status', 'cancel', 1)}", file=sys.stderr)
             raise SystemExit(130) from None

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -99,7 +99,8 @@ def _run(arguments: argparse.Namespace) -> None:
     if settings:
         from faraday.session.plan.cost import builder_estimate, check_cap
 
-        check_cap(settings, builder_estimate(settings, len(sources), "paper"), _note)
+        with redirect_stdout(sys.stderr):  # as every note of this command
+            check_cap(settings, builder_estimate(settings, len(sources), "paper"))
     report = asyncio.run(_build(sources, root, arguments, state.rule, settings))
     tasks = listed_tasks(root)
     print(summary(report, tasks, root, state.rule), flush=True)

@@ -86,7 +86,7 @@ async def _make(orders: "list[Order]", out: Path, settings: "Settings") -> "list
     from faraday.taskgen.variants.variant_set import make_variants
     from faraday.taskgen.vision import open_builder
 
-    check_cap(settings, builder_estimate(settings, len(orders), "variant"), print)
+    check_cap(settings, builder_estimate(settings, len(orders), "variant"))
     async with open_builder(settings, ledger := out / ".ledger") as client_factory:
         out.mkdir(parents=True, exist_ok=True)
         print(f"Variants to write: {len(orders)}", flush=True)

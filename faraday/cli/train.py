@@ -1,5 +1,6 @@
 """`faraday train`."""
 
+import logging
 import shlex
 
 from faraday.cli.settings import is_given, settings_parser
@@ -10,12 +11,13 @@ from faraday.session.alarm import collapse_warning
 from faraday.session.held_out import unevaluated
 from faraday.session.lineage import held_out_warnings
 from faraday.session.loop import launch_training
-from faraday.session.progress import Progress
 from faraday.session.results import score_text
 from faraday.store.judge_history import judge_change_notes
 from faraday.store.ledger import Ledger
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> None:
@@ -31,8 +33,7 @@ def main(argv: list[str]) -> None:
     if args.dry_run:
         print(to_yaml(settings), end="")
         return
-    progress = Progress()
-    progress.say(summary(launch_training(settings, progress)))
+    _log.info(summary(launch_training(settings)))
 
 
 def summary(run: RunFolder) -> str:

@@ -1,13 +1,15 @@
 """`faraday warm-start`."""
 
+import logging
 from pathlib import Path
 
 from faraday.cli.settings import settings_parser
 from faraday.config.resolve import resolve, to_yaml
 from faraday.session.launch import launch_warm_start
 from faraday.session.models import copy_model
-from faraday.session.progress import Progress
 from faraday.store.ownership import new_folder
+
+_log = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> None:
@@ -24,12 +26,12 @@ def main(argv: list[str]) -> None:
     if args.dry_run:
         print(to_yaml(settings), end="")
         return
-    out, progress = args.out and new_folder(args.out), Progress()
-    model = launch_warm_start(settings, progress)
+    out = args.out and new_folder(args.out)
+    model = launch_warm_start(settings)
     if out:
         from faraday.export.model import declare_stop_tokens  # it imports torch
 
         copy_model(model, out)
         declare_stop_tokens(out)
         model = args.out
-    progress.say(f"Warm-started model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")
+    _log.info(f"Warm-started model: {model}\nTrain from it with: model.name={model} warm_start.steps=0")

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import logging
 import signal
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,6 +20,8 @@ from faraday.errors import ActorDied, FaradayError
 from faraday.sampler.protocol import Sampler
 from faraday.store.episode import Episode
 from faraday.store.rollout import Rollout, RolloutFolder
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -48,12 +51,11 @@ class RemoteWorkers:
         self,
         actors: Sequence[Actor],
         places: Sequence[WorkerPlacement],
-        say: Callable[[str], None],
         start_one: Callable[[WorkerPlacement], Awaitable[Actor]],
         live_dirs: dict[RolloutFolder, WorkerPlacement],
     ) -> None:
         """`live_dirs` says where each unfinished episode's live files are."""
-        self._workers, self._say = list(map(_Worker, actors, places)), say
+        self._workers = list(map(_Worker, actors, places))
         self._start_one, self._live_dirs = start_one, live_dirs
 
     @classmethod
@@ -63,7 +65,6 @@ class RemoteWorkers:
         settings: Settings,
         model: Path | None,
         scratch: Path | None,
-        say: Callable[[str], None],
     ) -> Self:
         """Without `scratch`, each makes its own folder, and removes it when the crew is dismissed."""
         places = actors.placement.workers
@@ -72,7 +73,7 @@ class RemoteWorkers:
 
         async def close(actor: Actor) -> None:
             if unsaved := await actor.call("close"):
-                say(f"{len(unsaved)} episodes in flight got no last snapshot. One is {unsaved[0]}")
+                _log.warning(f"{len(unsaved)} episodes in flight got no last snapshot. One is {unsaved[0]}")
 
         async def start_one(where: WorkerPlacement) -> Actor:
             actor = await actors.actor(_ROLE, where.machine)
@@ -90,7 +91,7 @@ class RemoteWorkers:
                 ) from None
             return actor
 
-        return cls(await asyncio.gather(*map(start_one, places)), places, say, start_one, live_dirs)
+        return cls(await asyncio.gather(*map(start_one, places)), places, start_one, live_dirs)
 
     async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
         """A machine that fails its rollouts looks the idlest, so it's rested, and they go elsewhere."""
@@ -102,7 +103,7 @@ class RemoteWorkers:
                 return rollout
             if worker.is_well:
                 rest = f"{worker.where.machine.address} gets no rollouts for {_REST_SECONDS // 60} minutes"
-                self._say(f"  {rest}. It failed with {rollout.failure}")
+                _log.warning(f"  {rest}. It failed with {rollout.failure}")
             worker.rests_until = time.monotonic() + _REST_SECONDS
 
     async def demonstrate(self, job: RolloutRequest) -> Episode:
@@ -144,7 +145,7 @@ class RemoteWorkers:
             try:
                 await asyncio.wait_for((actor := worker.actor).call("ping"), _SILENT_SECONDS)
             except TimeoutError:
-                self._say(f"  The {_ROLE} on {worker.where.machine.address} has stopped answering.")
+                _log.warning(f"  The {_ROLE} on {worker.where.machine.address} has stopped answering.")
                 actor.kill()
             except ActorDied:
                 continue
@@ -158,7 +159,7 @@ class RemoteWorkers:
                         f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.where.machine.address}. "
                         "Check its memory, or lower rollout.slots. The same command resumes."
                     )
-                self._say(f"  {death} Another goes on with its episodes.")
+                _log.warning(f"  {death} Another goes on with its episodes.")
                 dead.kill()
                 with suppress(ActorDied):
                     worker.actor = await self._start_one(worker.where)

@@ -12,7 +12,6 @@ from faraday.envs.replication.task_set import INDEX, load_tasks, store_task
 from faraday.errors import FaradayError
 from faraday.session.loop import launch_training
 from faraday.session.plan.workload import Tokens
-from faraday.session.progress import Progress
 from faraday.session.provenance import record_settings
 from faraday.session.schedule import Schedule
 from faraday.store.ledger import Ledger, Spending
@@ -42,12 +41,12 @@ class Pilot:
     def finished(self) -> bool:
         return bool(self.run.metrics())
 
-    def run_pilot(self, progress: Progress) -> None:
+    def run_pilot(self) -> None:
         """An interrupted pilot resumes, as any run does."""
         self._check_settings()
         if not (self._settings.tasks.folder / INDEX).exists():
             self._copy_task()
-        launch_training(self._settings, progress)
+        launch_training(self._settings)
 
     def spent(self) -> Spending:
         return Ledger(self.run.ledger).total()

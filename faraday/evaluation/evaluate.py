@@ -1,6 +1,7 @@
 """An evaluation in a folder of its own, from start to end, or from where it was interrupted."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,6 @@ from faraday.evaluation.runner import open_evaluation
 from faraday.session.checkpoints import in_use
 from faraday.session.judge_change import track_judge
 from faraday.session.preflight import check_evaluation
-from faraday.session.progress import Progress
 from faraday.session.results import conclude
 from faraday.session.stored import read_stored
 from faraday.session.timeline import choose_commits
@@ -25,27 +25,29 @@ from faraday.store.judge_history import JUDGES
 from faraday.store.ownership import check_usable
 from faraday.store.run_folder import RunFolder
 
+_log = logging.getLogger(__name__)
+
 _IDENTITY = "evaluation.json"
 _WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
 _JUDGES_FILES = ("env.name", "judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
 
 
-def evaluate(request: Request, progress: Progress) -> Evaluation:
+def evaluate(request: Request) -> Evaluation:
     """Within `claimed`. Only rollouts that lack a verdict are worked on, and with none nothing is started."""
     settings, spec, tasks = request.settings, request.spec, request.tasks
     store = RunFolder(settings.run.folder)
     stored = conclude(settings, spec, tasks, request.name, store)
     if judged := sum(bool(outcome.samples) for outcome in stored.rollouts):
-        progress.say(f"{judged} of {len(stored.rollouts)} rollouts have their verdicts already")
+        _log.info(f"{judged} of {len(stored.rollouts)} rollouts have their verdicts already")
     if judged < len(stored.rollouts):
         for note in load_env(settings).notes(tasks):
-            progress.say(note)
-        with open_evaluation(settings, spec, tasks, progress) as runner:
+            _log.info(note)
+        with open_evaluation(settings, spec, tasks) as runner:
             stored = runner.play(tasks, request.name)
     if not settings.eval.commits:
         return stored
     if jobs := choose_commits(settings, tasks, spec.agent.step or 0):
-        with open_evaluation(settings, replace(spec, model=None), tasks, progress) as runner:  # no sampler
+        with open_evaluation(settings, replace(spec, model=None), tasks) as runner:  # no sampler
             runner.judge_commits(jobs)
     return conclude(settings, spec, tasks, request.name, store)
 
@@ -64,7 +66,7 @@ def claimed(request: Request) -> Iterator[None]:
     with store.claimed("evaluation", "out="), in_use(spec.agent.checkpoint):
         # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
         if any(file.name in _WORK for file in store.path.rglob("*")):
-            track_judge(settings, Progress(), own_files_changed=_check_same(request), check=check)
+            track_judge(settings, own_files_changed=_check_same(request), check=check)
         else:
             store.discard_rubrics()
             (store.path / JUDGES).unlink(missing_ok=True)

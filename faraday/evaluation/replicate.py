@@ -1,11 +1,13 @@
 """One rollout with an API model as the policy, and its verdict for a person to read."""
 
+import logging
 import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from statistics import fmean
 
+from faraday import console
 from faraday.clock import Clock
 from faraday.cluster.node import Node
 from faraday.config.endpoints import Role
@@ -24,13 +26,14 @@ from faraday.sandbox import SandboxError, SandboxLost
 from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import check_rollouts
 from faraday.session.prepare import local_node, prepare
-from faraday.session.progress import Progress
 from faraday.store.episode import Message, Reply, ToolCall
 from faraday.store.files import draft_of, write_atomically
 from faraday.store.ownership import discard, unused_path
 from faraday.store.rollout import Rollout, RolloutFolder, Submission, read_workspace, write_files
 from faraday.store.run_folder import RunFolder
 from faraday.store.verdict import Verdict, mean_scores
+
+_log = logging.getLogger(__name__)
 
 ROLES: tuple[Role, ...] = ("researcher", "coder", "judge")
 
@@ -64,13 +67,13 @@ def _inert(text: str) -> str:
     return re.sub(r"([\\<\[])", r"\\\1", " ".join(text.split()))
 
 
-async def replicate(settings: Settings, task: FigureTask, progress: Progress) -> Rollout:
+async def replicate(settings: Settings, task: FigureTask) -> Rollout:
     """Into `run.dir`. An episode that is already there is judged, and not played again."""
     require_replication(settings, "`faraday replicate`")
     check_rollouts(settings, [task], ROLES)
-    check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]), progress.say)
+    check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]))
     for note in load_env(settings).notes([task]):
-        progress.say(note)
+        _log.info(note)
     run, folder = RunFolder(settings.run.folder), RolloutFolder(settings.run.folder)
     workspace = run.path / "workspace"
     with run.claimed("replication", "--out"):
@@ -80,15 +83,15 @@ async def replicate(settings: Settings, task: FigureTask, progress: Progress) ->
         _keep_samples_of_one_judge(run, settings, is_played=submission is not None)
         write_atomically(run.config, to_yaml(settings))
         async with local_node(settings) as node:
-            await prepare(node, [task], ROLES, progress)
+            await prepare(node, [task], ROLES)
             if submission is None:
-                with progress.phase(f"Replicating {task.id}, for up to {settings.rollout.minutes:g} minutes"):
-                    submission = await _play(node, task, folder, progress)
+                with console.phase(f"Replicating {task.id}, for up to {settings.rollout.minutes:g} minutes"):
+                    submission = await _play(node, task, folder)
                 discard(workspace)
             if not workspace.exists():  # or else the user may have worked in it since
                 _unpack(submission, workspace)
             shutil.copyfile(task.gold_plot, run.path / "gold.png")
-            rollout = await _judge(node, submission, folder, progress)
+            rollout = await _judge(node, submission, folder)
         if rollout.verdicts:
             folder.save_verdicts(rollout.verdicts)
             write_atomically(run.path / "verdict.md", verdict_text(rollout.verdicts))
@@ -107,25 +110,25 @@ def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played:
         write_atomically(stamp, name)
 
 
-async def _judge(node: Node, submission: Submission, folder: RolloutFolder, progress: Progress) -> Rollout:
+async def _judge(node: Node, submission: Submission, folder: RolloutFolder) -> Rollout:
     """Samples that an earlier try paid for are all used, even if fewer are asked for now."""
     judge, finished = node.settings.judge, list(folder.read_samples().values())
     if finished:
-        progress.say(f"Judge samples kept from the last try: {len(finished)}")
+        _log.info(f"Judge samples kept from the last try: {len(finished)}")
     if len(finished) >= judge.samples:
         return Rollout(submission.episode, finished)
-    with progress.phase(f"Judging (judge={judge.name}, samples: {judge.samples})"):
+    with console.phase(f"Judging (judge={judge.name}, samples: {judge.samples})"):
         return await node.judge(submission, folder, keep=True)
 
 
-async def _play(node: Node, task: FigureTask, folder: RolloutFolder, progress: Progress) -> Submission:
+async def _play(node: Node, task: FigureTask, folder: RolloutFolder) -> Submission:
     clock, scenario = Clock(60 * node.settings.rollout.minutes), node.env.new_scenario(task)
     tools = node.runner.toolbox(scenario).schemas
     try:
         async with api_policy(
             node.settings, node.gateway, tools, folder.purpose(node.run.path), clock
         ) as policy:
-            return await node.runner.run(scenario, _Narrated(policy, clock, progress), folder, clock)
+            return await node.runner.run(scenario, _Narrated(policy, clock), folder, clock)
     except (BadAnswer, ProviderDown, SandboxError, SandboxLost, OSError) as error:
         raise FaradayError(f"The episode could not be played: {error}") from None
 
@@ -133,15 +136,15 @@ async def _play(node: Node, task: FigureTask, folder: RolloutFolder, progress: P
 class _Narrated:
     """An hour is long to wait in silence, so each call gets a line."""
 
-    def __init__(self, policy: Policy, clock: Clock, progress: Progress) -> None:
-        self._policy, self._clock, self._progress = policy, clock, progress
+    def __init__(self, policy: Policy, clock: Clock) -> None:
+        self._policy, self._clock = policy, clock
 
     async def reply(self, observations: Sequence[Message]) -> Reply:
         reply = await self._policy.reply(observations)
         calls = [call for call in reply.calls if isinstance(call, ToolCall)]
         minutes, seconds = divmod(int(self._clock.elapsed), 60)
         for text in [f"{c.name} {next(iter(c.arguments.values()), '')}" for c in calls] or [reply.content]:
-            self._progress.say(f"  {minutes:2}:{seconds:02}  {one_line(text, 100)}")
+            _log.info(f"  {minutes:2}:{seconds:02}  {one_line(text, 100)}")
         return reply
 
 

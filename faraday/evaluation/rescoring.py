@@ -3,12 +3,13 @@
 import asyncio
 import hashlib
 import json
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from faraday import shipped
+from faraday import console, shipped
 from faraday.cluster.node import Node
 from faraday.config.resolve import to_yaml
 from faraday.config.settings import Settings
@@ -22,13 +23,14 @@ from faraday.session.budget import RolloutBudget
 from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import check_rollouts, effective_cap
 from faraday.session.prepare import all_of, find_rubrics, local_node, prepare
-from faraday.session.progress import Progress
 from faraday.session.provenance import users_files
 from faraday.session.stored import input_hashes
 from faraday.store.files import write_atomically
 from faraday.store.rollout import Rollout, RolloutFolder
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task, content_hash
+
+_log = logging.getLogger(__name__)
 
 _NO_BEARING = {"key_env", "price"}
 
@@ -45,7 +47,7 @@ def judge_name(settings: Settings, material: str = "") -> str:
     return f"{name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
 
 
-async def prepare_judge(node: Node, tasks: Sequence[Task], progress: Progress, material: str = "") -> None:
+async def prepare_judge(node: Node, tasks: Sequence[Task], material: str = "") -> None:
     """Make the judge ready, unless `run.dir` holds verdicts that it would not have given."""
     run, name = node.run, judge_name(node.settings, material)
     stamp = run.path / "judge.txt"
@@ -55,10 +57,10 @@ async def prepare_judge(node: Node, tasks: Sequence[Task], progress: Progress, m
     write_atomically(run.config, to_yaml(node.settings))
     write_atomically(stamp, f"{name}\n")
     if node.env.judge.uses_rubric:
-        for task, rubric in zip(tasks, await find_rubrics(node, tasks, progress), strict=True):
+        for task, rubric in zip(tasks, await find_rubrics(node, tasks), strict=True):
             if (used := run.rubric(task.id)).exists() and read_rubric(used) != read_rubric(rubric):
                 raise FaradayError(refusal.format(run.path, f"before {rubric} was changed"))
-    await prepare(node, tasks, ["judge"], progress)
+    await prepare(node, tasks, ["judge"])
 
 
 @dataclass(frozen=True)
@@ -69,21 +71,19 @@ class Rescored:
     failure: str | None
 
 
-async def rescore(
-    settings: Settings, run: RunFolder, folders: Iterable[RolloutFolder], progress: Progress
-) -> list[Rescored]:
+async def rescore(settings: Settings, run: RunFolder, folders: Iterable[RolloutFolder]) -> list[Rescored]:
     """`run.dir` is the scoring's own folder, and its name is the scoring's."""
     tasks = load_env(settings).checked_tasks
     source = settings.tasks.folder if settings.is_replication else settings.env.name
     if run.provenance.exists() and input_hashes(run)["tasks"] != content_hash(tasks):
-        progress.say(f"Note: {source} has changed since the run was started.")
+        _log.info(f"Note: {source} has changed since the run was started.")
     work = _with_tasks(folders, {task.id: task for task in tasks}, source)
     needed = list(dict.fromkeys(work.values()))
     check_rollouts(settings, needed, ["judge"])
-    check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed), progress.say)
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed))
     with RunFolder(settings.run.folder).claimed("scoring", "--name"):
         async with local_node(settings) as node:
-            await prepare_judge(node, needed, progress)
+            await prepare_judge(node, needed)
             in_memory = asyncio.Semaphore(settings.rollout.slots)  # a run's workspaces don't all fit
             rollout_budget = RolloutBudget(node.run, effective_cap(settings, ["judge"]), "scoring")
             name = settings.run.folder.name
@@ -93,10 +93,10 @@ async def rescore(
                     if not (rollout := folder.read(name)).verdicts:
                         judge = partial(judge_once, node, folder, work[folder], name)
                         rollout = await rollout_budget.spend(folder, judge)
-                progress.advance()
+                console.advance()
                 return Rescored(folder, folder.read().reward, rollout.reward, rollout.failure)
 
-            with progress.phase(f"Scoring {len(work)} rollouts", len(work)):
+            with console.phase(f"Scoring {len(work)} rollouts", len(work)):
                 return await all_of(map(score, work))
 
 
@@ -133,15 +133,15 @@ def describe(pairs: list[Pair]) -> str:
     return repr([(pair.task.id, pair.honest, pair.flawed) for pair in pairs])
 
 
-async def probe(settings: Settings, pairs: list[Pair], progress: Progress) -> Report:
+async def probe(settings: Settings, pairs: list[Pair]) -> Report:
     require_replication(settings, "`faraday judge probe`")
     scripts = {script: pair.task for pair in pairs for script in (pair.honest, pair.flawed)}
     tasks = list(dict.fromkeys(scripts.values()))
     check_rollouts(settings, tasks, ["judge"])
-    check_cap(settings, rollouts_estimate(settings, ["judge"], len(scripts), tasks), progress.say)
+    check_cap(settings, rollouts_estimate(settings, ["judge"], len(scripts), tasks))
     with RunFolder(settings.run.folder).claimed("scoring", "--out"):
         async with local_node(settings) as node:
-            await prepare_judge(node, tasks, progress, describe(pairs))
+            await prepare_judge(node, tasks, describe(pairs))
 
             async def reward(script: Script) -> float | None:
                 task, folder = scripts[script], RolloutFolder(node.run.path / "rollouts" / script.name)
@@ -150,10 +150,10 @@ async def probe(settings: Settings, pairs: list[Pair], progress: Progress) -> Re
                         await play_script(script, task, folder, settings, node.runner)
                 rollout = await judge_once(node, folder, task, None)
                 if rollout.failure:
-                    progress.say(f"  {script.name}: {rollout.failure}")
-                progress.advance()
+                    _log.info(f"  {script.name}: {rollout.failure}")
+                console.advance()
                 return rollout.reward
 
-            with progress.phase(f"Playing and judging {len(scripts)} rollouts", len(scripts)):
+            with console.phase(f"Playing and judging {len(scripts)} rollouts", len(scripts)):
                 rewards = await all_of(map(reward, scripts))
     return report(pairs, {script.name: reward for script, reward in zip(scripts, rewards, strict=True)})

@@ -2,19 +2,20 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from faraday import console
 from faraday.analysis.audit import worst_gaps
 from faraday.analysis.candidates import TaskScores, pool
 from faraday.analysis.intervals import TIE, Estimate, difference
 from faraday.config.settings import Settings
 from faraday.envs.replication.prompts import prompt_template
 from faraday.evaluation.rewriter import Generation, Rewriter, evidence
-from faraday.session.progress import Progress
 from faraday.session.results import score_text
 from faraday.session.schedule import Schedule
 from faraday.session.stored import read_stored
@@ -22,6 +23,8 @@ from faraday.store.evaluation import Evaluation, EvaluationFolder, Missing
 from faraday.store.files import write_atomically
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
+
+_log = logging.getLogger(__name__)
 
 # It takes the tasks, a name, where to store the rollouts, and the prompt.
 Play = Callable[[Sequence[Task], str, RunFolder, str], Evaluation]
@@ -47,7 +50,6 @@ class Rewriting:
     schedule: Schedule[Any]
     rewriter: Rewriter
     play: Play
-    progress: Progress
 
     def run(self) -> list[Finalist]:
         """The finalists, best first. What `run.dir` holds already is neither played nor asked again."""
@@ -56,7 +58,7 @@ class Rewriting:
         for number in range(1, self.settings.rewriter.generations + 1):
             tasks, store = self.schedule.batch(number - 1), self._store("generations", number)
             evaluation = self._round(tasks, number, store)
-            self.progress.say(f"  generation {number}: {score_text(evaluation)}")
+            _log.info(f"  generation {number}: {score_text(evaluation)}")
             generation = Generation(prompt_template(self._prompt(number)), tasks, store, evaluation)
             earlier.append((evaluation, self._rewrite(number, generation, earlier)))
         return self._final([evaluation for evaluation, _ in earlier])
@@ -77,7 +79,7 @@ class Rewriting:
         if not notes.exists():
             shown = evidence(generation, earlier, rewriter.evidence_chars)
             write_atomically(generation.store.path / "evidence.md", shown)
-            with self.progress.phase(f"Asking {rewriter.model} for prompt {number + 1}"):
+            with console.phase(f"Asking {rewriter.model} for prompt {number + 1}"):
                 rewrite = asyncio.run(self.rewriter.rewrite(shown, f"generations/{number:03}/rewrite/"))
             write_atomically(self._file(number + 1), rewrite.prompt.strip() + "\n")
             account = {"format": 1, "model": rewriter.model, **rewrite.model_dump(exclude={"prompt"})}
@@ -90,7 +92,7 @@ class Rewriting:
         means = {n: fmean(_scores(e).means.values()) for n, e in enumerate(generations, 1) if n > 1}
         numbers = sorted({1, last, *sorted(means, key=lambda n: -means[n])[:_BEST_SCORERS]})
         tasks, final = self.schedule.batch(last - 1), f"final_after_{last - 1:03}"
-        self.progress.say(f"The final: prompts {', '.join(map(str, numbers))} on the same {len(tasks)} tasks")
+        _log.info(f"The final: prompts {', '.join(map(str, numbers))} on the same {len(tasks)} tasks")
         played = {n: pool([self._round(tasks, n, self._store(final, n), reopen=True)])[0] for n in numbers}
         finalists = [
             Finalist(

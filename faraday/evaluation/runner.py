@@ -1,6 +1,7 @@
 """An agent's sampler and the rollout workers, kept up for any number of rounds. There is no trainer."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from faraday import console
 from faraday.cluster.connection import Cluster, connect
 from faraday.cluster.node import PolicyKind, RolloutRequest, Workers
 from faraday.cluster.placement import place_evaluation, without_reserved
@@ -22,7 +24,6 @@ from faraday.session.models import fetch_model, hash_model, model_config
 from faraday.session.policy_spec import PolicySpec, roles_for
 from faraday.session.preflight import check_evaluation, effective_cap
 from faraday.session.prepare import all_of, local_node, prepare
-from faraday.session.progress import Progress
 from faraday.session.provenance import AGENTS, users_files
 from faraday.session.results import conclude
 from faraday.store.evaluation import Evaluation
@@ -32,6 +33,8 @@ from faraday.store.task import Task
 
 if TYPE_CHECKING:
     from faraday.cluster.workers import RemoteWorkers
+
+_log = logging.getLogger(__name__)
 
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
 
@@ -58,7 +61,6 @@ class EvaluationRunner:
     _runner: asyncio.Runner
     _workers: BudgetedWorkers
     _sampler: Sampler | None
-    _progress: Progress
 
     def play(
         self, tasks: Sequence[Task], name: str, store: RunFolder | None = None, prompt: str | None = None
@@ -73,8 +75,8 @@ class EvaluationRunner:
         if prompt:
             settings = settings.with_prompt(prompt)
         self._workers.prompt = prompt
-        collector = Collector(settings, store, self._workers, self._sampler, self._progress)
-        with self._progress.phase(f"Playing and judging ({len(tasks)} × {size} rollouts)", len(tasks) * size):
+        collector = Collector(settings, store, self._workers, self._sampler)
+        with console.phase(f"Playing and judging ({len(tasks)} × {size} rollouts)", len(tasks) * size):
             self._runner.run(collector.evaluate(tasks, self._spec.agent.step or 0))
         return conclude(settings, self._spec, tasks, name, store)
 
@@ -84,34 +86,34 @@ class EvaluationRunner:
         async def judge(job: RolloutRequest) -> str | None:
             async with in_memory:
                 failure = (await self._workers.roll_out(job, None)).failure
-            self._progress.advance()
+            console.advance()
             return failure
 
-        with self._progress.phase(f"Judging {len(jobs)} commits", len(jobs)):
+        with console.phase(f"Judging {len(jobs)} commits", len(jobs)):
             causes = Counter(filter(None, self._runner.run(all_of(map(judge, jobs)))))
         for cause, count in causes.most_common(1):
-            self._progress.say(f"  {causes.total()} of them got no verdict. For {count}: {cause}")
+            _log.info(f"  {causes.total()} of them got no verdict. For {count}: {cause}")
 
 
 @contextmanager
 def open_evaluation(
-    settings: Settings, spec: PolicySpec, tasks: Sequence[Task], progress: Progress
+    settings: Settings, spec: PolicySpec, tasks: Sequence[Task]
 ) -> Iterator[EvaluationRunner]:
     """`tasks` are all that may be played. The caller has claimed `run.dir` and written its config.yaml."""
     check_evaluation(settings, tasks, spec.roles, sampling=spec.policy_kind == "sampler")
-    model = find_model(settings, spec, progress) if spec.model else None
-    asyncio.run(_prepare(settings, spec, tasks, progress))
-    track_judge(settings, progress)  # now that the rubrics are in place
+    model = find_model(settings, spec) if spec.model else None
+    asyncio.run(_prepare(settings, spec, tasks))
+    track_judge(settings)  # now that the rubrics are in place
     shared = [
         RunFolder(settings.run.folder).config,
         *load_env(settings).shared_files(),
         *users_files(settings, AGENTS),
     ]
     shared += filter(None, [model, spec.agent.checkpoint])
-    starting = progress.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
-    with open_workers(settings, spec, model, shared, progress, starting) as (runner, workers, sampler):
+    starting = console.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
+    with open_workers(settings, spec, model, shared, starting) as (runner, workers, sampler):
         yield EvaluationRunner(
-            settings, spec, runner, BudgetedWorkers(settings, workers, spec.policy_kind), sampler, progress
+            settings, spec, runner, BudgetedWorkers(settings, workers, spec.policy_kind), sampler
         )
 
 
@@ -121,7 +123,6 @@ def open_workers(
     spec: PolicySpec,
     model: Path | None,
     shared: Sequence[Path],
-    progress: Progress,
     starting: AbstractContextManager[object] | None = None,
 ) -> Iterator[tuple[asyncio.Runner, "RemoteWorkers", Sampler | None]]:
     """The workers on Ray, the sampler if there is a `model`, and the loop on which to call them."""
@@ -129,15 +130,15 @@ def open_workers(
         services = AsyncExitStack()
         try:
             with starting or nullcontext():
-                workers, sampler = runner.run(_start(settings, spec, model, cluster, services, progress))
+                workers, sampler = runner.run(_start(settings, spec, model, cluster, services))
             yield runner, workers, sampler
         finally:
             runner.run(services.aclose())
 
 
-def find_model(settings: Settings, spec: PolicySpec, progress: Progress) -> Path:
+def find_model(settings: Settings, spec: PolicySpec) -> Path:
     settings = settings.model_copy(update={"model": settings.model.model_copy(update={"name": spec.model})})
-    with progress.phase(f"Model: {spec.model}"):
+    with console.phase(f"Model: {spec.model}"):
         model_config(settings)  # before the weights download
         model = fetch_model(settings)
         # An adapter loads onto any base of its shape without complaint, and is then meaningless.
@@ -149,10 +150,10 @@ def find_model(settings: Settings, spec: PolicySpec, progress: Progress) -> Path
     return model
 
 
-async def _prepare(settings: Settings, spec: PolicySpec, tasks: Sequence[Task], progress: Progress) -> None:
+async def _prepare(settings: Settings, spec: PolicySpec, tasks: Sequence[Task]) -> None:
     """Before the model starts, so that a wrong key costs seconds."""
     async with local_node(settings, gpus=False) as node:
-        await prepare(node, tasks, spec.roles, progress)
+        await prepare(node, tasks, spec.roles)
 
 
 async def _start(
@@ -161,7 +162,6 @@ async def _start(
     model: Path | None,
     cluster: Cluster,
     services: AsyncExitStack,
-    progress: Progress,
 ) -> tuple["RemoteWorkers", Sampler | None]:
     from faraday.cluster.actors import start_actors
     from faraday.cluster.samplers import RemoteSampler
@@ -171,7 +171,7 @@ async def _start(
         placement = place_evaluation(settings, machines, sampling=model is not None)
     actors = await services.enter_async_context(start_actors(settings, placement))
     workers, sampler = await asyncio.gather(
-        RemoteWorkers.start(actors, settings, model, cluster.scratch, progress.say),
+        RemoteWorkers.start(actors, settings, model, cluster.scratch),
         RemoteSampler.start(actors, settings, model) if model else asyncio.sleep(0),
     )
     if sampler and (adapter := spec.agent.checkpoint):

@@ -1,10 +1,12 @@
 """The process that keeps W&B up with a live run. It reads the settings, and leaves when its input ends."""
 
+import logging
 import os
 import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from functools import partial
 
 from faraday.config.settings import Settings
@@ -15,16 +17,20 @@ _LOOK_SECONDS, _RETRY_SECONDS = 10, 120
 _LAST_SECONDS = 120  # after the run has ended, however it did
 
 
-def _say(text: str) -> None:
-    try:
-        os.write(sys.stdout.fileno(), f"{text}\n".encode(errors="replace"))
-    except BrokenPipeError:  # the run was killed, and what it finished is still worth sending
-        return
+_log = logging.getLogger("faraday")
+
+
+class _PipeHandler(logging.Handler):
+    """Writes each message to the run's process, unbuffered."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(BrokenPipeError):  # the run was killed, and what it finished is still worth sending
+            os.write(sys.stdout.fileno(), f"{self.format(record)}\n".encode(errors="replace"))
 
 
 def _follow(settings: Settings, ended: threading.Event) -> None:
     folder = settings.run.folder.resolve()
-    with wandb_copy(Source(folder.name, folder), settings, _say) as copy:
+    with wandb_copy(Source(folder.name, folder), settings) as copy:
         while not ended.wait(_LOOK_SECONDS):
             copy.catch_up()
         copy.catch_up()
@@ -39,6 +45,9 @@ def _await_end(ended: threading.Event) -> None:
 
 
 def main() -> int:
+    _log.addHandler(_PipeHandler())
+    _log.setLevel(logging.INFO)
+    _log.propagate = False
     settings, ended = Settings.model_validate_json(sys.stdin.readline()), threading.Event()
     threading.Thread(target=partial(_await_end, ended), daemon=True).start()
     has_failed = False
@@ -50,7 +59,7 @@ def main() -> int:
             traceback.print_exc()
             if not has_failed:
                 cause = " ".join(str(error).split())[:300] or type(error).__name__
-                _say(f"W&B failed, and will be tried again. Training goes on. {cause}")
+                _log.warning(f"W&B failed, and will be tried again. Training goes on. {cause}")
             has_failed = True
             if is_last:
                 return 1

@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import shutil
 import uuid
@@ -29,6 +30,8 @@ from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source, Step
 from faraday.viewer.stored import rollout_folder
 from faraday.viewer.summary import Summary
+
+_log = logging.getLogger(__name__)
 
 _AXES = {HELD_OUT: "held_out/step", VALIDATION: "validation/step"}  # these arrive after later steps do
 _COLUMNS = ["task", "rollout", "reward", "advantage", "ending", "turns", "seconds", "flags", "last reply"]
@@ -131,9 +134,7 @@ class Copy:
 
 
 @contextmanager
-def wandb_copy(
-    source: Source, settings: Settings, say: Callable[[str], None], *, must_be_online: bool = False
-) -> Iterator[Copy]:
+def wandb_copy(source: Source, settings: Settings, *, must_be_online: bool = False) -> Iterator[Copy]:
     home, wanted = source.path / "wandb", settings.wandb
     sdk = _import_sdk(home)
     with _alone_in(home):
@@ -142,7 +143,7 @@ def wandb_copy(
             os.environ.get("WANDB_MODE", "").replace("dryrun", "offline"),
         )
         if is_online and not sdk.login(prompt=False, verify=False):
-            say("W&B has no login here, so it's offline. `wandb login` or WANDB_API_KEY gives it one.")
+            _log.info("W&B has no login here, so it's offline. `wandb login` or WANDB_API_KEY gives it one.")
             is_online = False
         if must_be_online and not is_online:
             raise FaradayError("nothing can be sent without a login, or while WANDB_MODE is offline.")
@@ -171,7 +172,7 @@ def wandb_copy(
             folder = Path(remote.dir).parent
             for replaced in set(earlier) - {folder}:  # what W&B lacks of them is logged again
                 shutil.rmtree(replaced, ignore_errors=True)
-            say(f"W&B: {remote.url}" if is_online else f"W&B is offline. `wandb sync` uploads {folder}")
+            _log.info(f"W&B: {remote.url}" if is_online else f"W&B is offline. `wandb sync` uploads {folder}")
             yield Copy(source, settings, sdk, remote, order, remote.step)
             is_whole = len(source.history()) >= settings.train.steps
         finally:

@@ -1,5 +1,6 @@
 """What is checked and fetched before a sweep's first job, so that none waits in a queue only to fail."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,10 +19,11 @@ from faraday.session.launch import check_layout
 from faraday.session.models import fetch_model
 from faraday.session.preflight import TRAINING_ROLES, check_training, failures
 from faraday.session.prepare import prepare_env
-from faraday.session.progress import Progress
 from faraday.session.provenance import check_same_run
 from faraday.store.run_folder import RunFolder
 from faraday.store.sweep_folder import Trial
+
+_log = logging.getLogger(__name__)
 
 _MOST_NAMES = 4
 
@@ -90,14 +92,14 @@ def _gpu_problems(settings: Settings) -> Iterator[str]:
         yield f"In a job with launcher.nodes={launcher.nodes} and launcher.gpus={launcher.gpus}: {error}"
 
 
-def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:
+def fetch_inputs(all_settings: Sequence[Settings]) -> None:
     """Into the caches, where a job finds them with no network."""
     said = set()
 
     def once(message: str) -> bool:
         if is_new := message not in said:
             said.add(message)
-            progress.say(message)
+            _log.info(message)
         return is_new
 
     for settings in all_settings:
@@ -113,15 +115,15 @@ def fetch_inputs(all_settings: Sequence[Settings], progress: Progress) -> None:
             prepare_env(env, TRAINING_ROLES)
 
 
-def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition, progress: Progress) -> None:
+def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition) -> None:
     for settings in {(s.sandbox.name, s.sandbox.image): s for s in all_settings}.values():
         runtime = node_sandboxes(settings, scratch_disk(None)).runtime
         if isinstance(runtime, Apptainer):
-            progress.say(f"Image: {runtime.image}")
+            _log.info(f"Image: {runtime.image}")
             if not runtime.has_image():
                 build_image(runtime, definition)
         elif isinstance(runtime, ContainerRuntime):
-            progress.say(
+            _log.info(
                 f"Image: {runtime.name} keeps its own on each machine, so run `faraday image build` there. "
                 "With sandbox=apptainer, one on a shared disk serves all."
             )

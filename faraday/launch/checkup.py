@@ -1,6 +1,7 @@
 """`faraday doctor --submit`: a short job that tries, on each of its nodes, what a run will need there."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -22,8 +23,9 @@ from faraday.errors import FaradayError
 from faraday.launch import slurm
 from faraday.launch.job_cluster import Stopping, raise_cluster, srun
 from faraday.launch.script import batch_script, output_option
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
+
+_log = logging.getLogger(__name__)
 
 SETTINGS, LOCK = "settings.yaml", "lock"
 
@@ -31,7 +33,7 @@ _MINUTES = 20
 _PAUSE_SECONDS = 2
 
 
-def examine_job(settings: Settings, progress: Progress) -> list[Finding]:
+def examine_job(settings: Settings) -> list[Finding]:
     """It asks for what a run's job would, but for less time. Its files lie where the run's will."""
     slurm.require_slurm()
     settings.run.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +45,11 @@ def examine_job(settings: Settings, progress: Progress) -> list[Finding]:
         with FileLock(folder / LOCK):  # each node must find it taken
             job, cluster = slurm.submit(script(settings, folder))
             clusters.append(cluster)
-            progress.say(f"Job {job} is submitted. Ctrl-C cancels it.")
+            _log.info(f"Job {job} is submitted. Ctrl-C cancels it.")
             told = None
             while jobs := slurm.queue(name, clusters):
                 if told != (told := f"  {jobs[0].state} ({jobs[0].where})"):
-                    progress.say(told)
+                    _log.info(told)
                 time.sleep(_PAUSE_SECONDS)
     except BaseException:
         slurm.cancel(slurm.queue(name, clusters))

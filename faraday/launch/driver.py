@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import logging
 import os
 import signal
 import socket
@@ -15,9 +16,10 @@ import psutil
 
 from faraday.errors import FaradayError
 from faraday.launch.status import JobStatus, job_statuses
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
 from faraday.store.sweep_folder import Stage, SweepFolder
+
+_log = logging.getLogger(__name__)
 
 INTERRUPTED = 130
 
@@ -92,12 +94,12 @@ def _cause(said: str, code: int) -> str:
     )
 
 
-def run_in_turn(folder: SweepFolder, progress: Progress) -> None:
+def run_in_turn(folder: SweepFolder) -> None:
     """Within `folder.claimed()`. A point that fails doesn't stop the next."""
     with _as_the_runner(folder):
         for job_status in job_statuses(folder):
             for stage in job_status.left if not job_status.queued else ():
-                progress.say(f"\n{job_status.point.name}: {stage}")
+                _log.info(f"\n{job_status.point.name}: {stage}")
                 with driving(job_status, stage, {}) as process:
                     try:
                         process.wait()

@@ -1,6 +1,7 @@
 """Storing a sweep's points, submitting those that are unfinished, and following them."""
 
 import contextlib
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,10 +18,11 @@ from faraday.launch.script import batch_script, output_option
 from faraday.launch.status import job_name, job_statuses
 from faraday.session.checkpoints import pin
 from faraday.session.plan.cost import check_cap, sweep_estimate
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
 from faraday.store.ledger import Ledger
 from faraday.store.sweep_folder import Job, Stage, Sweep, SweepFolder, Trial
+
+_log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 60  # seconds between questions to SLURM
 _JobId = tuple[int, str | None]  # with its cluster
@@ -45,7 +47,7 @@ def stored_grid(folder: SweepFolder, words: Sequence[str]) -> Grid:
     return Grid(folder, points, new)
 
 
-def launch(grid: Grid, progress: Progress) -> None:
+def launch(grid: Grid) -> None:
     """Start whatever is neither finished nor queued. With launcher=local, that is also done by the end."""
     folder, is_slurm = grid.folder, grid.shared.launcher.name == "slurm"
     _check_folder(grid)
@@ -54,17 +56,17 @@ def launch(grid: Grid, progress: Progress) -> None:
         script(grid, "train", [0])
     with contextlib.chdir(grid.cwd):
         check_points(grid.points)
-        check_cap(grid.shared, sweep_estimate(settings for _, settings in grid.points), progress.say)
+        check_cap(grid.shared, sweep_estimate(settings for _, settings in grid.points))
         for start in {settings.init_from for _, settings in grid.points}:
             if start and (mark := pin(start)):
-                progress.say(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")
+                _log.info(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")
         if is_slurm:
-            fetch_inputs([settings for _, settings in grid.points], progress)
+            fetch_inputs([settings for _, settings in grid.points])
     with folder.claimed():
         _store(grid)
-        progress.say(f"Sweep folder: {folder.path}")
+        _log.info(f"Sweep folder: {folder.path}")
         _check_cap(grid)
-        _submit(grid, progress) if is_slurm else run_in_turn(folder, progress)
+        _submit(grid) if is_slurm else run_in_turn(folder)
 
 
 def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | None = None) -> str:
@@ -88,7 +90,7 @@ def ordered(grid: Grid) -> list[Trial]:
     return list({point.name: point for point in [*earlier, *(point for point, _ in grid.points)]}.values())
 
 
-def follow(folder: SweepFolder, progress: Progress) -> None:
+def follow(folder: SweepFolder) -> None:
     """Until none of its jobs is left."""
     told: dict[str, str] = {}
     pause: float = _FIRST_PAUSE
@@ -96,7 +98,7 @@ def follow(folder: SweepFolder, progress: Progress) -> None:
         try:
             now = job_statuses(folder)
         except FaradayError as error:  # controllers are restarted, and jobs run on meanwhile
-            progress.say(f"  {error}")
+            _log.info(f"  {error}")
             time.sleep(_LONGEST_PAUSE)
             continue
         for job_status in now:
@@ -105,7 +107,7 @@ def follow(folder: SweepFolder, progress: Progress) -> None:
             )
             if told.get(name := job_status.point.name) != message:
                 told[name] = message
-                progress.say(f"  {time.strftime('%H:%M')}  {name}: {message}")
+                _log.info(f"  {time.strftime('%H:%M')}  {name}: {message}")
         if not any(job_status.queued for job_status in now):
             return
         time.sleep(pause := min(1.02 * pause, _LONGEST_PAUSE))
@@ -148,7 +150,7 @@ def _check_cap(grid: Grid) -> None:
         )
 
 
-def _submit(grid: Grid, progress: Progress) -> None:
+def _submit(grid: Grid) -> None:
     def submit(stage: Stage, indexes: list[int], after: _JobId | None = None) -> _JobId:
         for index in indexes:
             grid.folder.failure(stage, index).unlink(missing_ok=True)
@@ -158,7 +160,7 @@ def _submit(grid: Grid, progress: Progress) -> None:
         job = Job(id=number, stage=stage, cluster=cluster)
         sweep = grid.folder.read()
         grid.folder.write(sweep.model_copy(update={"jobs": [*sweep.jobs, job]}))
-        progress.say(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
+        _log.info(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
         return job.id, job.cluster
 
     now = [

@@ -1,13 +1,15 @@
 """The collapse alarm, and the other checks after each step that the run is still worth its money."""
 
+import logging
 import math
 from dataclasses import dataclass
 from statistics import median
 
 from faraday.config.settings import AlarmSettings, Settings
 from faraday.errors import FaradayError
-from faraday.session.progress import Progress
 from faraday.store.run_folder import Metrics, RunFolder
+
+_log = logging.getLogger(__name__)
 
 _DIVERGENCE, _ENTROPY = "sampler/js_divergence", "policy/entropy"
 _BASELINE_STEPS = 10
@@ -69,7 +71,7 @@ def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: in
     return int(calm[-1]["step"]) - 1
 
 
-def watch(settings: Settings, history: list[Metrics], resumed_at: int, progress: Progress) -> None:
+def watch(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
     recent = history[resumed_at:][-_STUCK_STEPS:]
     if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
         cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"
@@ -80,7 +82,7 @@ def watch(settings: Settings, history: list[Metrics], resumed_at: int, progress:
         if settings.alarm.stop:
             raise FaradayError(f"{warning}\nTo go on regardless, add alarm.stop=false.")
         if not collapse_warning(settings, history[:-1]) or len(history) % _REMINDER_STEPS == 0:
-            progress.say(f"  ALARM: {warning}")
+            _log.warning(f"  ALARM: {warning}")
 
 
 def collapse_warning(settings: Settings, history: list[Metrics]) -> str | None:

@@ -5,22 +5,25 @@ the worker that gives up on one that hangs.
 """
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from faraday import console
 from faraday.cluster.node import RolloutRequest, Workers
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.judge.ensemble import SCORED_ZERO, lowest_verdict
 from faraday.sampler.protocol import Sampler
 from faraday.session.prepare import all_of
-from faraday.session.progress import Progress
 from faraday.session.results import read_failure
 from faraday.store.rollout import Group, Rollout, RolloutFolder
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,13 @@ class Collector:
     run: RunFolder
     workers: Workers
     sampler: Sampler | None
-    progress: Progress
 
     async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
         """A group for each task of a training batch. Rollouts that failed are in it, with no reward."""
 
         async def counted(task: Task, index: int) -> Rollout:
             rollout = await self._rollout(task, step, index, priority=step)
-            self.progress.advance()
+            console.advance()
             return rollout
 
         rollouts = await all_of(counted(task, first + index) for task in tasks for index in range(group_size))
@@ -80,7 +82,7 @@ class Collector:
             elif rollout.failure and earlier.startswith(SCORED_ZERO):  # an outage doesn't lift its zero
                 folder.save_failure(earlier)
             if not background:
-                self.progress.advance()
+                console.advance()
             return rollout.failure
 
         indexes = range(self.settings.eval.rollouts)
@@ -119,4 +121,4 @@ class Collector:
             raise FaradayError(
                 f"{message}\nThat is past run.max_failure_rate. Mend it, and the same command resumes."
             )
-        self.progress.say(f"  {message}")
+        _log.warning(f"  {message}")

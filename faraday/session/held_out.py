@@ -1,11 +1,13 @@
 """Scoring a run's weights: on held-out tasks before and after training, and on validation tasks during it."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from faraday import console
 from faraday.analysis.report import publish
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
@@ -20,6 +22,8 @@ from faraday.store.evaluation import Agent, EvaluationFolder, HeldOutScore, Outc
 from faraday.store.rollout import RolloutFolder
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
+
+_log = logging.getLogger(__name__)
 
 _SHARE_OF_SLOTS = 0.25  # at most, until training is over
 
@@ -37,7 +41,7 @@ class HeldOutScorer:
 
         The sampler must hold the base model, and is left with the weights of step `done`.
         """
-        run, settings, say = self.collector.run, self.collector.settings, self.collector.progress.say
+        run, settings = self.collector.run, self.collector.settings
         # The validation split's rollouts may be those of `eval.every`, so they don't show a scoring.
         begun = [step for step in range(done + 1) if (run.path / run.step_purpose("test", step)).is_dir()]
         scored = {0, *begun, *run.held_out(), max(done, settings.train.steps)}
@@ -45,7 +49,7 @@ class HeldOutScorer:
             is_due = step in scored and self._is_due(step)
             adapter = run.checkpoint(step) if step else settings.init_from
             if is_due and step < done and adapter and not adapter.is_dir():
-                say(f"Note: {adapter} is gone, so only step {step}'s finished episodes can be scored.")
+                _log.info(f"Note: {adapter} is gone, so only step {step}'s finished episodes can be scored.")
                 await self.score(step, may_play=False)
                 continue
             if adapter and (is_due or step == done):
@@ -57,17 +61,17 @@ class HeldOutScorer:
         """The sampler must hold the step's weights. Without them, only finished episodes can be judged."""
         if not self._is_due(step):
             return
-        collector, progress, split = self.collector, self.collector.progress, self.tasks[0].split
+        collector, split = self.collector, self.tasks[0].split
         outcomes = await self._outcomes(step)
         if lacking := sum(not outcome.samples for outcome in outcomes):
             await self.budget.check_scoring(split, step)
             size = f"{len(self.tasks)} × {collector.settings.eval.rollouts} rollouts"
             size += f", of which {lacking} lack a verdict" * (lacking < len(outcomes))
-            with progress.phase(f"Scoring step {step} on held-out tasks ({size})", len(outcomes)):
+            with console.phase(f"Scoring step {step} on held-out tasks ({size})", len(outcomes)):
                 await collector.evaluate(self.tasks, step, only=None if may_play else _is_played)
             outcomes = await self._outcomes(step)
         if score := await self._record(step, outcomes):
-            progress.say(f"  held-out reward at step {step}: {score}")
+            _log.info(f"  held-out reward at step {step}: {score}")
 
     def _is_due(self, step: int) -> bool:
         if not (self.tasks and self.collector.settings.eval.rollouts):
@@ -121,7 +125,7 @@ class PeriodicValidation:
         slots: int,
     ) -> None:
         self._collector, self._freeze, self._budget = collector, freeze, budget
-        self._settings, self._run, self._progress = collector.settings, collector.run, collector.progress
+        self._settings, self._run = collector.settings, collector.run
         self._tasks = [task for task in tasks if task.split == "validation"]
         self._to_come = unevaluated(self._settings, self._run)
         self._queue: asyncio.Queue[int] = asyncio.Queue()
@@ -157,7 +161,7 @@ class PeriodicValidation:
         for _ in range(self._trainings_slots):
             self._room.release()
         if self._unfinished:
-            with self._progress.phase(f"Waiting for evaluations ({self._unfinished} to go)"):
+            with console.phase(f"Waiting for evaluations ({self._unfinished} to go)"):
                 await self._queue.join()
 
     async def _work(self) -> None:
@@ -168,7 +172,7 @@ class PeriodicValidation:
             except Exception as error:  # none is worth stopping training for
                 cause = str(error) if isinstance(error, FaradayError | SamplerError) else repr(error)
                 message = f"FAILED. {cause}"
-            self._progress.say(f"  validation of step {step}: {message}")
+            _log.info(f"  validation of step {step}: {message}")
             self._unfinished -= 1
             self._queue.task_done()
 

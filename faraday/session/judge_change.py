@@ -1,5 +1,6 @@
 """Noticing that the judge has changed, and setting aside the scores that the earlier one gave."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,7 +8,6 @@ from faraday.config.settings import Settings
 from faraday.config.user_code import read_again, with_imports
 from faraday.envs.base import load_env
 from faraday.judge.rubrics import read_rubric
-from faraday.session.progress import Progress
 from faraday.session.provenance import hash_prompts, users_files
 from faraday.session.stored import read_stored
 from faraday.store.judge_history import (
@@ -20,6 +20,8 @@ from faraday.store.judge_history import (
 from faraday.store.ownership import unused_path
 from faraday.store.rollout import SUPERSEDED, RolloutFolder, find_rollouts
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 _SCORING = ("env", "judge")  # the sections whose files give the scores
 # What runs, evaluations and the rounds of a prompt rewriting compare, and the rollouts behind it.
@@ -36,7 +38,6 @@ def has_judge_changed(settings: Settings) -> bool:
 
 def track_judge(
     settings: Settings,
-    progress: Progress,
     *,
     own_files_changed: bool = False,
     check: Callable[[], None] = lambda: None,
@@ -71,7 +72,7 @@ def track_judge(
     now.step, now.changed, now.rubrics = done, changed, last.rubrics | now.rubrics
     now.shipped.task = last.shipped.task
     write_judges(run.path, [*earlier, last, now])
-    progress.say(
+    _log.warning(
         f"The judge has changed: {', '.join(changed)}. {count:,} stored rollouts are scored again, and "
         f"their old verdicts stay in verdicts.{name}.json."
     )

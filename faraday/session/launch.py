@@ -1,12 +1,14 @@
 """Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from functools import partial
 from pathlib import Path
 
+from faraday import console
 from faraday.cluster.connection import connect
 from faraday.cluster.placement import Placement, place, reserved
 from faraday.config.settings import Settings
@@ -29,7 +31,6 @@ from faraday.session.preflight import (
     refuse,
 )
 from faraday.session.prepare import local_node, prepare
-from faraday.session.progress import Progress
 from faraday.session.provenance import check_same_run, record_settings, users_files
 from faraday.session.recovery import Recovery
 from faraday.session.replay import adopt_base_model, replay_problems
@@ -37,31 +38,33 @@ from faraday.session.wandb_sync import separate_copy, synced_to_wandb
 from faraday.store.ownership import check_usable
 from faraday.store.run_folder import RunFolder
 
+_log = logging.getLogger(__name__)
+
 # The modules that use actors import Ray, so they are imported once `connect` has set its environment.
 
 
 @asynccontextmanager
-async def open_run(settings: Settings, progress: Progress) -> AsyncIterator[StartPipeline]:
+async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
     """Check everything, claim the run's folder and connect to Ray. Yields the way to start its actors."""
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     with ExitStack() as while_closing, ExitStack() as stack:
         with _interruptible():
             stack.enter_context(in_use(settings.init_from))
-            model = _check_and_fetch(settings, progress)
+            model = _check_and_fetch(settings)
             stack.enter_context(run.claimed())
-            _begin(settings, progress)
-            stack.enter_context(synced_to_wandb(settings, run, progress))
+            _begin(settings)
+            stack.enter_context(synced_to_wandb(settings, run))
             shared = [run.config, model, *load_env(settings).shared_files(), *users_files(settings)]
             cluster = stack.enter_context(connect(settings, shared))
             placement = place(settings, cluster.machines, sampling=sampling)
-            _check_plan(settings, placement, model, progress)
+            _check_plan(settings, placement, model)
         stack.callback(while_closing.enter_context, _interruptible())
         if sampling:
-            await _prepare(settings, progress)
+            await _prepare(settings)
         from faraday.session.startup import start_pipeline
 
         with reserved(placement, run.path):
-            yield partial(start_pipeline, settings, model, cluster, progress)
+            yield partial(start_pipeline, settings, model, cluster)
         if run.metrics():
             plot_curves(run)
         if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
@@ -78,7 +81,7 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, before)
 
 
-def _check_and_fetch(settings: Settings, progress: Progress) -> Path:
+def _check_and_fetch(settings: Settings) -> Path:
     """Returns the model's folder."""
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     check_usable(run.path, "run", "run.dir")  # before a model is downloaded
@@ -87,13 +90,13 @@ def _check_and_fetch(settings: Settings, progress: Progress) -> Path:
             refuse(list(replay_problems(settings)))
         with run.claimed():
             check_same_run(run, settings)  # a command that is refused changes nothing
-            Recovery(run, progress.say).repair(settings.train.steps)
+            Recovery(run).repair(settings.train.steps)
     check_training(settings)
-    check_cap(settings, training_estimate(settings), progress.say)
+    check_cap(settings, training_estimate(settings))
     # A warm start that is already made, by this run or by the one that it replays, needs no Hub.
     if (origin := _origin(settings)).begun and origin.base_model.exists():
         return origin.base_model
-    return _find_model(settings, progress, sampling=sampling)
+    return _find_model(settings, sampling=sampling)
 
 
 def _origin(settings: Settings) -> RunFolder:
@@ -101,7 +104,7 @@ def _origin(settings: Settings) -> RunFolder:
     return RunFolder(settings.train.replay) if settings.train.replay and not run.begun else run
 
 
-def _begin(settings: Settings, progress: Progress) -> None:
+def _begin(settings: Settings) -> None:
     """Record what the run starts or resumes with, and say it."""
     run, origin = RunFolder(settings.run.folder), _origin(settings)
     separate_copy(run)
@@ -109,31 +112,31 @@ def _begin(settings: Settings, progress: Progress) -> None:
     adopt_base_model(run, origin)
     record_lineage(run, settings)
     done = len(run.metrics())
-    progress.say(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
+    _log.info(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
     for note in load_env(settings).notes(load_env(settings).checked_tasks):
-        progress.say(note)
+        _log.info(note)
     for doubt in held_out_warnings(run, settings):
-        progress.say(f"Warning about the held-out score. {doubt}")
+        _log.warning(f"Warning about the held-out score. {doubt}")
 
 
-def launch_warm_start(settings: Settings, progress: Progress) -> Path:
+def launch_warm_start(settings: Settings) -> Path:
     check_warm_start(settings)
-    model = _find_model(settings, progress, sampling=False)
+    model = _find_model(settings, sampling=False)
     with connect(settings, [model]) as cluster:
         from faraday.session.warm_start import warm_start
 
-        return asyncio.run(warm_start(settings, model, cluster, progress))
+        return asyncio.run(warm_start(settings, model, cluster))
 
 
-async def _prepare(settings: Settings, progress: Progress) -> None:
+async def _prepare(settings: Settings) -> None:
     """Before the models start, so that a wrong key costs seconds. A short run pays for few rubrics."""
     played = played_tasks(settings, load_env(settings).checked_tasks)
     async with local_node(settings, gpus=False) as node:
-        await prepare(node, played, TRAINING_ROLES, progress)
+        await prepare(node, played, TRAINING_ROLES)
 
 
-def _find_model(settings: Settings, progress: Progress, *, sampling: bool) -> Path:
-    with progress.phase(f"Model: {settings.model.name}"):
+def _find_model(settings: Settings, *, sampling: bool) -> Path:
+    with console.phase(f"Model: {settings.model.name}"):
         check_layout(settings, sampling=sampling)  # before the weights download
         return fetch_model(settings)
 
@@ -144,13 +147,13 @@ def check_layout(settings: Settings, *, sampling: bool = True) -> None:
     refuse(layout_problems(settings, model_config(settings), placement))
 
 
-def _check_plan(settings: Settings, placement: Placement, model: Path, progress: Progress) -> None:
+def _check_plan(settings: Settings, placement: Placement, model: Path) -> None:
     config = model_config(settings, model)
     refuse(layout_problems(settings, config, placement))
     if settings.model.device == "cuda" and not settings.train.replay:
         hardware = Hardware(placement, is_here=True)
-        progress.say(f"Machines: {len(placement.machines)}. Sandboxes at once: {hardware.slots}")
+        _log.info(f"Machines: {len(placement.machines)}. Sandboxes at once: {hardware.slots}")
         for warning in Plan(
             settings, config, hardware, find_workload(settings), assume(settings, None)
         ).warnings():
-            progress.say(f"Warning: {warning}")
+            _log.warning(f"Warning: {warning}")

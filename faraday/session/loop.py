@@ -5,7 +5,6 @@ import asyncio
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.plugins import load_loop
-from faraday.session.progress import Progress
 from faraday.session.session import Session
 from faraday.store.run_folder import RunFolder
 
@@ -17,11 +16,11 @@ async def train(session: Session) -> None:
         await session.commit(batch)  # checkpoint and metrics, then new weights for the sampler
 
 
-def launch_training(settings: Settings, progress: Progress) -> RunFolder:
+def launch_training(settings: Settings) -> RunFolder:
     loop = load_loop(settings.train.loop) if settings.train.loop else train
 
     async def run() -> None:
-        async with Session(settings, progress) as session:
+        async with Session(settings) as session:
             await loop(session)
         if (done := len(session.history)) < settings.train.steps:
             raise FaradayError(

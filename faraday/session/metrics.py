@@ -47,3 +47,20 @@ def rollout_metrics(groups: list[Group], version: int, latest: Metrics) -> Metri
         **{f"ending/{ending}": fmean(episode.ending == ending for episode in episodes) for ending in Ending},
         **by_task,
     }
+
+
+def step_line(metrics: Metrics, steps: int) -> str:
+    """The line that the terminal shows for a committed step."""
+    parts = [
+        f"  step {metrics['step']:>{len(str(steps))}}/{steps}",
+        f"reward {metrics['reward/mean']:.2f}",
+        f"carry-forward {metrics['reward/carry_forward']:.2f}",
+    ]
+    if metrics["optim/skipped"]:
+        parts.append("NO UPDATE")
+    else:
+        parts += [f"entropy {metrics['policy/entropy']:.3f}", f"kl {metrics['policy/kl']:.3f}"]
+    parts += [f"staleness {metrics['staleness/max']}", f"{metrics['time/step']:.0f} s"]
+    if metrics["cost/input_tokens"]:
+        parts.append(f"${metrics['cost/usd']:,.2f}" if "cost/usd" in metrics else "cost unknown")
+    return "  ".join(parts)

@@ -1,6 +1,7 @@
 """Rollouts and updates, overlapped, and restarted when an actor dies. Version v has had v steps."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
@@ -14,7 +15,6 @@ from faraday.sampler.protocol import Sampler
 from faraday.session.budget import Budget
 from faraday.session.checkpoints import Checkpoints
 from faraday.session.collector import Collector
-from faraday.session.progress import Progress
 from faraday.session.replay import Replay
 from faraday.session.schedule import Schedule
 from faraday.store.rollout import Group
@@ -24,6 +24,8 @@ from faraday.trainer.spec import ScoredSequence
 
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
     from faraday.cluster.trainers import RemoteTrainer
+
+_log = logging.getLogger(__name__)
 
 
 class Update(NamedTuple):
@@ -122,8 +124,8 @@ _MOST_DEATHS = 3  # within one step
 
 
 class Supervisor:
-    def __init__(self, start: StartPipeline, run: RunFolder, progress: Progress) -> None:
-        self._start, self._run, self._progress = start, run, progress
+    def __init__(self, start: StartPipeline, run: RunFolder) -> None:
+        self._start, self._run = start, run
         self._stack = AsyncExitStack()
         self._pipeline: Pipeline | None = None
         self._deaths: Counter[int] = Counter()
@@ -143,7 +145,7 @@ class Supervisor:
                         f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
                         "memory. The same command resumes."
                     ) from None
-                self._progress.say(f"  {death} The run starts its parts again, after step {step}.")
+                _log.warning(f"  {death} The run starts its parts again, after step {step}.")
 
     async def start(self) -> None:
         await self.run(lambda _: self._started())
@@ -171,5 +173,5 @@ class Supervisor:
         except ActorDied as death:
             if death.role != "trainer":
                 raise
-            self._progress.say(f"  {death} It starts again from step {pipeline.version}.")
+            _log.warning(f"  {death} It starts again from step {pipeline.version}.")
             return await work(pipeline)

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from faraday import console
 from faraday.cluster.node import Node
 from faraday.config.endpoints import Role
 from faraday.config.settings import Settings
@@ -13,7 +14,6 @@ from faraday.envs.base import Env
 from faraday.rollout.episode_dir import clear_episode_dirs
 from faraday.sandbox.scratch import process_scratch
 from faraday.session.preflight import local_gpu_slots
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
 from faraday.store.task import Task
 
@@ -32,11 +32,11 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
             yield node
 
 
-async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role], progress: Progress) -> None:
+async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     prepare_env(node.env, roles)
     if node.env.judge.uses_rubric:
         lacking = [task for task in tasks if not node.run.rubric(task.id).exists()]
-        for task, path in zip(lacking, await find_rubrics(node, lacking, progress), strict=True):
+        for task, path in zip(lacking, await find_rubrics(node, lacking), strict=True):
             write_atomically(node.run.rubric(task.id), path.read_bytes())
 
 
@@ -49,18 +49,18 @@ def prepare_env(env: Env, roles: Collection[Role]) -> None:
     env.judge.prepare()
 
 
-async def find_rubrics(node: Node, tasks: Sequence[Task], progress: Progress) -> list[Path]:
+async def find_rubrics(node: Node, tasks: Sequence[Task]) -> list[Path]:
     """Each task's rubric. Those that don't exist yet are written."""
     store = node.env.rubrics()
     found = {task: path for task in tasks if (path := store.find(task))}
 
     async def write(task: Task) -> None:
         found[task] = await store.find_or_write(task, node.gateway)
-        progress.advance()
+        console.advance()
 
     if lacking := [task for task in tasks if task not in found]:
         title = f"Writing {len(lacking)} rubric{'s' * (len(lacking) > 1)} with {store.endpoint.model}"
-        with progress.phase(title, len(lacking)):
+        with console.phase(title, len(lacking)):
             # One failure must not throw away the others, which are already being paid for.
             for outcome in await asyncio.gather(*map(write, lacking), return_exceptions=True):
                 if outcome is not None:

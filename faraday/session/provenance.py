@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import subprocess
 from collections.abc import Collection
 from importlib.metadata import distribution, version
@@ -18,10 +19,11 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.lineage import has_other_tasks
 from faraday.session.models import discard_warm_start
-from faraday.session.progress import Progress
 from faraday.session.stored import input_hashes
 from faraday.store.files import write_atomically
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 AGENTS = ("env", "rollout", "coder", "judge", "rubric")  # the sections that playing and judging depend on
 _PACKAGES = ("faraday", "torch", "megatron-core", "transformers", "ray")
@@ -60,7 +62,7 @@ def _stored_settings(run: RunFolder) -> Settings:
         ) from None
 
 
-def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, model: str, tasks: str) -> None:
+def record_inputs(run: RunFolder, settings: Settings, *, model: str, tasks: str) -> None:
     """Store the hashes of the model and the tasks, or check them against the stored ones."""
     hashes = {"model": model, "tasks": tasks, "prompts": hash_prompts(settings)}
     is_lost = run.begun and not run.provenance.exists()
@@ -71,14 +73,14 @@ def record_inputs(run: RunFolder, settings: Settings, progress: Progress, *, mod
     if is_lost and "tasks" not in stored and has_other_tasks(run, load_env(settings).checked_tasks):
         _refuse(run, "other tasks")
     if stored.get("prompts", hashes["prompts"]) != hashes["prompts"]:  # it may be a fix that the run needs
-        progress.say("Note: a prompt, or a file of your own parts, has changed since this run began.")
+        _log.info("Note: a prompt, or a file of your own parts, has changed since this run began.")
     if not run.provenance.exists():
         packages = {name: version(name) for name in _PACKAGES}
         record = {"format": 1, "commit": _commit(), "packages": packages, "hashes": hashes | stored}
         write_atomically(run.provenance, json.dumps(record, indent=2) + "\n")
     if is_lost:
         unknown = ", ".join(name for name in hashes if name not in stored)
-        progress.say(
+        _log.info(
             f"Note: {run.provenance} was missing. It's written again, with today's commit and packages."
             + f" Nothing else holds these hashes, so they are today's too: {unknown}." * bool(unknown)
         )

@@ -5,8 +5,9 @@ Nothing is deleted. What can no longer be used goes to `set_aside/`, under the p
 
 import gzip
 import json
+import logging
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -21,14 +22,16 @@ from faraday.store.ownership import unused_path
 from faraday.store.rollout import SET_ASIDE, RolloutFolder
 from faraday.store.run_folder import OPTIMIZER, RunFolder
 
+_log = logging.getLogger(__name__)
+
 _CAN_BE_MADE_AGAIN = ("verdicts*.json", "samples.json", "desk.json")  # without playing the episode again
 
 
 class Recovery:
     """One pass over a claimed run. If it's killed, the next pass comes to the same end."""
 
-    def __init__(self, run: RunFolder, say: Callable[[str], None]) -> None:
-        self._run, self._say = run, say
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
         self._metrics = run.path / "metrics.jsonl"
 
     def repair(self, steps: int) -> None:
@@ -43,7 +46,7 @@ class Recovery:
             name_base_model(self._run, self._run.base_model)
         spent = sum(step.get("cost/usd", 0) for step in self._run.metrics())
         if spent and not any(self._run.ledger.glob("*.jsonl")):
-            self._say(
+            _log.warning(
                 f"Warning: {self._run.ledger} is missing, so run.max_usd doesn't count the ${spent:,.2f} "
                 "that the finished steps cost."
             )
@@ -54,7 +57,7 @@ class Recovery:
         if rest.strip() and not is_json(rest):
             write_atomically(self._aside / self._metrics.name, text)
             write_atomically(self._metrics, whole + newline)
-            self._say(f"{self._metrics} was cut short in its last line, which is dropped.")
+            _log.warning(f"{self._metrics} was cut short in its last line, which is dropped.")
 
     def _restore_small_files(self) -> None:
         run = self._run
@@ -71,7 +74,7 @@ class Recovery:
             copies = (run.checkpoint(step) / RECORD for step in reversed(run.checkpoint_steps()))
             if copy := next((file for file in copies if file.exists() and is_json(file.read_bytes())), None):
                 write_atomically(run.path / RECORD, copy.read_bytes())
-                self._say(f"{run.path / RECORD} is restored from {copy.parent}.")
+                _log.warning(f"{run.path / RECORD} is restored from {copy.parent}.")
 
     def _reach_whole_checkpoint(self, steps: int) -> None:
         run, done = self._run, len(self._run.metrics())
@@ -82,7 +85,7 @@ class Recovery:
             if done >= steps and not checkpoint_fault(run.checkpoint(done), with_optimizer=False):
                 if (optimizer := run.checkpoint(done) / OPTIMIZER).exists():
                     self._set_aside(optimizer)
-                self._say(f"Note: {fault}. No step is left to train, so the adapter is enough.")
+                _log.warning(f"Note: {fault}. No step is left to train, so the adapter is enough.")
                 return
             earlier = (step for step in reversed(run.checkpoint_steps()) if step < done)
             whole = next((step for step in earlier if not checkpoint_fault(run.checkpoint(step))), 0)
@@ -95,7 +98,7 @@ class Recovery:
             self._go_back(done, f"{self._metrics} lacks step {saved}")
         elif saved > done:  # a kill just before the step's line, or the loss of that line
             kept = self._set_aside(run.checkpoint(saved))
-            self._say(f"Step {saved} has no metrics, so it's trained again. Its checkpoint is now {kept}.")
+            _log.warning(f"Step {saved} has no metrics, so it's trained again. Its checkpoint is now {kept}.")
 
     def _nothing_whole(self, fault: str) -> FaradayError:
         checkpoints = map(self._run.checkpoint, reversed(self._run.checkpoint_steps()))
@@ -121,7 +124,7 @@ class Recovery:
             self._set_aside(folder)
         self._cut_back(self._metrics, step)
         place = f"step {step}, its last whole checkpoint" if step else "its start"
-        self._say(
+        _log.warning(
             f"{fault}. The run goes back to {place}. The later checkpoints, with their metrics, scores and "
             f"rollouts, are in {self._aside}."
         )
@@ -154,7 +157,7 @@ class Recovery:
             write_atomically(file, b"".join(kept))
 
     def _report_damaged(self, path: Path) -> None:
-        self._say(f"{path} is damaged, and is made again if needed. It's now {self._set_aside(path)}.")
+        _log.warning(f"{path} is damaged, and is made again if needed. It's now {self._set_aside(path)}.")
 
     def _set_aside(self, path: Path) -> Path:
         target = self._aside / path.relative_to(self._run.path)

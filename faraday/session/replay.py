@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from faraday import console
 from faraday.config.keys import flatten
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.models import copy_model
-from faraday.session.progress import Progress
 from faraday.session.stored import input_hashes
 from faraday.store.rollout import Group
 from faraday.store.run_folder import RunFolder
@@ -20,9 +20,9 @@ _MUST_MATCH = ("seed", "train.tasks_per_step", "train.group_size", "sampler.temp
 class Replay:
     """It stands in for the collector."""
 
-    def __init__(self, settings: Settings, model_hash: str, progress: Progress) -> None:
+    def __init__(self, settings: Settings, model_hash: str) -> None:
         assert settings.train.replay
-        self.run, self._progress = RunFolder(settings.train.replay), progress
+        self.run = RunFolder(settings.train.replay)
         if input_hashes(self.run)["model"] != model_hash:
             raise FaradayError(f"{self.run.path} was sampled from another base model than this run's.")
 
@@ -36,7 +36,7 @@ class Replay:
                     f"Set train.steps={step - 1}, or check tasks.path."
                 )
             groups.append(Group(task, [folder.read() for folder in folders], first))
-            self._progress.advance(group_size)
+            console.advance(group_size)
         if not any(group.rewards for group in groups):
             raise FaradayError(f"The replay ends after step {step - 1}, since the next has no verdict.")
         return groups

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import math
 import sys
 import time
@@ -12,6 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self, SupportsFloat
 
+from faraday import console
 from faraday.algorithm import Advantage, Loss, Reward
 from faraday.config.resolve import resolve
 from faraday.config.settings import Settings
@@ -23,15 +25,16 @@ from faraday.session.checkpoints import prune
 from faraday.session.credit import LearningRule, assign_credit
 from faraday.session.judge_change import has_judge_changed
 from faraday.session.launch import open_run
-from faraday.session.metrics import latest_rewards, rollout_metrics
+from faraday.session.metrics import latest_rewards, rollout_metrics, step_line
 from faraday.session.pipeline import StartPipeline, Supervisor, Update
 from faraday.session.plugins import store_code
-from faraday.session.progress import Progress
 from faraday.session.provenance import users_files
 from faraday.store.rollout import Group
 from faraday.store.run_folder import Metrics, RolloutCredit, RunFolder, StepCredit
 from faraday.store.task import Task
 from faraday.trainer.spec import ScoredSequence
+
+_log = logging.getLogger(__name__)
 
 _NO_UPDATE = {"optim/skipped": 1.0, "optim/updates": 0.0, "tokens/policy": 0.0, "time/train": 0.0}
 
@@ -105,7 +108,8 @@ class Session:
 
     trainer: SessionTrainer
 
-    def __init__(self, settings: Settings | Sequence[str], progress: Progress | None = None) -> None:
+    def __init__(self, settings: Settings | Sequence[str]) -> None:
+        console.log_to_stdout()
         self._scripts: list[Path] = []
         if not isinstance(settings, Settings):
             settings = resolve(settings, needs_folder=True)
@@ -113,7 +117,7 @@ class Session:
                 self._scripts = [path for path in [Path(script).absolute()] if path.is_file()]
         self.settings = settings
         self.history: list[Metrics] = []  # of each committed step, also from before this session
-        self._run, self._progress = RunFolder(settings.run.folder), progress or Progress()
+        self._run = RunFolder(settings.run.folder)
         self._rule = LearningRule.of(settings)
         self._batch: Batch | None = None  # the one that is waiting for its commit
 
@@ -131,9 +135,7 @@ class Session:
         for script in self._scripts:  # so that the trainer can import a loss from a module beside it
             read_code(script)
         async with AsyncExitStack() as stack:
-            self._supervisor = Supervisor(
-                await stack.enter_async_context(self._open()), self._run, self._progress
-            )
+            self._supervisor = Supervisor(await stack.enter_async_context(self._open()), self._run)
             await self._supervisor.start()
             stack.push_async_exit(self._leave)
             self.trainer = SessionTrainer(self._supervisor, self._rule.loss)
@@ -150,7 +152,7 @@ class Session:
 
     async def batches(self) -> AsyncIterator[Batch]:
         """Each remaining step's batch, in order. Later ones are played meanwhile, up to `train.staleness`."""
-        watch(self.settings, self.history, self._resumed_at, self._progress)
+        watch(self.settings, self.history, self._resumed_at)
         latest = latest_rewards(self.history)
         gc.freeze()  # or each full collection would stop the loop to walk all that was imported
         while len(self.history) < self.settings.train.steps:
@@ -183,8 +185,11 @@ class Session:
         await asyncio.to_thread(run.finish_step, line)
         self.history.append(line)
         self._batch = None
-        self._progress.step(line, self.settings.train.steps)
-        watch(self.settings, self.history, self._resumed_at, self._progress)
+        console.advance(
+            int(line["rollouts/judged"] + line["rollouts/failed"])
+        )  # a step weighs as its rollouts do
+        _log.info(step_line(line, self.settings.train.steps))
+        watch(self.settings, self.history, self._resumed_at)
 
         await self._supervisor.run(lambda pipeline: pipeline.advance(step))
         await asyncio.to_thread(run.tidy_step, "train", step)
@@ -205,7 +210,7 @@ class Session:
         return await self._supervisor.run(lambda pipeline: pipeline.more_groups(tasks, key)) if tasks else []
 
     def _open(self) -> AbstractAsyncContextManager[StartPipeline]:
-        return open_run(self.settings, self._progress)
+        return open_run(self.settings)
 
     async def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error:

@@ -1,10 +1,12 @@
 """One start of a run's actors: the trainer, the sampler and the rollout workers, with held-out scoring."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 
+from faraday import console
 from faraday.cluster.actors import start_actors
 from faraday.cluster.connection import Cluster
 from faraday.cluster.placement import place
@@ -21,7 +23,6 @@ from faraday.session.judge_change import has_judge_changed, track_judge
 from faraday.session.models import copy_model, hash_model, trainer_spec
 from faraday.session.pipeline import Pipeline
 from faraday.session.preflight import training_cap
-from faraday.session.progress import Progress
 from faraday.session.provenance import record_inputs
 from faraday.session.replay import Replay
 from faraday.session.schedule import Schedule
@@ -30,32 +31,34 @@ from faraday.store.judge_history import read_judges
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import content_hash, held_out_tasks
 
+_log = logging.getLogger(__name__)
+
 
 @asynccontextmanager
 async def start_pipeline(
-    settings: Settings, model: Path, cluster: Cluster, progress: Progress, after_a_death: bool
+    settings: Settings, model: Path, cluster: Cluster, after_a_death: bool
 ) -> AsyncIterator[Pipeline]:
     """From the run's last step. Scores that are due come before the block, and the final one after it."""
     run, tasks = RunFolder(settings.run.folder), load_env(settings).checked_tasks
     if settings.warm_start.steps:
         if not run.base_model.exists():
-            copy_model(await warm_start(settings, model, cluster, progress), run.base_model)
+            copy_model(await warm_start(settings, model, cluster), run.base_model)
         model = run.base_model
     checkpoints = Checkpoints(run, hash_model(model))
-    replay = Replay(settings, checkpoints.model_hash, progress) if settings.train.replay else None
+    replay = Replay(settings, checkpoints.model_hash) if settings.train.replay else None
     done, steps = len(run.metrics()), settings.train.steps
     adapter = run.checkpoint(done) if done else settings.init_from
     if adapter:
         checkpoints.check(adapter)
     if 0 < done < steps:
         checkpoints.resumable(done)
-    record_inputs(run, settings, progress, model=checkpoints.model_hash, tasks=content_hash(tasks))
+    record_inputs(run, settings, model=checkpoints.model_hash, tasks=content_hash(tasks))
     run.discard_unfinished_step()
     # Taking up a changed judge withdraws verdicts, and after a death the loop may be holding some.
     if not replay and not (after_a_death and read_judges(run.path)):
-        track_judge(settings, progress)
+        track_judge(settings)
     if not done and adapter and read_stamp(adapter) and not (adapter / OPTIMIZER).exists():
-        progress.say(f"Note: {adapter} has only its adapter left, so Adam starts afresh.")
+        _log.info(f"Note: {adapter} has only its adapter left, so Adam starts afresh.")
     schedule = Schedule(
         [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
     )
@@ -69,7 +72,7 @@ async def start_pipeline(
             prune(settings, run, run.metrics())
         rollouts = (steps - done) * settings.train.tasks_per_step * settings.train.group_size
         return (
-            progress.phase(f"Training steps {done + 1} to {steps}", 2 * rollouts)
+            console.phase(f"Training steps {done + 1} to {steps}", 2 * rollouts)
             if done < steps
             else nullcontext()
         )
@@ -83,13 +86,13 @@ async def start_pipeline(
                 with training():
                     yield pipeline
             return
-        with progress.phase("Starting the sampler, the trainer and the rollout workers"):
+        with console.phase("Starting the sampler, the trainer and the rollout workers"):
             trainer, sampler, workers = await asyncio.gather(
                 starting,
                 RemoteSampler.start(actors, settings, model),
-                RemoteWorkers.start(actors, settings, model, cluster.scratch, progress.say),
+                RemoteWorkers.start(actors, settings, model, cluster.scratch),
             )
-        collector = Collector(settings, run, workers, sampler, progress)
+        collector = Collector(settings, run, workers, sampler)
         held_out = HeldOutScorer(collector, budget, held_out_tasks(tasks))
         await held_out.catch_up(sampler, done)
         phase, evaluations = training(), PeriodicValidation(collector, sampler.freeze, budget, tasks, slots)

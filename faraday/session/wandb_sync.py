@@ -1,5 +1,6 @@
 """W&B gets a process of its own, which reads the run folder, so that nothing it does can stop training."""
 
+import logging
 import os
 import shlex
 import subprocess
@@ -12,9 +13,10 @@ from typing import IO
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.session.progress import Progress
 from faraday.session.stored import read_stored
 from faraday.store.run_folder import RunFolder
+
+_log = logging.getLogger(__name__)
 
 JOURNAL = "wandb/run.json"  # the id of the run on W&B, and the rows that it was sent
 _FOLLOWER = [sys.executable, "-P", "-m", "faraday.export.wandb_follower"]
@@ -22,7 +24,7 @@ _PATIENCE, _HASTE = 120, 15  # seconds for its last upload, when the run has end
 
 
 @contextmanager
-def synced_to_wandb(settings: Settings, run: RunFolder, progress: Progress) -> Iterator[None]:
+def synced_to_wandb(settings: Settings, run: RunFolder) -> Iterator[None]:
     if settings.wandb.project is None or os.environ.get("WANDB_MODE") == "disabled":
         yield
         return
@@ -32,7 +34,7 @@ def synced_to_wandb(settings: Settings, run: RunFolder, progress: Progress) -> I
         pipe = subprocess.PIPE
         follower = subprocess.Popen(_FOLLOWER, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True)
     assert follower.stdin and follower.stdout
-    relay = threading.Thread(target=_relay, args=(follower.stdout, progress), daemon=True)
+    relay = threading.Thread(target=_relay, args=(follower.stdout), daemon=True)
     relay.start()
     seconds = _HASTE
     try:
@@ -51,7 +53,7 @@ def synced_to_wandb(settings: Settings, run: RunFolder, progress: Progress) -> I
             follower.kill()
         relay.join(1)
         if follower.wait():
-            progress.say(
+            _log.info(
                 f"W&B may lack some of this run: see {run.logs / 'wandb.log'}. "
                 f"`faraday export {shlex.quote(str(run.path))} --wandb` sends the rest."
             )
@@ -70,7 +72,7 @@ def separate_copy(run: RunFolder) -> None:
             own.unlink()
 
 
-def _relay(lines: IO[bytes], progress: Progress) -> None:
+def _relay(lines: IO[bytes]) -> None:
     with lines:
         for line in lines:
-            progress.say(line.decode(errors="replace").rstrip())
+            _log.info(line.decode(errors="replace").rstrip())

@@ -3,12 +3,14 @@
 import asyncio
 import hashlib
 import json
+import logging
 import random
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import AsyncFileLock
 
+from faraday import console
 from faraday.cluster.actors import ActorGroup, start_actors
 from faraday.cluster.connection import Cluster
 from faraday.cluster.node import RolloutRequest
@@ -22,17 +24,18 @@ from faraday.rollout.renderer import Renderer
 from faraday.rollout.tools import tool_schemas
 from faraday.session.lineage import Lineage, warm_start_training_data
 from faraday.session.models import hash_model, trainer_spec
-from faraday.session.progress import Progress
 from faraday.session.sft_data import examples, usual_tools, warm_start_episodes
 from faraday.store.episode import Episode
 from faraday.store.files import atomic_folder, remove_drafts
 from faraday.store.rollout import RolloutFolder
 from faraday.trainer.spec import TokenSequence
 
+_log = logging.getLogger(__name__)
+
 _METHOD = 1  # part of the cache key: raise it when a change here or in the harness alters the result
 
 
-async def warm_start(settings: Settings, model: Path, cluster: Cluster, progress: Progress) -> Path:
+async def warm_start(settings: Settings, model: Path, cluster: Cluster) -> Path:
     """The warm-started model's folder in the cache. It doesn't depend on the run's seed."""
     plan = settings.warm_start
     recorded = warm_start_episodes(settings) if plan.episodes else None
@@ -40,7 +43,7 @@ async def warm_start(settings: Settings, model: Path, cluster: Cluster, progress
     entry.mkdir(parents=True, exist_ok=True)
     async with AsyncFileLock(entry / ".lock"):  # runs that start together share one warm start
         if (entry / "model").exists():
-            progress.say(f"Using the cached warm start in {entry}")
+            _log.info(f"Using the cached warm start in {entry}")
             return entry / "model"
         remove_drafts(entry)
         training_data = warm_start_training_data(settings)
@@ -48,17 +51,17 @@ async def warm_start(settings: Settings, model: Path, cluster: Cluster, progress
         async with start_actors(settings, place(settings, cluster.machines, sampling=False)) as actors:
             trainer, episodes = await asyncio.gather(
                 RemoteTrainer.start(actors, spec),
-                _demonstrate(actors, settings, model, cluster.scratch, entry / "demonstrations", progress)
+                _demonstrate(actors, settings, model, cluster.scratch, entry / "demonstrations")
                 if recorded is None
                 else asyncio.sleep(0, recorded),
             )
             sequences = examples(
                 episodes, Renderer(model, usual_tools(settings)), settings.rollout.context_tokens
             )
-            with progress.phase(
+            with console.phase(
                 f"Warm start: {plan.steps} supervised steps on {len(sequences)} episodes", plan.steps
             ):
-                await _train_sft(trainer, sequences, plan, progress)
+                await _train_sft(trainer, sequences, plan)
                 with atomic_folder(entry / "model") as draft:
                     await trainer.export_merged(draft)
                     Lineage(model=training_data).save(draft)
@@ -71,7 +74,6 @@ async def _demonstrate(
     model: Path,
     scratch: Path | None,
     folder: Path,
-    progress: Progress,
 ) -> list[Episode]:
     """Play the environment's scripted episodes, with the real episode runner and sandbox."""
     tasks = load_env(settings).demonstrations().tasks()
@@ -82,17 +84,15 @@ async def _demonstrate(
             tasks[n % len(tasks)], RolloutFolder(folder / f"{n:04d}"), seed=f"demonstration/{n}"
         )
         episode = await worker.demonstrate(job)
-        progress.advance()
+        console.advance()
         return episode
 
-    with progress.phase(f"Warm start: recording {count} demonstrations", count):
-        worker = await RemoteWorkers.start(actors, settings, model, scratch, progress.say)
+    with console.phase(f"Warm start: recording {count} demonstrations", count):
+        worker = await RemoteWorkers.start(actors, settings, model, scratch)
         return await asyncio.gather(*map(record, range(count)))
 
 
-async def _train_sft(
-    trainer: RemoteTrainer, sequences: list[TokenSequence], plan: WarmStartSettings, progress: Progress
-) -> None:
+async def _train_sft(trainer: RemoteTrainer, sequences: list[TokenSequence], plan: WarmStartSettings) -> None:
     shuffler = random.Random(0)
     queue: list[TokenSequence] = []
     for step in range(plan.steps):
@@ -101,9 +101,9 @@ async def _train_sft(
         batch, queue = queue[: plan.batch_size], queue[plan.batch_size :]
         # The rate falls to zero, or the last few batches would set the odds of every choice.
         metrics = await trainer.sft_step(batch, plan.lr * min(1, 2 * (1 - step / plan.steps)))
-        progress.advance()
+        console.advance()
         if (step + 1) % max(1, plan.steps // 8) == 0:
-            progress.say(f"  step {step + 1}/{plan.steps}  loss {metrics['loss/total']:.3f}")
+            _log.info(f"  step {step + 1}/{plan.steps}  loss {metrics['loss/total']:.3f}")
 
 
 def _cache_key(settings: Settings, model: Path, recorded: list[Episode] | None) -> str:

@@ -47,7 +47,7 @@ class Campaign(CampaignFolder):
         await worker.start()
         try:
             with claimed(request):
-                yield CampaignContext(request.settings, worker.perform, print, sampler)
+                yield CampaignContext(request.settings, worker.perform, sampler)
         finally:
             await worker.close()
 

@@ -15,6 +15,7 @@ from faraday.session.budget import Budget
 from faraday.session.plan.cost import check_cap, training_estimate
 from faraday.store.ledger import Ledger, Spending
 from faraday.store.run_folder import RunFolder
+from tests.support.logs import logged
 from tests.support.model_server import ModelServer
 from tests.support.records import rollout
 from tests.support.scripted_provider import rubric
@@ -117,16 +118,17 @@ def test_a_keyless_endpoint_needs_no_price(faraday, tasks):
 
 
 def test_a_run_that_resumes_goes_by_what_its_steps_cost(laptop):
-    words, said = ["coder=codex", "judge=single", "train.group_size=64", "eval.rollouts=0"], []
+    words = ["coder=codex", "judge=single", "train.group_size=64", "eval.rollouts=0"]
     settings = laptop(*words, "rubric.price=[0,0,0]")
     run = RunFolder(settings.run.folder)
     run.finish_step({"step": 1, "cost/usd": 20.0})
     for step, usd in [(1, 20.0), (2, 15.0)]:  # it was killed in its second step
         Ledger(run.ledger).add(f"{run.step_purpose('train', step)}t/0/", "coder", "m", Spending(1, usd=usd))
-    check_cap(settings, estimate := training_estimate(settings), said.append)
+    with logged() as said:
+        check_cap(settings, estimate := training_estimate(settings))
     assert "about $320, and run.max_usd is 50" in said[0]
     with pytest.raises(FaradayError, match=r"up to step 2, which takes about \$40"):
-        check_cap(laptop("run.max_usd=39"), estimate, said.append)
+        check_cap(laptop("run.max_usd=39"), estimate)
 
 
 async def test_a_model_with_no_price_doesnt_make_steps_go_one_at_a_time(tmp_path):

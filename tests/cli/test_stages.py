@@ -14,7 +14,7 @@ STAGES = ["stages", "profile=laptop", "train.steps=2", "run.dir=all"]
 def launched(monkeypatch):
     """Stands in for training, at $4 a stage."""
 
-    def launch(settings, progress):
+    def launch(settings):
         run = RunFolder(settings.run.folder)
         run.checkpoint(2).mkdir(parents=True)
         (run.checkpoint(2) / "adapter_config.json").write_text("{}")
@@ -103,7 +103,7 @@ def test_a_finished_stage_completes_its_held_out_scores(
                 step=step, mean=0.8, standard_error=None, judged=1, failed=failed, by_task={"a": 0.8}
             )
         )
-    monkeypatch.setattr("faraday.cli.stages.launch_training", lambda settings, _: again.append(settings))
+    monkeypatch.setattr("faraday.cli.stages.launch_training", lambda settings: again.append(settings))
     monkeypatch.setattr("faraday.cli.stages.summary", lambda run: "")
     faraday(*STAGES, "--last", "stage_i")
     assert len(again) == launches

@@ -8,6 +8,7 @@ from faraday.cluster.placement import Machine, WorkerPlacement
 from faraday.cluster.workers import RemoteWorkers
 from faraday.errors import ActorDied, FaradayError
 from faraday.store.rollout import Rollout
+from tests.support.logs import logged
 from tests.support.records import rollout
 
 
@@ -31,11 +32,10 @@ async def roll_out(workers, slots, batches, spares=(), live_dirs=()):
         return spares.pop(0)
 
     workers = [WorkerPlacement(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
-    pool = RemoteWorkers(
-        workers, workers, (said := []).append, start_one, dict.fromkeys(live_dirs, workers[-1])
-    )
+    pool = RemoteWorkers(workers, workers, start_one, dict.fromkeys(live_dirs, workers[-1]))
     jobs = [RolloutRequest(None, folder, seed="") for folder in range(8)]
-    done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]
+    with logged() as said:
+        done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]
     return [rollout.reward for batch in done for rollout in batch], said
 
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 from functools import partial
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -15,6 +14,7 @@ from faraday.store.evaluation import Missing
 from faraday.store.run_folder import HeldOutScore
 from tests.support.command import Command
 from tests.support.invented_run import InventedRun
+from tests.support.logs import logged
 from tests.support.wandb_server import KEY, WandbServer
 
 
@@ -39,8 +39,7 @@ def run(tmp_path):
 
 
 def follow(run, train):
-    said = []
-    with mirroring.synced_to_wandb(run.settings, run.folder, SimpleNamespace(say=said.append)):
+    with logged() as said, mirroring.synced_to_wandb(run.settings, run.folder):
         train()
     return "\n".join(said)
 

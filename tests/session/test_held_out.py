@@ -11,7 +11,6 @@ from faraday.session.collector import Collector
 from faraday.session.held_out import HeldOutScorer
 from faraday.session.judge_change import track_judge
 from faraday.session.lineage import Lineage
-from faraday.session.progress import Progress
 from faraday.store.files import write_atomically
 from faraday.store.rollout import Rollout
 from tests.support.invented_run import InventedRun
@@ -27,7 +26,7 @@ class Models:
 
     async def resume(self, practice):
         folder, tasks = self.run.folder, [task for task in practice.values() if task.split == "test"]
-        collector = Collector(self.run.settings, folder, self, self, Progress())
+        collector = Collector(self.run.settings, folder, self, self)
         await HeldOutScorer(collector, Budget(folder, None), tasks).catch_up(self, len(folder.metrics()))
         return {step: (round(score.mean, 3), score.failed) for step, score in folder.held_out().items()}
 
@@ -74,12 +73,12 @@ def test_an_edited_rubric_withdraws_its_tasks_verdicts_but_for_those_already_tra
     folders = [run.rollout(step, task, 0, [0.5], split=split) for split, step, task in places]
     for task in (edited, other):
         write_atomically(run.folder.rubric(task), "Be strict.")
-        track_judge(run.settings, Progress())
+        track_judge(run.settings)
     assert capsys.readouterr().out == ""
 
     run.folder.rubric(edited).write_text("Be kind.")
     for _ in range(2):
-        track_judge(run.settings, Progress())
+        track_judge(run.settings)
     assert capsys.readouterr().out.count(f"The judge has changed: the rubric of {edited}. 2 stored") == 1
     assert [bool(folder.read().verdicts) for folder in folders] == [True, False, True, False]
     assert folders[1].read("judge-1").reward == 0.5
@@ -91,7 +90,7 @@ def test_withdrawn_verdicts_never_replace_those_of_a_scoring(run):
     run.folder.scoring("judge-1").mkdir(parents=True)
     for rubric in ("Be strict.", "Be kind."):
         write_atomically(run.folder.rubric(HARD), rubric)
-        track_judge(run.settings, Progress())
+        track_judge(run.settings)
     assert {name: folder.read(name).reward for name in folder.scorings()} == pytest.approx(
         {"judge-1": 0.9, "judge-1-2": 0.5}
     )

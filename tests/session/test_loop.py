@@ -14,7 +14,6 @@ from faraday.session.collector import Collector
 from faraday.session.loop import train
 from faraday.session.pipeline import Pipeline
 from faraday.session.preflight import training_cap
-from faraday.session.progress import Progress
 from faraday.session.schedule import Schedule
 from faraday.store.episode import EpisodeLog
 from faraday.store.ledger import Ledger, Spending
@@ -42,7 +41,7 @@ class ParallelContext:
         return self.run.metrics()
 
     def start(self, after_a_death):
-        collector = Collector(self.settings, self.run, self, self, Progress())
+        collector = Collector(self.settings, self.run, self, self)
         schedule, checkpoints = Schedule(self.tasks, 2, seed=0), Checkpoints(self.run, "hash")
         budget = Budget(self.run, training_cap(self.settings))
         return Pipeline(self.settings, schedule, collector, self, self, checkpoints, budget)

@@ -20,7 +20,6 @@ from faraday.session.lineage import Lineage
 from faraday.session.loop import train
 from faraday.session.pipeline import Pipeline
 from faraday.session.preflight import task_problems, training_cap
-from faraday.session.progress import Progress
 from faraday.session.schedule import Schedule
 from faraday.store.episode import EpisodeLog
 from faraday.store.files import write_atomically
@@ -53,9 +52,9 @@ class ParallelContext:
 
     @asynccontextmanager
     async def start(self, after_a_death):
-        settings, run, progress = self.settings, self.run, Progress()
+        settings, run = self.settings, self.run
         collector, budget = (
-            Collector(settings, run, self, self, progress),
+            Collector(settings, run, self, self),
             Budget(run, training_cap(settings)),
         )
         schedule = Schedule([task for task in self.tasks if task.split == "train"], 2, seed=0)

@@ -17,7 +17,6 @@ from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import Hardware, kind_at
 from faraday.session.plan.layouts import replica_memory
 from faraday.session.plan.workload import Tokens, assume, find_workload
-from faraday.session.progress import Progress
 
 STAGES = ["stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v"]
 
@@ -174,6 +173,6 @@ def test_a_run_that_starts_no_sampler_is_planned_without_one(word, said):
 def test_a_run_on_gpus_prints_the_warnings_for_the_hardware_that_it_finds(tmp_path, capsys):
     plan = planned("node", machines=[machine("RTX 6000", 48, 8)])
     (tmp_path / "config.json").write_text(json.dumps(plan.config))
-    _check_plan(plan.settings, plan.hardware.placement, tmp_path, Progress())
+    _check_plan(plan.settings, plan.hardware.placement, tmp_path)
     printed = capsys.readouterr().out
     assert "Sandboxes at once: 16" in printed and "Warning: The KV cache holds" in printed

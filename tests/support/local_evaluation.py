@@ -12,7 +12,7 @@ def keep_in_this_process(monkeypatch):
     monkeypatch.setattr("faraday.cli.evaluate.publish", without_a_report)
 
 
-async def start(settings, spec, model, cluster, services, progress):
+async def start(settings, spec, model, cluster, services):
     worker = RolloutWorker(settings, model, None)
     services.push_async_callback(worker.close)
     await worker.start()

@@ -1,5 +1,6 @@
 """A bibliography from arXiv. A model chooses the searches, and every entry is arXiv's own record."""
 
+import logging
 import re
 import unicodedata
 from typing import Annotated
@@ -16,6 +17,8 @@ from faraday.judge.quoting import one_line
 from faraday.store.campaign import CHOSEN, Literature
 from faraday.taskgen.build.download import Downloader
 
+_log = logging.getLogger(__name__)
+
 API = "https://export.arxiv.org/api/query"
 _ATOM = {"": "http://www.w3.org/2005/Atom"}
 _PER_SEARCH, _MOST_WORDS, _MOST_AUTHORS, _PART_CHARS = 5, 6, 8, 20_000
@@ -27,7 +30,7 @@ class Searches(BaseModel):
 
 async def retrieve(workers: CampaignContext) -> Literature:
     searches = await workers.do(_choose_searches)
-    downloader, entries = Downloader(workers.say), dict[str, str]()
+    downloader, entries = Downloader(_log.info), dict[str, str]()
     for search in searches:
         query = " AND ".join(f"all:{word}" for word in re.findall(r"[a-z0-9]+", search.lower())[:_MOST_WORDS])
         url = f"{API}?{urlencode({'search_query': query, 'max_results': _PER_SEARCH, 'sortBy': 'relevance'})}"
@@ -38,7 +41,7 @@ async def retrieve(workers: CampaignContext) -> Literature:
                 f"arXiv can't be searched: {error}. The same command tries again, and with "
                 "campaign.searches=0 it goes on without."
             ) from None
-    workers.say(f"  {len(entries)} papers from {len(searches)} searches of arXiv")
+    _log.info(f"  {len(entries)} papers from {len(searches)} searches of arXiv")
     return Literature(searches=searches, bibtex="\n".join(entries.values()))
 
 

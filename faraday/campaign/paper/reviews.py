@@ -1,6 +1,7 @@
 """Independent reviews of the finished PDF, and one that weighs them. They change nothing in it."""
 
 import io
+import logging
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from faraday.judge.quoting import quote
 from faraday.session.prepare import all_of
 from faraday.store.campaign import Review
 from faraday.store.campaign_folder import once
+
+_log = logging.getLogger(__name__)
 
 _MOST_PAGES, _SCALE = 8, 1.3
 
@@ -45,7 +48,7 @@ async def review(workers: CampaignContext) -> None:
     meta = await once(
         path := campaign.review("meta"), Review, partial(workers.do, _ask, path, "meta_review", parts)
     )
-    workers.say(
+    _log.info(
         f"  Reviews, out of 10: {', '.join(str(each.score) for each in reviews)}. Meta-review: {meta.score}"
     )
 

@@ -1,8 +1,9 @@
 """What the API models will cost, held against `run.max_usd` before anything is spent."""
 
+import logging
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from faraday.session.preflight import TRAINING_ROLES, effective_cap, endpoints, 
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task, held_out_tasks
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Estimate:
     detail: str = ""  # for the warning or the refusal
 
 
-def check_cap(settings: Settings, estimate: Estimate, say: Callable[[str], None]) -> None:
+def check_cap(settings: Settings, estimate: Estimate) -> None:
     """Refuse a command that can't pay for its next unit of work, and warn of one that can't pay for all."""
     if (cap := settings.run.max_usd) is None:
         return
@@ -94,7 +97,7 @@ def check_cap(settings: Settings, estimate: Estimate, say: Callable[[str], None]
         )
     if estimate.total > cap:
         stop = "The work stops at the cap, and resumes when you raise it."
-        say(f"Warning: the {plan}, and run.max_usd is {cap:g}. {stop} {estimate.detail}".rstrip())
+        _log.warning(f"Warning: the {plan}, and run.max_usd is {cap:g}. {stop} {estimate.detail}".rstrip())
 
 
 def training_estimate(settings: Settings) -> Estimate:

@@ -8,7 +8,6 @@ from PIL import Image
 
 from faraday.sandbox import scratch_folder
 from faraday.session.prepare import local_node, prepare
-from faraday.session.progress import Progress
 from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Cut, Fail, Hang, Run
 from tests.support.scripted_episodes import ScriptedPolicy
@@ -26,7 +25,7 @@ def judged(cast, laptop, practice):
         cast.roles["judge"] = lambda request: queue.pop(0) if queue else answer(turns_in(request))
         settings = laptop("judge=rubric", "judge.samples=1", "rollout.output_chars=20000", *words)
         async with local_node(settings) as node:
-            await prepare(node, [task], ["coder", "judge"], Progress())
+            await prepare(node, [task], ["coder", "judge"])
             folder = RolloutFolder(node.run.path / "rollout")
             return await node.judge(
                 await node.runner.run(node.env.scenario(task), ScriptedPolicy(turns), folder), folder
