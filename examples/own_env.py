@@ -1,8 +1,9 @@
 """A task with a checkable answer and no sandbox. Train on it, with no GPU or key:
 
-faraday train env=examples/own_env.py:Larger profile=laptop
+faraday train env=examples/own_env.py:Sums profile=laptop
 """
 
+import itertools
 import random
 import re
 from dataclasses import dataclass
@@ -10,28 +11,23 @@ from dataclasses import dataclass
 from faraday.parts import Env, Sitting, Submission, Task
 
 
-class Pair(Task):
+class Sum(Task):
     a: int
     b: int
 
 
 @dataclass
-class Larger(Env[Pair]):
-    limit: int = 100  # a setting: env.limit=1000
+class Sums(Env[Sum]):
+    limit: int = 20  # a setting, such as env.limit=100
 
-    def tasks(self) -> list[Pair]:
-        pairs = random.Random(0).sample(
-            [(a, b) for a in range(self.limit) for b in range(self.limit) if a != b], 432
-        )
-        return [
-            Pair(id=f"{a}-{b}", split="test" if n < 32 else "train", a=a, b=b)
-            for n, (a, b) in enumerate(pairs)
-        ]
+    def tasks(self) -> list[Sum]:
+        pairs = list(itertools.combinations(range(self.limit), 2))
+        test = set(random.Random(0).sample(pairs, len(pairs) // 6))
+        return [Sum(id=f"{a}-{b}", split="test" if (a, b) in test else "train", a=a, b=b) for a, b in pairs]
 
-    def prompt(self, task: Pair) -> str:
-        return f"Which is larger, {task.a} or {task.b}? Reply with that number alone."
+    def prompt(self, task: Sum) -> str:
+        return f"What is {task.a} + {task.b}?"
 
-    async def score(self, submission: Submission[Pair], sitting: Sitting) -> dict[str, float]:
-        task, numbers = submission.task, re.findall(r"\d+", submission.answer)
-        correct = numbers[:1] == [str(max(task.a, task.b))]
-        return {"correct": correct, "brief": submission.answer.strip(".").isdigit()}
+    async def score(self, submission: Submission[Sum], sitting: Sitting) -> float:
+        numbers = re.findall(r"\d+", submission.answer)
+        return numbers[-1:] == [str(submission.task.a + submission.task.b)]

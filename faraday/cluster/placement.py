@@ -114,7 +114,10 @@ def _place(
             ModelPlacement(where.machine, (card,)) for where in taken[: len(groups)] for card in where.cards
         ]
         samplers = taken[len(groups) :]
-    crowd = Counter(where.machine for where in (*ranks, *samplers))
+    training, sampling_on = (Counter(model.machine for model in models) for models in (ranks, samplers))
+    # With no staleness and no validation, the trainer and the sampler take turns on the same cores.
+    take_turns = not (settings.train.staleness or settings.eval.every)
+    crowd = training | sampling_on if take_turns else training + sampling_on
 
     def with_threads(places: list[ModelPlacement]) -> tuple[ModelPlacement, ...]:
         return tuple(

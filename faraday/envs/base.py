@@ -156,7 +156,10 @@ class Env(Generic[T]):
             Toolbox(scenario.tools(), self.settings.rollout.tools)
             if not self.uses_sandbox:  # otherwise its prompt may depend on the machine
                 as_messages(scenario.prompt(), scenario.prompt)
-        _check_signatures(scenario, Scenario)
+        _check_signatures(scenario, SandboxScenario if self.uses_sandbox else Scenario)
+        if scenario.can_resume and (state := scenario.state_dict()) is not None:
+            with self.user_code():
+                scenario.load_state_dict(state)
 
     def check_splits(self, tasks: Sequence[T]) -> None:
         """Raise FaradayError if the list that a run would train on is unsound as a whole."""

@@ -59,7 +59,7 @@ class Scenario(ABC, Generic[T]):
     def load_state_dict(self, state: Any) -> None:
         """Take up a `state_dict()`, to go on from the turn that it was saved with."""
         if state is not None:
-            raise FaradayError(f"{type(self).__name__} defines state_dict(), so it needs load_state_dict().")
+            raise FaradayError(f"{describe(self.state_dict)} returns a state, so it needs load_state_dict().")
 
     @property
     def can_resume(self) -> bool:

@@ -6,7 +6,7 @@ lora:
   rank: 16
   alpha: 16
 optim:
-  lr: 4.0e-4
+  lr: 1.0e-3
 train:
   steps: 16
   tasks_per_step: 4
@@ -15,7 +15,7 @@ train:
 rollout:
   minutes: 10
   context_tokens: 1024
-  turn_tokens: 64
+  turn_tokens: 32
   slots: 64 # a decode step costs nearly as much for a few episodes as for many
 sampler:
   name: in_process
@@ -41,6 +41,8 @@ launcher:
 sweep:
   parallel: 2
 with_replication:
+  optim:
+    lr: 4.0e-4
   train:
     tasks_per_step: 2
     group_size: 4

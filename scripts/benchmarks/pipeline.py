@@ -121,7 +121,7 @@ class TimedTrainer:
     def __init__(self, seconds: float, *_: Any) -> None:
         self._seconds = seconds
 
-    def step(self, _sequences: Any) -> Metrics:
+    def step(self, _sequences: Any, _loss: Any) -> Metrics:
         time.sleep(self._seconds)
         return {"optim/skipped": 0, "policy/entropy": 0, "policy/kl": 0}
 

@@ -1,0 +1,307 @@
+"""A user's own environment, played by the real worker with a scripted sampler."""
+
+import asyncio
+import json
+import textwrap
+from contextlib import asynccontextmanager
+
+import pytest
+
+from faraday import shipped
+from faraday.cluster.node import RolloutRequest
+from faraday.cluster.worker import RolloutWorker
+from faraday.config.resolve import resolve
+from faraday.envs.base import load_env
+from faraday.errors import FaradayError
+from faraday.rollout.renderer import Renderer
+from faraday.sampler.protocol import Completion
+from faraday.session.lineage import held_out_warnings, record_lineage
+from faraday.session.preflight import check_training
+from faraday.store.episode import Reply, ToolCall
+from faraday.store.rollout import RolloutFolder, read_workspace
+from faraday.store.run_folder import RunFolder
+from tests.support.chat_models import save_tokenizer, trl_template
+
+HEAD = """
+from faraday.parts import *
+
+class Number(Task):
+    value: int
+
+class Base(Env):
+    def tasks(self):
+        return [Number(id=n, split="train" if n else "test", value=n + 7) for n in range(5)]
+    def prompt(self, task):
+        return f"Say {task.value}."
+    def score(self, submission, sitting):
+        return submission.answer == str(submission.task.value)
+"""
+GUESSING = """
+class Guessing(Scenario):
+    max_turns = 4
+
+    def __init__(self, task):
+        super().__init__(task)
+        self.guesses = []
+
+    def prompt(self):
+        return [{"role": "system", "content": "Use the tool."}, Message(role="user", content="Guess.")]
+
+    def tools(self):
+        return [self.guess]
+
+    def guess(self, number: int) -> str:
+        "Try a number."
+        if number < 0:
+            raise ToolError("It is not negative.")
+        self.guesses.append(number)
+        self.done = number == self.task.value
+        return "right" if self.done else "higher" if number < self.task.value else "lower"
+
+    async def respond(self, reply):
+        return None if reply.content == "I give up." else "Use the tool."
+
+class Saved(Guessing):
+    def state_dict(self):
+        return self.guesses
+
+    def load_state_dict(self, state):
+        self.guesses = state
+
+class Mine(Base):
+    def __init__(self, saved: bool = True):
+        self.kind = Saved if saved else Guessing
+
+    def scenario(self, task):
+        return self.kind(task)
+
+    def score(self, submission, sitting):
+        guesses = submission.episode.state or [0]
+        return {"score": guesses[-1] == submission.task.value, "quick": 1 / len(guesses)}
+"""
+
+
+def guess(number):
+    return Reply(calls=[ToolCall(name="guess", arguments={"number": number})])
+
+
+class ScriptedSampler:
+    """Each turn is a reply or its text. When they run out, it waits for ever."""
+
+    def __init__(self, renderer, turns):
+        self._renderer, self._turns = renderer, list(turns)
+        self.prompts, self.is_waiting = [], asyncio.Event()
+
+    async def sample(self, episode, prompt, **_):
+        self.prompts.append(list(prompt))
+        if not self._turns:
+            self.is_waiting.set()
+            await asyncio.Future()
+        turn = self._turns.pop(0)
+        ids = self._renderer.encode_reply(Reply(content=turn) if isinstance(turn, str) else turn)
+        return Completion(ids, [-1.0] * len(ids), True, 0, 0)
+
+    async def release(self, episode):
+        pass
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    return folder, save_tokenizer(folder, trl_template("qwen2_5")), Renderer(folder)
+
+
+class Project:
+    def __init__(self, folder, model):
+        self.file, self.folder = folder / "mine.py", RolloutFolder(folder / "run" / "rollout")
+        self._model, self.tokenizer, self._renderer = model
+        self._words = [f"env={self.file}:Mine", "profile=laptop", f"run.dir={folder}/run"]
+        self._words += ["rollout.context_tokens=4096", "rollout.turn_tokens=512"]
+
+    def write(self, source, *words):
+        self.file.write_text(HEAD + textwrap.dedent(source))
+        self.settings = resolve([*self._words, *words])
+        return self
+
+    @asynccontextmanager
+    async def playing(self, *turns):
+        self.sampler, worker = (
+            ScriptedSampler(self._renderer, turns),
+            RolloutWorker(self.settings, self._model, None),
+        )
+        await worker.start()
+        request = RolloutRequest(load_env(self.settings).checked_tasks[0], self.folder, seed="0")
+        rollout = asyncio.create_task(worker.roll_out(request, self.sampler))
+        try:
+            yield rollout
+        finally:
+            await worker.close()
+            await asyncio.gather(rollout, return_exceptions=True)
+
+    async def play(self, *turns):
+        async with self.playing(*turns) as rollout:
+            return await rollout
+
+    async def interrupt(self, *turns):
+        async with self.playing(*turns):
+            await self.sampler.is_waiting.wait()
+
+
+@pytest.fixture
+def project(tmp_path, model):
+    return Project(tmp_path, model)
+
+
+def observations(rollout):
+    return [[message.content for message in turn.results] for turn in rollout.episode.turns]
+
+
+@pytest.mark.parametrize(("answer", "reward"), [("7", 1), ("8", 0), ('{"name": "x", "arguments": {}}', 0)])
+async def test_a_task_list_a_prompt_and_a_score_are_enough(project, answer, reward, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # so there is no bubblewrap
+    check_training(project.write("class Mine(Base): pass").settings)
+    rollout = await project.play(answer)
+    assert (rollout.reward, len(rollout.verdicts), observations(rollout)) == (reward, 1, [[]])
+    prompt = project.tokenizer.decode(project.sampler.prompts[0])
+    assert "Say 7." in prompt and "tools" not in prompt
+    assert project.folder.read() == rollout
+    assert sorted(file.name for file in project.folder.path.iterdir()) == ["episode.jsonl", "verdicts.json"]
+
+
+async def test_the_example_takes_its_own_settings():
+    settings = resolve([f"env={shipped.ROOT}/examples/own_env.py:Sums", "profile=laptop", "env.limit=30"])
+    assert settings.run.folder.name.startswith("sums-grpo-laptop-") and not settings.warm_start.steps
+    assert max(task.b for task in load_env(settings).checked_tasks) == 29
+    check_training(settings)
+    with pytest.raises(FaradayError, match=r"Unknown setting env.limt .* takes env.limit"):
+        resolve([f"env={settings.env.name}", "env.limt=30"])
+
+
+async def test_a_scenario_has_tools_turns_and_a_state_that_the_score_reads(project):
+    rollout = await project.write(GUESSING).play(guess(-1), "Hm.", guess(9), guess("7"))
+    assert observations(rollout) == [["Error: It is not negative."], ["Use the tool."], ["lower"], ["right"]]
+    assert (rollout.episode.ending, rollout.episode.state) == ("finished", [9, 7])
+    assert (rollout.reward, rollout.verdicts[0].scores) == (1, {"score": 1, "quick": 0.5})
+    assert '"name": "guess", "description": "Try a number."' in project.tokenizer.decode(
+        project.sampler.prompts[0]
+    )
+    assert [tool["function"]["name"] for tool in rollout.episode.tools] == ["guess"]
+
+
+@pytest.mark.parametrize(
+    ("turns", "ending", "invalid"),
+    [([guess("x")] * 4, "turn_limit", 4), ([guess(1), "I give up."], "finished", 0)],
+)
+async def test_a_scenario_ends_its_episode(project, turns, ending, invalid):
+    episode = (await project.write(GUESSING).play(*turns)).episode
+    assert (episode.ending, len(episode.turns)) == (ending, len(turns))
+    assert sum(turn.invalid_calls for turn in episode.turns) == invalid
+
+
+async def test_an_interrupted_episode_resumes_with_its_turns_and_its_state(project):
+    await project.write(GUESSING).interrupt(guess(1), guess(9))
+    cut_off_at = project.sampler.prompts[-1]
+    rollout = await project.play(guess(7))
+    assert project.sampler.prompts == [cut_off_at]
+    assert (rollout.episode.state, rollout.episode.resumed, rollout.reward) == ([1, 9, 7], 1, 1)
+    assert not project.folder.state.exists()
+
+
+async def test_a_scenario_that_saves_no_state_starts_again(project):
+    await project.write(GUESSING, "env.saved=false").interrupt(guess(1), guess(9))
+    assert observations(await project.play(guess(7))) == [["right"]]
+
+
+async def test_verdicts_that_a_crash_left_empty_are_given_again_for_the_stored_episode(project):
+    first = await project.write("class Mine(Base): pass").play("7")
+    (project.folder.path / "verdicts.json").write_bytes(b"")
+    assert await project.play() == first
+
+
+async def test_a_sandbox_gets_its_inputs_and_the_score_gets_a_copy_of_it(project):
+    project.write("""
+        class Coding(SandboxScenario):
+            def prompt(self):
+                return "Double the number in data/n.txt."
+            async def inputs(self):
+                return {"data/n.txt": b"%d" % self.task.value}
+            async def collect(self, sandbox):
+                return {"notes.txt": await sandbox.read_bytes("notes.txt", limit=100)}
+
+        class Mine(Base):
+            uses_sandbox = True
+            def scenario(self, task):
+                return Coding(task)
+            async def score(self, submission, sitting):
+                async with sitting.workspace(submission) as sandbox:
+                    result = await sandbox.run("sh double.sh", timeout=10)
+                noted = submission.files["notes.txt"] == b"ok"
+                return {"right": result.output.strip() == "14", "noted": noted}
+    """)
+    work = "echo 'expr 2 \\* $(cat data/n.txt)' > double.sh; printf ok > notes.txt; echo 0 > data/n.txt"
+    rollout = await project.play(Reply(calls=[ToolCall(name="shell", arguments={"command": work})]), "Done.")
+    assert rollout.verdicts[0].scores == {"right": 1, "noted": 1}
+    stored = project.folder.read_submission(None)
+    assert stored.files == {"notes.txt": b"ok"}
+    assert {entry.path for entry in read_workspace(stored.workspace)} == {"double.sh", "notes.txt"}
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("class Other(Base): pass", "has no class named Mine. It has Number, Base, Other"),
+        ("class Mine: pass", "has no subclass of faraday.parts.Env named Mine"),
+        ("class Mine(Env): tasks = Base.tasks", r"must define prompt\(\) or scenario\(\)"),
+        ("class Mine(Base):\n def score(self, answer): pass", r"must take \(self, submission, sitting\)"),
+        ("class Mine(Base):\n async def prompt(self, task): pass", "must be a plain function"),
+        ("class Mine(Base):\n def prompt(self, task): pass", "returned None. Return a text"),
+        ("class Mine(Base):\n def prompt(self, task): return task.valu", "line 15, raised AttributeError"),
+        ("class Mine(Base):\n def tasks(self): return [{'id': 1}]", "Give instances of faraday.parts.Task"),
+        ("class Mine(Base):\n def tasks(self): return Base.tasks(self) * 2", "gives 2 tasks the id 0"),
+        ("class Mine(Base):\n def tasks(self): return [Task(id='a b', split='test')]", "it names a folder"),
+        (
+            "import random\nclass Mine(Base):\n"
+            " def tasks(self): return [Number(id=1, split='train', value=random.getrandbits(60))]",
+            "gives other tasks each time",
+        ),
+        (GUESSING.replace("number: int", "number"), "`number` needs a name and a type annotation"),
+        (GUESSING.replace('"Try a number."', ""), "needs a docstring"),
+        (GUESSING.replace("def load_state_dict", "def load"), r"needs load_state_dict\(\)"),
+        (GUESSING.replace("(Scenario)", "(SandboxScenario)"), "uses_sandbox = True"),
+    ],
+)
+def test_a_mistake_is_reported_with_its_file_before_anything_starts(project, source, message):
+    with pytest.raises(FaradayError, match=message) as refusal:
+        check_training(project.write(source).settings)
+    assert str(project.file) in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [
+        ("float('nan')", "returned nan for 0"),
+        ("2", "returned 2 for 0: Input should be less than or equal to 1"),
+        ("None", "returned None for 0"),
+        ("{'mean': 1}", "reward/mean is one of Faraday's own metrics"),
+        ("int(submission.answer) == 7", "line 16, raised ValueError"),
+        ("open('/no/such/file')", "line 16, raised FileNotFoundError"),
+    ],
+)
+async def test_a_faulty_score_stops_the_run_and_is_never_a_reward(project, score, message):
+    project.write(f"class Mine(Base):\n def score(self, submission, sitting):\n  return {score}")
+    with pytest.raises(FaradayError, match=message) as refusal:
+        await project.play("seven")
+    assert str(project.file) in str(refusal.value) and not project.folder.read_verdicts()
+
+
+@pytest.mark.parametrize(("test_value", "warnings"), [(9, []), (1, ["on 1 of these tasks, such as copy."])])
+def test_a_held_out_task_that_is_a_copy_of_a_training_task_is_noticed(project, test_value, warnings):
+    settings = project.write(f"""
+        class Mine(Base):
+            def tasks(self):
+                first = Number(id="first", split="train", value=1)
+                return [first, Number(id="copy", split="test", value={test_value})]
+    """).settings
+    record_lineage(run := RunFolder(settings.run.folder), settings)
+    assert [text.partition("was trained ")[2] for text in held_out_warnings(run, settings)] == warnings
+    assert len(json.loads((run.path / "trained_on.json").read_bytes())["adapter"]["papers"]) == 1
