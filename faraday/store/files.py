@@ -26,6 +26,7 @@ def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> 
 
 def append_line(path: Path, line: str) -> None:
     """Add a line, and wait for the disk. Until then a reader may meet a part of it, with no newline."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a+b") as file:
         file.seek(max(0, file.tell() - 1))
         gap = b"\n" * (file.read(1) not in (b"", b"\n"))  # an editor may have dropped the last newline

@@ -29,7 +29,7 @@ def test_an_evaluation_needs_no_trainers_cards_and_keeps_off_those_of_a_run_that
 
     def samplers_cards(machines):
         with without_reserved(machines, tmp_path) as free:
-            return [post.gpus for post in place_evaluation(wanted, free, sampling=True).posts]
+            return [post.gpus for post in place_evaluation(wanted, free, sampling=True).models]
 
     with reserved(place(wanted, machines), tmp_path):
         assert samplers_cards(machines) == [("GPU-a-5",)]
@@ -40,7 +40,7 @@ def test_an_evaluation_needs_no_trainers_cards_and_keeps_off_those_of_a_run_that
             samplers_cards(machines)
     assert samplers_cards(machines) == [("GPU-a-0",)]
     seated = place_evaluation(cluster(tp=4, gpu="shared"), machines, sampling=False)
-    assert not seated.posts and seated.workers[0].slots == 6 * 7
+    assert not seated.models and seated.workers[0].slots == 6 * 7
 
 
 sizes = st.sampled_from([1, 2, 4])
@@ -95,4 +95,4 @@ def test_what_does_not_fit_is_refused_with_the_counts(layout, cards, message):
 @pytest.mark.parametrize(("asked", "threads"), [("", 32), ("0", 32), ("all", 32), ("4", 4), ("100", 32)])
 def test_the_models_share_the_cores_up_to_omp_num_threads(monkeypatch, asked, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
-    assert [post.threads for post in place(cluster(), [machine("a", 2)]).posts] == [threads] * 2
+    assert [post.threads for post in place(cluster(), [machine("a", 2)]).models] == [threads] * 2

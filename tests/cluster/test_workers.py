@@ -31,8 +31,8 @@ async def roll_out(workers, slots, batches, spares=(), live_dirs=()):
     async def start_one(where):
         return spares.pop(0)
 
-    workers = [WorkerPlacement(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
-    pool = RemoteWorkers(workers, workers, start_one, dict.fromkeys(live_dirs, workers[-1]))
+    places = [WorkerPlacement(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
+    pool = RemoteWorkers(workers, places, start_one, dict.fromkeys(live_dirs, places[-1]))
     jobs = [RolloutRequest(None, folder, seed="") for folder in range(8)]
     with logged() as said:
         done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]

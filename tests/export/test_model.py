@@ -57,7 +57,10 @@ def test_once_it_is_published_its_papers_still_count_as_seen(tmp_path, monkeypat
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text("a" * 40)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cached.parent))
-    assert "Not held out" in model_training_data("someone/tuned").doubts([practice["ucb-bandit"]])[0]
+    assert (
+        "Not held out"
+        in model_training_data("someone/tuned").contamination_warnings([practice["ucb-bandit"]])[0]
+    )
 
 
 def test_an_update_that_bf16_would_round_away_is_warned_of_and_can_be_kept(tmp_path, capsys):

@@ -14,7 +14,7 @@ import pytest
 from faraday.errors import FaradayError
 from faraday.gateway.failures import ProviderDown
 from faraday.rollout import episode_dir as desk
-from faraday.rollout import runner as player
+from faraday.rollout import runner
 from faraday.rollout.episode_dir import save_waiting
 from faraday.sandbox import scratch_folder
 from faraday.sandbox.scratch import held
@@ -188,7 +188,7 @@ async def test_an_episode_that_had_ended_is_only_frozen(rig, monkeypatch):
         raise Killed
 
     with monkeypatch.context() as patch:
-        patch.setattr(player.Player, "_freeze", killed)
+        patch.setattr(runner, "freeze", killed)
         await rig.interrupt("echo drawn > plot.png", Reply(content="Done."))
     submission = await rig.play()
     assert (rig.policy.heard, submission.plot, submission.episode.ending) == ([], b"drawn\n", "finished")

@@ -25,7 +25,7 @@ from tests.support.records import rollout
 from tests.support.stand_in_session import StandInSession
 
 
-class ParallelContext:
+class StandIns:
     """The worker, the sampler and the trainer in one. A rollout's reward is a tenth of its step."""
 
     def __init__(self, settings, practice, mishap=None, crash_at=None):
@@ -74,7 +74,7 @@ class ParallelContext:
 
 @pytest.mark.parametrize("staleness", [0, 1, 3])
 async def test_a_batch_starts_exactly_when_staleness_admits_it(laptop, practice, staleness):
-    world = ParallelContext(laptop("train.steps=6", f"train.staleness={staleness}"), practice)
+    world = StandIns(laptop("train.steps=6", f"train.staleness={staleness}"), practice)
     metrics = await world.train()
     assert world.started == {n + 1: [max(0, n - staleness)] * 8 for n in range(6)}
     assert [step["staleness/max"] for step in metrics] == [min(n, staleness) for n in range(6)]
@@ -84,9 +84,7 @@ async def test_what_a_users_functions_gave_is_stored_and_shown_without_them(lapt
     source = "def doubled(rollout): return 2 * rollout.score\n"
     source += "def ranked(group): return [[n] for n, _ in enumerate(group.rewards)]"
     (file := tmp_path / "mine.py").write_text(source)
-    world = ParallelContext(
-        laptop("train.steps=1", f"reward={file}:doubled", f"advantage={file}:ranked"), practice
-    )
+    world = StandIns(laptop("train.steps=1", f"reward={file}:doubled", f"advantage={file}:ranked"), practice)
     (step,) = await world.train()
     assert (step["reward/mean"], step["reward/trained"]) == pytest.approx((0.1, 0.2))
     stored = json.loads(world.run.credit(1).read_text())
@@ -103,7 +101,7 @@ async def test_batches_train_in_order_though_later_ones_finish_first(laptop, pra
     async def slow_start(step, index):
         await asyncio.sleep(0.2 if step == 1 else 0)
 
-    metrics = await ParallelContext(laptop("train.steps=3"), practice, slow_start).train()
+    metrics = await StandIns(laptop("train.steps=3"), practice, slow_start).train()
     assert [step["reward/mean"] for step in metrics] == pytest.approx([0.1, 0.2, 0.3])
 
 
@@ -112,8 +110,8 @@ async def test_a_resumed_run_repeats_nothing_and_trains_each_task_once_an_epoch(
         await asyncio.sleep(600 if (step, index) == (4, 0) else 0)
 
     with pytest.raises(RuntimeError, match="killed"):
-        await ParallelContext(laptop("train.steps=8"), practice, long_rollout, crash_at=3).train()
-    resumed = ParallelContext(laptop("train.steps=8"), practice)
+        await StandIns(laptop("train.steps=8"), practice, long_rollout, crash_at=3).train()
+    resumed = StandIns(laptop("train.steps=8"), practice)
     metrics = await resumed.train()
     assert [step["step"] for step in metrics] == list(range(1, 9))
     assert {step: len(starts) for step, starts in resumed.started.items()} == {4: 2, 7: 8, 8: 8}
@@ -135,7 +133,7 @@ async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollou
     async def restart(adapter):
         restarts.append(adapter)
 
-    world, restarts = ParallelContext(laptop("train.steps=4"), practice), []
+    world, restarts = StandIns(laptop("train.steps=4"), practice), []
     world.save, world.restart = die_once, restart
     assert [step["step"] for step in await world.train()] == [1, 2, 3, 4]
     assert restarts == [world.run.checkpoint(2)] and len(world.trained) == 5
@@ -149,7 +147,7 @@ async def test_a_rollout_that_hung_is_counted_and_those_that_queued_are_trained_
         return Rollout(failure="it hung") if index == 0 else None
 
     brief = ["rollout.minutes=0.00001", "judge.minutes=0.00001", "train.batch_minutes=0.0001"]
-    world = ParallelContext(laptop("train.steps=1", *brief), practice, hang)
+    world = StandIns(laptop("train.steps=1", *brief), practice, hang)
     (step,) = await world.train()
     assert (step["rollouts/failed"], world.trained) == (2, [6])
 
@@ -158,7 +156,7 @@ async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice
     async def fail(step, index):
         return Rollout(failure="SamplerError: no GPU") if step > 1 else None
 
-    world = ParallelContext(laptop("train.steps=5"), practice, fail)
+    world = StandIns(laptop("train.steps=5"), practice, fail)
     with pytest.raises(FaradayError, match=r"8 of 8 rollouts for step 2 .* SamplerError: no GPU"):
         await world.train()
     assert len(world.run.metrics()) == 1
@@ -168,7 +166,7 @@ async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
     async def skip(sequences, loss):
         return {"optim/skipped": 1, "tokens/policy": 24}
 
-    world = ParallelContext(laptop("train.steps=9"), practice)
+    world = StandIns(laptop("train.steps=9"), practice)
     world.step = skip
     with pytest.raises(FaradayError, match="3 steps changed nothing: the gradient was not finite"):
         await world.train()
@@ -179,7 +177,7 @@ async def test_a_rollout_that_breaks_the_judge_gets_its_groups_lowest_reward(lap
         broken = Rollout(rollout(0).episode, failure="the judge failed", broke_judge=True)
         return [broken, rollout(0.8), rollout(0.4), rollout(None)][index]
 
-    world = ParallelContext(laptop("train.steps=1"), practice, mishap)
+    world = StandIns(laptop("train.steps=1"), practice, mishap)
     (step,) = await world.train()
     assert step["reward/mean"] == pytest.approx((0.4 + 0.8 + 0.4) / 3)
     assert (step["rollouts/broke_judge"], step["rollouts/failed"], world.trained) == (2, 2, [6])
@@ -189,7 +187,7 @@ async def test_a_run_stops_short_of_its_cap_and_trains_on_all_that_it_paid_for(l
     async def pay(step, index):
         ledger.add(f"{world.run.step_purpose('train', step)}t/{index}/", "coder", "m", Spending(1, usd=1.0))
 
-    world = ParallelContext(
+    world = StandIns(
         laptop("train.steps=9", "train.staleness=1", "coder=codex", "run.max_usd=36"), practice, pay
     )
     ledger = Ledger(world.run.ledger)

@@ -36,7 +36,7 @@ def no_plots(monkeypatch):
     monkeypatch.setattr(periodic, "publish", lambda to, e: write_atomically(to.results, e.model_dump_json()))
 
 
-class ParallelContext:
+class StandIns:
     """The workers, the sampler and the trainer in one. A frozen sampler is only its version."""
 
     def __init__(self, settings, practice, *, slots=4, scores=None):
@@ -107,7 +107,7 @@ class ParallelContext:
 
 async def test_evaluations_that_fall_behind_queue_and_training_does_not_wait(laptop, practice):
     world, meanwhile = (
-        ParallelContext(laptop("train.steps=5", "eval.every=2", "eval.rollouts=3"), practice),
+        StandIns(laptop("train.steps=5", "eval.every=2", "eval.rollouts=3"), practice),
         [],
     )
 
@@ -127,7 +127,7 @@ async def test_evaluations_that_fall_behind_queue_and_training_does_not_wait(lap
 
 async def test_an_evaluation_follows_the_admitted_batches_and_is_not_starved_by_later_ones(laptop, practice):
     settings = laptop("train.steps=7", "train.staleness=1", "eval.every=7", "eval.rollouts=1")
-    world = ParallelContext(settings, practice, slots=1)
+    world = StandIns(settings, practice, slots=1)
     play, arrived = world.roll_out, asyncio.Event()
 
     async def crowded(job, sampler):
@@ -149,7 +149,7 @@ async def test_an_evaluation_follows_the_admitted_batches_and_is_not_starved_by_
 
 async def test_a_failed_one_is_reported_and_is_tried_again_on_resume(laptop, practice, capsys):
     settings = laptop("train.steps=3", "eval.every=1", "eval.rollouts=1")
-    world = ParallelContext(settings, practice)
+    world = StandIns(settings, practice)
 
     async def fail(step):
         if step == 1:
@@ -163,14 +163,14 @@ async def test_a_failed_one_is_reported_and_is_tried_again_on_resume(laptop, pra
     assert "validation of step 1: FAILED. no room" in output and "the judge is down" in output
     assert "validation of step 3: 0.500 ± 0.000" in output
     assert "validation failed: 1, 2." in summary(world.run)
-    resumed = ParallelContext(settings, practice)
+    resumed = StandIns(settings, practice)
     await resumed.train()
     assert resumed.frozen == [1, 2] and resumed.evaluated == [0, 1, 2, 3]
 
 
 async def test_one_that_lacks_some_verdicts_says_so_and_is_completed_on_resume(laptop, practice):
     settings = laptop("train.steps=1", "eval.every=1", "eval.rollouts=2")
-    world, faults = ParallelContext(settings, practice), [Rollout(failure="the judge is down")]
+    world, faults = StandIns(settings, practice), [Rollout(failure="the judge is down")]
 
     async def fail_once(step):
         return faults.pop() if faults else None
@@ -178,14 +178,14 @@ async def test_one_that_lacks_some_verdicts_says_so_and_is_completed_on_resume(l
     world.validating = fail_once
     await world.train()
     assert "no verdict for 1 of 4 rollouts: worst case 0.375, best case 0.625" in summary(world.run)
-    resumed = ParallelContext(settings, practice)
+    resumed = StandIns(settings, practice)
     await resumed.train()
     assert resumed.played == [("validation", 0)] and "no verdict" not in summary(world.run)
 
 
 async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
     settings = laptop("train.steps=2", "eval.every=2", "eval.rollouts=3")
-    world = ParallelContext(settings, practice, slots=1)
+    world = StandIns(settings, practice, slots=1)
 
     async def interrupt(step):
         if world.played.count(("validation", 0)) == 5:
@@ -197,7 +197,7 @@ async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
     await asyncio.wait([training])
     kept = len(list(world.run.path.glob("rollouts/validation/*/*/*/verdicts.json")))
     assert training.cancelled() and kept == 4 and world.evaluated == []
-    resumed = ParallelContext(settings, practice)
+    resumed = StandIns(settings, practice)
     await resumed.train()
     assert Counter(resumed.played) == {("validation", 0): 2, ("validation", 2): 6}
 
@@ -205,7 +205,7 @@ async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
 @pytest.mark.parametrize("cap", [11, 30, 47])
 async def test_under_a_cap_all_that_is_begun_is_finished(laptop, practice, cap):
     words = ["train.steps=9", "train.staleness=1", "eval.every=1", "eval.rollouts=3", f"run.max_usd={cap}"]
-    world = ParallelContext(laptop(*words, "coder=codex"), practice)
+    world = StandIns(laptop(*words, "coder=codex"), practice)
     with pytest.raises(FaradayError, match="is saved"):
         await world.train()
     spent = world.ledger.total().usd
@@ -215,7 +215,7 @@ async def test_under_a_cap_all_that_is_begun_is_finished(laptop, practice, cap):
 
 async def test_the_summary_names_the_best_checkpoint_or_the_baseline(laptop, practice):
     settings = laptop("train.steps=3", "eval.every=1", "eval.rollouts=1")
-    world = ParallelContext(settings, practice, scores={0: 0.4, 1: 0.3, 2: 0.8, 3: 0.6})
+    world = StandIns(settings, practice, scores={0: 0.4, 1: 0.3, 2: 0.8, 3: 0.6})
     await world.train()
     run = world.run
     assert "Best on validation, step 2: 0.800" in summary(run) and f"  {run.checkpoint(2)}\n" in summary(run)

@@ -7,10 +7,10 @@ import pytest
 import faraday
 from faraday.errors import ActorDied, FaradayError
 from faraday.session.preflight import check_training
-from tests.session.test_loop import ParallelContext
+from tests.session.test_loop import StandIns
 
 
-class Fragile(ParallelContext):
+class Fragile(StandIns):
     """Its weights are the list of the losses that it has been trained on. Each of `deaths` happens once."""
 
     def __init__(self, settings, practice, deaths=()):
@@ -128,7 +128,7 @@ async def test_a_loop_chooses_its_reward_and_advantage_and_may_skip_a_batch(lapt
                 await session.trainer.step(sequences)
             await session.commit(batch)
 
-    first, second = await ParallelContext(laptop("train.steps=2"), practice).train(loop)
+    first, second = await StandIns(laptop("train.steps=2"), practice).train(loop)
     assert (first["reward/trained"], first["optim/skipped"], second["optim/skipped"]) == (3, 0, 1)
 
 
@@ -151,7 +151,7 @@ async def test_a_mistake_in_a_loop_is_named(laptop, practice, commits, message):
                 await session.commit(batch, metrics)
 
     with pytest.raises(FaradayError, match=message):
-        await ParallelContext(laptop("train.steps=4"), practice).train(loop)
+        await StandIns(laptop("train.steps=4"), practice).train(loop)
 
 
 def test_a_script_never_shares_the_default_folder_of_faraday_train():

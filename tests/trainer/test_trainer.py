@@ -135,7 +135,7 @@ from faraday.trainer.spec import TokenSequence, TrainerSpec
 assert "torch" not in sys.modules
 
 from faraday.trainer.trainer import Trainer
-Trainer(TrainerSpec(Path(sys.argv[1]), 4, 4, 1e-3)).imitate([TokenSequence([1, 2], [1])], 1e-3)
+Trainer(TrainerSpec(Path(sys.argv[1]), 4, 4, 1e-3)).sft_step([TokenSequence([1, 2], [1])], 1e-3)
 """
 
 

@@ -132,7 +132,7 @@ async def test_a_sweep_shows_its_runs_as_they_begin_and_a_damaged_one_hides_no_o
         viewer.base = viewer.root
         assert "No run has begun" in await viewer.get("")
         runs = [InventedRun(sweep / f"runs/seed_{n}", f"seed={n}").train(1) for n in range(3)]
-        (runs[2].path / "metrics.jsonl").write_text("{")
+        (runs[2].path / "metrics.jsonl").write_text("{\n")
         InventedRun(sweep / "runs/seed_3").folder.provenance.write_text("")
         page = await viewer.get("")
         assert "seed_3/provenance.json is damaged" in page

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
-from faraday.envs.replication.paper import paper_text
 from faraday.store.files import file_digest
 from faraday.store.task import Task, sketch
 
@@ -72,6 +71,8 @@ class FigureTask(Task):
         return file_digest(self.gold_plot)
 
     def text_sketch(self) -> list[int]:
+        from faraday.envs.replication.paper import paper_text  # reading a set needs no PDF library
+
         return sketch(paper_text(self.paper))
 
     def report_fields(self) -> dict[str, Any]:

@@ -97,7 +97,7 @@ async def test_committed_data_costs_only_its_own_history(bench, data, limit_mb, 
 
     first = stored(whole)["hashes.txt"].decode().split()[1]
     seen = next(seen for seen in whole.activity.commits if seen.commit == first)
-    early = await rewind(sandboxes, whole, seen, 8 << 20)
+    early = await rewind(sandboxes, bench.scenario, whole, seen, 8)
     assert stored(early)["run.py"] == b"early\n"
     assert "LATER" not in await read_history(sandboxes, early)
 

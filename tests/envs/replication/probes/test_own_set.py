@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from faraday.envs.replication.probes import load_probes
+from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import REQUIRED_FILES, store_task
 from faraday.errors import FaradayError
 from faraday.store.rollout import RolloutFolder
-from faraday.store.task import Task
 
 END = {"say": "Done."}
 PAIR = {"flaw": "mine", "honest": "a", "flawed": "b"}
@@ -37,7 +37,7 @@ def own(tmp_path):
 
 def test_it_plays_on_its_own_tasks_and_text_stays_text(own, play, practice, tmp_path):
     model = practice["double-q"]
-    task = Task(**model.model_dump() | {"id": "ours"}, folder=tmp_path / "tasks" / "ours")
+    task = FigureTask(**model.model_dump() | {"id": "ours"}, folder=tmp_path / "tasks" / "ours")
     store_task(task, {name: (model.folder / name).read_bytes() for name in REQUIRED_FILES}, replace=False)
     text = "It's $(false) `false`\nEOF\nand more"
     pairs = own(
