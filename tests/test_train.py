@@ -13,7 +13,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from faraday.cli.export import main as main_export
+from faraday.cli import run_command
 from faraday.config.paths import cache_folder
 from faraday.evaluation.best import validation_evaluations
 from faraday.evaluation.evaluate import claimed
@@ -250,7 +250,7 @@ def test_a_real_run_is_exported_as_a_set_that_warm_start_takes(story, home):
 
 def test_a_real_run_is_exported_as_a_model_that_acts_as_its_adapter_did(story, home):
     run, model = story[0], home / "standalone"
-    main_export([str(run.path), "--model", "--out", str(model)])
+    run_command(["export", str(run.path), "--model", "--out", str(model)])
     turn = run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens[0]
     merged = Reference(model, None, temperature=0.7).logprobs(turn.prompt_ids, turn.ids)
     assert merged == pytest.approx(turn.logprobs, abs=1e-3)

@@ -13,6 +13,7 @@ from faraday.config.keys import flatten
 from faraday.config.prompts import read_prompt
 from faraday.config.resolve import as_word, read_settings, resolve, to_yaml
 from faraday.config.settings import Settings
+from faraday.config.words import given_values
 from faraday.errors import FaradayError
 from faraday.evaluation.agents import Origin, find_policy
 from faraday.evaluation.request import without_leftovers
@@ -51,7 +52,7 @@ class Request:
 def read_request(source: str, out: Path | None, words: Sequence[str], suffix: str = "") -> Request:
     """Nothing is started or written. `suffix` ends the default folder's name."""
     path, brief, task = _find(source), None, None
-    values = dict(word.lstrip("+").partition("=")[::2] for word in words)
+    values = given_values(words)
     out = out or (Path(values["run.dir"]) if values.get("run.dir") else None)
     if stamp := read_record(CampaignFolder(path).stamp, Stamp):
         if out and out.expanduser().resolve() != path.resolve():

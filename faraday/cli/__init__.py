@@ -1,4 +1,7 @@
-"""The `faraday` command. Each subcommand is a module here with a `main(argv)`."""
+"""The `faraday` command. Each subcommand is a module here, imported only when it is chosen.
+
+A module's `add_arguments(parser)` declares its arguments, and sets `command` to the function that runs it.
+"""
 
 import errno
 import io
@@ -6,6 +9,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
+from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError, full_disk
 
 _COMMANDS = {
@@ -43,12 +47,9 @@ def main(argv: list[str] | None = None) -> int:
             print(_USAGE)
         case ["--version"]:
             print(version("faraday"))
-        case [command, *arguments] if command in _COMMANDS:
-            from faraday.console import log_to_stdout
-
-            log_to_stdout()
+        case [name, *words] if name in _COMMANDS:
             try:
-                import_module(f"faraday.cli.{command.replace('-', '_')}").main(arguments)
+                run_command([name, *words])
             except FaradayError as error:
                 print(f"faraday: {error}", file=sys.stderr)
                 return 1
@@ -67,3 +68,15 @@ def main(argv: list[str] | None = None) -> int:
             print(f"faraday: there is no command {unknown!r}.\n\n{_USAGE}", file=sys.stderr)
             return 2
     return 0
+
+
+def run_command(argv: list[str]) -> None:
+    """Parse and run one subcommand, and let its errors through."""
+    from faraday.console import log_to_stdout  # `faraday --help` does without rich
+
+    name, *words = argv
+    parser = CommandParser(prog=f"faraday {name}")
+    import_module(f"faraday.cli.{name.replace('-', '_')}").add_arguments(parser)
+    args = parser.parse_args(words)
+    log_to_stdout()
+    args.command(args)

@@ -5,7 +5,7 @@ import logging
 import shlex
 from pathlib import Path
 
-from faraday.cli.settings import settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
@@ -29,8 +29,32 @@ _DEFAULT_INSTRUCTION = "Find a program that scores higher than best.py by a bett
 _UNCERTIFIED = 3
 
 
-def main(argv: list[str]) -> None:
-    args = _parse(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
+        "\n".join(
+            [
+                "A research campaign. The same command resumes it.\n",
+                *(f"  {a:13}{b}" for a, b in _ACTIONS.items()),
+            ]
+        ),
+        "run circle-packing campaign.cycles=4 run.max_usd=50",
+    )
+    parser.add_argument("action", metavar="ACTION", help="one of the above")
+    parser.add_argument(
+        "source",
+        metavar="SOURCE",
+        help="a brief, a task's folder, a campaign's folder, circle-packing or regional-regression",
+    )
+    parser.add_settings(takes_recipe=False)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: campaigns/NAME")
+    parser.add_argument("--prompt", metavar="TEXT", help="for supervise: what the agent is to try")
+
+
+def _run(args: argparse.Namespace) -> None:
+    if args.action not in _ACTIONS:
+        args.parser.error(f"ACTION is one of {', '.join(_ACTIONS)}, and not {args.action!r}")
     from faraday.campaign.request import claimed, read_request
     from faraday.campaign.stages import Stage, check, check_spending, open_lab, run_campaign
 
@@ -59,29 +83,6 @@ def main(argv: list[str]) -> None:
     print(_ending(campaign))
     if instruction and not campaign.cycles()[0].certified:
         raise SystemExit(_UNCERTIFIED)
-
-
-def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = settings_parser(
-        "campaign",
-        "\n".join(
-            [
-                "A research campaign. The same command resumes it.\n",
-                *(f"  {a:13}{b}" for a, b in _ACTIONS.items()),
-            ]
-        ),
-        "run circle-packing campaign.cycles=4 run.max_usd=50",
-        ("action", "one of the above"),
-        ("source", "a brief, a task's folder, a campaign's folder, circle-packing or regional-regression"),
-        takes_recipe=False,
-    )
-    parser.formatter_class = argparse.RawDescriptionHelpFormatter
-    parser.add_argument("--out", type=Path, metavar="DIR", help="default: campaigns/NAME")
-    parser.add_argument("--prompt", metavar="TEXT", help="for supervise: what the agent is to try")
-    args = parser.parse_intermixed_args(argv)
-    if args.action not in _ACTIONS:
-        parser.error(f"ACTION is one of {', '.join(_ACTIONS)}, and not {args.action!r}")
-    return args
 
 
 def _supervision(campaign: CampaignFolder) -> str:

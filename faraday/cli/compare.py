@@ -9,6 +9,7 @@ from faraday.analysis.audit import MARGIN, Audit, audit
 from faraday.analysis.candidates import Candidate, pool
 from faraday.analysis.comparison import comparison_json, comparison_text
 from faraday.analysis.score_table import find, read_candidates
+from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 from faraday.store.evaluation import EvaluationFolder
 from faraday.store.run_folder import RunFolder
@@ -18,12 +19,33 @@ MAX_CANDIDATES = 200
 MAX_SLICES = 1000
 
 
-def main(argv: list[str]) -> None:
-    args = _parser().parse_intermixed_args(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Audit candidates against the first, and select the best that harms no slice.")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help="evaluation folders, each as DIR or NAME=DIR,DIR (one folder a training seed); or CSV files "
+        "with the columns candidate,task,slice,score; or a sweep's folder; or one run's folder, to "
+        "choose its best checkpoint",
+    )
+    parser.add_argument(
+        "--margin",
+        type=float,
+        default=MARGIN,
+        metavar="X",
+        help="the largest drop in a slice that is never harm; default: %(default)s",
+    )
+    parser.add_argument("--json", action="store_true", help="print only a JSON object")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write a report here")
+
+
+def _run(args: argparse.Namespace) -> None:
     if not 0 <= args.margin < math.inf:
         raise FaradayError(f"--margin is the largest drop that does no harm: 0 or more, not {args.margin}.")
     args.sources = [folder for source in args.sources for folder in _unfolded(source)]
-    run = _run(args.sources)
+    run = _only_run(args.sources)
     candidates = _checkpoints(run) if run else read_candidates(args.sources)
     _check(candidates, run)
     result = audit(candidates, args.margin)
@@ -45,31 +67,6 @@ def main(argv: list[str]) -> None:
             print(f"{label}: {path}")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="faraday compare",
-        description="Audit candidates against the first, and select the best that harms no slice.",
-    )
-    parser.add_argument(
-        "sources",
-        nargs="+",
-        metavar="SOURCE",
-        help="evaluation folders, each as DIR or NAME=DIR,DIR (one folder a training seed); or CSV files "
-        "with the columns candidate,task,slice,score; or a sweep's folder; or one run's folder, to "
-        "choose its best checkpoint",
-    )
-    parser.add_argument(
-        "--margin",
-        type=float,
-        default=MARGIN,
-        metavar="X",
-        help="the largest drop in a slice that is never harm; default: %(default)s",
-    )
-    parser.add_argument("--json", action="store_true", help="print only a JSON object")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also write a report here")
-    return parser
-
-
 def _unfolded(source: str) -> list[str]:
     """A sweep stands for its points' evaluations."""
     if not ((path := find(source)) and (sweep := SweepFolder(path)).exists):
@@ -86,7 +83,7 @@ def _unfolded(source: str) -> list[str]:
     return done
 
 
-def _run(sources: list[str]) -> RunFolder | None:
+def _only_run(sources: list[str]) -> RunFolder | None:
     for path in filter(None, map(find, sources)):
         run = RunFolder(path)
         if run.checkpoint(0).parent.is_dir() or run.evaluations("validation").parent.is_dir():

@@ -6,9 +6,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from faraday.cli.parser import CommandParser
 from faraday.cli.replicate import replication_settings
-from faraday.cli.settings import is_given, settings_parser
-from faraday.config.resolve import resolve, to_yaml
+from faraday.config.resolve import chooses_recipe, resolve, to_yaml
 from faraday.config.settings import Settings
 from faraday.doctor.checks import Finding, examine
 from faraday.doctor.pilot import Pilot
@@ -55,9 +55,31 @@ _FIGURES = {
 }
 
 
-def main(argv: list[str]) -> None:
-    args = _parser().parse_intermixed_args(argv)
-    training = is_given("recipe", args.settings)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
+        "Try everything that a recipe needs and print its plan, or with no recipe try what `faraday "
+        "replicate` needs. Each API model is sent one request of a few tokens.",
+        "recipe=stage_iv profile=laptop coder=codex judge=rubric",
+    )
+    parser.add_settings()
+    kinds = ", ".join(kind.name for kind in GPUS)
+    parser.add_argument("--gpu", metavar="NAME", help=f"plan for this kind, and not this machine's: {kinds}")
+    parser.add_argument("--submit", action="store_true", help="check from compute nodes, in a SLURM job")
+    parser.add_argument("--pilot", action="store_true", help="pay for one real group, and plan from that")
+    parser.add_argument(
+        "--budget",
+        type=_positive,
+        metavar="DOLLARS",
+        help="say how many steps this buys (or else run.max_usd)",
+    )
+    figures = parser.add_argument_group("figures for the plan, in place of assumed ones")
+    for name, (kind, metavar, meaning) in _FIGURES.items():
+        figures.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=meaning)
+
+
+def _run(args: argparse.Namespace) -> None:
+    training = chooses_recipe(args.settings)
     given = {name: value for name in GIVABLE if (value := getattr(args, name)) is not None}
     wants_plan = args.pilot or args.budget or args.gpu or given
     if not training and (wants_plan or args.submit):
@@ -87,29 +109,6 @@ def main(argv: list[str]) -> None:
     print(
         "Ready to train." if training else "Ready for faraday replicate. To check training, give recipe=NAME."
     )
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = settings_parser(
-        "doctor",
-        "Try everything that a recipe needs and print its plan, or with no recipe try what `faraday "
-        "replicate` needs. Each API model is sent one request of a few tokens.",
-        "recipe=stage_iv profile=laptop coder=codex judge=rubric",
-    )
-    kinds = ", ".join(kind.name for kind in GPUS)
-    parser.add_argument("--gpu", metavar="NAME", help=f"plan for this kind, and not this machine's: {kinds}")
-    parser.add_argument("--submit", action="store_true", help="check from compute nodes, in a SLURM job")
-    parser.add_argument("--pilot", action="store_true", help="pay for one real group, and plan from that")
-    parser.add_argument(
-        "--budget",
-        type=_positive,
-        metavar="DOLLARS",
-        help="say how many steps this buys (or else run.max_usd)",
-    )
-    figures = parser.add_argument_group("figures for the plan, in place of assumed ones")
-    for name, (kind, metavar, meaning) in _FIGURES.items():
-        figures.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=meaning)
-    return parser
 
 
 def _check_options(settings: Settings, gpu: str | None, given: dict[str, Any]) -> None:

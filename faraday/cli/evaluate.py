@@ -1,9 +1,10 @@
 """`faraday evaluate`."""
 
+import argparse
 import logging
 
 from faraday.analysis.report import publish
-from faraday.cli.settings import settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
 from faraday.evaluation.evaluate import claimed, evaluate
 from faraday.evaluation.request import Request, read_request
@@ -20,9 +21,13 @@ checkpoint=DIR (a checkpoint, or a run for its last one), split=test|validation|
 agent=checkpoint|warm_start|base|api|codex|claude, out=DIR and name=NAME. Settings come from DIR's run."""
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser("evaluate", _DESCRIPTION, "checkpoint=runs/mine split=test")
-    args = parser.parse_intermixed_args(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(_DESCRIPTION, "checkpoint=runs/mine split=test")
+    parser.add_settings()
+
+
+def _run(args: argparse.Namespace) -> None:
     request = read_request(args.settings)
     if args.dry_run:
         print(

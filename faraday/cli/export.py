@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from faraday.cli.parser import CommandParser
 from faraday.config.settings import WandbSettings
 from faraday.errors import FaradayError
 from faraday.store.ownership import new_folder
@@ -14,10 +15,9 @@ from faraday.viewer.sources import SPLITS, one_run
 _MUCH_ROUNDING = 0.1
 
 
-def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="faraday export", description="Write a run's judged rollouts as a dataset, or its model."
-    )
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Write a run's judged rollouts as a dataset, or its model.")
     parser.add_argument(
         "run", type=Path, metavar="RUN", help="a run, an evaluation, or with --model a checkpoint"
     )
@@ -37,16 +37,18 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--base", type=Path, metavar="DIR", help="the adapter's base model, if it has moved")
     parser.add_argument("--fp32", action="store_true", help="keep the merged weights unrounded")
-    args = parser.parse_args(argv)
+
+
+def _run(args: argparse.Namespace) -> None:
     is_dataset = not args.model and args.wandb is None
     if not is_dataset and (args.split or args.min_reward is not None):
-        parser.error("--split and --min-reward choose a dataset's rollouts")
+        args.parser.error("--split and --min-reward choose a dataset's rollouts")
     if not args.model and (args.base or args.fp32):
-        parser.error("--base and --fp32 go with --model")
+        args.parser.error("--base and --fp32 go with --model")
     if args.wandb is not None and args.out:
-        parser.error("--wandb takes no --out")
+        args.parser.error("--wandb takes no --out")
     if args.min_reward is not None and not 0 <= args.min_reward <= 1:
-        parser.error("--min-reward is from 0 to 1")
+        args.parser.error("--min-reward is from 0 to 1")
     (_dataset if is_dataset else _model if args.model else _wandb)(args)
 
 

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import get_args
 
+from faraday.cli.parser import CommandParser
 from faraday.config.paths import cache_folder
 from faraday.errors import FaradayError
 from faraday.sandbox import RuntimeName, SandboxError, make_runtime
@@ -14,13 +15,30 @@ from faraday.sandbox.images import ImageDefinition, build_image
 _PREFERRED: tuple[RuntimeName, ...] = ("podman", "docker", "apptainer")
 
 
-def main(argv: list[str]) -> None:
-    arguments = _parser().parse_args(argv)
-    runtime = _runtime(arguments.sandbox, arguments.name) if arguments.sandbox else _working(arguments.name)
-    build_image(runtime, definition(arguments))
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Make the sandboxes' image.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    build = commands.add_parser("build", help="build the research image, where a runtime will find it")
+    build.add_argument(
+        "--sandbox",
+        choices=get_args(RuntimeName),
+        help=f"default: the first of {', '.join(_PREFERRED)} that works",
+    )
+    build.add_argument(
+        "--name",
+        help="the image's name, or for Apptainer its folder or .sif file. Default: the one that the runtime "
+        "uses when sandbox.image is unset",
+    )
+    add_definition_options(build)
+
+
+def _run(args: argparse.Namespace) -> None:
+    runtime = _runtime(args.sandbox, args.name) if args.sandbox else _working(args.name)
+    build_image(runtime, definition(args))
     if problems := runtime.problems():
         raise FaradayError(f"The image was built, but a sandbox can't start from it. {' '.join(problems)}")
-    settings = [f"sandbox.name={runtime.name}"] + [f"sandbox.image={runtime.image}"] * bool(arguments.name)
+    settings = [f"sandbox.name={runtime.name}"] + [f"sandbox.image={runtime.image}"] * bool(args.name)
     print(f"Built {runtime.image}: {runtime.software()}.\nUse it with: {shlex.join(settings)}")
 
 
@@ -45,26 +63,8 @@ def _working(image: str | None) -> ContainerRuntime:
     raise FaradayError("\n".join(["No container runtime works here. Any one of these will do:", *reasons]))
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="faraday image", description="Make the sandboxes' image.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    build = commands.add_parser("build", help="build the research image, where a runtime will find it")
-    build.add_argument(
-        "--sandbox",
-        choices=get_args(RuntimeName),
-        help=f"default: the first of {', '.join(_PREFERRED)} that works",
-    )
-    build.add_argument(
-        "--name",
-        help="the image's name, or for Apptainer its folder or .sif file. Default: the one that the runtime "
-        "uses when sandbox.image is unset",
-    )
-    add_definition_options(build)
-    return parser
-
-
-def definition(arguments: argparse.Namespace) -> ImageDefinition:
-    return ImageDefinition(arguments.base, arguments.requirements, arguments.system_packages)
+def definition(args: argparse.Namespace) -> ImageDefinition:
+    return ImageDefinition(args.base, args.requirements, args.system_packages)
 
 
 def add_definition_options(parser: argparse.ArgumentParser) -> None:

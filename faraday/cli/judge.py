@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import get_args
 
 from faraday.cli import judge_study
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import as_word, resolve
 from faraday.config.settings import Settings
 from faraday.envs.replication.probes import load_probes
@@ -29,19 +30,8 @@ from faraday.store.task import Split
 _DEFAULTS = ["recipe=stage_iv", "profile=workstation"]
 
 
-def main(argv: list[str]) -> None:
-    parser = _parser()
-    # argparse can't mix options among a subcommand's positionals, so settings after an option are left over.
-    args, later = parser.parse_known_args(argv)
-    if unknown := [word for word in later if word.startswith("-") or "settings" not in args]:
-        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    if later:
-        args.settings += later
-    args.command(args)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="faraday judge", description="Work with judges outside training.")
+def add_arguments(parser: CommandParser) -> None:
+    parser.describe("Work with judges outside training.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     rubrics = commands.add_parser("rubrics", help="write the rubrics that a task set lacks")
@@ -62,11 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     vet.add_argument("--probes", type=Path, metavar="DIR", help="a probe set of your own")
     vet.add_argument("--out", type=Path, metavar="DIR", help="default: runs/probe-JUDGE-HASH")
 
-    judge_study.add_to(commands.add_parser("study", help="measure how noisy judges are, and how they agree"))
+    judge_study.add_arguments(
+        commands.add_parser("study", help="measure how noisy judges are, and how they agree")
+    )
 
     for command in (rubrics, score, vet):
         command.add_argument("settings", nargs="*", metavar="key=value", help="such as judge=single")
-    return parser
 
 
 def _rubrics(args: argparse.Namespace) -> None:

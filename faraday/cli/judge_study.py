@@ -5,12 +5,13 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 
 _SHEET_GROUPS = 20
 
 
-def add_to(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: CommandParser) -> None:
     parser.set_defaults(command=_main)
     parser.description = "Study the verdicts that a run has stored. It calls no model."
     parser.add_argument(

@@ -1,9 +1,10 @@
 """`faraday prefetch`."""
 
+import argparse
 import logging
 
 from faraday.cli.image import add_definition_options, definition
-from faraday.cli.settings import settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
 from faraday.launch.checks import fetch_images, fetch_inputs
 from faraday.launch.grid import resolve_points
@@ -14,10 +15,14 @@ _DESCRIPTION = """On a login node, put in the caches all that a run or a sweep n
 the task set, the coding agents and Apptainer's image. What is there already stays."""
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser("prefetch", _DESCRIPTION, "recipe=stage_iv profile=node sandbox=apptainer")
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(_DESCRIPTION, "recipe=stage_iv profile=node sandbox=apptainer")
+    parser.add_settings()
     add_definition_options(parser)
-    args = parser.parse_intermixed_args(argv)
+
+
+def _run(args: argparse.Namespace) -> None:
     all_settings = [settings for _, settings in resolve_points(args.settings)]
     if args.dry_run:
         print("---\n".join(map(to_yaml, all_settings)), end="")

@@ -1,5 +1,6 @@
 """`faraday replicate`."""
 
+import argparse
 import asyncio
 import itertools
 import os
@@ -10,10 +11,11 @@ from pathlib import Path
 import psutil
 
 from faraday import shipped
-from faraday.cli.settings import is_given, settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.endpoints import Role, endpoint_for
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import SandboxSettings, Settings, TaskSettings
+from faraday.config.words import given_values
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
@@ -24,22 +26,29 @@ from faraday.store.rollout import Rollout
 from faraday.taskgen.build.source import from_reference
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser(
-        "replicate",
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
         "An API model directs a coding agent to reproduce one figure, and a judge scores the result.",
         "paper.pdf --figure 3 rollout.minutes=10",
-        ("task", "a PDF, a task's folder (SET/ID), or the id of a practice task or of one in tasks.path="),
     )
+    parser.add_argument(
+        "task",
+        metavar="TASK",
+        help="a PDF, a task's folder (SET/ID), or the id of a practice task or of one in tasks.path=",
+    )
+    parser.add_settings()
     parser.add_argument("--figure", metavar="N", help="which figure of the PDF, such as 3 or A1")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: replications/ID")
-    args = parser.parse_intermixed_args(argv)
+
+
+def _run(args: argparse.Namespace) -> None:
     settings = replication_settings(["tasks.path=builtin:practice", *args.settings])
     if args.figure is not None or args.task.lower().endswith(".pdf"):
         task = _cut_task(Path(args.task).expanduser(), args.figure)
     else:
         task = _find_task(args.task, settings.tasks.folder)
-    named = is_given("run.dir", args.settings)
+    named = "run.dir" in given_values(args.settings)
     out = (args.out or (settings.run.folder if named else _unused_folder(task))).expanduser()
     if _holds_another_figure(out, task):
         raise FaradayError(f"{out} holds the replication of another figure. Give --out a new folder.")
@@ -60,7 +69,7 @@ def replication_settings(words: list[str]) -> Settings:
     """The one rollout has this machine to itself."""
     memory = min(SandboxSettings().memory_mb, psutil.virtual_memory().total * 3 // 4 >> 20)
     machine = [f"sandbox.cpus={min(8, len(os.sched_getaffinity(0)))}", f"sandbox.memory_mb={memory}"]
-    profile = [] if is_given("profile", words) else ["profile=workstation", *machine]
+    profile = [] if "profile" in given_values(words) else ["profile=workstation", *machine]
     return resolve(["recipe=stage_iv", *profile, *words])
 
 

@@ -1,5 +1,6 @@
 """`faraday rewrite-prompt`."""
 
+import argparse
 import hashlib
 import json
 import logging
@@ -11,8 +12,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from faraday.cli.settings import is_given, settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
+from faraday.config.words import given_values
 from faraday.envs.base import load_env
 from faraday.envs.replication.env import require_replication
 from faraday.errors import FaradayError
@@ -45,11 +47,13 @@ _NOT_PASSED_ON = (
 )
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser(
-        "rewrite-prompt", _DESCRIPTION, "checkpoint=runs/mine agent=base run.max_usd=5000"
-    )
-    args = parser.parse_intermixed_args(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(_DESCRIPTION, "checkpoint=runs/mine agent=base run.max_usd=5000")
+    parser.add_settings()
+
+
+def _run(args: argparse.Namespace) -> None:
     request = _request(args.settings)
     settings = request.settings
     rewriter = Rewriter.of(settings)
@@ -87,7 +91,7 @@ def _request(words: list[str]) -> Request:
             f"A generation takes {rewriter.tasks} tasks, and the train split has {len(request.tasks)}. "
             "Lower rewriter.tasks."
         )
-    if not (is_given("out", words) or is_given("run.dir", words)):
+    if not {"out", "run.dir"} & given_values(words).keys():
         what = [rewriter.tasks, rewriter.model, rewriter.effort, Rewriter.of(settings).instructions]
         mark = hashlib.sha256(json.dumps(what).encode()).hexdigest()[:4]
         settings = settings.in_folder(Path("rewritings", f"{settings.run.folder.name}-{mark}"))

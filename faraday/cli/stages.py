@@ -1,14 +1,16 @@
 """`faraday stages`: the published stages in order, each going on from the last one's adapter."""
 
+import argparse
 import itertools
 import logging
 from functools import reduce
 from pathlib import Path
 
-from faraday.cli.settings import is_given, settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.cli.train import summary
 from faraday.config.resolve import default_folder, has_settings, resolve, to_yaml
 from faraday.config.settings import Settings
+from faraday.config.words import given_values, split_word
 from faraday.errors import FaradayError
 from faraday.session.alarm import collapse_warning
 from faraday.session.launch import check_layout
@@ -25,17 +27,19 @@ _log = logging.getLogger(__name__)
 STAGES = ("stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v")
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser(
-        "stages", "Train stages I to V in order, or resume them.", "profile=node --last stage_iv"
-    )
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Train stages I to V in order, or resume them.", "profile=node --last stage_iv")
+    parser.add_settings()
     parser.add_argument("--first", type=str.lower, choices=STAGES, default=STAGES[0])
     parser.add_argument("--last", type=str.lower, choices=STAGES, default=STAGES[-1])
     parser.add_argument(
         "--past-alarms", action="store_true", help="go on from a stage that may have collapsed"
     )
-    args = parser.parse_intermixed_args(argv)
-    if is_given("recipe", args.settings):
+
+
+def _run(args: argparse.Namespace) -> None:
+    if "recipe" in given_values(args.settings):
         raise FaradayError("Each stage has its own recipe. Choose the stages with --first and --last.")
     if not (names := STAGES[STAGES.index(args.first) : STAGES.index(args.last) + 1]):
         raise FaradayError(f"--first {args.first} comes after --last {args.last}.")
@@ -44,7 +48,7 @@ def main(argv: list[str]) -> None:
     if (
         args.first != STAGES[0]
         and adapter
-        and not (args.dry_run or adapter.exists() or is_given("init_from", args.settings))
+        and not (args.dry_run or adapter.exists() or "init_from" in given_values(args.settings))
     ):
         before = STAGES[STAGES.index(args.first) - 1]
         raise FaradayError(
@@ -78,7 +82,7 @@ def main(argv: list[str]) -> None:
 
 def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
     """Each stage has a folder within `run.dir`."""
-    own_start = [word for word in words if is_given("init_from", [word])]
+    own_start = [word for word in words if split_word(word)[0] == "init_from"]
     shared = [word for word in words if word not in own_start]
     stages = {name: resolve([f"recipe={name}", *(words if name == names[0] else shared)]) for name in STAGES}
 
@@ -95,9 +99,9 @@ def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
         return first is not None and has_settings(home, Path(first, CONFIG), chained(home)[first])
 
     home = stages[STAGES[0]].run.folder
-    if not is_given("run.dir", words):
+    if "run.dir" not in given_values(words):
         # The fingerprint leaves the length out, but here it decides where the next stage starts.
-        length = f"-{stages[STAGES[0]].train.steps}-steps" if is_given("train.steps", words) else ""
+        length = f"-{stages[STAGES[0]].train.steps}-steps" if "train.steps" in given_values(words) else ""
         stem, _, digest = home.name.replace(STAGES[0], "stages").rpartition("-")
         home = default_folder(stem, digest, holds_them, length)
     return [settings for name, settings in chained(home).items() if name in names]

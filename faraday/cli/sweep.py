@@ -10,6 +10,7 @@ from pathlib import Path
 
 from faraday.analysis.terminal import printable
 from faraday.cli.columns import in_columns
+from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 from faraday.launch import slurm, table
 from faraday.launch.driver import interrupt_runner
@@ -28,8 +29,17 @@ _DESCRIPTION = """Train one run for each combination of the comma lists, on SLUR
 them. run.dir is the sweep's folder, and run.max_usd covers all its runs. The same command resumes."""
 
 
-def main(argv: list[str]) -> None:
-    args = _parser().parse_intermixed_args(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(_DESCRIPTION, "recipe=stage_iii,stage_iv seed=0,1 profile=laptop launcher=slurm")
+    parser.usage = _USAGE
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    parser.add_argument("--dry-run", action="store_true", help="print the batch script, and start nothing")
+    parser.add_argument("--no-wait", action="store_true", help="return once the jobs are submitted")
+    parser.add_argument("--json", action="store_true", help="for status: print only a JSON object")
+
+
+def _run(args: argparse.Namespace) -> None:
     match args.words:
         case ["status", *rest]:
             folder = _only_folder(rest)
@@ -43,20 +53,6 @@ def main(argv: list[str]) -> None:
             raise FaradayError(f"Say what to sweep, or what to do.\nusage: {_USAGE}")
         case words:
             _start(read_grid(words), args)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="faraday sweep",
-        usage=_USAGE,
-        description=_DESCRIPTION,
-        epilog="Example: faraday sweep recipe=stage_iii,stage_iv seed=0,1 profile=laptop launcher=slurm",
-    )
-    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
-    parser.add_argument("--dry-run", action="store_true", help="print the batch script, and start nothing")
-    parser.add_argument("--no-wait", action="store_true", help="return once the jobs are submitted")
-    parser.add_argument("--json", action="store_true", help="for status: print only a JSON object")
-    return parser
 
 
 def _only_folder(words: list[str]) -> SweepFolder:

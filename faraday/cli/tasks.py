@@ -8,26 +8,27 @@ from typing import get_args
 from faraday import shipped
 from faraday.cli import tasks_build, tasks_review, tasks_variants
 from faraday.cli.columns import in_columns
+from faraday.cli.parser import CommandParser
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from faraday.store.task import Split, content_hash
 from faraday.taskgen.hub import fetch_named_set
 
 
-def main(argv: list[str]) -> None:
-    arguments = _parser().parse_args(argv)
-    arguments.run(arguments)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="faraday tasks", description="Make and inspect task sets.")
+def add_arguments(parser: CommandParser) -> None:
+    parser.describe("Make and inspect task sets.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    for command in (tasks_build, tasks_review, tasks_variants):
-        command.add_parser(commands)
+    tasks_build.add_arguments(commands.add_parser("build", help="turn papers into a task set"))
+    tasks_review.add_arguments(
+        commands.add_parser("review", help="accept, reject or fix a set's tasks in a browser")
+    )
+    tasks_variants.add_arguments(
+        commands.add_parser("variants", help="have a model write counterfactual variants")
+    )
 
     add = commands.add_parser("add", help="cut one figure from a paper, as a task")
-    add.set_defaults(run=_add)
+    add.set_defaults(command=_add)
     add.add_argument("pdf", type=Path, metavar="PDF")
     add.add_argument("--page", type=int, required=True, metavar="N", help="the PDF's page, from 1")
     add.add_argument(
@@ -50,31 +51,30 @@ def _parser() -> argparse.ArgumentParser:
     add.add_argument("--replace", action="store_true", help="overwrite a task with the same id")
 
     listing = commands.add_parser("list", help="check a task set and list its tasks")
-    listing.set_defaults(run=_list)
+    listing.set_defaults(command=_list)
     listing.add_argument("set", metavar="SET", help="whatever tasks.path takes, such as a folder")
-    return parser
 
 
-def _add(arguments: argparse.Namespace) -> None:
+def _add(args: argparse.Namespace) -> None:
     from faraday.taskgen.build.builder import next_steps
     from faraday.taskgen.cut import add_task  # the PDF libraries would slow `--help`
 
-    out = arguments.out.expanduser()
+    out = args.out.expanduser()
     task = add_task(
-        arguments.pdf.expanduser(),
+        args.pdf.expanduser(),
         out,
-        page=arguments.page,
-        bbox=_box(arguments.bbox),
-        caption=arguments.caption,
-        label=arguments.label,
-        task_id=arguments.id,
-        paper_id=arguments.paper_id,
-        year=arguments.year,
-        domain=arguments.domain,
-        topic=arguments.topic,
-        split=arguments.split,
-        experiment=_experiment(arguments.experiment) if arguments.experiment else None,
-        replace=arguments.replace,
+        page=args.page,
+        bbox=_box(args.bbox),
+        caption=args.caption,
+        label=args.label,
+        task_id=args.id,
+        paper_id=args.paper_id,
+        year=args.year,
+        domain=args.domain,
+        topic=args.topic,
+        split=args.split,
+        experiment=_experiment(args.experiment) if args.experiment else None,
+        replace=args.replace,
     )
     print(f"Added {task.id} to the {task.split} split. Look at both files:")
     print(f"  gold plot       {task.gold_plot}")
@@ -104,10 +104,10 @@ def _experiment(name_or_file: str) -> Path:
     return experiments[name_or_file]
 
 
-def _list(arguments: argparse.Namespace) -> None:
+def _list(args: argparse.Namespace) -> None:
     from faraday.envs.replication.dedup import check_splits
 
-    tasks = load_tasks(fetch_named_set(arguments.set))
+    tasks = load_tasks(fetch_named_set(args.set))
     rows = [("id", "split", "year", "domain", "topic", "label", "page", "experiment")]
     for t in tasks:
         year, experiment = str(t.year or "-"), "yes" if t.experiment.is_file() else "no"

@@ -7,11 +7,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from faraday import shipped
 from faraday.cli.columns import in_columns
+from faraday.cli.parser import CommandParser
 from faraday.cli.tasks_model import builder_settings
+from faraday.config.words import split_word
 from faraday.envs.replication.task_set import CATALOG_SET, listed_tasks
 from faraday.errors import FaradayError
 from faraday.taskgen.build.inputs import gather
@@ -27,21 +29,10 @@ if TYPE_CHECKING:
 CATALOG = shipped.ROOT / "replica_tasks" / "catalog.csv"
 
 
-def add_parser(subparsers: Any) -> None:
-    # A subcommand's parser can't take inputs and settings on both sides of an option, so this one
-    # recognises no options and hands every word on.
-    parser = subparsers.add_parser(
-        "build", help="turn papers into a task set", add_help=False, prefix_chars="\0"
-    )
-    parser.add_argument("words", nargs=argparse.REMAINDER)
-    parser.set_defaults(run=lambda arguments: _run(_parser().parse_intermixed_args(arguments.words)))
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="faraday tasks build",
-        description="Find the results plots of papers, and cut a task from each.",
-        epilog="Example: faraday tasks build papers/ 1706.03762 --out tasks/mine",
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
+        "Find the results plots of papers, and cut a task from each.", "papers/ 1706.03762 --out tasks/mine"
     )
     add = parser.add_argument
     add(
@@ -67,32 +58,31 @@ def _parser() -> argparse.ArgumentParser:
     add("--jobs", type=int, default=cores, metavar="N", help="papers at once; default: the cores, up to 16")
     add("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help=f"per paper; default: {TIMEOUT}")
     add("--dry-run", action="store_true", help="list the papers, and download and build nothing")
-    return parser
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> None:
     import asyncio
 
     from faraday.taskgen.build.builder import summary
     from faraday.taskgen.build.state import State
 
-    words = [word for word in arguments.inputs if _is_setting(word)]
-    inputs = [str(CATALOG)] * arguments.catalog + [word for word in arguments.inputs if word not in words]
+    words = [word for word in args.inputs if _is_setting(word)]
+    inputs = [str(CATALOG)] * args.catalog + [word for word in args.inputs if word not in words]
     if not inputs:
         raise FaradayError("Name PDFs, folders, arXiv ids, URLs or a CSV list, or give --catalog.")
-    if not (arguments.out or arguments.catalog or arguments.dry_run):
+    if not (args.out or args.catalog or args.dry_run):
         raise FaradayError("Say where the set goes, with --out DIR.")
-    if arguments.jobs < 1 or not 0 < arguments.timeout < 1e8:
+    if args.jobs < 1 or not 0 < args.timeout < 1e8:
         raise FaradayError("--jobs and --timeout must be positive.")
-    root = (arguments.out or Path(CATALOG_SET)).expanduser()
+    root = (args.out or Path(CATALOG_SET)).expanduser()
     if root.is_file():
         raise FaradayError(f"{root} is a file. --out names the set's folder.")
-    state = State.read(root) if arguments.out or arguments.catalog else State()
-    state.rule = _rule(arguments, state.rule)
-    settings = _model_settings(arguments.model, words)
+    state = State.read(root) if args.out or args.catalog else State()
+    state.rule = _rule(args, state.rule)
+    settings = _model_settings(args.model, words)
     sources = gather(inputs, _note)
-    state.rule = _with_a_validation_paper(state, sources, arguments.validation is not None)
-    if arguments.dry_run:
+    state.rule = _with_a_validation_paper(state, sources, args.validation is not None)
+    if args.dry_run:
         print(_listing(sources, state))
         return
     _note(f"Building {root} from {len(sources)} paper{'s' * (len(sources) > 1)}.")
@@ -101,7 +91,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
         with redirect_stdout(sys.stderr):  # as every note of this command
             check_cap(settings, builder_estimate(settings, len(sources), "paper"))
-    report = asyncio.run(_build(sources, root, arguments, state.rule, settings))
+    report = asyncio.run(_build(sources, root, args, state.rule, settings))
     tasks = listed_tasks(root)
     print(summary(report, tasks, root, state.rule), flush=True)
     if report.failed:
@@ -113,14 +103,14 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _is_setting(word: str) -> bool:
-    key, equals, _ = word.partition("=")
-    return bool(equals) and key.replace(".", "_").isidentifier() and not Path(word).exists()
+    key, text = split_word(word)
+    return text is not None and key.replace(".", "_").isidentifier() and not Path(word).exists()
 
 
-def _rule(arguments: argparse.Namespace, stored: SplitRule) -> SplitRule:
+def _rule(args: argparse.Namespace, stored: SplitRule) -> SplitRule:
     """The set remembers its rule, since a forgotten option must not move held-out papers into training."""
-    given = {key: v for key in ("seed", "validation", "test") if (v := getattr(arguments, key)) is not None}
-    rule = replace(stored, by=arguments.split or stored.by, **given)
+    given = {key: v for key in ("seed", "validation", "test") if (v := getattr(args, key)) is not None}
+    rule = replace(stored, by=args.split or stored.by, **given)
     if "test" in given and rule.by != "seeded":
         _note("--test has no effect without --split seeded.")
     return replace(rule, domain_validates=True) if "validation" in given else rule
@@ -153,7 +143,7 @@ def _model_settings(model: str | None, words: list[str]) -> "Settings | None":
 async def _build(
     sources: list[Source],
     root: Path,
-    arguments: argparse.Namespace,
+    args: argparse.Namespace,
     rule: SplitRule,
     settings: "Settings | None",
 ) -> "Report":
@@ -175,9 +165,7 @@ async def _build(
 
     async with _opened(settings, root) as model:
         with bar:
-            options = Options(
-                rule, arguments.jobs, arguments.timeout, arguments.all_figures, model, arguments.appendix
-            )
+            options = Options(rule, args.jobs, args.timeout, args.all_figures, model, args.appendix)
             return await build(sources, root, options, _note, advance)
 
 

@@ -6,43 +6,44 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+from faraday.cli.parser import CommandParser
 
-def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    parser = subparsers.add_parser("review", help="accept, reject or mend a set's tasks in a browser")
-    parser.set_defaults(run=_review)
+
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_review)
     parser.add_argument("set", metavar="SET", help="a folder, or hf://OWNER/NAME[@REVISION] with --out")
     parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any that is free")
     parser.add_argument("--out", type=Path, metavar="NEW", help="review a copy here, and leave SET as it is")
 
 
-def _review(arguments: argparse.Namespace) -> None:
+def _review(args: argparse.Namespace) -> None:
     from faraday.local_site import serve_until_stopped
     from faraday.taskgen.hub import fetch_named_set
     from faraday.taskgen.review.decisions import folder_to_review, missing_from_copy
     from faraday.taskgen.review.server import View, serving
 
-    source = fetch_named_set(arguments.set)
-    root = folder_to_review(source, arguments.out and arguments.out.expanduser())
+    source = fetch_named_set(args.set)
+    root = folder_to_review(source, args.out and args.out.expanduser())
     view = View(root)
     before = view.content_hash()
     print(f"Reviewing {root}. Content hash {_short(before)}.")
     if missing := missing_from_copy(source, root):
         print(
-            f"This copy lacks {len(missing)} of the tasks now in {arguments.set}, such as {missing[0]}. "
+            f"This copy lacks {len(missing)} of the tasks now in {args.set}, such as {missing[0]}. "
             f"To add them, run their build again with --out {shlex.quote(str(root))}."
         )
-    if not arguments.out:
+    if not args.out:
         print(
             "Rejecting or mending changes that hash, and a run begun on this set won't resume after that.\n"
             "To keep the set as it is, stop now and review a copy with --out NEW."
         )
     warning = "Whoever has the address can change the set. Decisions are saved at once."
-    asyncio.run(serve_until_stopped(serving(root, arguments.port), warning))
+    asyncio.run(serve_until_stopped(serving(root, args.port), warning))
 
     counts, after = Counter(task["status"] for task in view.listing()), view.content_hash()
     print(f"\n{counts['accepted']} accepted, {counts['rejected']} rejected, {counts['pending']} to review.")
     print(f"Content hash {_short(after)}, {'as before' if after == before else f'was {_short(before)}'}.")
-    if after and (arguments.out or after != before):
+    if after and (args.out or after != before):
         print("To go on from a stage IV run with this revision:")
         print(f"  faraday train recipe=stage_v {shlex.quote(f'tasks.path={root}')} init_from=CHECKPOINT")
 

@@ -5,6 +5,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from faraday.cli.parser import CommandParser
 from faraday.cli.tasks_model import builder_settings
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
@@ -20,20 +21,11 @@ if TYPE_CHECKING:
 _KINDS = ("dataset", "claim")
 
 
-def add_parser(subparsers: Any) -> None:
-    # As in `tasks build`, every word is handed on, so that settings may follow the options.
-    parser = subparsers.add_parser(
-        "variants", help="have a model write counterfactual variants", add_help=False, prefix_chars="\0"
-    )
-    parser.add_argument("words", nargs=argparse.REMAINDER)
-    parser.set_defaults(run=lambda arguments: _run(_parser().parse_intermixed_args(arguments.words)))
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="faraday tasks variants",
-        description="Rewrite each task's plot, caption and paper around another dataset or another claim.",
-        epilog="Example: faraday tasks variants tasks/mine --out tasks/reversed --kind claim --split test",
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
+        "Rewrite each task's plot, caption and paper around another dataset or another claim.",
+        "tasks/mine --out tasks/reversed --kind claim --split test",
     )
     add = parser.add_argument
     add("set", metavar="SET", help="the task set to make variants of")
@@ -43,18 +35,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--kind", type=str.lower, choices=_KINDS, help="default: both")
     add("--split", type=str.lower, choices=get_args(Split), help="only this split's tasks")
     add("--task", action="append", default=[], metavar="ID", help="only this task; may be repeated")
-    return parser
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def _run(args: argparse.Namespace) -> None:
     from faraday.taskgen.variants.variant_set import DECLINED, Outcome, follow_papers, plan
 
-    settings, out = builder_settings(arguments.model, arguments.settings), arguments.out.expanduser()
-    tasks = load_tasks(folder := fetch_named_set(arguments.set))
+    settings, out = builder_settings(args.model, args.settings), args.out.expanduser()
+    tasks = load_tasks(folder := fetch_named_set(args.set))
     if out.exists() and out.samefile(folder):
         raise FaradayError("Variants are kept apart from their tasks. Give --out a folder of its own.")
-    chosen = _chosen(tasks, arguments)
-    kinds: Any = [arguments.kind] if arguments.kind else _KINDS
+    chosen = _chosen(tasks, args)
+    kinds: Any = [args.kind] if args.kind else _KINDS
     try:
         for variant in follow_papers(tasks, out):
             print(f"{variant.id} has left {variant.split}, with its paper.")
@@ -72,13 +63,13 @@ def _run(arguments: argparse.Namespace) -> None:
         raise FaradayError(f"{failed} of {len(outcomes)} variants failed. The same command tries them again.")
 
 
-def _chosen(tasks: list[FigureTask], arguments: argparse.Namespace) -> list[FigureTask]:
-    tasks = [task for task in tasks if arguments.split in (None, task.split)]
-    missing = sorted(set(arguments.task) - {task.id for task in tasks})
+def _chosen(tasks: list[FigureTask], args: argparse.Namespace) -> list[FigureTask]:
+    tasks = [task for task in tasks if args.split in (None, task.split)]
+    missing = sorted(set(args.task) - {task.id for task in tasks})
     if missing or not tasks:
-        wanted = " ".join(["task", *missing[:1]]) + (f" in {arguments.split}" if arguments.split else "")
-        raise FaradayError(f"{arguments.set} has no {wanted}. `faraday tasks list` shows what it has.")
-    return [task for task in tasks if not arguments.task or task.id in arguments.task]
+        wanted = " ".join(["task", *missing[:1]]) + (f" in {args.split}" if args.split else "")
+        raise FaradayError(f"{args.set} has no {wanted}. `faraday tasks list` shows what it has.")
+    return [task for task in tasks if not args.task or task.id in args.task]
 
 
 async def _make(orders: "list[Order]", out: Path, settings: "Settings") -> "list[Outcome]":

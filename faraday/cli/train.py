@@ -1,10 +1,12 @@
 """`faraday train`."""
 
+import argparse
 import logging
 import shlex
 
-from faraday.cli.settings import is_given, settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import read_settings, resolve, to_yaml
+from faraday.config.words import given_values
 from faraday.errors import FaradayError
 from faraday.evaluation.best import best_of, validation_evaluations, validation_folders
 from faraday.session.alarm import collapse_warning
@@ -20,12 +22,17 @@ from faraday.store.run_folder import RunFolder
 _log = logging.getLogger(__name__)
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser("train", "Train a policy, or resume its run.", "recipe=stage_iv profile=laptop")
-    args = parser.parse_intermixed_args(argv)
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Train a policy, or resume its run.", "recipe=stage_iv profile=laptop")
+    parser.add_settings()
+
+
+def _run(args: argparse.Namespace) -> None:
     settings = resolve(args.settings)
-    if settings.launcher.name == "slurm" and (
-        is_given("launcher", args.settings) or is_given("launcher.name", args.settings)
+    if (
+        settings.launcher.name == "slurm"
+        and {"launcher", "launcher.name"} & given_values(args.settings).keys()
     ):
         raise FaradayError(
             "`faraday train` runs where it's typed. To submit a job, give the same to `faraday sweep`."

@@ -5,6 +5,7 @@ import asyncio
 import os
 from pathlib import Path
 
+from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 from faraday.local_site import serve_until_stopped
 from faraday.taskgen.hub import fetch_named_set
@@ -12,11 +13,9 @@ from faraday.viewer.server import serving
 from faraday.viewer.site import Site
 
 
-def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="faraday view",
-        description="Open a local page on live or finished runs and campaigns. It changes nothing in them.",
-    )
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe("Open a local page on live or finished runs and campaigns. It changes nothing in them.")
     parser.add_argument(
         "paths",
         nargs="+",
@@ -26,7 +25,9 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any that is free")
     parser.add_argument("--tasks", metavar="SET", help="the task set with the gold plots, if it has moved")
-    args = parser.parse_intermixed_args(argv)
+
+
+def _run(args: argparse.Namespace) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"  # a task set on the Hub is read from the cache or not at all
     task_set = fetch_named_set(args.tasks) if args.tasks else None
     if task_set and not (task_set / "tasks.jsonl").is_file():

@@ -1,9 +1,10 @@
 """`faraday warm-start`."""
 
+import argparse
 import logging
 from pathlib import Path
 
-from faraday.cli.settings import settings_parser
+from faraday.cli.parser import CommandParser
 from faraday.config.resolve import resolve, to_yaml
 from faraday.session.launch import launch_warm_start
 from faraday.session.models import copy_model
@@ -12,14 +13,17 @@ from faraday.store.ownership import new_folder
 _log = logging.getLogger(__name__)
 
 
-def main(argv: list[str]) -> None:
-    parser = settings_parser(
-        "warm-start",
+def add_arguments(parser: CommandParser) -> None:
+    parser.set_defaults(command=_run)
+    parser.describe(
         "Train a model to imitate recorded episodes, and write it with the adapter merged.",
         "profile=laptop warm_start.episodes=RUN warm_start.min_reward=0.8 --out MODEL",
     )
+    parser.add_settings()
     parser.add_argument("--out", type=Path, help="a new folder for the model, besides the cache")
-    args = parser.parse_intermixed_args(argv)
+
+
+def _run(args: argparse.Namespace) -> None:
     # The stages share their model and adapter shape. Nothing is sampled, so no cluster is needed.
     no_sampler = ["sampler=in_process", "sampler.replicas=1", "sampler.tensor_parallel=1", "sampler.urls=[]"]
     settings = resolve(["recipe=stage_i", *no_sampler, *args.settings])

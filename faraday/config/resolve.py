@@ -24,6 +24,7 @@ from faraday.config.keys import KEYS, PRESETS, fields, flatten, is_learning_rule
 from faraday.config.plugins import SECTIONS
 from faraday.config.settings import Settings
 from faraday.config.user_code import is_part, part_file, read_again
+from faraday.config.words import split_word
 from faraday.errors import FaradayError
 from faraday.store.ownership import CONFIG, kind_of
 
@@ -104,7 +105,7 @@ class _Layer:
 
 def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
     """The settings that these `key=value` words ask for, with `run.dir` filled in."""
-    overrides = dict(pair for word in words for pair in _dotted(dict([_split(word)])))
+    overrides = _overrides(words)
     recipe, profile = overrides.pop("recipe", None), overrides.pop("profile", None)
     command_line = _checked(_COMMAND_LINE, overrides)
     if recipe is None and _has_own_env([command_line]):
@@ -147,6 +148,16 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
             lambda folder: has_settings(folder, "config.yaml", settings),
         )
     )
+
+
+def chooses_recipe(words: Sequence[str]) -> bool:
+    """Whether the words name a recipe, or a user's environment, which has a default one."""
+    overrides = _overrides(words)
+    return "recipe" in overrides or _has_own_env([_Layer(_COMMAND_LINE, overrides)])
+
+
+def _overrides(words: Sequence[str]) -> dict[str, Any]:
+    return dict(pair for word in words for pair in _dotted(dict([_parse_word(word)])))
 
 
 def _has_own_env(layers: list[_Layer]) -> bool:
@@ -201,11 +212,10 @@ def read_settings(path: Path) -> Settings:
     return _validate([_checked(str(path), _load(path))], interpolate=False)
 
 
-def _split(word: str) -> tuple[str, Any]:
-    key, equals, text = word.partition("=")
-    if not equals or not key:
+def _parse_word(word: str) -> tuple[str, Any]:
+    key, text = split_word(word)
+    if text is None:
         raise FaradayError(f"Settings are given as key=value, with no spaces around the =. Got {word!r}.")
-    key = key.lstrip("+")  # Hydra's mark for a key that the recipe doesn't mention
     # Plain values stay text until Pydantic knows their type: YAML would read a folder named 010 as 8.
     if text not in ("null", "~") and not text.startswith(("[", "{", "'", '"')):
         return key, text

@@ -12,8 +12,10 @@ from typing import Any, get_args
 from pydantic import JsonValue
 
 from faraday.config.keys import KEYS, PRESETS, flatten, is_logistics, nearest
-from faraday.config.resolve import as_word, read_settings, resolve
+from faraday.config.plugins import SECTIONS
+from faraday.config.resolve import as_word, chooses_recipe, read_settings, resolve
 from faraday.config.settings import EvalSettings, Settings
+from faraday.config.words import given_values, split_word
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.evaluation.agents import AGENTS, Origin, find_policy
@@ -56,7 +58,7 @@ def read_request(words: Sequence[str], split: Split = "test") -> Request:
             else f"Say what to evaluate: checkpoint=DIR, or agent= one of {', '.join(AGENTS[1:])}."
         )
     settings = _settings(kind, origin, words)
-    spec, settings = find_policy(kind, origin, settings, is_model_given="model.name" in _keys(words))
+    spec, settings = find_policy(kind, origin, settings, is_model_given="model.name" in given_values(words))
     tasks = _tasks(settings, split)
     if split != "train" and (seen := spec.training_data.seen(tasks)):
         which = "them" if tasks[0].cluster_name == "tasks" else f"their {tasks[0].cluster_name}"
@@ -83,29 +85,29 @@ def _sort_out(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """The command's own words, and the settings."""
     own, rest = {}, []
     for word in words:
-        key, equals, value = word.lstrip("+").partition("=")
+        key, value = split_word(word)
+        if value is None:
+            raise FaradayError(f"Arguments are given as key=value, such as checkpoint=DIR. Got {word!r}.")
         key = "out" if key == "run.dir" else key
-        if equals and key in _OWN_KEYS:
+        if key in _OWN_KEYS:
             if not value.strip():
                 raise FaradayError(f"{key}= has no value.")
             own[key] = value.strip()
-            continue
-        is_setting = (
-            key.startswith("env.")
-            or key in (*KEYS, *PRESETS, "recipe", "profile")
-            or any(k.startswith(f"{key}.") for k in KEYS)
-        )
-        if equals and key and not is_setting:
+        elif _is_setting(key):
+            rest.append(word)
+        else:
             (meant,) = get_close_matches(key.lower(), _OWN_KEYS, n=1, cutoff=0.7) or [nearest(key)]
             raise FaradayError(f"Unknown setting {key} in the command line. Did you mean {meant}?")
-        if not equals:
-            raise FaradayError(f"Arguments are given as key=value, such as checkpoint=DIR. Got {word!r}.")
-        rest.append(word)
     return own, rest
 
 
-def _keys(words: Sequence[str]) -> set[str]:
-    return {word.lstrip("+").partition("=")[0] for word in words}
+def _is_setting(key: str) -> bool:
+    """Whether `resolve` should judge this key. Only it knows the settings of a user's own code."""
+    return (
+        key in (*KEYS, *PRESETS, "recipe", "profile")
+        or key.partition(".")[0] in SECTIONS
+        or any(known.startswith(f"{key}.") for known in KEYS)
+    )
 
 
 def _choice(key: str, value: str, choices: Sequence[str]) -> Any:
@@ -115,16 +117,16 @@ def _choice(key: str, value: str, choices: Sequence[str]) -> Any:
 
 
 def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
-    given = _keys(words)
-    if "recipe" in given:
-        start = []
-    elif origin.run:
+    given = set(given_values(words))
+    if origin.run and "recipe" not in given:
         # The run's servers may be sampling for it, and must keep its adapter.
         start = [as_word("recipe", str(origin.run.config)), "sampler.urls=[]"]
+    elif chooses_recipe(words):
+        start = []
     else:
         raise FaradayError(
             "There is no run to take the settings from. Give one as checkpoint=RUN, or give recipe= and "
-            "profile=, such as recipe=stage_iv profile=laptop."
+            "profile=, such as recipe=stage_iv profile=laptop, or env=FILE.py:Name."
         )
     is_alone = kind in ("codex", "claude")
     start += [f"coder.name={kind}"] * is_alone + _NO_SAMPLER * (is_alone or kind == "api")
@@ -199,8 +201,9 @@ def _default_name(who: str, words: list[str], identity: dict[str, JsonValue]) ->
     """Evaluations that share a name are pooled as seeds, so a control's name says what it changed."""
     keys = {key for key in identity if "." in key} - {"eval.rollouts", "researcher.model"}
     keys |= {*PRESETS, "model.name", "tasks.path"}
-    pairs = (word.lstrip("+").split("=", 1) for word in words)
-    changes = " ".join(f"{key}={Path(value).name}" for key, value in pairs if key in keys)
+    changes = " ".join(
+        f"{key}={Path(value or '').name}" for key, value in map(split_word, words) if key in keys
+    )
     if len(changes) > _CHANGES_CHARS:
         changes = f"variant {hashlib.sha256(changes.encode()).hexdigest()[:6]}"
     return f"{who[-(_NAME_CHARS - _CHANGES_CHARS - 1) :]} {changes}".strip()

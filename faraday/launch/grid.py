@@ -12,6 +12,7 @@ from pathlib import Path
 from faraday.config.keys import flatten, is_logistics
 from faraday.config.resolve import default_folder, has_settings, resolve
 from faraday.config.settings import Settings
+from faraday.config.words import given_values, split_word
 from faraday.errors import FaradayError
 from faraday.store.sweep_folder import SweepFolder, Trial
 
@@ -40,7 +41,7 @@ def read_grid(words: Sequence[str]) -> Grid:
     for point, settings in resolved:
         _check_shared(first, point, settings)
     homes = {settings.run.folder for _, settings in resolved}
-    if not any(word.lstrip("+").startswith("run.dir=") for word in words):
+    if "run.dir" not in given_values(words):
         home = _default_home(resolved)
     elif len(homes) > 1:
         raise FaradayError(
@@ -74,8 +75,8 @@ def resolve_points(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
     """The last key varies fastest."""
     axes: dict[str, list[str]] = {}
     for word in words:
-        key, equals, text = word.lstrip("+").partition("=")
-        if not key or not equals:
+        key, text = split_word(word)
+        if text is None:
             raise FaradayError(
                 f"Settings are given as key=value or key=a,b, with no spaces outside quotes. Got {word!r}."
             )

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from faraday.cli.image import main
+from faraday.cli import run_command
 from faraday.errors import FaradayError
 from faraday.sandbox import make_runtime, open_sandbox, scratch_folder
 from tests.sandbox.engines import CONTAINER_RUNTIMES, private_engines
@@ -27,7 +27,7 @@ def build(engines, tmp_path, monkeypatch):
         with index_on_loopback() as index:
             (tmp_path / "pip.txt").write_text(f"--index-url http://127.0.0.1:{index.server_port}\n{packages}")
             lists = ["--requirements", str(tmp_path / "pip.txt"), "--system-packages", os.devnull]
-            main(["build", "--sandbox", name, "--base", base, *lists, *options])
+            run_command(["image", "build", "--sandbox", name, "--base", base, *lists, *options])
 
     return build
 
@@ -68,4 +68,4 @@ def test_apptainer_replaces_nothing_but_an_image(build, tmp_path):
 def test_what_cannot_be_built_is_explained(options, words, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(FaradayError, match=words):
-        main(["build", *options])
+        run_command(["image", "build", *options])

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from faraday import shipped
-from faraday.cli.tasks import main
+from faraday.cli import run_command
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 from tests.taskgen.papers import BOX, CAPTION, CURVE, PROSE, Paper
@@ -25,7 +25,7 @@ def beside_a_paper(tmp_path, monkeypatch):
     "box", ["100 100 300 300", "100,100,300,300", "100, 100, 300, 300.0", "'100 100 300 300'"]
 )
 def test_add_says_where_the_files_are(box, capsys):
-    main([*ADD, "--bbox", *shlex.split(box)])
+    run_command(["tasks", *ADD, "--bbox", *shlex.split(box)])
     [task] = load_tasks(Path("tasks"))
     output = capsys.readouterr().out
     assert task.bbox == BOX
@@ -36,10 +36,10 @@ def test_options_reach_the_listing(capsys):
     options = (
         "--out 'my set' --id x --paper-id p --year 1999 --domain bio --topic cells --split Test --label F2"
     )
-    main([*ADD, *BBOX, *shlex.split(options)])
-    main([*ADD, *BBOX, *shlex.split(options), "--replace"])
+    run_command(["tasks", *ADD, *BBOX, *shlex.split(options)])
+    run_command(["tasks", *ADD, *BBOX, *shlex.split(options), "--replace"])
     assert "'tasks.path=my set'" in capsys.readouterr().out
-    main(["list", "my set"])
+    run_command(["tasks", "list", "my set"])
     _, row, _, summary = capsys.readouterr().out.splitlines()
     assert row.split() == ["x", "test", "1999", "bio", "cells", "F2", "1", "no"]
     assert summary.startswith("0 train, 0 validation, 1 test.")
@@ -47,26 +47,26 @@ def test_options_reach_the_listing(capsys):
 
 def test_an_experiment_is_a_shipped_name_or_a_file():
     source = min(shipped.EXPERIMENTS.glob("*.py"))
-    main([*ADD, *BBOX, "--id", "a", "--experiment", source.stem])
-    main([*ADD, *BBOX, "--id", "b", "--experiment", str(source)])
+    run_command(["tasks", *ADD, *BBOX, "--id", "a", "--experiment", source.stem])
+    run_command(["tasks", *ADD, *BBOX, "--id", "b", "--experiment", str(source)])
     assert [task.experiment.read_bytes() for task in load_tasks(Path("tasks"))] == [source.read_bytes()] * 2
     with pytest.raises(FaradayError, match=f"unknown is neither.*{source.stem}"):
-        main([*ADD, *BBOX, "--experiment", "unknown"])
+        run_command(["tasks", *ADD, *BBOX, "--experiment", "unknown"])
 
 
 @pytest.mark.parametrize("box", ["1,2,3", "a,b,c,d", "100,5 100 300 300"])
 def test_a_bad_box_is_explained(box):
     with pytest.raises(FaradayError, match="four numbers"):
-        main([*ADD, "--bbox", *box.split()])
+        run_command(["tasks", *ADD, "--bbox", *box.split()])
 
 
 def test_a_missing_pdf_is_named():
     with pytest.raises(FaradayError, match=r"Can't read other\.pdf: No such file"):
-        main(["add", "other.pdf", *ADD[2:], *BBOX])
+        run_command(["tasks", "add", "other.pdf", *ADD[2:], *BBOX])
 
 
 def test_replacing_a_task_never_moves_it_out_of_its_split():
-    main([*ADD, *BBOX, "--split", "test"])
+    run_command(["tasks", *ADD, *BBOX, "--split", "test"])
     with pytest.raises(FaradayError, match="Give --split test"):
-        main([*ADD, *BBOX, "--replace"])
+        run_command(["tasks", *ADD, *BBOX, "--replace"])
     assert [task.split for task in load_tasks(Path("tasks"))] == ["test"]

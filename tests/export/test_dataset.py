@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from faraday import cli
-from faraday.cli.export import main
+from faraday.cli import run_command
 from faraday.errors import FaradayError
 from faraday.session.lineage import warm_start_training_data
 from faraday.session.sft_data import recorded_episodes
@@ -37,7 +37,7 @@ def run(tmp_path, monkeypatch):
 @pytest.fixture
 def exported(run, tmp_path):
     run.trained = run.finish()
-    main(["run", "--out", "set", "--split", "train", "--split", "test"])
+    run_command(["export", "run", "--out", "set", "--split", "train", "--split", "test"])
     return tmp_path / "set"
 
 
@@ -110,31 +110,31 @@ def test_the_set_knows_its_papers_where_the_tasks_are_others(exported, laptop, p
 
 def test_a_reward_at_the_bound_is_kept_and_a_step_under_way_has_no_advantage(run, tmp_path):
     run.rollout(1, "ucb-bandit", 3, [0.7] * 3)
-    main(["run", "--min-reward", "0.7", "--out", "set"])
+    run_command(["export", "run", "--min-reward", "0.7", "--out", "set"])
     assert list(load(tmp_path / "set")["train"]["advantage"]) == [None, None]
     assert len(recorded_episodes(tmp_path / "set", 0.7)) == 2
 
 
 def test_what_is_left_out_is_counted_and_nothing_is_overwritten(run, capsys):
-    main(["run", "--split", "Train", "--min-reward", "0.3"])
+    run_command(["export", "run", "--split", "Train", "--min-reward", "0.3"])
     assert "2 train\nLeft out: 1 with no verdict, 1 under" in capsys.readouterr().out
     with pytest.raises(FaradayError, match="already exists"):
-        main(["run"])
+        run_command(["export", "run"])
     with pytest.raises(FaradayError, match="no judged validation rollout"):
-        main(["run", "--split", "validation", "--out", "none"])
+        run_command(["export", "run", "--split", "validation", "--out", "none"])
     assert not (run.path.parent / "none").exists()
 
 
 def test_held_out_rollouts_are_exported_only_on_request(run, tmp_path, capsys):
     for number in range(2):
         run.rollout(1, "ridge-regression", number, [1], split="validation")
-    main(["run", "--out", "set"])
+    run_command(["export", "run", "--out", "set"])
     said = capsys.readouterr().out
     assert "2 validation" in said and "1 test" in said and "--split train --split" in said
     stored = "".join(file.read_text() for file in (tmp_path / "set").iterdir())
     assert "ucb-bandit" in stored and "verlet-energy" not in stored and "ridge-regression" not in stored
 
-    main(["run", "--out", "asked", "--split", "test"])
+    run_command(["export", "run", "--out", "asked", "--split", "test"])
     assert "left out: 2 validation." in capsys.readouterr().out
     assert [file.name for file in (tmp_path / "asked").glob("*.jsonl")] == ["test.jsonl"]
     assert "includes held-out tasks" in (tmp_path / "asked/README.md").read_text()

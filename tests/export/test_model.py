@@ -7,7 +7,7 @@ from huggingface_hub import ModelCard
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from faraday.cli.export import main
+from faraday.cli import run_command
 from faraday.errors import FaradayError
 from faraday.session.lineage import model_training_data
 from faraday.session.models import hash_model
@@ -41,7 +41,7 @@ def logits(folder):
 def test_the_merged_model_stands_alone_and_equals_peft(tmp_path):
     run, expected = trained(tmp_path)
     assert not torch.allclose(logits(run.folder.base_model), expected, atol=1e-2)
-    main([str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
+    run_command(["export", str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
     shutil.rmtree(run.path)
     torch.testing.assert_close(logits(out), expected, atol=1e-4, rtol=0)
     assert AutoTokenizer.from_pretrained(out).chat_template
@@ -53,7 +53,7 @@ def test_the_merged_model_stands_alone_and_equals_peft(tmp_path):
 def test_once_it_is_published_its_papers_still_count_as_seen(tmp_path, monkeypatch, practice):
     run, _ = trained(tmp_path)
     cached = tmp_path / "hub/models--someone--tuned"
-    main([str(run.path), "--model", "--out", str(cached / "snapshots" / ("a" * 40))])
+    run_command(["export", str(run.path), "--model", "--out", str(cached / "snapshots" / ("a" * 40))])
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text("a" * 40)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cached.parent))
@@ -65,9 +65,9 @@ def test_once_it_is_published_its_papers_still_count_as_seen(tmp_path, monkeypat
 
 def test_an_update_that_bf16_would_round_away_is_warned_of_and_can_be_kept(tmp_path, capsys):
     run, expected = trained(tmp_path, torch.bfloat16, size=1e-4)
-    main([str(run.path), "--model", "--out", str(tmp_path / "rounded")])
+    run_command(["export", str(run.path), "--model", "--out", str(tmp_path / "rounded")])
     assert "--fp32" in capsys.readouterr().out
-    main([str(run.path), "--model", "--fp32", "--out", str(tmp_path / "exact")])
+    run_command(["export", str(run.path), "--model", "--fp32", "--out", str(tmp_path / "exact")])
     torch.testing.assert_close(logits(tmp_path / "exact"), expected, atol=1e-4, rtol=0)
 
 
@@ -84,9 +84,9 @@ def test_a_lone_checkpoint_takes_its_own_base_and_no_other(tmp_path):
     AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16).save_pretrained(tmp_path / "other")
     for more, fault in [([], "as --base"), (["--base", tmp_path / "other"], "was not trained on")]:
         with pytest.raises(FaradayError, match=fault):
-            main(list(map(str, words + more)))
+            run_command(["export", *map(str, words + more)])
     assert not (tmp_path / "merged").exists()
-    main(list(map(str, [*words, "--base", base])))
+    run_command(["export", *map(str, [*words, "--base", base])])
     torch.testing.assert_close(logits(tmp_path / "merged"), expected, atol=1e-4, rtol=0)
 
 
@@ -99,7 +99,7 @@ def test_the_merged_model_stops_at_the_token_with_which_its_template_ends_a_turn
     if not has_generation_config:
         (base / "generation_config.json").unlink()
         stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"model_hash": hash_model(base)}))
-    main([str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
+    run_command(["export", str(run.path), "--model", "--out", str(out := tmp_path / "merged")])
     end = AutoTokenizer.from_pretrained(out).convert_tokens_to_ids("<|im_end|>")
 
     def written(folder):
@@ -111,8 +111,8 @@ def test_the_merged_model_stops_at_the_token_with_which_its_template_ends_a_turn
 
 def test_an_adapter_with_another_scale_equals_peft_and_one_of_another_base_is_refused(tmp_path):
     run, expected = trained(tmp_path, use_rslora=True)
-    main([str(run.path), "--model", "--out", str(tmp_path / "merged")])
+    run_command(["export", str(run.path), "--model", "--out", str(tmp_path / "merged")])
     torch.testing.assert_close(logits(tmp_path / "merged"), expected, atol=1e-4, rtol=0)
     run, _ = trained(tmp_path / "pissa", init_lora_weights="pissa")
     with pytest.raises(FaradayError, match="init_lora_weights=pissa"):
-        main([str(run.path), "--model", "--out", str(tmp_path / "wrong")])
+        run_command(["export", str(run.path), "--model", "--out", str(tmp_path / "wrong")])

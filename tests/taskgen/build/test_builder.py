@@ -9,7 +9,7 @@ import pikepdf
 import pytest
 from PIL import Image
 
-from faraday.cli import main, tasks
+from faraday.cli import main, run_command
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
 from faraday.errors import FaradayError
@@ -25,7 +25,7 @@ from tests.taskgen.build.articles import article
 
 
 def run(*words):
-    tasks.main(["build", *map(str, words)])
+    run_command(["tasks", "build", *map(str, words)])
 
 
 def splits(root):

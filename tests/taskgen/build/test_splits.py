@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from faraday.cli import tasks
+from faraday.cli import run_command
 from faraday.envs.replication.task_set import load_tasks
 from faraday.store.task import content_hash
 from faraday.taskgen.build.state import SplitRule
@@ -13,7 +13,9 @@ from tests.taskgen.build.articles import article
 
 
 def build(folder, *words):
-    tasks.main(["build", str(folder / "papers"), "--out", str(folder / "set"), "--jobs", "1", *words])
+    run_command(
+        ["tasks", "build", str(folder / "papers"), "--out", str(folder / "set"), "--jobs", "1", *words]
+    )
     return {task.paper_id: task.split for task in load_tasks(folder / "set")}
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from faraday.cli import tasks as command
+from faraday.cli import run_command
 from faraday.envs.replication.paper import paper_text
 from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
 from faraday.errors import FaradayError
@@ -51,7 +51,7 @@ def writer(request):
 def run(folder, script, *words, out="out"):
     with ModelServer(script) as server:
         options = ["--out", str(folder / out), *words, f"builder.endpoint={server.url}"]
-        command.main(["variants", str(folder / "set"), *options])
+        run_command(["tasks", "variants", str(folder / "set"), *options])
     return server.requests
 
 

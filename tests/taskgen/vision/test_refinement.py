@@ -10,7 +10,7 @@ import pypdfium2 as pdfium
 import pytest
 from PIL import Image
 
-from faraday.cli import tasks as command
+from faraday.cli import run_command
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
@@ -84,7 +84,7 @@ def test_a_build_reads_a_scan_mends_its_box_and_removes_the_figure(tmp_path, cap
     with ModelServer(model) as server:
         words = ["build", str(pdf), "--out", str(tmp_path / "set"), "--model", "eyes"]
         for _ in range(2):
-            command.main([*words, f"builder.endpoint={server.url}"])
+            run_command(["tasks", *words, f"builder.endpoint={server.url}"])
     assert [request.model for request in server.requests] == ["eyes"] * 4  # and none from the second build
     assert "4,000 tokens in" in capsys.readouterr().err
 
