@@ -1,5 +1,5 @@
 # Runs the laptop profile where there is no Linux, such as on a Mac. It is not the sandboxes' image.
-# The flags that `docker run` needs are in docs/sandboxes.md.
+# The flags that `docker run` needs are in docs/sandbox.md.
 ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE}
 

@@ -4,7 +4,7 @@
 #     sbatch slurm/train.sbatch recipe=stage_iv profile=laptop
 #
 # A job that is requeued, or submitted again, resumes. For several nodes or runs, and a job that requeues
-# itself before its time limit, see docs/cluster.md.
+# itself before its time limit, see docs/gpus.md.
 #SBATCH --job-name=faraday
 #SBATCH --nodes=1
 #SBATCH --cpus-per-task=4

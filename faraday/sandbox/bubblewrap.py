@@ -38,7 +38,7 @@ _PATH = f"{interior.HOME}/.venv/bin:{_SYSTEM_PATH}"
 # Without this, importing matplotlib prints an error.
 _FONTS = {"/etc/fonts/fonts.conf": b'<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n'}
 _GENERAL_CURE = (
-    "It must be allowed to create namespaces. For the flags that Docker needs, see docs/sandboxes.md."
+    "It must be allowed to create namespaces. For the flags that Docker needs, see docs/sandbox.md."
 )
 _INSTALLERS = {"apt-get": "apt-get install -y", "dnf": "dnf install -y", "pacman": "pacman -S --needed"}
 

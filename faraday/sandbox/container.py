@@ -150,7 +150,7 @@ class ContainerRuntime(ABC):
 
     def problems(self) -> list[str]:
         if sys.platform != "linux":
-            return ["Sandboxes need Linux. On a Mac, run all of Faraday in Docker: see docs/sandboxes.md."]
+            return ["Sandboxes need Linux. On a Mac, run all of Faraday in Docker: see docs/sandbox.md."]
         try:
             self.software()
         except SandboxError as error:

@@ -103,7 +103,7 @@ class SessionTrainer:
 class Session:
     """A run that is checked, started and resumed on entering, and leaves nothing running on exit.
 
-    `settings` are the `key=value` words of `faraday train`. See docs/own-loop.md.
+    `settings` are the `key=value` words of `faraday train`. See docs/extending.md.
     """
 
     trainer: SessionTrainer

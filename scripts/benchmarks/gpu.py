@@ -1,7 +1,7 @@
 """Check the trainer against transformers in bf16, then time it at Qwen3.6-27B's shape with random weights.
 
 It runs from a clone, with only torch, transformers, megatron-core and flash-linear-attention installed, and
-starts one process for each GPU of one machine. docs/trainer.md explains the figures.
+starts one process for each GPU of one machine. docs/status.md explains the figures.
 """
 
 import argparse

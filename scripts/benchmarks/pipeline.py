@@ -1,7 +1,7 @@
 """How near the real orchestrator, Ray, sandboxes and run folder come to the best schedule, and their stalls.
 
 The model, the judge and the trainer are stand-ins that take a set time. It needs `scripts/setup --dev`.
-Settings after the options go to the run. docs/benchmarks.md explains the figures.
+Settings after the options go to the run. docs/status.md explains the figures.
 """
 
 import argparse

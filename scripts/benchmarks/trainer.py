@@ -1,7 +1,7 @@
 """One optimiser step on the same tokens: Faraday, TRL's GRPOTrainer, and a plain transformers + peft loop.
 
 Each first finds its fastest size of micro-batch that fits the memory cap.
-Then they take turns. It needs `scripts/setup --dev`. docs/benchmarks.md explains the figures.
+Then they take turns. It needs `scripts/setup --dev`. docs/status.md explains the figures.
 """
 
 import argparse

@@ -62,7 +62,9 @@ def test_the_laptop_keeps_the_learning_rule_and_the_judge_samples(stage):
 
 
 def test_the_manual_lists_exactly_the_settings_that_exist():
-    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text().partition("## Every setting")[2]
+    manual = (
+        (Path(__file__).parents[2] / "docs" / "configuration.md").read_text().partition("## Every setting")[2]
+    )
     assert set(re.findall(r"^\| `([\w.]+)` \|", manual, re.MULTILINE)) == set(KEYS)
 
 

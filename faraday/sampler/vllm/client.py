@@ -94,7 +94,7 @@ class Client:
     def _foreign(self) -> FaradayError:
         return FaradayError(
             f"{self.url} is not a server of this version of Faraday, so its adapter loads can't be verified. "
-            "Start it with `python -m faraday.sampler.vllm`, as docs/sampler.md shows."
+            "Start it with `python -m faraday.sampler.vllm`, as docs/gpus.md shows."
         )
 
 

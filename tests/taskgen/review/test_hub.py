@@ -43,9 +43,7 @@ def test_the_documented_upload_leaves_the_whole_papers_out_and_keeps_the_hash(hu
     accept(entry(root, "a"), accepted=True)
     reject(entry(root, "b"), "")
     (root / "a/.rubric.lock").touch()
-    command = re.search(r"^    (hf upload .*)", (shipped.ROOT / "docs/reviewing-tasks.md").read_text(), re.M)[
-        1
-    ]
+    command = re.search(r"^    (hf upload .*)", (shipped.ROOT / "docs/task-sets.md").read_text(), re.M)[1]
     words = shlex.split(command.replace("OWNER/NAME", DATASET).replace("tasks/mine", shlex.quote(str(root))))
     subprocess.run([Path(sys.executable).with_name("hf"), *words[1:]], check=True)
     tasks = {f"{name}/{file}" for name in "ac" for file in ("paper.pdf", "caption.md", "gold.png")}
