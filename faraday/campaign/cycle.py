@@ -15,8 +15,9 @@ from faraday.campaign.prompts import prompt
 from faraday.campaign.submissions import Submissions, numbers_text, scored_program
 from faraday.judge.quoting import one_line, quote
 from faraday.store.campaign import INITIAL, Attempt, Check, Cycle, Idea, Lease, Result, Round, Rubric
-from faraday.store.campaign_folder import once, require_record
+from faraday.store.campaign_folder import once
 from faraday.store.episode import Ending
+from faraday.store.versioned import require_record
 
 MAX_RUBRICS = 32
 _PATTERN_CHARS, _PATTERN_SECONDS = 300, 2

@@ -27,10 +27,11 @@ from faraday.store.campaign import (
     Stamp,
     TaskLock,
 )
-from faraday.store.campaign_folder import CampaignFolder, once, require_record, store
+from faraday.store.campaign_folder import CampaignFolder, once, store
 from faraday.store.files import atomic_folder, write_atomically
 from faraday.store.ownership import discard, is_copy
 from faraday.store.rollout import write_files
+from faraday.store.versioned import require_record
 
 _log = logging.getLogger(__name__)
 

@@ -21,7 +21,8 @@ from faraday.store.campaign import (
     Variants,
     demotions,
 )
-from faraday.store.campaign_folder import CampaignFolder, require_record
+from faraday.store.campaign_folder import CampaignFolder
+from faraday.store.versioned import require_record
 
 
 def programs(campaign: CampaignFolder) -> dict[str, str]:

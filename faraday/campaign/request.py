@@ -19,10 +19,11 @@ from faraday.evaluation.agents import Origin, find_policy
 from faraday.evaluation.request import without_leftovers
 from faraday.session.policy_spec import PolicySpec
 from faraday.store.campaign import Choice, Stamp
-from faraday.store.campaign_folder import CampaignFolder, read_record, store
+from faraday.store.campaign_folder import CampaignFolder, store
 from faraday.store.files import write_atomically
 from faraday.store.ownership import check_usable
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_record
 
 # A checkpoint keeps the model and the harness that it was trained with.
 _OF_THE_CHECKPOINT = (

@@ -21,8 +21,9 @@ from faraday.config.section import Section
 from faraday.errors import FaradayError
 from faraday.gateway.client import what_is_wrong
 from faraday.store.campaign import TaskLock
-from faraday.store.campaign_folder import CampaignFolder, require_record
+from faraday.store.campaign_folder import CampaignFolder
 from faraday.store.files import file_digest
+from faraday.store.versioned import require_record
 
 CONTRACT, STATEMENT, INITIAL_PROGRAM, REFERENCES = "task.yaml", "task.md", "initial.py", "references.bib"
 PROGRAM_BYTES = 200_000

@@ -10,10 +10,11 @@ from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
 from faraday.store.campaign import INITIAL, Round
-from faraday.store.campaign_folder import CampaignFolder, require_record
+from faraday.store.campaign_folder import CampaignFolder
 from faraday.store.ledger import Ledger, Spending
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import require_record
 
 _log = logging.getLogger(__name__)
 

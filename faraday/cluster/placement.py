@@ -15,6 +15,7 @@ from faraday.errors import FaradayError
 from faraday.sandbox import Gpu
 from faraday.sandbox.gpus import Card, divide, find_cards
 from faraday.store.files import write_atomically
+from faraday.store.versioned import check_format
 
 _CARDS, _LOCK = "gpus.json", ".gpus.lock"
 
@@ -238,8 +239,5 @@ def _taken(run: Path) -> set[str]:
     # A run that is another user's, or on a read-only mount, can't be asked, and is believed.
     with suppress(Timeout, OSError), FileLock(run / _LOCK, blocking=False):
         return set()
-    if stored["format"] != 1:
-        raise FaradayError(
-            f"{run / _CARDS} has format {stored['format']}, and this Faraday reads 1. Upgrade it."
-        )
+    check_format(run / _CARDS, stored["format"])
     return set(stored["cards"])

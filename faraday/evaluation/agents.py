@@ -12,9 +12,9 @@ from faraday.peft_options import read_adapter_config
 from faraday.session.checkpoints import read_stamp
 from faraday.session.lineage import checkpoint_lineage, model_training_data, run_lineage, run_of
 from faraday.session.policy_spec import PolicySpec
-from faraday.session.stored import read_stored
 from faraday.store.evaluation import Agent
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_fields
 
 AGENTS = ("checkpoint", "warm_start", "base", "api", "codex", "claude")
 
@@ -56,7 +56,7 @@ def find_policy(
     runs = read_settings(run.config) if run else None
     name = runs.model.name if runs and not is_model_given else settings.model.name
     is_warm = bool(runs and runs.warm_start.steps)
-    runs_hash = read_stored(run.provenance, "hashes")["hashes"]["model"] if run and run.begun else None
+    runs_hash = read_fields(run.provenance, "hashes")["hashes"]["model"] if run and run.begun else None
     if kind == "base":
         is_runs = not (is_warm or is_model_given)
         model_hash = runs_hash if is_runs else None

@@ -10,9 +10,9 @@ from faraday.analysis.candidates import pool
 from faraday.config.resolve import read_settings
 from faraday.errors import FaradayError
 from faraday.session.checkpoints import adapter_hash
-from faraday.session.stored import read_stored
 from faraday.store.evaluation import Evaluation, EvaluationFolder
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_fields
 
 
 def validation_evaluations(run: RunFolder) -> list[Evaluation]:
@@ -64,7 +64,7 @@ def _terms(evaluation: Evaluation) -> tuple[object, ...]:
 
 def _made_later(run: RunFolder, stamps: list[Path]) -> Iterator[tuple[int, EvaluationFolder]]:
     """They are known by their weights, since a run may be moved, and another may take its path."""
-    model = read_stored(run.provenance, "hashes")["hashes"]["model"]
+    model = read_fields(run.provenance, "hashes")["hashes"]["model"]
     start, digest = read_settings(run.config).init_from, cache(adapter_hash)
     for stamp in stamps:
         try:

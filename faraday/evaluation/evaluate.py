@@ -17,13 +17,13 @@ from faraday.session.checkpoints import in_use
 from faraday.session.judge_change import track_judge
 from faraday.session.preflight import check_evaluation
 from faraday.session.results import conclude
-from faraday.session.stored import read_stored
 from faraday.session.timeline import choose_commits
 from faraday.store.evaluation import Evaluation
 from faraday.store.files import write_atomically
 from faraday.store.judge_history import JUDGES
 from faraday.store.ownership import check_usable
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ def claimed(request: Request) -> Iterator[None]:
 def _check_same(request: Request) -> bool:
     """Returns whether the judge's own files were edited, which is the one difference that is allowed."""
     folder, now = request.settings.run.folder, request.identity
-    then = read_stored(folder / _IDENTITY, "identity")["identity"]
+    then = read_fields(folder / _IDENTITY, "identity")["identity"]
     # A setting that a later Faraday adds has no bearing on whether this is the same evaluation.
     changed = [key for key in then if then[key] != now.get(key)]
     edited = [key for key in changed if key in _JUDGES_FILES and _unhashed(then[key]) == _unhashed(now[key])]

@@ -24,10 +24,9 @@ from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import check_rollouts, effective_cap
 from faraday.session.prepare import all_of, find_rubrics, local_node, prepare
 from faraday.session.provenance import users_files
-from faraday.session.stored import input_hashes
 from faraday.store.files import write_atomically
 from faraday.store.rollout import Rollout, RolloutFolder
-from faraday.store.run_folder import RunFolder
+from faraday.store.run_folder import RunFolder, input_hashes
 from faraday.store.task import Task, content_hash
 
 _log = logging.getLogger(__name__)

@@ -18,11 +18,11 @@ from faraday.envs.replication.prompts import prompt_template
 from faraday.evaluation.rewriter import Generation, Rewriter, evidence
 from faraday.session.results import score_text
 from faraday.session.schedule import Schedule
-from faraday.session.stored import read_stored
 from faraday.store.evaluation import Evaluation, EvaluationFolder, Missing
 from faraday.store.files import write_atomically
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
+from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Rewriting:
             write_atomically(self._file(number + 1), rewrite.prompt.strip() + "\n")
             account = {"format": 1, "model": rewriter.model, **rewrite.model_dump(exclude={"prompt"})}
             write_atomically(notes, json.dumps(account, indent=1, ensure_ascii=False))
-        return str(read_stored(notes, "changes")["changes"])
+        return str(read_fields(notes, "changes")["changes"])
 
     def _final(self, generations: list[Evaluation]) -> list[Finalist]:
         """A generation's score is mostly its tasks' and partly luck, so it only nominates."""

@@ -19,12 +19,12 @@ from PIL import Image
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.judge.quoting import clean_image
-from faraday.session.stored import read_stored
 from faraday.store.evaluation import HeldOutScore, MeanScore
 from faraday.store.files import write_atomically
 from faraday.store.judge_history import judge_change_notes, read_judges
 from faraday.store.run_folder import Metrics
 from faraday.store.sweep_folder import SweepFolder
+from faraday.store.versioned import read_fields
 from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source, Step
@@ -205,7 +205,7 @@ def _alone_in(home: Path) -> Iterator[None]:
 def _read_journal(source: Source) -> tuple[str, list[str]]:
     if not (file := source.path / "wandb/run.json").exists():
         _save_journal(source, uuid.uuid4().hex[:12], [])
-    journal = read_stored(file, "id", "rows")
+    journal = read_fields(file, "id", "rows")
     return journal["id"], journal["rows"]
 
 

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from faraday.config.endpoints import Endpoint
 from faraday.config.prompts import read_prompt
-from faraday.errors import FaradayError
 from faraday.gateway.server import Gateway
+from faraday.store.versioned import check_format
 
 _FORMAT = 1
 _HEADER = re.compile(r"\A\s*<!-- faraday rubric format=(\d+) key=(\w+).*?-->", re.DOTALL)
@@ -38,5 +38,5 @@ def read_keyed_rubric(path: Path) -> tuple[str | None, str]:
     if not (header := _HEADER.match(text)):
         return None, text.strip()
     if int(header[1]) > _FORMAT:
-        raise FaradayError(f"{path} has format {header[1]}, and this Faraday reads {_FORMAT}. Upgrade it.")
+        check_format(path, int(header[1]))
     return header[2], text[header.end() :].strip()

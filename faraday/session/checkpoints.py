@@ -15,11 +15,19 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.alarm import last_healthy_step
 from faraday.session.lineage import RECORD
-from faraday.session.stored import input_hashes, is_json, read_stored
 from faraday.store.files import atomic_folder, draft_of, file_digest, write_atomically
 from faraday.store.ownership import discard
-from faraday.store.run_folder import ADAPTER, ADAPTER_CONFIG, STAMP, Metrics, RunFolder, is_checkpoint_file
+from faraday.store.run_folder import (
+    ADAPTER,
+    ADAPTER_CONFIG,
+    STAMP,
+    Metrics,
+    RunFolder,
+    input_hashes,
+    is_checkpoint_file,
+)
 from faraday.store.run_folder import OPTIMIZER as OPTIMIZER
+from faraday.store.versioned import is_json, read_fields
 
 if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
     from faraday.cluster.trainers import RemoteTrainer
@@ -98,7 +106,7 @@ def read_stamp(checkpoint: Path) -> dict[str, Any]:
     """Its `step` and `model_hash`. A PEFT adapter from elsewhere has neither."""
     if not (checkpoint / STAMP).exists():
         return {}
-    return read_stored(checkpoint / STAMP, "step", "model_hash")
+    return read_fields(checkpoint / STAMP, "step", "model_hash")
 
 
 def adapter_hash(checkpoint: Path) -> str:

@@ -9,7 +9,6 @@ from faraday.config.user_code import read_again, with_imports
 from faraday.envs.base import load_env
 from faraday.judge.rubrics import read_rubric
 from faraday.session.provenance import hash_prompts, users_files
-from faraday.session.stored import read_stored
 from faraday.store.judge_history import (
     JudgeVersion,
     ShippedPrompts,
@@ -20,6 +19,7 @@ from faraday.store.judge_history import (
 from faraday.store.ownership import unused_path
 from faraday.store.rollout import SUPERSEDED, RolloutFolder, find_rollouts
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ def _first_version(settings: Settings, now: JudgeVersion, own_files_changed: boo
     if not any(run.path.rglob("verdicts.json")) and not run.held_out():
         return now.model_copy(deep=True)
     if run.begun:  # it has one hash of all its prompts and parts, which can't say which of them changed
-        if read_stored(run.provenance, "hashes")["hashes"].get("prompts") == hash_prompts(settings):
+        if read_fields(run.provenance, "hashes")["hashes"].get("prompts") == hash_prompts(settings):
             return now.model_copy(deep=True)
         own_files_changed = bool(users_files(settings, _SCORING))
     files = "unknown" if own_files_changed else now.files

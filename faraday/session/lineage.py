@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
@@ -13,11 +13,11 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.models import LINEAGE_FILE, lineage_folder
 from faraday.session.sft_data import warm_start_episodes
-from faraday.session.stored import input_hashes
 from faraday.store.dataset import dataset_file
 from faraday.store.files import write_atomically
-from faraday.store.run_folder import RunFolder
+from faraday.store.run_folder import RunFolder, input_hashes
 from faraday.store.task import Task, content_hash, held_out_tasks, same_text
+from faraday.store.versioned import read_record
 
 RECORD = LINEAGE_FILE  # in a run, in each of its checkpoints, and in a warm-started model
 _BY_CONTENT = "#"
@@ -208,10 +208,4 @@ def _tasks_left(settings: Settings) -> list[Task]:
 
 
 def _stored(folder: Path) -> Lineage | None:
-    if not (path := folder / RECORD).is_file():
-        return None
-    try:
-        return Lineage.model_validate_json(path.read_bytes())
-    except ValidationError as error:
-        fault = error.errors()[0]["msg"]
-        raise FaradayError(f"{path} is damaged, or from a newer Faraday: {fault}. Restore it.") from None
+    return read_record(folder / RECORD, Lineage)

@@ -19,9 +19,8 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.lineage import has_other_tasks
 from faraday.session.models import discard_warm_start
-from faraday.session.stored import input_hashes
 from faraday.store.files import write_atomically
-from faraday.store.run_folder import RunFolder
+from faraday.store.run_folder import RunFolder, input_hashes
 
 _log = logging.getLogger(__name__)
 

@@ -14,13 +14,13 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.session.checkpoints import checkpoint_fault, name_base_model
 from faraday.session.lineage import RECORD
-from faraday.session.stored import is_json
 from faraday.session.wandb_sync import JOURNAL
 from faraday.store.episode import read_so_far
 from faraday.store.files import write_atomically
 from faraday.store.ownership import unused_path
 from faraday.store.rollout import SET_ASIDE, RolloutFolder
 from faraday.store.run_folder import OPTIMIZER, RunFolder
+from faraday.store.versioned import is_json
 
 _log = logging.getLogger(__name__)
 

@@ -8,9 +8,8 @@ from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.models import copy_model
-from faraday.session.stored import input_hashes
 from faraday.store.rollout import Group
-from faraday.store.run_folder import RunFolder
+from faraday.store.run_folder import RunFolder, input_hashes
 from faraday.store.task import Task
 
 # The first three decide which rollouts a step has, and the others what their log-probabilities mean.

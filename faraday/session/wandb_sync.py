@@ -13,8 +13,8 @@ from typing import IO
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.session.stored import read_stored
 from faraday.store.run_folder import RunFolder
+from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
@@ -66,9 +66,9 @@ def separate_copy(run: RunFolder) -> None:
     """
     own = run.path / JOURNAL
     with suppress(FaradayError, OSError):  # it has no id, or the original is out of reach
-        name = read_stored(own, "id")["id"]
+        name = read_fields(own, "id")["id"]
         origin = read_settings(run.config).run.folder
-        if not origin.samefile(run.path) and read_stored(origin / JOURNAL, "id")["id"] == name:
+        if not origin.samefile(run.path) and read_fields(origin / JOURNAL, "id")["id"] == name:
             own.unlink()
 
 

@@ -6,32 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
 from faraday.errors import FaradayError
 from faraday.store.campaign import INITIAL, Cycle, Lease, Record, Result
 from faraday.store.files import write_atomically
+from faraday.store.versioned import read_record, require_record
 
 R = TypeVar("R", bound=Record)
 
 CANDIDATE = r"c(\d{1,4})-(\d{1,3})"
-
-
-def read_record(path: Path, kind: type[R]) -> R | None:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except ValidationError as error:
-        if any(fault["loc"] == ("format",) for fault in error.errors()):
-            raise FaradayError(f"{path} is from a newer Faraday. Upgrade this one.") from None
-        raise FaradayError(f"{path} is damaged. Restore it from a copy.") from None
-
-
-def require_record(path: Path, kind: type[R]) -> R:
-    if (record := read_record(path, kind)) is None:
-        raise FaradayError(f"{path} is missing. Restore it from a copy.")
-    return record
 
 
 def store(path: Path, record: R) -> R:

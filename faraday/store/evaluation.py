@@ -1,6 +1,5 @@
 """An evaluation: one agent's rollouts on one split, their score, and how missing verdicts could move it."""
 
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,18 +7,17 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from faraday.errors import FaradayError
 from faraday.store.episode import Ending
 from faraday.store.judge_history import ShippedPrompts
 from faraday.store.task import Split, Task, content_hash
 from faraday.store.verdict import NamedScores, headline
+from faraday.store.versioned import read_record
 
 # For each training seed, each task's rollouts. None is a rollout without a verdict.
 Rewards = Sequence[Mapping[str, Sequence[float | None]]]
-
-FORMAT = 1
 
 
 class Missing(BaseModel):
@@ -220,23 +218,9 @@ class EvaluationFolder:
         return self.path / "results.json"
 
     def read(self) -> Evaluation:
-        try:
-            fields = json.loads(self.results.read_bytes())
-            if (version := fields["format"]) != FORMAT:
-                raise FaradayError(
-                    f"{self.results} has format {version}, and this Faraday reads {FORMAT}. Upgrade it."
-                )
-            return Evaluation.model_validate(fields)
-        except (FileNotFoundError, NotADirectoryError):
-            raise FaradayError(
-                f"{self.path} is not a finished evaluation: it has no {self.results.name}."
-            ) from None
-        except ValidationError as error:
-            fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
-            raise FaradayError(f"{self.results} is damaged: {where}: {fault['msg']}") from None
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise FaradayError(f"{self.results} can't be read as an evaluation: {error}") from None
+        if (evaluation := read_record(self.results, Evaluation)) is None:
+            raise FaradayError(f"{self.path} is not a finished evaluation: it has no {self.results.name}.")
+        return evaluation
 
 
 class HeldOutScore(MeanScore):

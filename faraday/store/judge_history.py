@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from faraday.errors import FaradayError
 from faraday.store.files import write_atomically
+from faraday.store.versioned import parse_record
 
 JUDGES = "judges.jsonl"
 
@@ -39,13 +39,10 @@ class JudgeVersion(BaseModel):
 def read_judges(folder: Path) -> list[JudgeVersion]:
     """The oldest first. The last is the one whose scores are shown."""
     try:
-        return [
-            JudgeVersion.model_validate_json(line) for line in (folder / JUDGES).read_bytes().splitlines()
-        ]
+        lines = (folder / JUDGES).read_bytes().splitlines()
     except FileNotFoundError:
         return []
-    except ValidationError:
-        raise FaradayError(f"{folder / JUDGES} is damaged. Restore it, or delete it.") from None
+    return [parse_record(folder / JUDGES, line, JudgeVersion, "Restore it, or delete it.") for line in lines]
 
 
 def write_judges(folder: Path, versions: list[JudgeVersion]) -> None:

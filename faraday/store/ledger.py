@@ -19,8 +19,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from faraday.errors import FaradayError
 from faraday.store.sweep_folder import SweepFolder
+from faraday.store.versioned import FORMAT, check_format
 
-_FORMAT = 1
 _BYTES_AT_ONCE = 1 << 20
 _SIBLING_SECONDS = 5
 
@@ -129,7 +129,7 @@ class Ledger:
 
     def _queue(self, names: dict[str, str], spending: Spending, **more: object) -> None:
         self._unwritten.append(
-            {"format": _FORMAT, "time": round(time.time())} | names | asdict(spending) | more
+            {"format": FORMAT, "time": round(time.time())} | names | asdict(spending) | more
         )
 
     def flush(self) -> None:
@@ -251,8 +251,7 @@ def _is_whole(line: bytes) -> bool:
 def _parse(line: bytes, path: Path, offset: int) -> _Line:
     try:
         entry = json.loads(line.decode())
-        if entry["format"] != _FORMAT:
-            raise FaradayError(f"{path} has format {entry['format']}. Read it with a newer Faraday.")
+        check_format(path, entry["format"])
         estimate = _amounts(entry["estimate"]) if "estimate" in entry else None
         return _Line((entry["purpose"], entry["role"]), _amounts(entry), entry.get("id"), estimate)
     except (ValueError, KeyError, TypeError):

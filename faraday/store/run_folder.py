@@ -16,6 +16,7 @@ from faraday.store.files import append_line, remove_drafts, write_atomically
 from faraday.store.ownership import CONFIG, Kind, claim, discard, is_generated_rubric
 from faraday.store.rollout import RolloutFolder
 from faraday.store.verdict import REWARD_METRICS
+from faraday.store.versioned import is_json, read_fields
 
 Metrics = dict[str, float]
 
@@ -219,3 +220,16 @@ class RunFolder:
     def _write(self, name: str, lines: Sequence[Mapping[str, Any]]) -> None:
         # A few hundred lines at most, so replacing the file is cheap, and no reader meets half a line.
         write_atomically(self.path / name, "".join(json.dumps(x, allow_nan=False) + "\n" for x in lines))
+
+
+def input_hashes(run: RunFolder) -> dict[str, str]:
+    """The hashes of a begun run's `model`, `tasks` and `prompts`.
+
+    If provenance.json is lost they come from a checkpoint, and any but the model's may be absent.
+    """
+    if not run.provenance.exists():
+        for stamp in (run.checkpoint(step) / STAMP for step in reversed(run.checkpoint_steps())):
+            if stamp.exists() and is_json(stamp.read_bytes()):
+                fields = read_fields(stamp, "model_hash")
+                return {"model": fields["model_hash"], **fields.get("hashes", {})}
+    return dict(read_fields(run.provenance, "hashes")["hashes"])

@@ -1,6 +1,5 @@
 """A sweep's folder: its points, each with frozen settings and a run, and the jobs that were submitted."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pydantic import BaseModel
 
 from faraday.errors import FaradayError
 from faraday.store.files import write_atomically
+from faraday.store.versioned import read_record
 
 Stage = Literal["train", "evaluate"]
 
@@ -91,17 +91,9 @@ class SweepFolder:
         return [*self.path.glob("runs/*/ledger"), *self.path.glob("evaluations/*/ledger")]
 
     def read(self) -> Sweep:
-        try:
-            fields = json.loads((self.path / _INDEX).read_bytes())
-            if fields["format"] != 1:
-                raise FaradayError(
-                    f"{self.path} has format {fields['format']}, and this Faraday reads 1. Upgrade it."
-                )
-            return Sweep.model_validate(fields)
-        except (FileNotFoundError, NotADirectoryError):
-            raise FaradayError(f"{self.path} is not a sweep: it has no {_INDEX}.") from None
-        except (ValueError, KeyError, TypeError):
-            raise FaradayError(f"{self.path / _INDEX} is damaged. Restore it from a copy.") from None
+        if (sweep := read_record(self.path / _INDEX, Sweep)) is None:
+            raise FaradayError(f"{self.path} is not a sweep: it has no {_INDEX}.")
+        return sweep
 
     def write(self, sweep: Sweep) -> None:
         write_atomically(self.path / _INDEX, sweep.model_dump_json(indent=2) + "\n")

@@ -8,8 +8,9 @@ from typing import Literal
 
 from faraday.errors import FaradayError
 from faraday.store.campaign import Cycle, LeaderboardEntry, Lease, Round, demotions
-from faraday.store.campaign_folder import CampaignFolder, R, read_record
+from faraday.store.campaign_folder import CampaignFolder, R
 from faraday.store.ledger import Ledger, Spending
+from faraday.store.versioned import read_record
 from faraday.viewer.sources import Folder
 
 # Where the overview's records land. Storing one changes its folder's time.

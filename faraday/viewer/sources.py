@@ -14,10 +14,10 @@ from typing import NamedTuple, get_args
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.session.stored import read_stored
 from faraday.store.campaign_folder import CampaignFolder
 from faraday.store.run_folder import Metrics, RolloutCredit, RunFolder, StepCredit
 from faraday.store.task import Split
+from faraday.store.versioned import read_fields
 
 MAX_SOURCES = 100
 SPLITS: tuple[str, ...] = get_args(Split)
@@ -85,14 +85,14 @@ class Source(Folder):
         """Whether it evaluates Codex or Claude Code alone, which have their own tools."""
         if not self.is_evaluation:
             return False
-        return read_stored(self.path / "evaluation.json").get("identity", {}).get("agent") in (
+        return read_fields(self.path / "evaluation.json").get("identity", {}).get("agent") in (
             "codex",
             "claude",
         )
 
     def check_format(self) -> None:
         for stamp in filter(Path.exists, (self.path / "provenance.json", self.path / "evaluation.json")):
-            read_stored(stamp)
+            read_fields(stamp)
 
     def history(self) -> list[Metrics]:
         self.inside(self.path / "metrics.jsonl")

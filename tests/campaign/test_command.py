@@ -10,7 +10,7 @@ from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
 from faraday.envs.replication.paper import paper_text
 from faraday.store.campaign import Manuscript, Review
-from faraday.store.campaign_folder import require_record
+from faraday.store.versioned import require_record
 from tests.support.command import Command
 from tests.support.model_server import Hang
 from tests.support.scripted_campaign import BIBLIOGRAPHY, GOOD, MODEST, POOLED, WORSE, Plan, claim, submit

@@ -11,7 +11,7 @@ from faraday.cli import main
 from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.store.campaign import Stamp
-from faraday.store.campaign_folder import read_record
+from faraday.store.versioned import read_record
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 from faraday.errors import FaradayError
 from faraday.store.campaign import Gates, Round
-from faraday.store.campaign_folder import require_record
+from faraday.store.versioned import require_record
 from tests.support.model_server import Fail, Refuse
 from tests.support.scripted_campaign import (
     GOOD,

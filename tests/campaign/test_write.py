@@ -5,7 +5,7 @@ import pytest
 from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.store.campaign import Facts, Manuscript
-from faraday.store.campaign_folder import require_record
+from faraday.store.versioned import require_record
 from tests.support.scripted_campaign import (
     BIBLIOGRAPHY,
     GOOD,

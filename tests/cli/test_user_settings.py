@@ -1,20 +1,40 @@
 """Every command that takes settings also takes those of a user's environment and functions."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
 from faraday.cli import main
 
-ENV = f"env={Path(__file__).parents[2]}/examples/own_env.py:Larger"
-OWN = [ENV, "profile=laptop", "reward=scaled.py:scaled"]
+SOURCE = """
+from dataclasses import dataclass
+
+from faraday.parts import Env, Task
+
+
+@dataclass
+class Echo(Env[Task]):
+    limit: int = 100
+
+    def tasks(self):
+        return [Task(id=f"t{n}", split="train" if n else "test") for n in range(self.limit)]
+
+    def prompt(self, task):
+        return f"Repeat {task.id}."
+
+    async def score(self, submission, sitting):
+        return {"correct": submission.answer == submission.task.id}
+
+
+def scaled(rollout, x: float = 1.0):
+    return x
+"""
+OWN = ["env=mine.py:Echo", "profile=laptop", "reward=mine.py:scaled"]
 COMMANDS = [["train"], ["doctor"], ["evaluate", "agent=base"]]
 
 
 @pytest.fixture(autouse=True)
-def reward(tmp_path):
-    (tmp_path / "scaled.py").write_text("def scaled(rollout, x: float = 1.0):\n    return x\n")
+def own_file(tmp_path):
+    (tmp_path / "mine.py").write_text(SOURCE)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -11,7 +11,8 @@ from faraday.campaign.paper.sources import Sources, Text
 from faraday.campaign.task import STATEMENT, ResearchTask
 from faraday.judge.quoting import one_line
 from faraday.store.campaign import INITIAL, Choice, Fact, LeaderboardEntry, Literature, Variants
-from faraday.store.campaign_folder import CampaignFolder, read_record, require_record
+from faraday.store.campaign_folder import CampaignFolder
+from faraday.store.versioned import read_record, require_record
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.store.files import atomic_folder, write_atomically
 from faraday.store.ownership import discard, is_copy, is_generated_rubric
+from faraday.store.versioned import check_format
 
 INDEX = "tasks.jsonl"
 FORMAT = 1
@@ -60,9 +61,7 @@ def make_task(root: Path, fields: Mapping[str, Any], where: str) -> FigureTask:
     if isinstance(version, str) and version.isdecimal():
         version = int(version)
     if isinstance(version, int | float) and version > FORMAT:
-        raise FaradayError(
-            f"{where}: the task has format {version}, and this Faraday reads format {FORMAT}. Upgrade it."
-        )
+        check_format(f"{where}: the task", version)
     try:
         folder = root.absolute() / str(fields.get("id")).strip()
         return FigureTask.model_validate({**fields, "format": version, "folder": folder})

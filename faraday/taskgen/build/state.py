@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from faraday.envs.replication.task_set import REQUIRED_FILES
 from faraday.errors import FaradayError
 from faraday.store.files import file_digest, write_atomically
 from faraday.store.task import Split
+from faraday.store.versioned import read_record
 from faraday.taskgen.box import Figure
 
 TRAINING_DOMAINS = ("ml", "machine learning", "machine-learning", "machine_learning")
@@ -112,17 +113,8 @@ class State(BaseModel):
 
     @classmethod
     def read(cls, root: Path) -> "State":
-        path = root / FOLDER / "state.json"
-        if not path.exists():
-            return cls()
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except ValidationError as error:
-            if error.errors()[0]["loc"] == ("format",):
-                raise FaradayError(f"A newer Faraday wrote {path}. Upgrade this one.") from None
-            raise FaradayError(
-                f"{path} is damaged. Delete it: the tasks stay, and the papers are read again."
-            ) from None
+        fix = "Delete it: the tasks stay, and the papers are read again."
+        return read_record(root / FOLDER / "state.json", cls, fix) or cls()
 
     def write(self, root: Path) -> None:
         write_atomically(root / FOLDER / "state.json", self.model_dump_json())

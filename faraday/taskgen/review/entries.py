@@ -9,6 +9,7 @@ from typing import Any
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, REQUIRED_FILES, make_task
 from faraday.errors import FaradayError
+from faraday.store.versioned import check_format
 
 FORMAT = 1
 SOURCES, REJECTED, FIGURE, DECISIONS = ".sources", ".rejected", "figure.json", ".review.json"
@@ -87,8 +88,7 @@ def read_decisions(root: Path) -> dict[str, Any]:
 
 def read_record(file: Path) -> dict[str, Any]:
     record = _object(_read_text(file), str(file))
-    if (version := record.get("format", FORMAT)) != FORMAT:
-        raise FaradayError(f"{file} has format {version}, and this Faraday reads {FORMAT}. Upgrade it.")
+    check_format(file, record.get("format", FORMAT))
     return record
 
 
