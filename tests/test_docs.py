@@ -59,7 +59,16 @@ def test_the_settings_reference_is_up_to_date():
     assert is_current, "Run `python scripts/settings_reference.py`."
 
 
-@pytest.mark.parametrize(("file", "name"), [("sums.py", "Sums"), ("guess.py", "Guess")])
+def test_the_manual_names_only_what_the_examples_define():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    text = text.replace("my_env.py:", "examples/own_env.py:")  # the quickstart's copy
+    parts = set(re.findall(r"(examples/\w+\.py):(\w+)", text))
+    assert parts
+    for file, name in parts:
+        assert re.search(rf"^(class|def|async def) {name}\b", (ROOT / file).read_text(), re.M), (file, name)
+
+
+@pytest.mark.parametrize(("file", "name"), [("products.py", "Products"), ("guess.py", "Guess")])
 def test_the_manuals_environments_pass_the_checks_before_a_run(tmp_path, file, name):
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     (tmp_path / file).write_text(re.search(rf"^# {file}\n(.*?)^```", page, re.M | re.S)[1])
