@@ -34,7 +34,7 @@ def synced_to_wandb(settings: Settings, run: RunFolder) -> Iterator[None]:
         pipe = subprocess.PIPE
         follower = subprocess.Popen(_FOLLOWER, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True)
     assert follower.stdin and follower.stdout
-    relay = threading.Thread(target=_relay, args=(follower.stdout), daemon=True)
+    relay = threading.Thread(target=_relay, args=(follower.stdout,), daemon=True)
     relay.start()
     seconds = _HASTE
     try:
