@@ -6,8 +6,7 @@ from functools import partial
 
 import regex
 
-from faraday.campaign.agent_episode import obtain
-from faraday.campaign.agent_job import TOOL, AgentJob, NotDelivered, delivered
+from faraday.campaign.agent_job import TOOL, AgentJob, NotDelivered, delivered, obtain
 from faraday.campaign.context import JobContext
 from faraday.campaign.leaderboard import best_of
 from faraday.campaign.monitor import supervise

@@ -6,8 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from faraday.campaign.agent_episode import run_agent_job
-from faraday.campaign.agent_job import AgentJob, files_left_by
+from faraday.campaign.agent_job import AgentJob, files_left_by, run_agent_job
 from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.prompts import prompt

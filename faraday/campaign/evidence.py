@@ -7,8 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, TypeAdapter
 
 from faraday.campaign.advice import diff
-from faraday.campaign.agent_episode import obtain
-from faraday.campaign.agent_job import AgentJob, NotDelivered, delivered
+from faraday.campaign.agent_job import AgentJob, NotDelivered, delivered, obtain
 from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.facts import final_results, gather_facts, programs

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from faraday.campaign.advice import Advice, check_advice, require_known, summarise
-from faraday.campaign.agent_episode import run_agent_job
-from faraday.campaign.agent_job import SHOWN, AgentJob, delivered, files_left_by
+from faraday.campaign.agent_job import SHOWN, AgentJob, delivered, files_left_by, run_agent_job
 from faraday.campaign.context import JobContext
 from faraday.campaign.leaderboard import describe, is_demoted_by_audit
 from faraday.campaign.prompts import prompt
@@ -117,7 +116,7 @@ async def _round(
 
 
 async def _with_candidates(context: JobContext, agent_job: AgentJob, submissions: Submissions) -> AgentJob:
-    """A sitting that was cut off has lost its files, but its evaluations are spent all the same."""
+    """Add this run's candidates to the job, since their evaluations are spent even if it starts again."""
     if not (standings := await submissions.standings()):
         return agent_job
     shown = {

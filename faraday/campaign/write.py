@@ -5,8 +5,7 @@ from functools import partial
 
 from pydantic import BaseModel, Field
 
-from faraday.campaign.agent_episode import run_agent_job
-from faraday.campaign.agent_job import TOOL, AgentJob, delivered, files_left_by
+from faraday.campaign.agent_job import TOOL, AgentJob, delivered, files_left_by, run_agent_job
 from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.paper.literature import retrieve
 from faraday.campaign.paper.markup import Markup, read_markup

@@ -5,10 +5,9 @@ import pytest
 from faraday.coder.programs import find_program
 from faraday.config.settings import ApiSettings
 from faraday.rollout.renderer import Renderer
-from faraday.sampler.protocol import Completion
-from faraday.store.episode import Activity, Reply, ToolCall, read_episode
+from faraday.store.episode import Activity, read_episode
 from tests.support.chat_models import save_tokenizer
-from tests.support.scripted_campaign import GOOD, POOLED, Plan, claim, put, submit
+from tests.support.scripted_campaign import GOOD, POOLED, Plan, ScriptedSampler, claim, put, submit
 
 pytestmark = pytest.mark.campaign
 
@@ -23,21 +22,6 @@ async def test_claude_code_is_reopened_in_its_own_conversation(campaign, troupe)
     assert [entry.role for entry in last.conversation].count("call") == 2
 
 
-class Scripted:
-    def __init__(self, chat, commands):
-        calls = [Reply(calls=[ToolCall(name="shell", arguments={"command": each})]) for each in commands]
-        self._turns, self.released = iter(map(chat.encode_reply, [*calls, Reply(content="Done.")])), []
-
-    async def sample(self, episode, prompt, **_):
-        return Completion(ids := next(self._turns), [0.0] * len(ids), True, 1, 1)
-
-    async def turn_seconds(self, episode, *, check):
-        return None
-
-    async def release(self, episode):
-        self.released.append(episode)
-
-
 async def test_a_sampled_policy_directs_the_coder(campaign, troupe, tmp_path):
     save_tokenizer(tmp_path / "model")
     troupe.parts["coder"] = [put("p.py", GOOD)]
@@ -45,7 +29,7 @@ async def test_a_sampled_policy_directs_the_coder(campaign, troupe, tmp_path):
         "python coding_agent.py 'Fit each region'",
         "python /campaign/submit.py p.py; name=c1-1\n" + claim(),
     ]
-    sampler = Scripted(Renderer(tmp_path / "model"), commands)
+    sampler = ScriptedSampler(Renderer(tmp_path / "model"), commands)
     (cycle,) = await campaign.run(
         "investigate", instruction="Raise it", model=tmp_path / "model", sampler=sampler
     )

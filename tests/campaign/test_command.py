@@ -41,12 +41,14 @@ def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_
     assert first.process.poll() is None, first.log.read_text()
     first.process.send_signal(signal.SIGKILL)
     assert not first.survivors(patience=60)
-    before = {path: path.stat().st_mtime_ns for path in campaign.path.glob("*/**/*.json")}
+    records = (path for path in campaign.path.glob("*/**/*.json") if path.name != "desk.json")
+    before = {path: path.stat().st_mtime_ns for path in records}
 
     second = Command(tmp_path, *argv)
     output = second.output()
     assert not second.survivors(patience=10)
     assert {path: path.stat().st_mtime_ns for path in before} == before
+    assert not list(campaign.path.rglob("desk.json"))  # it points to an unfinished job's live files
     assert [len(troupe.heard(part)) for part in ("designer", "builder", "ideation")] == [1, 2, 6]
     cycles = campaign.cycles()
     assert {cycle.lease.worker for cycle in cycles} == {1, 2}

@@ -1,11 +1,14 @@
 """A scripted model that plays every part of a campaign, on the regression with regions."""
 
+import asyncio
 import json
 import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
 from faraday import shipped
+from faraday.sampler.protocol import Completion
+from faraday.store.episode import Reply, ToolCall
 from tests.support.model_server import Call, Run, Say
 
 TASK = shipped.CAMPAIGN_TASKS / "regional-regression"
@@ -126,6 +129,7 @@ class Troupe:
 
     def __init__(self):
         self.plans, self.requests, self._turns = [], [], Counter()
+        self.after_a_command = Say("Done.")
         self.parts = {
             "designer": [dict.fromkeys(_DESIGN, "As the brief has it.")],
             "critic": [{"findings": "Sound.", "required_changes": []}],
@@ -155,7 +159,7 @@ class Troupe:
     def __call__(self, request):
         self.requests.append((part := part_of(request), request))
         if request.outputs:
-            return Say("Done.")
+            return self.after_a_command
         step = self._step(part, request)
         if isinstance(step, dict):
             return Say(json.dumps(step))
@@ -190,3 +194,28 @@ class Troupe:
     def _next(self, key, steps):
         self._turns[key] += 1
         return steps[min(self._turns[key], len(steps)) - 1]
+
+
+class ScriptedSampler:
+    """A checkpoint that runs these shell commands and says that it's done. At a None it never answers."""
+
+    def __init__(self, renderer, commands):
+        calls = [
+            each and Reply(calls=[ToolCall(name="shell", arguments={"command": each})]) for each in commands
+        ]
+        self._turns = iter(
+            [reply and renderer.encode_reply(reply) for reply in [*calls, Reply(content="Done.")]]
+        )
+        self.prompts, self.released = [], []
+
+    async def sample(self, episode, prompt, **_):
+        self.prompts.append(list(prompt))
+        if (ids := next(self._turns)) is None:
+            await asyncio.Event().wait()
+        return Completion(ids, [0.0] * len(ids), True, 1, 1)
+
+    async def turn_seconds(self, episode, *, check):
+        return None
+
+    async def release(self, episode):
+        self.released.append(episode)
