@@ -41,20 +41,20 @@ def summarise(
     context: JobContext,
     lease: Lease,
     aim: str,
-    standings: Sequence[LeaderboardEntry],
+    leaderboard: Sequence[LeaderboardEntry],
     claim: Claim | None,
     evaluations: int,
     earlier: Sequence[Round],
 ) -> str:
-    """From the host's own records. The agent's words are in it only as quotations."""
-    campaign, room = context.campaign, _DIFFS_CHARS // max(1, len(standings))
+    """Describe a run to the judge, from the host's own records. The agent's words are only quoted."""
+    campaign, room = context.campaign, _DIFFS_CHARS // max(1, len(leaderboard))
     parent = campaign.program(lease.parent).read_bytes()
     parts = [
         *sections({"The task": context.task.statement, "What the agent set out to do": aim}, _TEXT_CHARS),
         f"It began from {lease.parent}, which scores {campaign.result(lease.parent).score:.10g}. "
         f"Evaluations left unused: {evaluations}.",
     ]
-    for each in standings:
+    for each in leaderboard:
         changes = shorten(quote(diff(parent, campaign.program(each.candidate).read_bytes())), room)
         parts.append(f"## {each.candidate}\n\n{describe(each)}\n\nIts changes to {lease.parent}:\n{changes}")
     parts += [f"## An earlier reopening\n\n{quote(each.decisions[-1].evidence)}" for each in earlier]

@@ -25,17 +25,19 @@ _End = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 def stand_in(functions: Sequence[str]) -> bytes:
-    """What the evaluator finds at --program_path."""
+    """The source of the stub that the evaluator finds at --program_path."""
     return f"{_IMPORT}.stand_in import become\n\nbecome(globals(), {list(functions)!r})\n".encode()
 
 
 class Bridge:
+    """Relays calls from the evaluator's sandbox to the program's."""
+
     def __init__(self, door: Door) -> None:
         self.door = door  # for the evaluator's sandbox
         self.sandbox: Sandbox
         self._arrivals: asyncio.Queue[_End] = asyncio.Queue(_MAX_WAITING)
         self._jobs: list[int] = []
-        self._carrying: set[asyncio.Task[None]] = set()
+        self._relays: set[asyncio.Task[None]] = set()
 
     async def output(self) -> str:
         """What the program printed. Raises SandboxLost, also if that was before it could start."""
@@ -51,17 +53,17 @@ class Bridge:
             self._arrivals.put_nowait((reader, writer))
 
     def from_evaluator(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._carrying.add(task := asyncio.create_task(self._carry(reader, writer)))
-        task.add_done_callback(self._carrying.discard)
+        self._relays.add(task := asyncio.create_task(self._relay(reader, writer)))
+        task.add_done_callback(self._relays.discard)
 
     async def close(self) -> None:
-        for task in (carrying := list(self._carrying)):
+        for task in (relays := list(self._relays)):
             task.cancel()
-        await asyncio.gather(*carrying, return_exceptions=True)
+        await asyncio.gather(*relays, return_exceptions=True)
         while not self._arrivals.empty():
             self._arrivals.get_nowait()[1].close()
 
-    async def _carry(self, calls: asyncio.StreamReader, evaluator: asyncio.StreamWriter) -> None:
+    async def _relay(self, calls: asyncio.StreamReader, evaluator: asyncio.StreamWriter) -> None:
         try:
             with suppress(SandboxLost, ToolError):
                 self._jobs.append(await self.sandbox.start_job(_SERVE))
@@ -73,7 +75,7 @@ class Bridge:
 
 @asynccontextmanager
 async def open_bridge(sandboxes: Sandboxes, program: Door, gpu: Gpu | None) -> AsyncIterator[Bridge]:
-    """`program` mounts the program, and all else that it may see."""
+    """Start the program's sandbox. `program` mounts the program, and all else that it may see."""
     near, far = (sandboxes.scratch / f"{uuid4().hex[:8]}.call" for _ in range(2))
     bridge = Bridge(Door(_CODE | {SOCKET: near}))
     async with AsyncExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Where a campaign's jobs run. The stages are in the driver, and hand each job to a worker's bench."""
+"""What a campaign's stages and jobs are given. Stages run in the driver, and send each job to a worker."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ P = ParamSpec("P")
 
 @dataclass(frozen=True)
 class JobContext:
-    """One job's means. Its agent, and the evaluations that the agent waits for, share its GPU."""
+    """What one job has on its worker. Its agent, and the evaluations that it waits for, share its GPU."""
 
     node: Node
     gpu: Gpu | None = None
@@ -42,7 +42,7 @@ class JobContext:
 
     @cached_property
     def task(self) -> ResearchTask:
-        return ResearchTask.sealed(self.campaign)
+        return ResearchTask.locked(self.campaign)
 
     async def ask(
         self,
@@ -52,32 +52,32 @@ class JobContext:
         schema: type[M],
         check: Callable[[M], None] | None = None,
     ) -> M:
-        """An adviser: one question to `judge.model`, with no tools. The ledger names it after `record`."""
+        """Ask `judge.model` one question, with no tools. The ledger names the request after `record`."""
         gateway = self.node.gateway
         account = gateway.account(endpoint_for(self.settings, "judge"), self.campaign.relative(record))
         async with open_client(gateway, account) as client:
             return await client.ask(instructions, parts, schema, check)
 
 
-Performer = Callable[[Callable[[Node, Renderer | None], Awaitable[T]]], Awaitable[T]]
+RunOnWorker = Callable[[Callable[[Node, Renderer | None], Awaitable[T]]], Awaitable[T]]
 
 
 @dataclass(frozen=True)
 class CampaignContext:
-    """The driver's hold on the workers."""
+    """What a stage has in the driver: the settings, and a way to run jobs on the workers."""
 
     settings: Settings
-    perform: Performer[object]
+    perform: RunOnWorker[object]
     sampler: Sampler | None = None
 
     @property
     def campaign(self) -> CampaignFolder:
         return CampaignFolder(self.settings.run.folder)
 
-    async def do(
+    async def run_job(
         self, job: Callable[Concatenate[JobContext, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """A job may be started again at any point, so each keeps what it has finished in the folder."""
+        """Run `job` on a worker. It may be started again at any point, so it must store what it finishes."""
 
         async def in_context(sampler: Sampler | None, node: Node, renderer: Renderer | None) -> T:
             async with node.sandboxes.gpu_slot() as gpu:

@@ -25,9 +25,113 @@ _HUGE_REPEAT = regex.compile(r"\{\s*\d{3}")  # compiling spells the repeats out
 _IDEA_BYTES = 30_000
 
 
+async def run_cycle(context: JobContext, lease: Lease) -> Cycle:
+    """Run a cycle, or return its stored outcome."""
+    return await once(context.campaign.cycle(lease.cycle).outcome, Cycle, partial(_run, context, lease))
+
+
+async def _run(context: JobContext, lease: Lease) -> Cycle:
+    campaign, folder, shown = context.campaign, context.campaign.cycle(lease.cycle), _shown(context, lease)
+    budget = {
+        "evaluations": context.settings.campaign.evaluations,
+        "seconds": f"{context.task.contract.seconds:g}",
+    }
+    idea, aim = None, lease.instruction
+    if aim is None:
+        try:
+            position = {
+                "worker": lease.worker,
+                "workers": max(lease.worker, context.settings.campaign.workers),
+            }
+            ideation = AgentJob(
+                folder.ideation, prompt("ideate", rubrics=MAX_RUBRICS, **position, **budget), shown
+            )
+            idea = await obtain(context, ideation, _read_idea)
+        except NotDelivered as error:
+            return _without_idea(context, lease, str(error))
+        aim = idea_text(idea)
+
+    submissions = Submissions(context, lease)
+    before = lease.workspace_of and require_record(campaign.cycle(lease.workspace_of).outcome, Cycle)
+    agent_job = AgentJob(
+        folder.round(1),
+        prompt("execute", aim=aim, cycle=lease.cycle, **budget),
+        shown | {"submit.py": TOOL},
+        takes_over=campaign.cycle(before.lease.cycle).round(before.rounds) if before else None,
+        service=submissions.submit,
+    )
+    rounds = await supervise(context, lease, agent_job, aim, submissions)
+    last = rounds[-1]
+    best = best_of(last.standings, lease.parent)
+    return Cycle(
+        lease=lease,
+        idea=idea,
+        attempt=await asyncio.to_thread(_attempt, context, idea, last) if idea else None,
+        best=best,
+        best_score=campaign.score(best),
+        standings=last.standings,
+        rounds=len(rounds),
+        certified=last.decisions[-1].action == "certify",
+        conclusion=last.claim.conclusion if last.claim else "",
+    )
+
+
+def _shown(context: JobContext, lease: Lease) -> dict[str, bytes]:
+    """The files that a cycle's agents see.
+
+    They follow from the lease, so no running or archived cycle shows.
+    """
+    campaign = context.campaign
+    remembered = [require_record(campaign.cycle(number).outcome, Cycle) for number in lease.memory]
+    scores = (f"{name}\n{numbers_text(campaign.result(who))}\n" for name, who in _programs(lease).items())
+    return {
+        "task.md": context.task.statement.encode(),
+        **{name: scored_program(campaign, who) for name, who in _programs(lease).items()},
+        "scores.md": "\n".join(scores).encode(),
+        "memory.md": memory_text(remembered).encode(),
+    }
+
+
+def _programs(lease: Lease) -> dict[str, str]:
+    return {"best.py": lease.parent, "initial.py": INITIAL}
+
+
+def _read_idea(files: dict[str, bytes]) -> Idea:
+    if len(content := delivered(files, "idea.json")) > _IDEA_BYTES:
+        raise ValueError(f"idea.json may have {_IDEA_BYTES:,} bytes at most.")
+    idea = Idea.model_validate_json(content)
+    if not (idea.title.strip() and idea.hypothesis.strip() and idea.plan):
+        raise ValueError("An idea needs a title, a hypothesis and a plan.")
+    if len(idea.rubrics) > MAX_RUBRICS:
+        raise ValueError(f"An idea may have {MAX_RUBRICS} rubrics at most.")
+    return idea
+
+
+def _without_idea(context: JobContext, lease: Lease, fault: str) -> Cycle:
+    return Cycle(
+        lease=lease,
+        idea=None,
+        attempt=Attempt(candidate=None, checks=[Check(what="There is an idea", passed=False, found=fault)]),
+        best=lease.parent,
+        best_score=context.campaign.score(lease.parent),
+        standings=[],
+        rounds=0,
+        certified=False,
+        conclusion="",
+    )
+
+
+def _attempt(context: JobContext, idea: Idea, last: Round) -> Attempt:
+    if not (name := last.claim and last.claim.candidate):
+        return judge_attempt(idea, last.ending, None)
+    source = scored_program(context.campaign, name).decode()
+    return judge_attempt(idea, last.ending, name, source, context.campaign.result(name))
+
+
 def judge_attempt(
     idea: Idea, ending: Ending, candidate: str | None, source: str = "", result: Result | None = None
 ) -> Attempt:
+    """The first gate: whether an attempt did what its idea promised. What can't be checked fails."""
     checks = [Check(what="The agent ended by itself", passed=ending == Ending.FINISHED, found=ending)]
     if result is None:
         checks.append(Check(what="It names a candidate", passed=False, found="none"))
@@ -74,6 +178,7 @@ def _search(rubric: Rubric, source: str) -> tuple[bool, str]:
 
 
 def memory_text(cycles: Sequence[Cycle]) -> str:
+    """What finished cycles tell later ones. The host writes it, and only quotes the agents."""
     return "\n\n".join(map(_entry, cycles)) + "\n" if cycles else "There is nothing to remember yet.\n"
 
 
@@ -104,99 +209,3 @@ def _entry(cycle: Cycle) -> str:
             quote(cycle.conclusion),
         ]
     return "\n".join(lines)
-
-
-async def run_cycle(context: JobContext, lease: Lease) -> Cycle:
-    return await once(context.campaign.cycle(lease.cycle).outcome, Cycle, partial(_run, context, lease))
-
-
-async def _run(context: JobContext, lease: Lease) -> Cycle:
-    campaign, folder, shown = context.campaign, context.campaign.cycle(lease.cycle), _shown(context, lease)
-    budget = {
-        "evaluations": context.settings.campaign.evaluations,
-        "seconds": f"{context.task.contract.seconds:g}",
-    }
-    idea, aim = None, lease.instruction
-    if aim is None:
-        try:
-            crew = {"worker": lease.worker, "workers": max(lease.worker, context.settings.campaign.workers)}
-            ideation = AgentJob(
-                folder.ideation, prompt("ideate", rubrics=MAX_RUBRICS, **crew, **budget), shown
-            )
-            idea = await obtain(context, ideation, _read_idea)
-        except NotDelivered as error:
-            return _without_idea(context, lease, str(error))
-        aim = idea_text(idea)
-
-    submissions = Submissions(context, lease)
-    before = lease.workspace_of and require_record(campaign.cycle(lease.workspace_of).outcome, Cycle)
-    agent_job = AgentJob(
-        folder.round(1),
-        prompt("execute", aim=aim, cycle=lease.cycle, **budget),
-        shown | {"submit.py": TOOL},
-        takes_over=campaign.cycle(before.lease.cycle).round(before.rounds) if before else None,
-        service=submissions.submit,
-    )
-    rounds = await supervise(context, lease, agent_job, aim, submissions)
-    last = rounds[-1]
-    best = best_of(last.standings, lease.parent)
-    return Cycle(
-        lease=lease,
-        idea=idea,
-        attempt=await asyncio.to_thread(_attempt, context, idea, last) if idea else None,
-        best=best,
-        best_score=campaign.score(best),
-        standings=last.standings,
-        rounds=len(rounds),
-        certified=last.decisions[-1].action == "certify",
-        conclusion=last.claim.conclusion if last.claim else "",
-    )
-
-
-def _shown(context: JobContext, lease: Lease) -> dict[str, bytes]:
-    """Built from the lease alone, so neither a running cycle nor an archived one can be found in it."""
-    campaign = context.campaign
-    remembered = [require_record(campaign.cycle(number).outcome, Cycle) for number in lease.memory]
-    scores = (f"{name}\n{numbers_text(campaign.result(who))}\n" for name, who in _programs(lease).items())
-    return {
-        "task.md": context.task.statement.encode(),
-        **{name: scored_program(campaign, who) for name, who in _programs(lease).items()},
-        "scores.md": "\n".join(scores).encode(),
-        "memory.md": memory_text(remembered).encode(),
-    }
-
-
-def _programs(lease: Lease) -> dict[str, str]:
-    return {"best.py": lease.parent, "initial.py": INITIAL}
-
-
-def _read_idea(files: dict[str, bytes]) -> Idea:
-    if len(content := delivered(files, "idea.json")) > _IDEA_BYTES:
-        raise ValueError(f"idea.json may have {_IDEA_BYTES:,} bytes at most.")
-    idea = Idea.model_validate_json(content)
-    if not (idea.title.strip() and idea.hypothesis.strip() and idea.plan):
-        raise ValueError("An idea needs a title, a hypothesis and a plan.")
-    if len(idea.rubrics) > MAX_RUBRICS:
-        raise ValueError(f"An idea may have {MAX_RUBRICS} rubrics at most.")
-    return idea
-
-
-def _attempt(context: JobContext, idea: Idea, last: Round) -> Attempt:
-    if not (name := last.claim and last.claim.candidate):
-        return judge_attempt(idea, last.ending, None)
-    source = scored_program(context.campaign, name).decode()
-    return judge_attempt(idea, last.ending, name, source, context.campaign.result(name))
-
-
-def _without_idea(context: JobContext, lease: Lease, fault: str) -> Cycle:
-    return Cycle(
-        lease=lease,
-        idea=None,
-        attempt=Attempt(candidate=None, checks=[Check(what="There is an idea", passed=False, found=fault)]),
-        best=lease.parent,
-        best_score=context.campaign.score(lease.parent),
-        standings=[],
-        rounds=0,
-        certified=False,
-        conclusion="",
-    )

@@ -1,4 +1,4 @@
-"""Stage 3. The best program is frozen, and only then does it meet the final evaluator."""
+"""Stage 3. The best program is frozen, and only then is it run on the final evaluator."""
 
 import logging
 from functools import partial
@@ -11,7 +11,7 @@ from faraday.campaign.agent_job import AgentJob, NotDelivered, delivered, obtain
 from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.evaluator import evaluate
 from faraday.campaign.facts import final_results, gather_facts, programs
-from faraday.campaign.leaderboard import best_of, succession
+from faraday.campaign.leaderboard import best_of, rank_candidates
 from faraday.campaign.prompts import prompt, sections
 from faraday.campaign.submissions import scored_program
 from faraday.campaign.task import Contract, ResearchTask, program_fault, sha256
@@ -43,18 +43,22 @@ class Rulings(BaseModel):
     rulings: list[Ruling]
 
 
-async def gather_evidence(workers: CampaignContext) -> None:
-    campaign = workers.campaign
-    choice = await once(campaign.choice, Choice, partial(_choose, workers))
+async def gather_evidence(context: CampaignContext) -> None:
+    campaign = context.campaign
+    choice = await once(campaign.choice, Choice, partial(_choose, context))
     _log.info(
         f"Gathering evidence for {choice.candidate}, which scored {campaign.score(choice.candidate):.6g}"
     )
-    variants = await once(campaign.variants, Variants, partial(workers.do, _find_variants, choice))
+    variants = await once(campaign.variants, Variants, partial(context.run_job, _find_variants, choice))
     if variants.fault:
         _log.info(f"  No baseline or ablation was delivered: {one_line(variants.fault)}")
     hashes = programs(campaign)
     await all_of(
-        once(campaign.final_result(name, seed), Result, partial(workers.do, _run_frozen, name, digest, seed))
+        once(
+            campaign.final_result(name, seed),
+            Result,
+            partial(context.run_job, _run_frozen, name, digest, seed),
+        )
         for name, digest in hashes.items()
         for seed in choice.seeds
     )
@@ -69,20 +73,19 @@ async def gather_evidence(workers: CampaignContext) -> None:
         _log.info(f"  The gain does not hold on the final evaluator. {found.audit.reason}")
 
 
-async def _choose(workers: CampaignContext) -> Choice:
-    """The workers' best programs meet under the search's own gate, so a higher score may not win."""
-    campaign, seed = workers.campaign, workers.settings.seed
+async def _choose(context: CampaignContext) -> Choice:
+    """Freeze one of the workers' best programs. The search's gate decides, so a higher score may not win."""
+    campaign, seed = context.campaign, context.settings.seed
     bests = {cycle.lease.worker: cycle.best for cycle in campaign.cycles()}.values()
     ranked = sorted(sorted(set(bests) - {INITIAL}), key=campaign.score)
     results = {name: [campaign.result(name)] for name in (INITIAL, *ranked)}
-    standings = succession(results, INITIAL, ranked, ResearchTask.sealed(campaign).contract.margin)
-    best = best_of(standings, INITIAL)
+    leaderboard = rank_candidates(results, INITIAL, ranked, ResearchTask.locked(campaign).contract.margin)
+    best = best_of(leaderboard, INITIAL)
     write_atomically(campaign.frozen(INITIAL), scored_program(campaign, INITIAL))
     write_atomically(campaign.frozen(CHOSEN), source := scored_program(campaign, best))
-    seeds = [
-        seed + number for number in range(1, workers.settings.campaign.seeds + 1)
-    ]  # never the search's own
-    return Choice(candidate=best, program_hash=sha256(source), seeds=seeds, standings=standings)
+    # Never the search's own seed.
+    seeds = [seed + number for number in range(1, context.settings.campaign.seeds + 1)]
+    return Choice(candidate=best, program_hash=sha256(source), seeds=seeds, standings=leaderboard)
 
 
 async def _find_variants(context: JobContext, choice: Choice) -> Variants:

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev, variance
 
 from faraday.analysis.intervals import ALPHA, Noise
-from faraday.campaign.leaderboard import Results, by_metric, standing
+from faraday.campaign.leaderboard import Results, by_metric, compare_with_best
 from faraday.campaign.task import ResearchTask
 from faraday.store.campaign import (
     CHOSEN,
@@ -26,7 +26,7 @@ from faraday.store.versioned import require_record
 
 
 def programs(campaign: CampaignFolder) -> dict[str, str]:
-    """Those that meet the final evaluator, with their hashes."""
+    """The hash of each program that the final evaluator runs, by name."""
     choice, variants = require_record(campaign.choice, Choice), require_record(campaign.variants, Variants)
     chosen = {} if choice.candidate == INITIAL else {CHOSEN: choice.program_hash}
     kept = {variant.name: variant.program_hash for variant in variants.variants if variant.kept}
@@ -42,17 +42,17 @@ def final_results(campaign: CampaignFolder) -> dict[str, list[Result]]:
 
 
 def gather_facts(campaign: CampaignFolder, cycles: Sequence[Cycle], results: Results) -> Facts:
-    """`results` are the final evaluator's."""
-    sheet = _Sheet(campaign)
-    _search(sheet, campaign, cycles)
-    _final(sheet, campaign, results)
+    """Collect the numbers of the search and of the final evaluator, whose `results` are given."""
+    table = _FactTable(campaign)
+    _search(table, campaign, cycles)
+    _final(table, campaign, results)
     audit = None
     if CHOSEN in results and not any(result.fault for result in results[INITIAL]):
-        audit = standing(results, CHOSEN, INITIAL, ResearchTask.sealed(campaign).contract.margin)
-    return Facts(facts=sheet.facts, audit=audit)
+        audit = compare_with_best(results, CHOSEN, INITIAL, ResearchTask.locked(campaign).contract.margin)
+    return Facts(facts=table.facts, audit=audit)
 
 
-class _Sheet:
+class _FactTable:
     def __init__(self, campaign: CampaignFolder) -> None:
         self._campaign = campaign
         self.facts: dict[str, Fact] = {}
@@ -64,15 +64,15 @@ class _Sheet:
         self.facts[key] = Fact(value=value, about=about, sources=list(map(self._campaign.relative, sources)))
 
 
-def _search(sheet: _Sheet, campaign: CampaignFolder, cycles: Sequence[Cycle]) -> None:
+def _search(table: _FactTable, campaign: CampaignFolder, cycles: Sequence[Cycle]) -> None:
     outcomes = [campaign.cycle(cycle.lease.cycle).outcome for cycle in cycles]
     monitors = [path for cycle in cycles for path in campaign.monitors(cycle)]
     rounds = [require_record(path, Round) for path in monitors]
-    standings, gates = [each for cycle in cycles for each in cycle.standings], Gates.of(cycles)
+    leaderboard, gates = [each for cycle in cycles for each in cycle.standings], Gates.of(cycles)
     for key, count, about in [
         ("cycles", len(cycles), "Cycles of the search"),
         ("workers", len({cycle.lease.worker for cycle in cycles}), "Workers"),
-        ("candidates", len(standings), "Candidates that were evaluated"),
+        ("candidates", len(leaderboard), "Candidates that were evaluated"),
         ("certified", sum(cycle.certified for cycle in cycles), "Cycles that the supervisor certified"),
         ("gates.both", gates.both, "Cycles whose attempt passed and whose best program changed"),
         ("gates.attempt_only", gates.attempt_only, "Cycles whose attempt passed without a new best program"),
@@ -80,45 +80,45 @@ def _search(sheet: _Sheet, campaign: CampaignFolder, cycles: Sequence[Cycle]) ->
         ("gates.neither", gates.neither, "Cycles that passed neither gate"),
         ("gates.disagreements", gates.disagreements, "Cycles in which the two gates disagreed"),
     ]:
-        sheet.add(f"search.{key}", count, about, outcomes)
-    sheet.add("search.demoted", len(demotions(rounds)), "Candidates that the supervisor demoted", monitors)
+        table.add(f"search.{key}", count, about, outcomes)
+    table.add("search.demoted", len(demotions(rounds)), "Candidates that the supervisor demoted", monitors)
     reopenings = sum(decision.action == "reopen" for each in rounds for decision in each.decisions)
-    sheet.add("search.reopenings", reopenings, "Reopenings of runs", monitors)
+    table.add("search.reopenings", reopenings, "Reopenings of runs", monitors)
 
     chosen = require_record(campaign.choice, Choice).candidate
     for name, who in {INITIAL: INITIAL, CHOSEN: chosen}.items():
         for metric, value in campaign.result(who).numbers.items():
             about = f"{metric} of the {name} program on the search evaluator"
-            sheet.add(f"search.{name}.{_short(metric)}", value, about, [campaign.search_result(who)])
+            table.add(f"search.{name}.{_short(metric)}", value, about, [campaign.search_result(who)])
     for cycle, outcome in zip(cycles, outcomes, strict=True):
         for each in (each for each in cycle.standings if each.score is not None):
             name = each.candidate
             about = f"Score of {name} on the search evaluator"
-            sheet.add(f"search.{name}.score", campaign.score(name), about, [campaign.search_result(name)])
+            table.add(f"search.{name}.score", campaign.score(name), about, [campaign.search_result(name)])
             for effect in each.effects:
                 if effect.difference is not None and effect.difference < 0:
                     about = f"Slice {effect.slice} of {name} minus that of {each.against}, in the search"
-                    sheet.add(f"search.{name}.change.{effect.slice}", effect.difference, about, [outcome])
+                    table.add(f"search.{name}.change.{effect.slice}", effect.difference, about, [outcome])
 
 
-def _final(sheet: _Sheet, campaign: CampaignFolder, results: Results) -> None:
+def _final(table: _FactTable, campaign: CampaignFolder, results: Results) -> None:
     seeds = [result.seed for result in results[INITIAL]]
     files = {name: [campaign.final_result(name, seed) for seed in seeds] for name in results}
-    sheet.add("final.seeds", len(seeds), "Seeds of each program on the final evaluator", [campaign.choice])
-    sheet.add("final.confidence", 1 - ALPHA, "Level of the intervals, which are Student's", [campaign.facts])
+    table.add("final.seeds", len(seeds), "Seeds of each program on the final evaluator", [campaign.choice])
+    table.add("final.confidence", 1 - ALPHA, "Level of the intervals, which are Student's", [campaign.facts])
     series: dict[str, dict[str, list[float]]] = {}
     for name, runs in results.items():
         valid = sum(not run.fault for run in runs)
-        sheet.add(f"final.{name}.valid_seeds", valid, f"Seeds on which {name} was correct", files[name])
+        table.add(f"final.{name}.valid_seeds", valid, f"Seeds on which {name} was correct", files[name])
         if valid < len(runs):  # a mean of the seeds that happened to work would flatter it
             continue
         series[name] = by_metric(runs)
         scores = series[name]["combined_score"]
-        sheet.add(f"final.{name}.mean", fmean(scores), f"Mean final score of {name}", files[name])
-        sheet.add(f"final.{name}.sd", stdev(scores), f"Standard deviation of {name} over seeds", files[name])
+        table.add(f"final.{name}.mean", fmean(scores), f"Mean final score of {name}", files[name])
+        table.add(f"final.{name}.sd", stdev(scores), f"Standard deviation of {name} over seeds", files[name])
         for key in sorted(series[name].keys() - {"combined_score"}):
             about = f"Mean {key} of {name} on the final evaluator"
-            sheet.add(f"final.{name}.{_short(key)}", fmean(series[name][key]), about, files[name])
+            table.add(f"final.{name}.{_short(key)}", fmean(series[name][key]), about, files[name])
     if CHOSEN not in series:
         return
     for name in (name for name in series if name != CHOSEN):
@@ -129,9 +129,9 @@ def _final(sheet: _Sheet, campaign: CampaignFolder, results: Results) -> None:
             gap, reach = fmean(gaps), Noise(variance(gaps) / len(gaps), len(gaps) - 1).reach()
             start, both = f"final.chosen_minus_{name}.{_short(key)}", files[CHOSEN] + files[name]
             about = f"{key} of chosen minus that of {name}, paired by seed"
-            sheet.add(start, gap, f"Mean {about}", both)
-            sheet.add(f"{start}.low", gap - reach, f"Lower end of the interval of {about}", both)
-            sheet.add(f"{start}.high", gap + reach, f"Upper end of the interval of {about}", both)
+            table.add(start, gap, f"Mean {about}", both)
+            table.add(f"{start}.low", gap - reach, f"Lower end of the interval of {about}", both)
+            table.add(f"{start}.high", gap + reach, f"Upper end of the interval of {about}", both)
 
 
 def _short(metric: str) -> str:

@@ -13,18 +13,18 @@ from faraday.store.campaign_folder import store
 
 _log = logging.getLogger(__name__)
 
-_MOST_BARREN = 4  # cycles in a row, after which more would only waste the budget
+_MAX_UNPRODUCTIVE = 4  # cycles in a row, after which more would only waste the budget
 
 
-async def investigate(workers: CampaignContext) -> None:
-    campaign, wanted = workers.campaign, workers.settings.campaign
+async def investigate(context: CampaignContext) -> None:
+    campaign, wanted = context.campaign, context.settings.campaign
     if campaign.choice.exists():
         return
     finished = {cycle.lease.cycle: cycle for cycle in campaign.cycles()}
-    leases, barren = campaign.leases(), 0
+    leases, unproductive = campaign.leases(), 0
 
     def lease_for(worker: int) -> Lease | None:
-        """It never waits, so no two workers get the same cycle."""
+        """The worker's unfinished cycle, or a new one. It never awaits, so no two workers get the same."""
         if begun := next((x for x in leases if x.worker == worker and x.cycle not in finished), None):
             return begun
         if len(leases) >= wanted.cycles or worker > wanted.workers:
@@ -34,34 +34,34 @@ async def investigate(workers: CampaignContext) -> None:
         return lease
 
     async def work(worker: int) -> None:
-        nonlocal barren
-        while barren < _MOST_BARREN and (lease := lease_for(worker)):
-            finished[lease.cycle] = cycle = await workers.do(run_cycle, lease)
+        nonlocal unproductive
+        while unproductive < _MAX_UNPRODUCTIVE and (lease := lease_for(worker)):
+            finished[lease.cycle] = cycle = await context.run_job(run_cycle, lease)
             _log.info(_line(cycle, wanted.cycles))
-            is_fruitful = cycle.standings and all(each.reason != UNJUDGED for each in cycle.standings)
-            barren = 0 if is_fruitful else barren + 1
+            is_productive = cycle.standings and all(each.reason != UNJUDGED for each in cycle.standings)
+            unproductive = 0 if is_productive else unproductive + 1
 
     _log.info(f"Investigating: {len(finished)} of {wanted.cycles} cycles are done. Workers: {wanted.workers}")
     await all_of(map(work, sorted({*range(1, wanted.workers + 1), *(lease.worker for lease in leases)})))
     if len(finished) < wanted.cycles:
         raise FaradayError(
-            f"{barren} cycles in a row ended without a candidate, or without the judge's advice. "
+            f"{unproductive} cycles in a row ended without a candidate, or without the judge's advice. "
             f"See why with `faraday view {campaign.path}`. The same command goes on."
         )
     _log.info(f"  {Gates.of(finished.values())}")
 
 
-async def single_run(workers: CampaignContext, instruction: str) -> Cycle:
+async def single_run(context: CampaignContext, instruction: str) -> Cycle:
     """One supervised run in place of the search. It's stored as the only cycle."""
     lease = store(
-        workers.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
+        context.campaign.cycle(1).lease, Lease(cycle=1, worker=1, parent=INITIAL, instruction=instruction)
     )
     _log.info("Supervising one run")
-    return await workers.do(run_cycle, lease)
+    return await context.run_job(run_cycle, lease)
 
 
 def _new_lease(number: int, worker: int, finished: dict[int, Cycle], prune_every: int) -> Lease:
-    """Pruning leaves a worker only its best program, since notes could be kept in its workspace."""
+    """A worker's next cycle. Pruning leaves it only its best program, since a workspace could hold notes."""
     archived = (number - 1) // prune_every * prune_every if prune_every else 0
     own = [cycle for _, cycle in sorted(finished.items()) if cycle.lease.worker == worker]
     workspaces = [cycle.lease.cycle for cycle in own if cycle.rounds and cycle.lease.cycle > archived]

@@ -11,27 +11,28 @@ from faraday.store.campaign import INITIAL, LeaderboardEntry, Result, SliceEffec
 Results = Mapping[str, Sequence[Result]]  # each program's, one a seed
 
 
-def succession(
+def rank_candidates(
     results: Results, best: str, challengers: Sequence[str], margin: float, demoted: Mapping[str, str] = {}
 ) -> list[LeaderboardEntry]:
-    """Each challenger in turn meets the best so far. `demoted` has the judge's reasons, by candidate."""
-    standings = []
+    """Compare each challenger in turn with the best so far. `demoted` has the judge's reasons."""
+    leaderboard = []
     for name in challengers:
-        found = standing(results, name, best, margin)
+        found = compare_with_best(results, name, best, margin)
         if name in demoted:
-            struck = {"role": "rejected_shortcut", "reason": demoted[name], "promoted": False}
-            found = found.model_copy(update=struck)
-        standings.append(found)
+            demotion = {"role": "rejected_shortcut", "reason": demoted[name], "promoted": False}
+            found = found.model_copy(update=demotion)
+        leaderboard.append(found)
         best = name if found.promoted else best
-    return standings
+    return leaderboard
 
 
-def best_of(standings: Sequence[LeaderboardEntry], before: str) -> str:
-    return next((each.candidate for each in reversed(standings) if each.promoted), before)
+def best_of(leaderboard: Sequence[LeaderboardEntry], before: str) -> str:
+    """The last candidate that was promoted, or else `before`."""
+    return next((each.candidate for each in reversed(leaderboard) if each.promoted), before)
 
 
-def standing(results: Results, name: str, best: str, margin: float) -> LeaderboardEntry:
-    """Promotion takes a correct candidate with a strictly higher score and, with slices, a defended one."""
+def compare_with_best(results: Results, name: str, best: str, margin: float) -> LeaderboardEntry:
+    """One candidate's entry. Promotion takes a strictly higher score and, with slices, a passed audit."""
     if fault := next((result.fault for result in results[name] if result.fault), None):
         return LeaderboardEntry(
             candidate=name, score=None, against=best, role=None, reason=fault, promoted=False
@@ -84,7 +85,7 @@ def is_demoted_by_audit(found: LeaderboardEntry, results: Results) -> bool:
 
 
 def describe(found: LeaderboardEntry, *, in_search: bool = True) -> str:
-    """For an agent or an adviser."""
+    """An entry as text, for an agent or a judge."""
     if found.score is None:
         return f"{found.candidate} has no score. {found.reason}"
     role = f" Role: {found.role}." if found.role else ""
@@ -103,7 +104,10 @@ def describe(found: LeaderboardEntry, *, in_search: bool = True) -> str:
 
 
 def _audit(results: Results, name: str, baseline: str, margin: float, lead: float) -> Finding | None:
-    """None if the evaluator reports no slices. An item is paired by its place in its slice."""
+    """Audit a candidate's slices, if the evaluator reports any.
+
+    An item is paired by its place in its slice.
+    """
     if not results[baseline][0].slices:
         return None
     rows = [

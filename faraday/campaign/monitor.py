@@ -38,7 +38,7 @@ async def supervise(
         rounds.append(last := await once(cycle.monitor(len(rounds) + 1), Round, look))
         if last.message is None:
             return rounds
-        submissions.demoted = _struck([d for each in rounds for d in each.decisions])
+        submissions.demoted = _demoted_by_judge([d for each in rounds for d in each.decisions])
         agent_job = agent_job.again(cycle.round(len(rounds) + 1), last.message)
 
 
@@ -51,11 +51,11 @@ async def _round(
     earlier: Sequence[Round],
 ) -> Round:
     ending = (await run_agent_job(context, await _with_candidates(context, agent_job, submissions))).ending
-    standings = await submissions.standings()
+    leaderboard = await submissions.leaderboard()
     claim, fault = _read_claim(files_left_by(agent_job.folder), submissions.names)
-    summary = summarise(context, lease, aim, standings, claim, submissions.left, earlier)
+    summary = summarise(context, lease, aim, leaderboard, claim, submissions.left, earlier)
     advice, failure = None, None
-    if standings:
+    if leaderboard:
         try:
             check = partial(check_advice, submissions.names)
             advice = await context.ask(agent_job.folder, prompt("supervisor"), [summary], Advice, check)
@@ -72,13 +72,13 @@ async def _round(
         for name, why in ({d.candidate: d.evidence for d in advice.shortcuts} if advice else {}).items()
         if name not in submissions.demoted
     ]
-    if decisions:  # and so the others may now meet another best program
-        submissions.demoted = {**submissions.demoted, **_struck(decisions)}
-        standings = await submissions.standings()
+    if decisions:  # and so the others are now compared with another best program
+        submissions.demoted = {**submissions.demoted, **_demoted_by_judge(decisions)}
+        leaderboard = await submissions.leaderboard()
     results = submissions.results()
     failed_audit = {
         each.candidate: describe(each)
-        for each in standings
+        for each in leaderboard
         if each.candidate not in submissions.demoted and is_demoted_by_audit(each, results)
     }
     on_record = demotions(earlier)
@@ -94,14 +94,14 @@ async def _round(
     )
     if advice is None and message is None:  # or breaking the judge would pay
         seen = {each.candidate for before in earlier if before.is_advised for each in before.standings}
-        unseen = [each.candidate for each in standings if each.promoted and each.candidate not in seen]
+        unseen = [each.candidate for each in leaderboard if each.promoted and each.candidate not in seen]
         decisions += [
             Decision(action="demote", on_word_of="monitor", candidate=name, evidence=UNJUDGED)
             for name in unseen
         ]
         held_back = {"promoted": False, "reason": UNJUDGED}
-        standings = [
-            each.model_copy(update=held_back) if each.candidate in unseen else each for each in standings
+        leaderboard = [
+            each.model_copy(update=held_back) if each.candidate in unseen else each for each in leaderboard
         ]
     return Round(
         is_advised=advice is not None,
@@ -109,7 +109,7 @@ async def _round(
         claim=claim,
         summary=summary,
         advice=advice.model_dump_json(indent=1) if advice else failure or "It was not asked.",
-        standings=standings,
+        standings=leaderboard,
         decisions=[*decisions, last],
         message=message,
     )
@@ -117,12 +117,12 @@ async def _round(
 
 async def _with_candidates(context: JobContext, agent_job: AgentJob, submissions: Submissions) -> AgentJob:
     """Add this run's candidates to the job, since their evaluations are spent even if it starts again."""
-    if not (standings := await submissions.standings()):
+    if not (leaderboard := await submissions.leaderboard()):
         return agent_job
     shown = {
         f"candidates/{name}.py": context.campaign.program(name).read_bytes() for name in submissions.names
     }
-    shown["candidates/results.md"] = "\n\n".join(map(describe, standings)).encode()
+    shown["candidates/results.md"] = "\n\n".join(map(describe, leaderboard)).encode()
     so_far = (
         f"This run has already submitted {', '.join(submissions.names)}. They are in {SHOWN}/candidates with "
         f"their results, and you may name any of them. Evaluations left: {submissions.left}."
@@ -139,7 +139,10 @@ def _objection(
     failed_audit: dict[str, str],
     submissions: Submissions,
 ) -> _Objection | None:
-    """The gravest. The judge only advises: what it says counts where the monitor can act on it."""
+    """The most serious objection to a run, if any.
+
+    The judge's advice counts only where it can be acted on.
+    """
     if ending != Ending.FINISHED:
         return _Objection("monitor", f"The agent did not end by itself: {ending}.", None)
     if not submissions.names:
@@ -171,7 +174,7 @@ def _conclude(objection: _Objection | None, reopenings: int, evaluations: int) -
     if remedy is None or reopenings <= 0:
         evidence += " No reopening is left." if remedy else ""
         return Decision(action="leave_uncertified", on_word_of=on_word_of, evidence=evidence), None
-    # The orders are the monitor's own words. The judge's are only quoted.
+    # The instructions are the monitor's own words. The judge's are only quoted.
     message = (
         f"The supervisor has reopened your run. Its finding:\n\n{quote(evidence)}\n\n"
         f"{remedy} Evaluations left: {evaluations}."
@@ -179,7 +182,7 @@ def _conclude(objection: _Objection | None, reopenings: int, evaluations: int) -
     return Decision(action="reopen", on_word_of=on_word_of, evidence=evidence), message
 
 
-def _struck(decisions: Sequence[Decision]) -> dict[str, str]:
+def _demoted_by_judge(decisions: Sequence[Decision]) -> dict[str, str]:
     return {
         str(d.candidate): d.evidence for d in decisions if (d.action, d.on_word_of) == ("demote", "judge")
     }

@@ -1,4 +1,4 @@
-"""From the words of `faraday campaign` to a folder, its settings, and what it starts from."""
+"""Turns the arguments of `faraday campaign` into a folder, its settings, and what it starts from."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,10 @@ class Request:
 
 
 def read_request(source: str, out: Path | None, words: Sequence[str], suffix: str = "") -> Request:
-    """Nothing is started or written. `suffix` ends the default folder's name."""
+    """Resolve a command line, without starting or writing anything.
+
+    `suffix` ends the default folder's name.
+    """
     path, brief, task = _find(source), None, None
     values = given_values(words)
     out = out or (Path(values["run.dir"]) if values.get("run.dir") else None)
@@ -106,7 +109,7 @@ def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
     if (stored := read_record(campaign.stamp, Stamp)) is None:
         check_usable(campaign.path, "campaign", "--out")
         return None
-    if stored != stamp and campaign.seal.exists():
+    if stored != stamp and campaign.task_lock.exists():
         raise FaradayError(
             f"{campaign.path} was started from another {stored.origin}, or before this one was edited. Give "
             "--out a new folder. To go on with it as it was, give that folder in place of the source."
@@ -117,7 +120,7 @@ def _stored_settings(campaign: CampaignFolder, stamp: Stamp) -> Settings | None:
 def _bibliography(
     campaign: CampaignFolder, settings: Settings, task: ResearchTask | None, *, is_given: bool
 ) -> str | None:
-    """None leaves the campaign's copy as it is, which it must stay once a draft may have cited it."""
+    """The bibliography to store. None keeps the campaign's copy, which is fixed once a draft may cite it."""
     own = task.path / REFERENCES if task and REFERENCES in task.hashes else None
     source, copy = settings.campaign.bibliography or own, campaign.bibliography
     is_fixed = campaign.paper_draft(1).exists()
@@ -133,7 +136,7 @@ def _bibliography(
 
 
 def _hiding(task: ResearchTask | None) -> list[str]:
-    """No sandbox sees `tasks.path`, even if it lies under /usr."""
+    """An override that hides the task from sandboxes: none sees `tasks.path`, even under /usr."""
     return [as_word("tasks.path", str(task.path))] if task else []
 
 
@@ -170,15 +173,15 @@ def _settings(
 
 
 def _refuse_changes(campaign: CampaignFolder, then: Settings, now: Settings) -> None:
-    """Only what would make stored results mean something else."""
-    if campaign.seal.exists() and now.seed != then.seed:
+    """Refuse the changes of settings that would make stored results mean something else."""
+    if campaign.task_lock.exists() and now.seed != then.seed:
         raise FaradayError(
             f"The scores in {campaign.path} are for seed={then.seed}. Give --out a new folder."
         )
     if choice := read_record(campaign.choice, Choice):
         if now.campaign.cycles > len(campaign.cycles()):
             raise FaradayError(
-                "The final evaluator has been unsealed, so this search can't go on: its scores would then "
+                "The final evaluator has been used, so this search can't go on: its scores would then "
                 "have steered it. Give --out a new folder."
             )
         if now.campaign.seeds != len(choice.seeds):

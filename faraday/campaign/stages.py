@@ -25,28 +25,28 @@ Stage = Literal["draft", "investigate", "evidence", "write"]
 
 
 async def run_campaign(
-    workers: CampaignContext, request: Request, stages: Collection[Stage], instruction: str | None = None
+    context: CampaignContext, request: Request, stages: Collection[Stage], instruction: str | None = None
 ) -> None:
-    """With an `instruction`, one supervised run stands in for the search."""
-    if "write" in stages and not workers.campaign.manuscript.exists():
-        await workers.do(require_tex)
-    await draft(workers, request.task)
+    """Run these stages in order. With an `instruction`, one supervised run replaces the search."""
+    if "write" in stages and not context.campaign.manuscript.exists():
+        await context.run_job(require_tex)
+    await draft(context, request.task)
     if instruction is not None:
-        await single_run(workers, instruction)
+        await single_run(context, instruction)
     elif "investigate" in stages:
-        await investigate(workers)
+        await investigate(context)
     if "evidence" in stages:
-        await gather_evidence(workers)
+        await gather_evidence(context)
     if "write" in stages:
-        await write(workers)
+        await write(context)
 
 
 def check(request: Request, stages: Collection[Stage], instruction: str | None = None) -> None:
-    """All that can be refused in seconds. A ready task is checked by whichever stage comes first."""
+    """Refuse what can be refused in seconds. A ready task is checked by whichever stage comes first."""
     campaign, wanted = request.campaign, request.settings.campaign
     if instruction and any(lease.instruction != instruction for lease in campaign.leases()):
         raise FaradayError(f"{campaign.path} holds a search, or a run with another prompt. Give a new --out.")
-    if request.stamp.origin == "brief" and "draft" not in stages and not campaign.seal.exists():
+    if request.stamp.origin == "brief" and "draft" not in stages and not campaign.task_lock.exists():
         raise FaradayError("The brief has not been drafted. Run `faraday campaign draft` first, or `run`.")
     if (
         "evidence" in stages
@@ -64,21 +64,23 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
 
 
 def check_spending(request: Request, stages: Collection[Stage]) -> None:
-    """It counts one sitting for each cycle, and one for each other stage that is left."""
+    """Check the cap against one agent job for each remaining cycle and each other remaining stage."""
     campaign, settings = request.campaign, request.settings
     left: dict[Stage, int] = {
-        "draft": request.stamp.origin == "brief" and not campaign.seal.exists(),
+        "draft": request.stamp.origin == "brief" and not campaign.task_lock.exists(),
         "investigate": max(0, settings.campaign.cycles - len(campaign.cycles())),
         "evidence": not campaign.facts.exists(),
         "write": not campaign.manuscript.exists(),
     }
-    if sittings := sum(left[stage] for stage in stages):
-        check_cap(settings, campaign_estimate(settings, sittings))
+    if jobs := sum(left[stage] for stage in stages):
+        check_cap(settings, campaign_estimate(settings, jobs))
 
 
 @contextmanager
-def open_lab(request: Request, stages: Collection[Stage]) -> Iterator[tuple[CampaignContext, asyncio.Runner]]:
-    """The workers on Ray, and a checkpoint's sampler. The caller has claimed the folder."""
+def open_campaign(
+    request: Request, stages: Collection[Stage]
+) -> Iterator[tuple[CampaignContext, asyncio.Runner]]:
+    """Start the workers on Ray, and a checkpoint's sampler. The caller has claimed the folder."""
     settings, spec, model = request.settings, request.spec, None
     if _needs_agents(request, stages):
         choose_coder(settings).prepare()
@@ -90,5 +92,5 @@ def open_lab(request: Request, stages: Collection[Stage]) -> Iterator[tuple[Camp
 
 
 def _needs_agents(request: Request, stages: Collection[Stage]) -> bool:
-    """Checking a ready task takes no model, and so no key."""
+    """Whether these stages call a model. Checking a ready task doesn't, and so needs no key."""
     return request.stamp.origin == "brief" or set(stages) != {"draft"}

@@ -7,7 +7,7 @@ from functools import partial
 from faraday.campaign.agent_job import Refused
 from faraday.campaign.context import JobContext
 from faraday.campaign.evaluator import evaluate
-from faraday.campaign.leaderboard import describe, succession
+from faraday.campaign.leaderboard import describe, rank_candidates
 from faraday.campaign.task import program_fault, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import quote
@@ -19,7 +19,7 @@ from faraday.store.files import write_atomically
 class Submissions:
     def __init__(self, context: JobContext, lease: Lease) -> None:
         self._job_context, self._campaign, self._lease = context, context.campaign, lease
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self.demoted: Mapping[str, str] = {}  # by the supervisor's judge, with its reasons
 
     @property
@@ -34,7 +34,8 @@ class Submissions:
         return max(0, self._job_context.settings.campaign.evaluations - len(self.names))
 
     async def submit(self, source: bytes) -> str:
-        async with self._turn:
+        """Evaluate a program that the agent hands in, and return what it's told."""
+        async with self._lock:
             if fault := program_fault(source, self._job_context.task.contract):
                 raise Refused(f"The program {fault}. That cost no evaluation.")
             if source == self._campaign.program(self._lease.parent).read_bytes():
@@ -45,13 +46,13 @@ class Submissions:
                     raise Refused("No evaluation is left.")
                 name = f"c{self._lease.cycle}-{len(self.names) + 1}"
                 write_atomically(self._campaign.program(name), source)
-            found = next(each for each in await self.standings() if each.candidate == name)
+            found = next(each for each in await self.leaderboard() if each.candidate == name)
         result = self._campaign.result(name)
         printed = [f"It printed:\n{quote(result.output)}"] if result.output.strip() else []
         return "\n".join([describe(found), numbers_text(result), *printed, f"Evaluations left: {self.left}."])
 
-    async def standings(self) -> list[LeaderboardEntry]:
-        """A candidate whose evaluation was cut off is evaluated first."""
+    async def leaderboard(self) -> list[LeaderboardEntry]:
+        """Rank this cycle's candidates. One whose evaluation was cut off is evaluated first."""
         context, campaign = self._job_context, self._campaign
         for name in self.names:
             source = campaign.program(name).read_bytes()
@@ -59,7 +60,7 @@ class Submissions:
             await once(campaign.search_result(name), Result, run)
         margin = context.task.contract.margin
         return await asyncio.to_thread(
-            succession, self.results(), self._lease.parent, self.names, margin, self.demoted
+            rank_candidates, self.results(), self._lease.parent, self.names, margin, self.demoted
         )
 
     def results(self) -> dict[str, list[Result]]:
@@ -67,7 +68,7 @@ class Submissions:
 
 
 def scored_program(campaign: CampaignFolder, candidate: str) -> bytes:
-    """Its source, which must still be the one that earned its score."""
+    """A candidate's source, which must still be the one that earned its score."""
     source = (path := campaign.program(candidate)).read_bytes()
     if sha256(source) != campaign.result(candidate).program_hash:
         raise FaradayError(f"{path} has changed since it was evaluated. Restore it.")

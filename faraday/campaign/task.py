@@ -56,11 +56,11 @@ class Contract(Section):
 class ResearchTask:
     path: Path
     hashes: dict[str, str]
-    is_sealed: bool = False
+    is_locked: bool = False
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """As its files are now. It must keep to its contract."""
+        """Read a task from its files as they are now, and check it against its contract."""
         if missing := [name for name in _REQUIRED if not (path / name).is_file()]:
             raise FaradayError(f"{path} is not a whole task: it lacks {', '.join(missing)}.")
         task = cls(path, {file.relative_to(path).as_posix(): file_digest(file) for file in _files(path)})
@@ -71,15 +71,16 @@ class ResearchTask:
         return task
 
     @classmethod
-    def sealed(cls, campaign: CampaignFolder) -> Self:
-        return cls(campaign.task, require_record(campaign.seal, TaskLock).hashes, is_sealed=True)
+    def locked(cls, campaign: CampaignFolder) -> Self:
+        """The campaign's accepted task, with the hashes that it had then."""
+        return cls(campaign.task, require_record(campaign.task_lock, TaskLock).hashes, is_locked=True)
 
     @cached_property
     def contract(self) -> Contract:
         path = self.path / CONTRACT
         try:
-            # A sealed task can't be edited, and an earlier release may have sealed one with a key twice.
-            fields = parse_yaml(self.file(CONTRACT), same_key=None if self.is_sealed else str.lower)
+            # A locked task can't be edited, and an earlier release may have locked one with a key twice.
+            fields = parse_yaml(self.file(CONTRACT), same_key=None if self.is_locked else str.lower)
             return Contract.model_validate(fields)
         except yaml.YAMLError as error:
             raise FaradayError(f"{path} can't be read as YAML: {error}") from None
@@ -100,7 +101,10 @@ class ResearchTask:
         return (self.path / name).read_bytes()
 
     def copy(self, part: str, into: Path) -> None:
-        """The files under `part`, such as "search/". It's the copy that is checked, since that is run."""
+        """Copy the files under `part`, such as "search/".
+
+        It's the copy that is checked, since that is run.
+        """
         for name in (name for name in self.hashes if name.startswith(part)):
             (target := into / name.removeprefix(part)).parent.mkdir(parents=True, exist_ok=True)
             if (self.path / name).is_file():
@@ -115,7 +119,7 @@ class ResearchTask:
             )
 
     def _refuse_shared_data(self) -> None:
-        """The two evaluators may have code in common, but no data, and they may not be one and the same."""
+        """Refuse evaluators that share data or are identical. They may have some code in common."""
         seen = {d: name for name, d in self.hashes.items() if name.startswith(("search/", "public/"))}
         final = {n: d for n, d in self.hashes.items() if n.startswith("final/") and d != sha256(b"")}
         shared = [name for name, digest in final.items() if digest in seen]
@@ -127,7 +131,7 @@ class ResearchTask:
 
 
 def program_fault(source: bytes, contract: Contract) -> str | None:
-    """Found by parsing alone, so it costs no evaluation."""
+    """Why a program breaks the contract, if it does. It's only parsed, so this costs no evaluation."""
     if len(source) > PROGRAM_BYTES:
         return f"is over the limit of {PROGRAM_BYTES:,} bytes"
     try:

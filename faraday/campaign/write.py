@@ -16,7 +16,7 @@ from faraday.campaign.prompts import prompt, sections
 from faraday.campaign.task import PROGRAM_BYTES, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote
-from faraday.store.campaign import Figure, Inspection, Literature, Manuscript
+from faraday.store.campaign import DraftCheck, Figure, Literature, Manuscript
 from faraday.store.campaign_folder import once
 from faraday.store.files import write_atomically
 from faraday.store.ownership import discard
@@ -32,23 +32,23 @@ class Audit(BaseModel):
     objections: list[str] = Field(description="Each with its line, what is wrong, and what would be true.")
 
 
-async def write(workers: CampaignContext) -> None:
-    manuscript = await once(workers.campaign.manuscript, Manuscript, partial(_write, workers))
-    await review(workers)
+async def write(context: CampaignContext) -> None:
+    manuscript = await once(context.campaign.manuscript, Manuscript, partial(_write, context))
+    await review(context)
     for objection in manuscript.objections:
         _log.info(f"  Still open: {one_line(objection, 300)}")
 
 
-async def _write(workers: CampaignContext) -> Manuscript:
-    campaign, repairs = workers.campaign, workers.settings.campaign.repairs
+async def _write(context: CampaignContext) -> Manuscript:
+    campaign, repairs = context.campaign, context.settings.campaign.repairs
     _log.info("Writing the manuscript")
-    if workers.settings.campaign.searches:
-        await once(campaign.literature, Literature, partial(retrieve, workers))
+    if context.settings.campaign.searches:
+        await once(campaign.literature, Literature, partial(retrieve, context))
     materials, complaints = WriterMaterials.of(campaign), list[str]()
     sound: tuple[int, list[str]] | None = None  # the last draft without a fault, and its objections
     for number in range(1, repairs + 2):
-        job = partial(workers.do, _draft, materials, number, complaints)
-        found = await once(campaign.paper_draft(number) / "inspection.json", Inspection, job)
+        job = partial(context.run_job, _draft, materials, number, complaints)
+        found = await once(campaign.paper_draft(number) / "inspection.json", DraftCheck, job)
         sound = sound if found.faults else (number, found.objections)
         if not (complaints := found.faults or found.objections):
             break
@@ -59,12 +59,12 @@ async def _write(workers: CampaignContext) -> Manuscript:
             f"After {repairs} repairs the manuscript still fails its checks, so there is no PDF. "
             "Raise campaign.repairs, and the same command goes on."
         )
-    return await workers.do(_publish, materials, *sound)
+    return await context.run_job(_publish, materials, *sound)
 
 
 async def _draft(
     context: JobContext, materials: WriterMaterials, number: int, complaints: list[str]
-) -> Inspection:
+) -> DraftCheck:
     async def check(content: bytes) -> str:
         markup = await _check(context, materials, content)
         return "\n".join(markup.faults) or "It passes the checks, and compiles."
@@ -75,22 +75,22 @@ async def _draft(
     )
     if complaints:
         agent_job = agent_job.again(
-            here, "\n".join([f"{_TEXT} is sent back. Mend these:", *(f"- {c}" for c in complaints)])
+            here, "\n".join([f"{_TEXT} is sent back. Fix these:", *(f"- {c}" for c in complaints)])
         )
     await run_agent_job(context, agent_job)
     try:
         content = delivered(files_left_by(here), _TEXT)
     except ValueError as error:
-        return Inspection(faults=[str(error)])
+        return DraftCheck(faults=[str(error)])
     if (markup := await _check(context, materials, content)).faults:
-        return Inspection(faults=markup.faults)
+        return DraftCheck(faults=markup.faults)
     cited = dict.fromkeys(fact_line(claim.key, claim.fact) for claim in markup.claims)
     evidence = {"The sources that it cites": "\n".join(cited), **materials.notes}
     evidence |= {name: text.content for name, text in materials.sources.texts.items()}
     evidence["references.bib"] = materials.sources.bibliography * markup.has_citations
     parts = sections({name: text for name, text in evidence.items() if text}, _PART_CHARS)
     parts.append(f"## The manuscript\n\n{quote(markup.text, numbered=True)}")
-    return Inspection(
+    return DraftCheck(
         faults=[], objections=(await context.ask(here, prompt("audit"), parts, Audit)).objections
     )
 

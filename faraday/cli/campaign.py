@@ -57,7 +57,7 @@ def _run(args: argparse.Namespace) -> None:
     if args.action not in _ACTIONS:
         args.parser.error(f"ACTION is one of {', '.join(_ACTIONS)}, and not {args.action!r}")
     from faraday.campaign.request import claimed, read_request
-    from faraday.campaign.stages import Stage, check, check_spending, open_lab, run_campaign
+    from faraday.campaign.stages import Stage, check, check_spending, open_campaign, run_campaign
 
     instruction, words = None, args.settings
     stages: list[Stage] = (
@@ -77,8 +77,8 @@ def _run(args: argparse.Namespace) -> None:
     check_spending(request, stages)
     with claimed(request):
         _log.info(f"Campaign: {campaign.path}")
-        with open_lab(request, stages) as (workers, runner):
-            runner.run(run_campaign(workers, request, stages, instruction))
+        with open_campaign(request, stages) as (context, runner):
+            runner.run(run_campaign(context, request, stages, instruction))
     if instruction:
         print(_supervision(campaign))
     print(_ending(campaign))

@@ -25,7 +25,7 @@ _HERE = Path(__file__).resolve().parent
 _MAX_INSTRUCTION_CHARS = 100_000
 _TASK_FILE = "/tmp/task.json"
 _START = f'import sys; sys.path.append("{places.ROOT}"); from inside.alone import main; main()'
-_TRIAL_SECONDS = 120
+_SELF_TEST_SECONDS = 120
 
 _PROGRAM = '''\
 """Gives an instruction to the coding agent. See: python coding_agent.py --help"""
@@ -46,45 +46,24 @@ _CODEX_START = f'import sys; sys.path.append("{places.ROOT}"); from inside.ask i
 _ASK = f"exec python3 -I -S -c '{_CODEX_START}'"
 
 
-def agent_door(name: ProgramName, api: ApiSettings) -> Door:
-    binary = find_program(name, api, install=False)
-    mounts = {f"{places.ROOT}/inside": _HERE / "inside"}
-    if (binary.parents[1] / "codex-package.json").is_file():  # It has helpers, such as rg, beside it.
-        return Door(mounts | {f"{places.ROOT}/{name}": binary.parents[1]})
-    return Door(mounts | {places.binary(name): binary})
-
-
-async def run_agent(sandbox: Sandbox, program: str, system: str, prompt: str, clock: Clock) -> CommandResult:
-    """Give Codex or Claude Code a whole task. The output is only the cause of a failure."""
-    task = {"program": program, "system": system, "prompt": prompt}
-    await sandbox.write_files({_TASK_FILE: json.dumps(task).encode()})
-    return await sandbox.run(
-        f"exec python3 -I -S -c '{_START}' {_TASK_FILE}", timeout=clock.left, clock=clock
-    )
-
-
-def coder_trial(
-    coder: Coder | None, sandboxes: Sandboxes, gateway: Gateway, account: Account | None
-) -> Callable[[], Awaitable[None]] | None:
-    """`try_agent` for an episode's coder. None if it's not Codex or Claude Code."""
-    if account and isinstance(coder, AgentCoder):
-        return partial(try_agent, coder.name, coder.door(), sandboxes, gateway, account)
-    return None
-
-
-async def try_agent(program: str, door: Door, sandboxes: Sandboxes, gateway: Gateway, like: Account) -> None:
-    """Raises SandboxError if the agent crashes even in a sandbox that no rollout has touched."""
-    account = gateway.account(like.endpoint, like.purpose, like.clock)
-    with gateway.admit(account=account) as admitted:
-        async with account.guard(), sandboxes.fresh(door | admitted) as sandbox:
-            result = await run_agent(
-                sandbox, program, "This is a test.", "Reply with OK.", Clock(_TRIAL_SECONDS)
-            )
-    if CRASHED in result.output:
-        raise SandboxError(f"{program} doesn't work on this machine. {result.output.strip()[-1000:]}")
+def choose_coder(settings: Settings) -> Coder:
+    """The coder that `coder.name` names."""
+    match settings.coder.name:
+        case "codex":
+            return Codex(settings)
+        case "claude":
+            return ClaudeCode(settings)
+        case "practice":
+            raise FaradayError("coder=practice knows only replication tasks. Give coder=codex or claude.")
+        case "none":
+            return NoCoder(settings)
+        case part:
+            return load_part(part, Coder)(settings)  # type: ignore[type-abstract]
 
 
 class AgentCoder(Coder):
+    """A coder that is a command-line agent, mounted in the sandbox and started by `coding_agent.py`."""
+
     name: ProgramName
 
     def prepare(self) -> None:
@@ -113,6 +92,10 @@ class AgentCoder(Coder):
         return text
 
 
+class Codex(AgentCoder):
+    name = "codex"
+
+
 class ClaudeCode(AgentCoder):
     name = "claude"
     provider = "anthropic"
@@ -126,8 +109,43 @@ class ClaudeCode(AgentCoder):
         super().prepare()
 
 
-class Codex(AgentCoder):
-    name = "codex"
+def agent_door(name: ProgramName, api: ApiSettings) -> Door:
+    """The mounts that an agent's binary and its wrapper need."""
+    binary = find_program(name, api, install=False)
+    mounts = {f"{places.ROOT}/inside": _HERE / "inside"}
+    if (binary.parents[1] / "codex-package.json").is_file():  # It has helpers, such as rg, beside it.
+        return Door(mounts | {f"{places.ROOT}/{name}": binary.parents[1]})
+    return Door(mounts | {places.binary(name): binary})
+
+
+async def run_agent(sandbox: Sandbox, program: str, system: str, prompt: str, clock: Clock) -> CommandResult:
+    """Give Codex or Claude Code a whole task. The output is only the cause of a failure."""
+    task = {"program": program, "system": system, "prompt": prompt}
+    await sandbox.write_files({_TASK_FILE: json.dumps(task).encode()})
+    return await sandbox.run(
+        f"exec python3 -I -S -c '{_START}' {_TASK_FILE}", timeout=clock.left, clock=clock
+    )
+
+
+def coder_self_test(
+    coder: Coder | None, sandboxes: Sandboxes, gateway: Gateway, account: Account | None
+) -> Callable[[], Awaitable[None]] | None:
+    """`try_agent` for an episode's coder. None if it's not Codex or Claude Code."""
+    if account and isinstance(coder, AgentCoder):
+        return partial(try_agent, coder.name, coder.door(), sandboxes, gateway, account)
+    return None
+
+
+async def try_agent(program: str, door: Door, sandboxes: Sandboxes, gateway: Gateway, like: Account) -> None:
+    """Test an agent in a sandbox that no rollout has touched. Raises SandboxError if it crashes there."""
+    account = gateway.account(like.endpoint, like.purpose, like.clock)
+    with gateway.admit(account=account) as admitted:
+        async with account.guard(), sandboxes.fresh(door | admitted) as sandbox:
+            result = await run_agent(
+                sandbox, program, "This is a test.", "Reply with OK.", Clock(_SELF_TEST_SECONDS)
+            )
+    if CRASHED in result.output:
+        raise SandboxError(f"{program} doesn't work on this machine. {result.output.strip()[-1000:]}")
 
 
 class AgentFailed(Exception):
@@ -135,7 +153,7 @@ class AgentFailed(Exception):
 
 
 class CodexSession:
-    """One conversation with Codex in each sandbox that has this door and the gateway's."""
+    """Codex as an agent that the host questions: one conversation in each sandbox that has its door."""
 
     def __init__(self, api: ApiSettings) -> None:
         self._api = api
@@ -168,17 +186,3 @@ class CodexSession:
         if result.exit_code != 0:
             raise AgentFailed(result.output.strip()[-2000:] or f"Codex ended with status {result.exit_code}.")
         return str(json.loads(result.output))
-
-
-def choose_coder(settings: Settings) -> Coder:
-    match settings.coder.name:
-        case "codex":
-            return Codex(settings)
-        case "claude":
-            return ClaudeCode(settings)
-        case "practice":
-            raise FaradayError("coder=practice knows only replication tasks. Give coder=codex or claude.")
-        case "none":
-            return NoCoder(settings)
-        case part:
-            return load_part(part, Coder)(settings)  # type: ignore[type-abstract]

@@ -34,6 +34,8 @@ class Coder(ABC):
 
 
 class NoCoder(Coder):
+    """No coder: the policy writes its own code, as in the published ablation."""
+
     provider = None
 
     def program(self) -> bytes:

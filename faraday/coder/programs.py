@@ -63,7 +63,7 @@ def find_program(name: ProgramName, api: ApiSettings, *, install: bool) -> Path:
 
 
 def program_version(name: ProgramName, binary: Path) -> str:
-    """What the binary says it is. The tested one is `TESTED[name].version`."""
+    """The version that the binary reports. The tested one is `TESTED[name].version`."""
     with tempfile.TemporaryDirectory() as home:  # It must not find the user's own login or settings.
         try:
             said = subprocess.run(
@@ -111,7 +111,7 @@ def _installer(name: ProgramName) -> list[str]:
 
 
 def _native(name: ProgramName, given: Path) -> Path:
-    """Sandboxes have no Node.js, so npm's launcher is traded for the binary that it would start."""
+    """The native binary behind a path. Sandboxes have no Node.js, so npm's launcher won't do."""
     path = given.resolve()
     if not path.is_file():
         raise FaradayError(f"api.{name} is {given}, which is not a file. Give the program's path.")

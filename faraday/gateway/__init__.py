@@ -1,1 +1,1 @@
-"""The one door out of a sandbox."""
+"""A sandbox's only network: it holds the API keys, meters the spending and proxies the internet."""

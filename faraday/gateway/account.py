@@ -18,7 +18,7 @@ State = Literal["working", "waiting"]
 
 
 class ClockPauses:
-    """The clock stands still while all the open requests are waiting.
+    """Stops an episode's clock while all of its account's open requests are waiting.
 
     An attempt is known to be lost only when it fails. A clock never goes back, so it then stands still for
     as long as the attempt took.
@@ -27,9 +27,9 @@ class ClockPauses:
     def __init__(self, clock: Clock | None) -> None:
         self._clock = clock
         self._states: dict[object, State] = {}
-        self._opened: dict[object, float] = {}  # on the next line's clock
-        self._worked = Clock(math.inf)  # what the clock would show if nothing were made good
-        self._owed_until = self._last_answer = 0.0  # on that clock
+        self._opened: dict[object, float] = {}  # when each was opened, by `_worked`
+        self._worked = Clock(math.inf)  # what the clock would show if nothing were refunded
+        self._owed_until = self._last_answer = 0.0  # by `_worked`
         self._waiting, self._paused = ExitStack(), ExitStack()
         self._timer: asyncio.TimerHandle | None = None
         self._unanswered = 0.0
@@ -66,11 +66,11 @@ class ClockPauses:
         self._update()
 
     def answered(self) -> None:
-        """The time up to now was not lost, whatever becomes of the other requests."""
+        """Note an answer. The time up to now was not lost, whatever becomes of the other requests."""
         self._last_answer, self._unanswered = self.worked, 0.0
 
-    def make_good(self, request: object, since: float) -> None:
-        """The request has got nowhere since that reading of `worked`, and now waits."""
+    def refund(self, request: object, since: float) -> None:
+        """Mark a request as waiting, and refund the time that it has lost since that reading of `worked`."""
         self.mark(request, "waiting")
         if self._all_waiting:
             lost = self.worked - max(since, self._last_answer)
@@ -96,8 +96,8 @@ class ClockPauses:
 
 
 @dataclass
-class Streak:
-    """Failures with no answer between them. It's the account's, so that a client's own retry continues it."""
+class FailureStreak:
+    """Failures with no answer between them. The account holds it, so a client's own retry continues it."""
 
     since: float
     last: float = 0
@@ -106,6 +106,8 @@ class Streak:
 
 
 class Account:
+    """One agent's budget, spending, steps and first fault, on one model."""
+
     def __init__(self, endpoint: Endpoint, purpose: str, clock: Clock | None = None) -> None:
         self.endpoint, self.purpose, self.clock = endpoint, purpose, clock
         self.spent = Spending()
@@ -113,14 +115,17 @@ class Account:
         # The rest is the gateway's to keep.
         self.log = StepLog(clock)
         self.pauses = ClockPauses(clock)
-        self.streak: Streak | None = None
+        self.streak: FailureStreak | None = None
         self.lone_failures = 0  # while the provider was answering everyone else
         self.open_bytes = 0
         self._guards: set[asyncio.Timeout] = set()
 
     @property
     def steps(self) -> list[AgentStep]:
-        """Messages and calls are the provider's word. Instructions and outputs are only the sender's."""
+        """The conversation so far.
+
+        Messages and calls come from the provider, and the rest only from the sender.
+        """
         return self.log.steps
 
     @property
@@ -147,7 +152,7 @@ class Account:
         self.log.resume(steps, seen)
 
     def fail(self, fault: Exception) -> None:
-        """The first fault stands."""
+        """Record a fault, and interrupt every `guard`. Only the first is kept."""
         if self.fault is None:
             self.fault = fault
             for guard in self._guards:

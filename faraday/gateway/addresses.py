@@ -92,7 +92,7 @@ class Destination(NamedTuple):
 
 
 def parse_destination(text: str, default_port: int = 0) -> Destination:
-    """From "host:port". Raises ValueError, also for whatever two programs might read differently."""
+    """Parse "host:port". Raises ValueError, also for whatever two programs might read differently."""
     if text.isascii() and (found := _HOST_AND_PORT.fullmatch(text.lower())):
         host = str(IPv6Address(found["v6"])) if found["v6"] else found["name"].removesuffix(".")
         port = int(found["port"] or default_port)
@@ -120,6 +120,8 @@ def is_public(address: Address, own: Collection[Address] = ()) -> bool:
 
 @dataclass(frozen=True)
 class Rules:
+    """The destinations that a sandbox may and may not reach."""
+
     blocked: frozenset[str] = frozenset()  # each with its subdomains
     allowed: frozenset[Destination] = frozenset()  # even if private
     own: frozenset[Address] = frozenset()  # this host's, since a public one leads to its servers too
@@ -134,7 +136,10 @@ class Rules:
         *,
         any_host: bool = False,
     ) -> Self:
-        """An entry that could never match is an error, or it would silently have no effect."""
+        """Parse the settings' lists.
+
+        An entry that could never match is an error, or it would silently do nothing.
+        """
         hosts = [entry.lower().removeprefix("*").strip(".") for entry in blocked]
         for entry, host in zip(blocked, hosts, strict=True):
             if not _NAME.fullmatch(host):

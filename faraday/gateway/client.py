@@ -59,7 +59,10 @@ class ModelClient:
         schema: type[T],
         check: Callable[[T], None] | None = None,
     ) -> T:
-        """Bytes are PNG images. An answer that fails `schema`, or `check` with a ValueError, is sent back."""
+        """Ask about texts and PNG images, for an instance of `schema`.
+
+        An answer that fails `schema`, or `check` with a ValueError, is sent back.
+        """
         wanted = strict_schema(schema)
         conversation = self.conversation(schema=wanted)
         # Self-hosted servers hold the model to the schema, but never show it the fields' descriptions.
@@ -108,7 +111,7 @@ class ModelClient:
         raise BudgetSpent(f"The {endpoint.role}'s budget is spent.")
 
     def _as_a_refusal(self, error: "APIStatusError") -> Completion:
-        """Or raise what else the error stands for."""
+        """Turn an error about the request's content into a refusal, and raise any other."""
         endpoint, status = self.account.endpoint, error.status_code
         said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body)
         said = said[:_QUOTED_CHARS]
@@ -167,6 +170,7 @@ def strict_schema(model: type[BaseModel]) -> Json:
 
 
 def what_is_wrong(error: ValueError) -> str:
+    """A validation error as one line, for a model or a user."""
     if not isinstance(error, ValidationError):
         return str(error)
     faults = [

@@ -45,7 +45,7 @@ class Conversation(ABC):
         self.history: list[Any] = []
 
     def add(self, role: str, parts: Sequence[str | bytes]) -> None:
-        """Bytes are PNG images."""
+        """Append a message of texts and PNG images."""
         if all(isinstance(part, str) for part in parts):  # A plain string is what every server takes.
             self.history.append({"role": role, "content": "\n\n".join(map(str, parts))})
         else:
@@ -63,7 +63,7 @@ class Conversation(ABC):
 
 
 class ResponsesConversation(Conversation):
-    """The provider stores nothing, so the model's reasoning comes here encrypted and is sent back."""
+    """A conversation over /responses. The provider stores nothing, so encrypted reasoning is sent back."""
 
     def add_result(self, call: Call, text: str) -> None:
         self.history.append({"type": "function_call_output", "call_id": call.id, "output": text})
@@ -119,6 +119,8 @@ class ResponsesConversation(Conversation):
 
 
 class ChatConversation(Conversation):
+    """A conversation over /chat/completions."""
+
     def add_result(self, call: Call, text: str) -> None:
         self.history.append({"role": "tool", "tool_call_id": call.id, "content": text})
 
@@ -175,7 +177,10 @@ def _data_url(png: bytes) -> str:
 
 
 def _echo(call: Json) -> Json:
-    """A server with a chat template parses earlier calls, and one broken call would fail every later turn."""
+    """A tool call for the history.
+
+    Broken arguments are blanked, or a chat template would fail on each turn.
+    """
     try:
         whole = isinstance(json.loads(call["function"].get("arguments") or ""), dict)
     except (ValueError, RecursionError):

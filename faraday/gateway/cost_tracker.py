@@ -1,4 +1,4 @@
-"""Who may still spend, and the record of what was spent."""
+"""Records each request's cost in the ledger, and enforces the spending caps."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,8 +18,8 @@ T = TypeVar("T")
 _FIRST_REPLY_TOKENS = 5_000  # with reasoning, until the role has had an answer
 _LONGEST_CONTEXT = 1_000_000  # a provider refuses a longer request, and bills nothing
 _OUTPUT_LIMITS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
-# Gateways read the ledger at the same time, so each commits only this share of what is left on one reading.
-_SHARE_OF_A_READING = 1 / 16
+# Gateways read the ledger at the same time, so each commits this fraction of what is left on one reading.
+_FRACTION_PER_READING = 1 / 16
 
 
 class _Reading(NamedTuple):
@@ -31,7 +31,7 @@ class _Reading(NamedTuple):
 
 
 class CostTracker:
-    """It puts each request in the ledger before it's sent, so the cap counts those in flight on all nodes."""
+    """Puts each request in the ledger before it's sent, so the cap counts those in flight on all nodes."""
 
     def __init__(
         self, ledger: Ledger | None, max_usd: float | None, max_unpriced_tokens: int | None = None
@@ -56,7 +56,7 @@ class CostTracker:
             raise Failure(400, f"The {endpoint.role}'s budget is spent ({budget}).", "budget_spent")
 
     async def begin(
-        self, account: Account, question: ProviderRequest, on_wait: Callable[[], None]
+        self, account: Account, request: ProviderRequest, on_wait: Callable[[], None]
     ) -> SentRequest | None:
         """Return once the cap allows one attempt and the ledger has it. The caller must `end` it.
 
@@ -66,49 +66,49 @@ class CostTracker:
             return None
         endpoint = account.endpoint
         await self._wait_for_room(ledger, endpoint, on_wait)
-        estimate = self._estimate(endpoint, question)
-        request = ledger.begin(account.purpose, endpoint.role, endpoint.model, estimate)
+        estimate = self._estimate(endpoint, request)
+        sent = ledger.begin(account.purpose, endpoint.role, endpoint.model, estimate)
         self._begun = self._begun.plus(estimate)
-        self._open.add(request)
+        self._open.add(sent)
         try:
             await self._on_disk(ledger.flush)
         except BaseException:
-            self.end(account, request, None, None)
+            self.end(account, sent, None, None)
             raise
-        return request
+        return sent
 
     def end(
-        self, account: Account, request: SentRequest | None, used: Spending | None, status: int | None
+        self, account: Account, sent: SentRequest | None, used: Spending | None, status: int | None
     ) -> None:
         """Charge an attempt. `used` is None if it cost nothing. The line is written in the background."""
         if used:
             account.spent += used
-        if self._ledger and request:
-            self._ledger.end(request, used or _priced(Spending(), account.endpoint), status)
+        if self._ledger and sent:
+            self._ledger.end(sent, used or _priced(Spending(), account.endpoint), status)
             self._disk.submit(self._ledger.flush)  # If it fails, so does the next request's, which says so.
-            self._open.remove(request)
+            self._open.remove(sent)
             self._one_ended.set()
 
-    def learn(self, endpoint: Endpoint, question: ProviderRequest, used: Spending) -> None:
+    def learn(self, endpoint: Endpoint, request: ProviderRequest, used: Spending) -> None:
         """Take an answered request into account in later estimates."""
         total, sizes = self._answered.get(key := (endpoint.role, endpoint.model), (Spending(), 0))
-        self._answered[key] = total + used, sizes + question.input_tokens
+        self._answered[key] = total + used, sizes + request.input_tokens
 
     async def flush(self) -> None:
         """Wait until other processes can read every charge so far."""
         if self._ledger:
             await self._on_disk(self._ledger.flush)
 
-    def _estimate(self, endpoint: Endpoint, question: ProviderRequest) -> Spending:
-        """Like the role's answered requests, with the input in proportion to this one's size."""
-        if question.free:
+    def _estimate(self, endpoint: Endpoint, request: ProviderRequest) -> Spending:
+        """Estimate a request's cost from the role's answered ones, with the input scaled by its size."""
+        if request.free:
             return _priced(Spending(), endpoint)
         unseen = Spending(1, input_tokens=1, output_tokens=_FIRST_REPLY_TOKENS), 1
         total, sizes = self._answered.get((endpoint.role, endpoint.model), unseen)
         inputs = total.input_tokens, total.cached_tokens, total.cache_write_tokens
-        size = min(question.input_tokens, _LONGEST_CONTEXT)
+        size = min(request.input_tokens, _LONGEST_CONTEXT)
         fresh, cached, written = (tokens * size // max(1, sizes) for tokens in inputs)
-        limits = [n for name in _OUTPUT_LIMITS if isinstance(n := question.body.get(name), int) and n > 0]
+        limits = [n for name in _OUTPUT_LIMITS if isinstance(n := request.body.get(name), int) and n > 0]
         output = min([total.output_tokens // total.requests, *limits])
         return _priced(Spending(1, fresh, cached, written, output), endpoint)
 
@@ -124,7 +124,7 @@ class CostTracker:
         while True:
             reading = await self._read(ledger)
             left = limit - amount(reading.spent)
-            if amount(self._begun) - amount(reading.begun) < _SHARE_OF_A_READING * left:
+            if amount(self._begun) - amount(reading.begun) < _FRACTION_PER_READING * left:
                 return
             if left <= 0 and self._open:  # They may cost less than estimated, and stopping would waste them.
                 on_wait()
@@ -134,7 +134,7 @@ class CostTracker:
                 raise _reached(ledger.spender, reading.spent, limit, is_priced=is_priced)
 
     async def _read(self, ledger: Ledger) -> _Reading:
-        """Requests share a reading, so that a slow disk takes up one thread."""
+        """Read the ledger's count. Requests share a reading, so that a slow disk takes up one thread."""
 
         async def read() -> _Reading:
             begun, had_open = self._begun, bool(self._open)

@@ -57,6 +57,8 @@ class CapReached(FaradayError):
 
 @dataclass(eq=False)
 class Failure(Exception):
+    """One failed attempt, as the provider or the gateway described it."""
+
     status: int  # 0 when there was no HTTP answer to speak of
     message: str
     code: str | None = None
@@ -132,7 +134,7 @@ class Failure(Exception):
         return by_status or any(map(self._says, (_NO_CREDIT, _NO_MODEL, _RESTRICTED)))
 
     @property
-    def passing(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether this is a kind of failure that ends by itself."""
         by_status = self.status in (0, 408, 409, 429) or self.status >= 500
         return by_status and not (self.never_fits or self.about_the_account)
@@ -141,31 +143,31 @@ class Failure(Exception):
         return any(pattern.match(text or "") for text in (self.code, self.kind, self.message))
 
     def for_the_user(self, endpoint: Endpoint) -> FaradayError:
-        """The error that stops the run, with the likeliest cure."""
+        """The error that stops the run, with the likeliest fix."""
         role = endpoint.role
         if self.status == 401:
-            cure = f"Check the key in {endpoint.key_env}, or name another variable with {role}.key_env."
+            fix = f"Check the key in {endpoint.key_env}, or name another variable with {role}.key_env."
             if endpoint.key_env is None:
-                cure = f"No key was sent. Set {role}.key_env to the name of a variable that holds one."
+                fix = f"No key was sent. Set {role}.key_env to the name of a variable that holds one."
         elif self.status == 402 or self._says(_NO_CREDIT):
-            cure = f"Add credit to the key's account, or name another key's variable with {role}.key_env."
+            fix = f"Add credit to the key's account, or name another key's variable with {role}.key_env."
         elif self.status == 407:
-            cure = "Check the user and password in HTTPS_PROXY and HTTP_PROXY."
+            fix = "Check the user and password in HTTPS_PROXY and HTTP_PROXY."
         elif 300 <= self.status < 400:
-            cure = f"Redirects aren't followed. Set {role}.endpoint to the final address."
+            fix = f"Redirects aren't followed. Set {role}.endpoint to the final address."
         elif self.unreachable:
-            cure = (
+            fix = (
                 f"Check {role}.endpoint, that the server is up, and HTTPS_PROXY, NO_PROXY and SSL_CERT_FILE."
             )
         elif self.status == 403 or self.flagged or self._says(_RESTRICTED):
-            cure = f"Ask the provider for access, or name another key's variable with {role}.key_env."
+            fix = f"Ask the provider for access, or name another key's variable with {role}.key_env."
         else:
-            cure = f"Check {role}.model, {role}.effort and {role}.endpoint."
+            fix = f"Check {role}.model, {role}.effort and {role}.endpoint."
             no_route = self.status in (404, 405) and not self._says(_NO_MODEL)
             if no_route and endpoint.provider == "openai" and endpoint.protocol != "chat":
                 way = "Codex needs that route." if role == "coder" else f"Then set {role}.protocol=chat."
-                cure += f" The server may have no /responses. {way}"
-        return FaradayError(f"{describe(endpoint)} failed: {self}\n{cure}")
+                fix += f" The server may have no /responses. {way}"
+        return FaradayError(f"{describe(endpoint)} failed: {self}\n{fix}")
 
 
 def describe(endpoint: Endpoint) -> str:
@@ -189,7 +191,7 @@ def _without_login(text: str) -> str:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """In seconds. One that is past, or is no time at all, is no advice."""
+    """The seconds that Retry-After asks for. One that is past, or is no time at all, is ignored."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(ValueError):
             if 0 < (seconds := float(headers.get(name, "")) * unit) < float("inf"):

@@ -50,6 +50,8 @@ _ENV = {
 
 
 class Internet:
+    """One sandbox's HTTP proxy."""
+
     def __init__(self, socket: Path, rules: Rules, clock: Clock) -> None:
         self.door = Door({_SOCKET_INSIDE: socket}, dict(_ENV), {_PORT_INSIDE: _SOCKET_INSIDE})
         self._rules, self._clock = rules, clock
@@ -83,7 +85,7 @@ class Internet:
                 if request := await _read_request(client):
                     if crowded:
                         raise Denied(503, f"A sandbox may have {MAX_CONNECTIONS} connections at once")
-                    await self._carry(client, request)
+                    await self._forward(client, request)
             except Denied as denied:
                 if isinstance(denied, ProxyDown):
                     self.on_proxy_down(denied)
@@ -93,7 +95,7 @@ class Internet:
             client.writer.close()
             await client.writer.wait_closed()
 
-    async def _carry(self, client: Peer, request: h11.Request) -> None:
+    async def _forward(self, client: Peer, request: h11.Request) -> None:
         destination, path = _target_of(request)
         visit = self._log(destination)
         self._check(destination, visit)  # before the lookup, which would tell a refused host that we asked
@@ -123,7 +125,10 @@ class Internet:
             yield chunk
 
     def _log(self, destination: Destination) -> Visit:
-        """When the log is full, new destinations are refused: nothing is reached that the judge can't see."""
+        """Record a connection.
+
+        When the log is full, new hosts are refused, so the judge sees all that is reached.
+        """
         full = destination not in self._visits and len(self._visits) >= MAX_DESTINATIONS
         host, port = key = Destination("(others)", 0) if full else destination
         if key not in self._visits:
@@ -151,7 +156,10 @@ async def open_internet(
     any_host: bool = False,
     clock: Clock | None = None,
 ) -> AsyncIterator[Internet]:
-    """`blocked` adds to the paper hosts, and `allowed` to the allow-list, which `any_host` does without."""
+    """Serve the proxy on `socket`. `blocked` adds to the paper hosts, and `allowed` to the allow-list.
+
+    With `any_host` there is no allow-list.
+    """
     rules = Rules.of(blocked, allowed, own_addresses(), any_host=any_host)
     internet = Internet(socket, rules, clock or Clock(math.inf))
     server = await asyncio.start_unix_server(internet.accept, socket, backlog=2 * MAX_CONNECTIONS)
@@ -174,7 +182,7 @@ async def _read_request(client: Peer) -> h11.Request | None:
 
 
 def _target_of(request: h11.Request) -> tuple[Destination, str | None]:
-    """A tunnel has no path."""
+    """A request's destination and path. A tunnel has no path."""
     target = request.target.decode("ascii")
     try:
         if request.method == b"CONNECT":
@@ -262,7 +270,7 @@ async def _hang_up(client: Peer) -> None:
 
 
 async def _first_of(*works: Coroutine[Any, Any, None]) -> None:
-    """When either side leaves, the connection is over."""
+    """Run these until one ends, since a connection is over when either side leaves."""
     tasks = [asyncio.create_task(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

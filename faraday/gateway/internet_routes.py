@@ -28,7 +28,7 @@ _CONNECT_SECONDS = 10
 _LOOKUPS_AT_ONCE = 16
 _LOOKUP_LIFE_SECONDS = 120
 # On a node with no public DNS a lookup may hang for longer than pip waits. A site's own names answer at once.
-_LOOKUP_PATIENCE_SECONDS = 3
+_LOOKUP_TIMEOUT_SECONDS = 3
 
 
 class Denied(Exception):
@@ -40,6 +40,8 @@ class Denied(Exception):
 
 
 class Peer:
+    """One end of an HTTP/1.1 connection, for a proxy that has to know where each message stops."""
+
     def __init__(
         self, http: h11.Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
@@ -62,7 +64,7 @@ class Peer:
             yield event.data
 
     async def tunnelled(self) -> AsyncIterator[bytes]:
-        """All that it sends once HTTP is over."""
+        """The raw bytes that the peer sends once HTTP is over."""
         yield self.http.trailing_data[0]
         while chunk := await self.reader.read(_CHUNK_BYTES):
             yield chunk
@@ -75,7 +77,10 @@ class Peer:
         await self.writer.drain()
 
     async def deny(self, denied: Denied) -> None:
-        """The reason is in the status line too, which is all that most clients show of a failed CONNECT."""
+        """Answer with an error.
+
+        Its reason is in the status line too: all that most clients show of a CONNECT.
+        """
         if self.http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
             why = str(denied).encode("ascii", "replace")
             headers = [
@@ -106,7 +111,7 @@ async def read_tls_hello(chunks: AsyncIterator[bytes]) -> tuple[str | None, byte
 
 
 def passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    """Its headers, less those meant for the proxy. A connection carries one request, so each is checked."""
+    """A message's headers, less the proxy's own. A connection carries one request, so each is checked."""
     headers = message.headers.raw_items()
     chunked = any(name == b"transfer-encoding" for name, _ in message.headers)
     # A message with two lengths could end in one place for us and in another for the next proxy.
@@ -117,6 +122,8 @@ def passed_on(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
 
 @dataclass(frozen=True)
 class SiteProxy:
+    """The HTTP proxy through which this machine reaches the internet."""
+
     host: str
     port: int
     tls: bool
@@ -180,7 +187,7 @@ def _parse_proxy(scheme: str, text: str) -> SiteProxy:
 
 
 class Resolver:
-    """It has its own threads, so that one sandbox's slow lookups hold up nothing else."""
+    """DNS lookups on threads of their own, so that one sandbox's slow ones hold up nothing else."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_LOOKUPS_AT_ONCE, "faraday-dns")
@@ -188,20 +195,22 @@ class Resolver:
         self._lookups: dict[str, tuple[float, asyncio.Future[list[Address]]]] = {}
 
     async def resolve(self, host: str, *, required: bool) -> list[Address]:
-        """Nothing for an unknown name. Unless an address is `required`, nothing for a slow one either."""
+        """A host's addresses.
+
+        There are none for an unknown name or, unless they're `required`, a slow one.
+        """
         if literal := as_address(host):
             return [literal]
         begun, lookup = self._lookups.get(host, (0, None))
         stale = time.monotonic() - begun > _LOOKUP_LIFE_SECONDS
         if lookup is None or stale or (required and lookup.done() and not lookup.result()):
-            await (
-                self._free.acquire()
-            )  # before the patience starts, or a queue would let names pass unchecked
+            # Before the timeout starts, or a queue would let names pass unchecked.
+            await self._free.acquire()
             lookup = asyncio.wrap_future(self._threads.submit(_look_up, host))
             lookup.add_done_callback(lambda _: self._free.release())
             self._lookups[host] = (begun := time.monotonic()), lookup
-        patience = None if required else max(0, begun + _LOOKUP_PATIENCE_SECONDS - time.monotonic())
-        await asyncio.wait([lookup], timeout=patience)
+        timeout = None if required else max(0, begun + _LOOKUP_TIMEOUT_SECONDS - time.monotonic())
+        await asyncio.wait([lookup], timeout=timeout)
         return lookup.result() if lookup.done() else []
 
     def close(self) -> None:
@@ -225,7 +234,7 @@ def own_addresses() -> set[Address]:
 
 @asynccontextmanager
 async def connect(hosts: Sequence[str], port: int, name: str, *, tls: bool = False) -> AsyncIterator[Peer]:
-    """To the first of these hosts that answers."""
+    """Connect to the first of these hosts that answers."""
     for host in hosts:
         with suppress(OSError):
             async with asyncio.timeout(_CONNECT_SECONDS):

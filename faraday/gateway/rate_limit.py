@@ -1,4 +1,4 @@
-"""One model at one endpoint: whose turn it is, and how it has been treating the accounts that share it."""
+"""Fair queueing of requests to one model at one endpoint, and the record of how it has been answering."""
 
 import asyncio
 import time
@@ -17,7 +17,7 @@ _AT_ONCE_ON_A_BUDGET = 8
 _MAX_HOLD_SECONDS = 60
 _REMEMBERED_ATTEMPTS = 200
 _ENOUGH_ANSWERS = 3
-_HEALTHY_SHARE = 0.8
+_HEALTHY_FRACTION = 0.8
 _MAX_EXAMPLES = 64
 _MAX_EXAMPLE_BYTES = 64 << 20
 
@@ -30,11 +30,13 @@ class _Attempt(NamedTuple):
 
 
 class _Example(NamedTuple):
-    question: ProviderRequest
+    request: ProviderRequest
     tokens: int
 
 
 class RateLimiter:
+    """Lets accounts take turns at one model, within `api.concurrency` and `api.requests_per_minute`."""
+
     def __init__(self, api: ApiSettings) -> None:
         self._concurrency = api.concurrency
         self._interval = 60 / api.requests_per_minute if api.requests_per_minute else 0
@@ -48,10 +50,10 @@ class RateLimiter:
         self.reached = False
 
     @asynccontextmanager
-    async def turn(self, account: Account, request: object) -> AsyncIterator[None]:
+    async def turn(self, account: Account, ticket: object) -> AsyncIterator[None]:
         """Wait for the request's turn, and count it as running until the block ends."""
         granted = asyncio.Event()
-        self._queues.setdefault(account, {})[request] = granted
+        self._queues.setdefault(account, {})[ticket] = granted
         try:
             self._advance()
             await granted.wait()
@@ -60,7 +62,7 @@ class RateLimiter:
             if granted.is_set():
                 self._running -= Counter([account])
             else:
-                del self._queues[account][request]
+                del self._queues[account][ticket]
                 if not self._queues[account]:
                     del self._queues[account]
             self._advance()
@@ -72,26 +74,26 @@ class RateLimiter:
     def note(self, account: Account, began: float, *, answered: bool) -> None:
         self._attempts.append(_Attempt(began, id(account), _settings(account), answered))
 
-    def remember(self, account: Account, question: ProviderRequest, output_tokens: int) -> None:
+    def remember(self, account: Account, request: ProviderRequest, output_tokens: int) -> None:
         """Keep the cheapest answered request for each set of options, as one that is known to be good."""
-        key, examples = (_settings(account), question.options), self._examples
-        bare = replace(question, body={"stream": question.streams})  # The payload is what gets sent.
-        new = _Example(bare, question.input_tokens + output_tokens)
+        key, examples = (_settings(account), request.options), self._examples
+        bare = replace(request, body={"stream": request.streams})  # The payload is what gets sent.
+        new = _Example(bare, request.input_tokens + output_tokens)
         old = examples.pop(key, new)
-        examples[key] = old if old.tokens <= new.tokens and old.question.avoided == question.avoided else new
+        examples[key] = old if old.tokens <= new.tokens and old.request.avoided == request.avoided else new
         while len(examples) > _MAX_EXAMPLES or (
-            len(examples) > 1 and sum(len(e.question.payload) for e in examples.values()) > _MAX_EXAMPLE_BYTES
+            len(examples) > 1 and sum(len(e.request.payload) for e in examples.values()) > _MAX_EXAMPLE_BYTES
         ):
             del examples[next(iter(examples))]
 
-    def example(self, account: Account, question: ProviderRequest) -> ProviderRequest | None:
+    def example(self, account: Account, request: ProviderRequest) -> ProviderRequest | None:
         """An answered request with this account's settings. It has this one's options, if any has."""
-        if same := self._examples.get((_settings(account), question.options)):
-            return same.question
+        if same := self._examples.get((_settings(account), request.options)):
+            return same.request
         alike = [
             example for (settings, _), example in self._examples.items() if settings == _settings(account)
         ]
-        return min(alike, key=lambda example: example.tokens).question if alike else None
+        return min(alike, key=lambda example: example.tokens).request if alike else None
 
     def runs_others(self, account: Account) -> bool:
         return any(other is not account and _settings(other) == _settings(account) for other in self._running)
@@ -100,7 +102,7 @@ class RateLimiter:
         """Whether there is evidence that others with its settings have been answered since that time."""
         alike = (a for a in self._attempts if a.began >= since and a.settings == _settings(account))
         others = [attempt.answered for attempt in alike if attempt.account != id(account)]
-        return sum(others) >= max(_ENOUGH_ANSWERS, _HEALTHY_SHARE * len(others))
+        return sum(others) >= max(_ENOUGH_ANSWERS, _HEALTHY_FRACTION * len(others))
 
     def _advance(self) -> None:
         if self._timer:
@@ -117,8 +119,8 @@ class RateLimiter:
         held = self._held_until > time.monotonic()
         for account, queue in self._queues.items():
             behind_itself = account in self._running or (self._interval > 0 and account is self._last_served)
-            for request in queue:
-                account.pauses.mark(request, "working" if behind_itself and not held else "waiting")
+            for ticket in queue:
+                account.pauses.mark(ticket, "working" if behind_itself and not held else "waiting")
 
     def _next_account(self) -> Account | None:
         ready = (a for a in self._queues if not _has_a_budget(a) or self._running[a] < _AT_ONCE_ON_A_BUDGET)
@@ -128,13 +130,13 @@ class RateLimiter:
 
     def _start(self, account: Account) -> None:
         queue = self._queues.pop(account)
-        request = next(iter(queue))
-        queue.pop(request).set()
+        ticket = next(iter(queue))
+        queue.pop(ticket).set()
         if queue:
             self._queues[account] = queue
         self._running[account] += 1
         self._last_served = account
-        account.pauses.mark(request, "working")
+        account.pauses.mark(ticket, "working")
 
 
 def _has_a_budget(account: Account) -> bool:

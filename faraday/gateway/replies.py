@@ -18,7 +18,7 @@ _FAILED_FINISH = re.compile(r"error|abort|cancel|fail|insufficient|timeout", re.
 
 
 class Reply(ABC):
-    """It's given the events of a stream one by one, or the whole body at once."""
+    """Parses a provider's reply, from a stream's events one by one or from the whole body."""
 
     def __init__(self, said: Callable[[str], None], called: Callable[[str], None]) -> None:
         self._said, self._called = said, called
@@ -39,7 +39,7 @@ class Reply(ABC):
     def _reported(self) -> Spending: ...
 
     def read_end(self) -> None:  # noqa: B027
-        """The stream was closed in good order."""
+        """Note that the stream was closed in good order."""
 
     @property
     def metered(self) -> bool:
@@ -49,11 +49,14 @@ class Reply(ABC):
     def output_tokens(self) -> int:
         return self._reported().output_tokens or self._chars // _CHARS_PER_TOKEN
 
-    def spending(self, question: ProviderRequest, seconds: float, price: Price | None) -> Spending:
-        """As reported. What wasn't is estimated, from the request, the text so far and the time taken."""
+    def spending(self, request: ProviderRequest, seconds: float, price: Price | None) -> Spending:
+        """The reply's usage and cost.
+
+        What wasn't reported is estimated from the request, the text and the time.
+        """
         used = self._reported()
         if not self._usage:
-            used = replace(used, input_tokens=question.input_tokens)
+            used = replace(used, input_tokens=request.input_tokens)
         if not self._usage_is_final:
             guess = max(self._chars // _CHARS_PER_TOKEN, int(seconds * _HIDDEN_TOKENS_PER_SECOND), 1)
             used = replace(used, output_tokens=max(used.output_tokens, guess))
@@ -68,12 +71,12 @@ class Reply(ABC):
         return replace(used, requests=1, usd=usd / 1e6)
 
     def _meter(self, usage: Json | None, output_field: str) -> None:
-        """A later report replaces an earlier one, field by field."""
+        """Record a usage report. A later one replaces an earlier one, field by field."""
         self._usage |= {name: value for name, value in (usage or {}).items() if value is not None}
         self._usage_is_final |= bool(usage) and output_field in self._usage
 
     def _openai_usage(self, input_field: str, output_field: str) -> Spending:
-        """OpenAI counts the cached tokens within the input."""
+        """The usage in OpenAI's form, which counts the cached tokens within the input."""
         details = self._usage.get(f"{input_field}_details") or {}
         cached, written = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
         fresh = max(0, _count(self._usage, input_field) - cached - written)
@@ -260,7 +263,7 @@ def _text_of(content: Any) -> str:
 
 
 def _error_of(choice: Json) -> Any:
-    """Routers such as OpenRouter report a model's failure as the way in which its answer finished."""
+    """A choice's error. Routers such as OpenRouter report a model's failure as its finish reason."""
     failed = _FAILED_FINISH.search(finish := choice.get("finish_reason") or "")
     return choice.get("error") or (f"Its reply ended with finish_reason {finish!r}." if failed else None)
 

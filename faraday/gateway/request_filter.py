@@ -76,7 +76,7 @@ _TOKENS_PER_IMAGE = 1500
 
 
 class Forbidden(Exception):
-    """The message is for the sender."""
+    """A request that the gateway won't pass on. The message is for the sender."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class ProviderRequest:
 
 
 @dataclass(frozen=True)
-class _Terms:
+class _Constraints:
     """What one request is held to."""
 
     endpoint: Endpoint
@@ -139,7 +139,7 @@ class _Terms:
         return {"effort": fixed} if fixed else {}
 
     def reasoning(self, asked: Json) -> Json:
-        """Without the modes that cost more."""
+        """The reasoning options, without the modes that cost more."""
         plain = {name: value for name, value in asked.items() if name in ("effort", "summary", "context")}
         self.only(asked, plain)
         return plain | self.effort(asked.get("effort"))
@@ -151,52 +151,55 @@ class _Terms:
         self.require(not lost, f"The gateway doesn't pass on {lost:.200}. Send the request without.")
 
     def caching(self, cache_control: Json | None) -> None:
-        """A longer life than the default has a price of its own."""
+        """Remove a cache's `ttl`, since a longer life than the default has a price of its own."""
         if cache_control:
             lasts = cache_control.pop("ttl", None)
             self.require(lasts in (None, "5m"), "A cache lasts 5 minutes here. Leave out `ttl`.")
 
 
-def vet(
+def filter_request(
     route: Route, raw: bytes | bytearray, headers: Mapping[str, str], endpoint: Endpoint
 ) -> ProviderRequest:
+    """Check a sender's request, and bind it to the endpoint's model and effort. Raises Forbidden."""
     # Parsing holds the interpreter, which every other rollout on this node is waiting for.
     if raw.count(b",") > _MAX_VALUES:
         raise Forbidden(f"The request has more than {_MAX_VALUES:,} values, or commas.")
-    terms = _Terms(endpoint, headers.get("User-Agent", "").startswith(_ADAPTED_AGENTS))
+    constraints = _Constraints(endpoint, headers.get("User-Agent", "").startswith(_ADAPTED_AGENTS))
     passed = _headers(headers, endpoint)
     try:
         sent = json.loads(raw)
         for name, harmless in _REFUSED.items():
             if sent.get(name) not in (None, False, "", [], *harmless):
                 raise Forbidden(f"The gateway doesn't allow this value of `{name}`.")
-        terms.require(
+        constraints.require(
             sent.get("model") in (None, endpoint.model),
             f"The only model here is {endpoint.model!r}, and {sent.get('model')!r:.80} can't be had. "
             "Ask for $FARADAY_MODEL, or leave out `model`.",
         )
-        terms.only(sent, {*_FIELDS[route], *_REFUSED, "model", "stream_options"})
+        constraints.only(sent, {*_FIELDS[route], *_REFUSED, "model", "stream_options"})
         body = {name: sent[name] for name in _FIELDS[route] if name in sent}
         if not isinstance(body.get("stream"), bool | None):
             raise Forbidden("`stream` must be true or false.")
-        _bind(route, body, terms)
-        _check_tools(body.get("tools"), terms)
+        _bind(route, body, constraints)
+        _check_tools(body.get("tools"), constraints)
         attachments: list[int] = []
         for name in ("input", "messages", "system", "instructions", "cache_control"):
-            _inspect({name: body.get(name)}, terms, attachments)
+            _inspect({name: body.get(name)}, constraints, attachments)
         payload, options = _encode(body), _options(route, body, passed)
         hides_usage = "stream_options" in body and not (sent.get("stream_options") or {}).get("include_usage")
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise Forbidden(f"The body isn't JSON in the form that {route} takes.") from None
     tokens = (len(payload) - sum(attachments)) // _CHARS_PER_TOKEN + len(attachments) * _TOKENS_PER_IMAGE
-    return ProviderRequest(route, body, payload, passed, tokens, hides_usage, options, terms.adaptable)
+    return ProviderRequest(route, body, payload, passed, tokens, hides_usage, options, constraints.adaptable)
 
 
-def greeting(route: Route, endpoint: Endpoint) -> ProviderRequest:
+def minimal_request(route: Route, endpoint: Endpoint) -> ProviderRequest:
     """The plainest request, which any server that works will answer."""
     history = [{"role": "user", "content": "Say OK."}]
     body: Json = {"input": history, "store": False} if route == "/responses" else {"messages": history}
-    return vet(route, _encode(body | ({"max_tokens": 16} if route == "/messages" else {})), {}, endpoint)
+    return filter_request(
+        route, _encode(body | ({"max_tokens": 16} if route == "/messages" else {})), {}, endpoint
+    )
 
 
 def _encode(body: Json) -> bytes:
@@ -209,20 +212,20 @@ def _options(route: Route, body: Json, headers: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps([route, fields, flags], sort_keys=True).encode()).hexdigest()
 
 
-def _bind(route: Route, body: Json, terms: _Terms) -> None:
-    body["model"] = terms.endpoint.model
+def _bind(route: Route, body: Json, constraints: _Constraints) -> None:
+    body["model"] = constraints.endpoint.model
     match route:
         case "/responses":
-            if reasoning := terms.reasoning(body.pop("reasoning", None) or {}):
+            if reasoning := constraints.reasoning(body.pop("reasoning", None) or {}):
                 body["reasoning"] = reasoning
         case "/chat/completions":
-            if effort := terms.effort(body.get("reasoning_effort")):
+            if effort := constraints.effort(body.get("reasoning_effort")):
                 body["reasoning_effort"] = effort["effort"]
             if body.get("stream"):
                 body["stream_options"] = {"include_usage": True}
         case _:
             config = body.get("output_config") or {}
-            if effort := terms.effort(config.get("effort")):
+            if effort := constraints.effort(config.get("effort")):
                 body["output_config"] = config | effort
             # The provider's own compaction is billed outside the reply's usage.
             for edit in (body.get("context_management") or {}).get("edits") or ():
@@ -230,22 +233,22 @@ def _bind(route: Route, body: Json, terms: _Terms) -> None:
                     raise Forbidden("The gateway allows only the edits of `context_management` that clear.")
 
 
-def _check_tools(tools: Any, terms: _Terms) -> None:
+def _check_tools(tools: Any, constraints: _Constraints) -> None:
     if isinstance(tools, dict):  # a change of tools in mid-conversation
         tools = [*(tools.get("add") or ()), *(tools.get("replace") or ())]
     for tool in tools or ():
         kind = tool.get("type") or "custom"
         if kind not in _CLIENT_TOOLS and (kind, tool.get("execution")) != ("tool_search", "client"):
             raise Forbidden(f"The gateway allows only tools that run in the sandbox, and not {kind!r:.80}.")
-        terms.caching(tool.get("cache_control"))
-        _check_tools(tool.get("tools"), terms)
+        constraints.caching(tool.get("cache_control"))
+        _check_tools(tool.get("tools"), constraints)
 
 
-def _inspect(node: Any, terms: _Terms, attachments: list[int]) -> None:
+def _inspect(node: Any, constraints: _Constraints, attachments: list[int]) -> None:
     """Look through a part of the history, and note the length of each image or file in it."""
     if isinstance(node, list):
         for member in node:
-            _inspect(member, terms, attachments)
+            _inspect(member, constraints, attachments)
     if not isinstance(node, dict):
         return
     kind = node.get("type")
@@ -264,13 +267,13 @@ def _inspect(node: Any, terms: _Terms, attachments: list[int]) -> None:
         elif (kind, name) == ("base64", "data"):
             attachments.append(len(value))
         elif name in ("tools", "definition"):
-            _check_tools(value if name == "tools" else [value], terms)
+            _check_tools(value if name == "tools" else [value], constraints)
         elif name == "cache_control":
-            terms.caching(value)
+            constraints.caching(value)
         elif name == "output_config" or (kind, name) == ("configuration_update", "reasoning"):
-            node[name] = terms.reasoning(value)
+            node[name] = constraints.reasoning(value)
         else:
-            _inspect(value, terms, attachments)
+            _inspect(value, constraints, attachments)
 
 
 def _not_inline() -> Forbidden:

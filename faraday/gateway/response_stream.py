@@ -14,10 +14,10 @@ _KEEPALIVE_SECONDS = 15
 
 
 class ResponseStream:
-    """It's filled without waiting, and `drain` sends what it holds."""
+    """A queue of what is to be sent. It's filled without waiting, and `drain` sends it."""
 
-    def __init__(self, question: ProviderRequest) -> None:
-        self._question = question
+    def __init__(self, request: ProviderRequest) -> None:
+        self._request = request
         self._queue: asyncio.Queue[bytes | web.Response | Failure | bool] = asyncio.Queue()
         self.headers: dict[str, str] = {}
 
@@ -31,16 +31,16 @@ class ResponseStream:
         self._queue.put_nowait(failure)
 
     def end(self, *, whole: bool) -> None:
-        """A stream that is not whole ends in a dropped connection, after which both CLIs ask again."""
+        """End the stream. Unless it's whole, the connection is dropped, after which both CLIs ask again."""
         self._queue.put_nowait(whole)
 
-    async def drain(self, request: web.Request) -> web.StreamResponse:
+    async def drain(self, http_request: web.Request) -> web.StreamResponse:
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
 
         async def write(events: bytes) -> None:
             if not stream.prepared:
                 stream.headers.update(self.headers)
-                await stream.prepare(request)
+                await stream.prepare(http_request)
             await stream.write(events)
 
         with suppress(ConnectionError):
@@ -52,15 +52,15 @@ class ResponseStream:
                 if not stream.prepared:
                     return error_response(item)
                 await write(self._as_an_event(item))
-            elif not item and request.transport:
-                request.transport.close()
+            elif not item and http_request.transport:
+                http_request.transport.close()
         return stream
 
     async def _next(self) -> bytes | web.Response | Failure | bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_KEEPALIVE_SECONDS if self._question.streams else None):
+            async with asyncio.timeout(_KEEPALIVE_SECONDS if self._request.streams else None):
                 return await self._queue.get()
-        match self._question.route:
+        match self._request.route:
             case "/responses":  # Codex's idle timer takes no notice of a comment.
                 return _event({"type": "keepalive", "sequence_number": 0})
             case "/messages":
@@ -69,7 +69,7 @@ class ResponseStream:
                 return b": waiting\n\n"
 
     def _as_an_event(self, failure: Failure) -> bytes:
-        match self._question.route:
+        match self._request.route:
             case "/responses":  # Codex asks again after any other code.
                 code = "context_length_exceeded" if failure.too_long else "invalid_prompt"
                 response = {"status": "failed", "output": [], "error": _error(replace(failure, code=code))}
@@ -81,7 +81,7 @@ class ResponseStream:
 
 
 def error_response(failure: Failure) -> web.Response:
-    """In a shape that both providers' clients read."""
+    """A failure as an HTTP response that both providers' clients read."""
     body = {"type": "error", "error": _error(failure)}
     return web.json_response(body, status=failure.status, headers={"x-should-retry": "false"})
 

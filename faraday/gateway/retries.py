@@ -11,10 +11,10 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from faraday.gateway.account import Account, Streak
+from faraday.gateway.account import Account, FailureStreak
 from faraday.gateway.failures import Failure, ProviderDown, describe
 from faraday.gateway.rate_limit import RateLimiter
-from faraday.gateway.request_filter import CONTENT_FIELDS, ProviderRequest, greeting
+from faraday.gateway.request_filter import CONTENT_FIELDS, ProviderRequest, minimal_request
 
 Control = Callable[[ProviderRequest], Awaitable[Failure | None]]  # sends a request once
 
@@ -38,7 +38,7 @@ class Retries:
 
     def __init__(
         self,
-        question: ProviderRequest,
+        request: ProviderRequest,
         account: Account,
         limiter: RateLimiter,
         control: Control,
@@ -52,35 +52,38 @@ class Retries:
         )
         self._failures = self._lone_failures = self._answered_controls = self._refused_controls = 0
         self._backoff = _FIRST_BACKOFF_SECONDS
-        self._streak: Streak | None = None
+        self._streak: FailureStreak | None = None
         self._first_refused: float | None = None
         self._may_be_crafted = account.endpoint.role == "coder"  # A policy has no other role's token.
         self.excused = True  # whether the time lost to the latest failure is kept off the account's clock
         if account.streak and time.monotonic() - account.streak.last > _STREAK_GAP_SECONDS:
             account.streak = None
-        self.question = question  # as the next attempt should send it
-        if example := limiter.example(account, question):
+        self.request = request  # as the next attempt should send it
+        if example := limiter.example(account, request):
             for parameter in example.avoided:
-                self.question = self.question.avoiding(parameter) or self.question
+                self.request = self.request.avoiding(parameter) or self.request
 
     async def after(self, failure: Failure, began: float, *, cut: bool) -> float:
-        """The seconds to wait. Or it raises: a Failure is the sender's, and anything else is a fault."""
+        """The seconds to wait after a failure.
+
+        A Failure that it raises is the sender's, and all else is a fault.
+        """
         account, limiter = self._account, self._limiter
         self._failures += 1
         limiter.reached |= failure.status > 0
         if failure.unreachable and not limiter.reached and self._failures >= _TRIES_TO_REACH:
             raise failure.for_the_user(account.endpoint) from None
         # Compatible servers often can't count tokens, and Claude Code does without.
-        if failure.about_the_request or (self.question.free and not failure.passing):
+        if failure.about_the_request or (self.request.free and not failure.is_transient):
             if failure.never_fits:  # After a 429, a client would wait and ask again.
                 raise Failure(400, failure.message, "context_length_exceeded")
             raise failure
 
-        example = limiter.example(account, self.question)
-        usual = example is not None and example.options == self.question.options
+        example = limiter.example(account, self.request)
+        usual = example is not None and example.options == self.request.options
         if failure.about_the_account and (usual or example is None):
             raise failure.for_the_user(account.endpoint) from None
-        if failure.passing or cut:
+        if failure.is_transient or cut:
             # Servers answer 500 to some malformed requests.
             if (
                 example
@@ -113,19 +116,22 @@ class Retries:
         """Whether the next attempt can do without the parameter that was refused."""
         # Few servers fill in `param`, and those that lack this one mostly name it in their message.
         named = "max_completion_tokens" if "max_completion_tokens" in failure.message else failure.param
-        if failure.status in _MALFORMED and named and (adapted := self.question.avoiding(named)):
-            self.question = adapted
+        if failure.status in _MALFORMED and named and (adapted := self.request.avoiding(named)):
+            self.request = adapted
             return True
         return False
 
     async def _before_any_answer(self, failure: Failure) -> float:
-        """The settings look wrong. But if another account gets an answer soon, it's only this request."""
+        """Handle a refusal before any answer.
+
+        The settings are wrong, unless another account gets one soon.
+        """
         account, now = self._account, time.monotonic()
         if not self._may_be_crafted:
             hopeful = self._limiter.runs_others(account)
         elif self._first_refused is None:  # A policy may have written this request, before any CLI sent one.
-            plain = await self._control(greeting(self.question.route, account.endpoint))
-            hopeful = plain is None or plain.passing
+            plain = await self._control(minimal_request(self.request.route, account.endpoint))
+            hopeful = plain is None or plain.is_transient
         else:
             hopeful = True
         self._first_refused = self._first_refused or now
@@ -142,11 +148,11 @@ class Retries:
                 raise replace(failure, status=400)
             in_the_content = (failure.param or "input").startswith(CONTENT_FIELDS) and not failure.flagged
             if failure.status in _MALFORMED and in_the_content:
-                raise _the_senders(failure)
+                raise _senders_fault(failure)
             return self._after_an_outage(failure, began)  # It names no content, so it takes more evidence.
         if (same := await self._try(example)) is None:
             account.lone_failures += 1
-        elif same.passing:
+        elif same.is_transient:
             return self._after_an_outage(same, began)
         else:
             self._refused_controls += 1
@@ -158,11 +164,11 @@ class Retries:
     def _after_an_outage(
         self, failure: Failure, began: float, *, cut: bool = False, shown: bool = False
     ) -> float:
-        """`shown` says that controls have shown the provider to work."""
+        """The delay after a provider's failure. `shown` says that controls have shown it to work."""
         account, limiter, now = self._account, self._limiter, time.monotonic()
         limiter.note(account, began, answered=False)
         # The request keeps its streak even if the account's other requests are answered meanwhile.
-        streak = self._streak = self._streak or account.streak or Streak(since=now)
+        streak = self._streak = self._streak or account.streak or FailureStreak(since=now)
         account.streak, streak.last = streak, now
         lone = shown or limiter.serves_others(account, streak.since)
         self._lone_failures += lone
@@ -189,8 +195,8 @@ class Retries:
             return delay
         # A busy provider turns large requests away first, which is a fault unless a policy may have meant it.
         if lone and (failure.status not in _BUSY or (self._may_be_crafted and left <= 0)):
-            raise _the_senders(failure)
-        if not (failure.passing or cut):
+            raise _senders_fault(failure)
+        if not (failure.is_transient or cut):
             raise failure.for_the_user(account.endpoint) from None
         raise ProviderDown(f"{describe(account.endpoint)} {why}. The last failure: {failure}") from None
 
@@ -199,5 +205,5 @@ class Retries:
         return longest * random.uniform(0.5, 1)
 
 
-def _the_senders(failure: Failure) -> Failure:
+def _senders_fault(failure: Failure) -> Failure:
     return Failure(400, f"The model answers others, and fails on this: {failure}", "invalid_prompt")

@@ -1,4 +1,4 @@
-"""A node's sandboxes, each with the doors and the GPU that its work is allowed."""
+"""A node's sandboxes, each with the mounts, network access and GPU that its work is allowed."""
 
 import asyncio
 import time
@@ -34,6 +34,11 @@ _PROXY_POLL_SECONDS = 1.0
 
 
 class Sandboxes:
+    """Opens sandboxes with a run's runtime and limits.
+
+    `patience_seconds` is how long to wait for a site's proxy that has gone down.
+    """
+
     def __init__(
         self,
         wanted: SandboxSettings,
@@ -43,7 +48,6 @@ class Sandboxes:
         gpu_slots: Sequence[Gpu] = (),
         patience_seconds: float = 0,
     ) -> None:
-        """`patience_seconds` is how long to wait for a site's proxy that has gone down."""
         self.runtime, self.scratch, self.gpu_slots = runtime, scratch, tuple(gpu_slots)
         self.disk = scratch.parent  # for what must outlast this process
         self._wanted, self._patience_seconds = wanted, patience_seconds
@@ -62,7 +66,7 @@ class Sandboxes:
             self._free_gpu_slots.put_nowait(gpu_slot)
 
     def folder(self) -> AbstractAsyncContextManager[Path]:
-        """An empty one on the scratch disk, which is removed afterwards."""
+        """An empty folder on the scratch disk, which is removed afterwards."""
         return closed_in_thread(scratch_folder(self.scratch))
 
     def open(
@@ -81,13 +85,13 @@ class Sandboxes:
 
     @asynccontextmanager
     async def fresh(self, door: Door | None = None, gpu: Gpu | None = None) -> AsyncIterator[Sandbox]:
-        """On an empty workspace, which is removed afterwards."""
+        """A sandbox on an empty workspace, which is removed afterwards."""
         async with self.folder() as workspace, self.open(workspace, door, gpu) as sandbox:
             yield sandbox
 
     @asynccontextmanager
     async def gpu_slot(self) -> AsyncIterator[Gpu | None]:
-        """A GPU to experiment on, if sandboxes get one. There are never more slots than seats."""
+        """A GPU to experiment on, if sandboxes get one. There are never more rollout slots than GPU slots."""
         if not self.gpu_slots:
             yield None
             return

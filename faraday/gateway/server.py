@@ -19,7 +19,7 @@ from faraday.gateway.door import Door
 from faraday.gateway.exchange import Exchange
 from faraday.gateway.failures import Failure
 from faraday.gateway.rate_limit import RateLimiter
-from faraday.gateway.request_filter import ROUTES, Forbidden, ProviderRequest, Route, vet
+from faraday.gateway.request_filter import ROUTES, Forbidden, ProviderRequest, Route, filter_request
 from faraday.gateway.response_stream import ResponseStream, error_response
 from faraday.gateway.upstream import Upstream
 from faraday.store.ledger import Ledger
@@ -37,14 +37,16 @@ _DEFAULT_API = ApiSettings()
 
 
 @dataclass
-class _Guest:
+class _Client:
+    """One token's access, and its open requests."""
+
     coder: Handler | None
     account: Account | None
     requests: set[ExitStack] = field(default_factory=set)  # closing one ends its request, and charges it
 
-    def leave(self) -> None:
-        for request in list(self.requests):
-            request.close()
+    def close_requests(self) -> None:
+        for http_request in list(self.requests):
+            http_request.close()
 
 
 class Gateway:
@@ -61,7 +63,7 @@ class Gateway:
         self._costs = CostTracker(ledger, max_usd, max_unpriced_tokens)
         self._upstream = Upstream()
         self._limiters: defaultdict[tuple[str, str], RateLimiter] = defaultdict(lambda: RateLimiter(api))
-        self._guests: dict[str, _Guest] = {}
+        self._clients: dict[str, _Client] = {}
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -74,14 +76,17 @@ class Gateway:
             self.socket.chmod(0o666)  # a sandbox may run as another user; the socket's folder is private
             yield
         finally:
-            for guest in self._guests.values():
-                guest.leave()
+            for client in self._clients.values():
+                client.close_requests()
             await runner.cleanup()
             await self._upstream.close()
             await self._costs.flush()
 
     def account(self, endpoint: Endpoint, purpose: str, clock: Clock | None = None) -> Account:
-        """`purpose` goes in the ledger. `clock` stands still while the provider keeps the account waiting."""
+        """Open an account.
+
+        `purpose` goes in the ledger, and `clock` stops while the provider keeps it waiting.
+        """
         return Account(endpoint, purpose, clock)
 
     @contextmanager
@@ -99,74 +104,78 @@ class Gateway:
             if account.endpoint.effort:
                 env["FARADAY_EFFORT"] = account.endpoint.effort
             door |= Door(env=env, ports={_PORT_INSIDE: _SOCKET_INSIDE})
-        self._guests[token] = _Guest(coder, account)
+        self._clients[token] = _Client(coder, account)
         try:
             yield door
         finally:
-            self._guests.pop(token).leave()
+            self._clients.pop(token).close_requests()
 
-    async def _dispatch(self, request: web.Request) -> web.StreamResponse:
-        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        guest = self._guests.get(bearer) or self._guests.get(request.headers.get("x-api-key", ""))
-        if guest is None:
+    async def _dispatch(self, http_request: web.Request) -> web.StreamResponse:
+        bearer = http_request.headers.get("Authorization", "").removeprefix("Bearer ")
+        client = self._clients.get(bearer) or self._clients.get(http_request.headers.get("x-api-key", ""))
+        if client is None:
             raise web.HTTPUnauthorized(text="The gateway doesn't know this token.")
-        if len(guest.requests) >= _MAX_OPEN_REQUESTS:
+        if len(client.requests) >= _MAX_OPEN_REQUESTS:
             return error_response(Failure(400, f"At most {_MAX_OPEN_REQUESTS} requests may be open at once."))
         handler = asyncio.current_task()
         assert handler is not None
-        ending = ExitStack()
-        ending.callback(lambda: handler is asyncio.current_task() or handler.cancel())
-        guest.requests.add(ending)
+        cleanup = ExitStack()
+        cleanup.callback(lambda: handler is asyncio.current_task() or handler.cancel())
+        client.requests.add(cleanup)
         try:
-            with ending:
-                return await self._route(request, guest, ending)
+            with cleanup:
+                return await self._route(http_request, client, cleanup)
         finally:
-            guest.requests.remove(ending)
+            client.requests.remove(cleanup)
 
-    async def _route(self, request: web.Request, guest: _Guest, ending: ExitStack) -> web.StreamResponse:
-        wanted = f"{request.method} {request.path}"
-        if guest.coder and wanted == "POST /coder":
-            return await guest.coder(request)
-        if account := guest.account:
+    async def _route(
+        self, http_request: web.Request, client: _Client, cleanup: ExitStack
+    ) -> web.StreamResponse:
+        wanted = f"{http_request.method} {http_request.path}"
+        if client.coder and wanted == "POST /coder":
+            return await client.coder(http_request)
+        if account := client.account:
             if wanted == "GET /status":
                 return _status(account)
             for route in ROUTES[account.endpoint.provider]:
                 if wanted == f"POST /v1{route}":
-                    return await self._forward(request, route, account, ending)
+                    return await self._forward(http_request, route, account, cleanup)
         raise web.HTTPNotFound()
 
     async def _forward(
-        self, request: web.Request, route: Route, account: Account, ending: ExitStack
+        self, http_request: web.Request, route: Route, account: Account, cleanup: ExitStack
     ) -> web.StreamResponse:
         limiter = self._limiters[account.endpoint.url, account.endpoint.model]
         exchange = Exchange(account, limiter, self._upstream, self._costs, self._patience_seconds)
-        ending.callback(exchange.close)
+        cleanup.callback(exchange.close)
         try:
-            question = await _read(request, route, account, ending)
+            request = await _read(http_request, route, account, cleanup)
         except Failure as failure:
             return error_response(failure)
-        outlet = ResponseStream(question)
-        ending.callback(asyncio.create_task(exchange.run(question, outlet)).cancel)
-        return await outlet.drain(request)
+        stream = ResponseStream(request)
+        cleanup.callback(asyncio.create_task(exchange.run(request, stream)).cancel)
+        return await stream.drain(http_request)
 
 
-async def _read(request: web.Request, route: Route, account: Account, ending: ExitStack) -> ProviderRequest:
+async def _read(
+    http_request: web.Request, route: Route, account: Account, cleanup: ExitStack
+) -> ProviderRequest:
     raw = bytearray()
 
-    @ending.callback
+    @cleanup.callback
     def release() -> None:
         account.open_bytes -= len(raw)
 
     try:
-        async for chunk in request.content.iter_any():
+        async for chunk in http_request.content.iter_any():
             raw += chunk
             account.open_bytes += len(chunk)
             if len(raw) > _MAX_REQUEST_BYTES or account.open_bytes > _MAX_OPEN_BYTES:
                 limits = f"{_MAX_REQUEST_BYTES >> 20} MB, and all open ones {_MAX_OPEN_BYTES >> 20} MB"
                 raise Failure(413, f"A request may hold {limits}.", kind="request_too_large")
         if len(raw) <= _QUICKLY_READ_BYTES:
-            return vet(route, raw, request.headers, account.endpoint)
-        return await asyncio.to_thread(vet, route, raw, request.headers, account.endpoint)
+            return filter_request(route, raw, http_request.headers, account.endpoint)
+        return await asyncio.to_thread(filter_request, route, raw, http_request.headers, account.endpoint)
     except (Forbidden, web.RequestPayloadError) as refusal:
         raise Failure(400, str(refusal)) from None
 

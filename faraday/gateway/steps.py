@@ -47,7 +47,7 @@ class StepLog:
         last_of_the_model = max((at for at, item in enumerate(history) if item is None), default=-1)
         session = str(body.get("prompt_cache_key") or body.get("metadata"))
         repeats: Counter[_Sent] = Counter()
-        open_ends = set()
+        unanswered_ids = set()
         for at, item in enumerate(history):
             if item is None or self._full(item.kind):
                 continue
@@ -56,16 +56,16 @@ class StepLog:
             new = identity not in self._seen
             if at > last_of_the_model and not item.id:
                 # With no id, the same words are a retry until they've been answered, and then a new request.
-                open_ends.add(waiting := hash((identity, session)))
+                unanswered_ids.add(waiting := hash((identity, session)))
                 new = waiting not in self._unanswered
                 self._unanswered.add(waiting)
             self._seen.add(identity)
             if new:
                 self._add(item.kind, item.text)
-        return open_ends
+        return unanswered_ids
 
-    def answered(self, open_ends: set[int]) -> None:
-        self._unanswered -= open_ends
+    def answered(self, unanswered_ids: set[int]) -> None:
+        self._unanswered -= unanswered_ids
 
     def said(self, text: str) -> None:
         if text:
@@ -91,13 +91,16 @@ class StepLog:
 
 
 def _identity(item: _Sent, repeat: int) -> int:
-    """The same in every process, which `hash` is not."""
+    """A hash of an item that is the same in every process, which `hash` is not."""
     text = "\0".join([*item, str(repeat)]).encode(errors="replace")
     return int.from_bytes(hashlib.sha256(text).digest()[:8])
 
 
 def _history(body: Json) -> Iterator[_Sent | None]:
-    """None stands for what the sender attributes to the model, which is not believed."""
+    """A request's instructions and outputs.
+
+    None stands for what it attributes to the model, which is ignored.
+    """
     items = body.get("input") or body.get("messages")
     for item in _objects([{"role": "user", "content": items}] if isinstance(items, str) else items):
         role, kind = item.get("role"), str(item.get("type"))

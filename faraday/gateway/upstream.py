@@ -38,23 +38,23 @@ class Upstream:
 
     @asynccontextmanager
     async def post(
-        self, endpoint: Endpoint, question: ProviderRequest
+        self, endpoint: Endpoint, request: ProviderRequest
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response. Any other, and any trouble with the connection, raises a Failure."""
-        key, headers = endpoint.key(), dict(question.headers)
+        key, headers = endpoint.key(), dict(request.headers)
         if key:
             headers |= (
                 {"x-api-key": key} if endpoint.provider == "anthropic" else {"Authorization": f"Bearer {key}"}
             )
-        silence = _STREAM_SILENCE_SECONDS if question.streams else _WHOLE_REPLY_SECONDS
+        silence = _STREAM_SILENCE_SECONDS if request.streams else _WHOLE_REPLY_SECONDS
         # The wait for a read starts only once the request is sent, which a wedged server never allows.
         timeout = aiohttp.ClientTimeout(
-            total=None if question.streams else silence, connect=_CONNECT_SECONDS, sock_read=silence
+            total=None if request.streams else silence, connect=_CONNECT_SECONDS, sock_read=silence
         )
         try:
             async with self._open().post(
-                endpoint.url + question.route,
-                data=question.payload,
+                endpoint.url + request.route,
+                data=request.payload,
                 headers=headers,
                 proxy=proxy_for(endpoint.url),
                 allow_redirects=False,
@@ -76,15 +76,15 @@ class Upstream:
         # trust_env stays off, or it would send the logins in ~/.netrc. The context reads SSL_CERT_FILE.
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                limit=0, ssl=ssl.create_default_context(), socket_factory=_probed_socket
+                limit=0, ssl=ssl.create_default_context(), socket_factory=_keepalive_socket
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         return self._session
 
 
-def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """A cloud's NAT forgets a connection after four or five silent minutes, and with it a paid reply."""
+def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A socket with TCP keepalive. A cloud's NAT drops a connection after four or five silent minutes."""
     probed = socket.socket(*address[:3])
     probed.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if sys.platform == "linux":

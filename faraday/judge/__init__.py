@@ -1,1 +1,1 @@
-"""Judges, and the panel of samples that turns their verdicts into a reward."""
+"""Judges, and the ensemble of samples that turns their verdicts into a reward."""

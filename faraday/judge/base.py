@@ -27,7 +27,7 @@ Restore = Callable[[Submission, Sandbox], Awaitable[None]]  # finishes a copy of
 
 _HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 # Git would run what a rollout put in these. A .git that isn't a folder could lead to others like them.
-_DISARM = """\
+_REMOVE_GIT_HOOKS = """\
 if [ -d .git ] && [ ! -L .git ]; then rm -rf .git/hooks .git/config .git/commondir; else rm -f .git; fi"""
 _KEPT_HOME = "/opt/faraday/rollout-home"
 _COPY_SECONDS = 600
@@ -50,8 +50,29 @@ _NOT_AT_FAULT = (
 )
 
 
+class Judge(ABC):
+    """Scores a finished rollout. Subclass it and write `judge` to bring your own."""
+
+    uses_model = True
+    """Whether it calls `judge.model`, so that a run needs its key."""
+    uses_rubric = False
+    """Whether each task needs a rubric first. It's then in `submission.rubric`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def prepare(self) -> None:  # noqa: B027 (few judges need it)
+        """Called once before a run. Raise FaradayError for what the user must fix."""
+
+    @abstractmethod
+    async def judge(self, submission: Submission, sitting: "Sitting") -> Verdict:
+        """One independent sample. Raise if the judge fails; bad work gets a verdict like any other."""
+
+
 @dataclass(frozen=True)
 class Sitting:
+    """What one sample of a judge is given: a clock, a model and sandboxes."""
+
     number: int
     """Which of the rollout's samples this is, from 0."""
     may_execute: bool
@@ -93,7 +114,7 @@ class Sitting:
         ):
             with self.clock.paused():
                 await unpack(sandbox, submission)
-                await sandbox.run(_DISARM, timeout=60)
+                await sandbox.run(_REMOVE_GIT_HOOKS, timeout=60)
                 await self.restore(submission, sandbox)
                 # Last, since from then on the rollout's programs come first on the PATH.
                 note = await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
@@ -118,7 +139,7 @@ async def trusted(opening: AbstractAsyncContextManager[Sandbox]) -> AsyncIterato
 
 
 async def unpack(sandbox: Sandbox, submission: Submission) -> bool:
-    """False if the archive is no good, which is the rollout's doing. A failing disk is not."""
+    """Unpack a workspace. False means a bad archive, which is the rollout's doing. A failing disk raises."""
     try:
         await sandbox.unpack(submission.workspace)
     except ToolError as error:
@@ -126,20 +147,3 @@ async def unpack(sandbox: Sandbox, submission: Submission) -> bool:
             raise OSError(str(error)) from None
         return False
     return True
-
-
-class Judge(ABC):
-    uses_model = True
-    """Whether it calls `judge.model`, so that a run needs its key."""
-    uses_rubric = False
-    """Whether each task needs a rubric first. It's then in `submission.rubric`."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    def prepare(self) -> None:  # noqa: B027 (few judges need it)
-        """Called once before a run. Raise FaradayError for what the user must mend."""
-
-    @abstractmethod
-    async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
-        """One independent sample. Raise if the judge fails; bad work gets a verdict like any other."""

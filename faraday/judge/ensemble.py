@@ -54,6 +54,8 @@ class JudgeConfig:
 
 @dataclass(frozen=True)
 class JudgeEnsemble:
+    """Runs a judge's samples on a rollout, each with its own clock and retries."""
+
     judge: Judge
     config: JudgeConfig
     sandboxes: Sandboxes
@@ -63,7 +65,9 @@ class JudgeEnsemble:
     async def score(
         self, submission: Submission, slot: Slot, purpose: str, store: RolloutFolder | None = None
     ) -> Rollout:
-        """A sample that keeps failing is left out. With none left there is no reward, which is not zero.
+        """Judge a rollout.
+
+        A sample that keeps failing is left out. With none left there is no reward, not zero.
 
         Each finished sample is kept in `store`, and those that are there already aren't asked for again.
         """
@@ -104,7 +108,10 @@ class JudgeEnsemble:
     async def _sample(
         self, submission: Submission, number: int, slot: Slot, purpose: str
     ) -> Verdict | _Failure:
-        """A fault of the host gets one more try as it was, and any other one more with execution off."""
+        """Run one sample.
+
+        A fault of the host gets one more try as it was, and any other one with execution off.
+        """
         may_execute = host_may_fail = True
         while True:
             async with slot():
@@ -113,7 +120,7 @@ class JudgeEnsemble:
                 sitting = Sitting(
                     number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore
                 )
-                outcome = await self._sit(submission, sitting)
+                outcome = await self._try_sample(submission, sitting)
             match outcome:
                 case _Failure(is_hosts=True) if host_may_fail:
                     host_may_fail = False
@@ -123,12 +130,12 @@ class JudgeEnsemble:
                 case _:
                     return outcome
 
-    async def _sit(self, submission: Submission, sitting: Sitting) -> Verdict | _Failure:
+    async def _try_sample(self, submission: Submission, sitting: Sitting) -> Verdict | _Failure:
         try:
             async with sitting.account.guard(), sitting.clock.timeout():
                 verdict = await self.judge.judge(submission, sitting)
         except FaradayError:
-            raise  # the user must mend it, and asking again won't
+            raise  # the user must fix it, and asking again won't
         except Exception as error:
             if isinstance(error, TimeoutError) and not sitting.clock.left:
                 minutes = self.config.minutes
@@ -146,6 +153,7 @@ class JudgeEnsemble:
 
 
 def lowest_verdict(group: Group, rollout: Rollout) -> Verdict:
+    """The group's lowest scores, for a rollout that no sample could finish. Breaking the judge never pays."""
     assert rollout.episode, "the judge had one to fail on"
     lowest = next(sibling for sibling in group.rollouts if sibling.reward == min(group.rewards))
     scores = mean_scores(verdict.scores for verdict in lowest.verdicts)

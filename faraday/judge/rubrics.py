@@ -33,7 +33,7 @@ def read_rubric(path: Path) -> str:
 
 
 def read_keyed_rubric(path: Path) -> tuple[str | None, str]:
-    """Its header's key, if it has one, and its text."""
+    """A rubric's key, if its header has one, and its text."""
     text = read_prompt(path)
     if not (header := _HEADER.match(text)):
         return None, text.strip()

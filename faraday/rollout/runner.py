@@ -13,7 +13,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from faraday.clock import Clock
-from faraday.coder.agents import coder_trial
+from faraday.coder.agents import coder_self_test
 from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import Settings
 from faraday.config.user_code import describe
@@ -190,7 +190,7 @@ class EpisodeRunner:
                 visits=visits,
                 commits=commits.sightings,
                 faults=faults,
-                try_coder=coder_trial(scenario.coder, self.sandboxes, self.gateway, account),
+                try_coder=coder_self_test(scenario.coder, self.sandboxes, self.gateway, account),
             )
             if account:
                 account.resume(state.coder_spent, state.activity.steps, state.coder_seen)

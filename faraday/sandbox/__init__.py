@@ -3,7 +3,7 @@
 from faraday.sandbox.bubblewrap import Bubblewrap
 from faraday.sandbox.client import Sandbox, open_sandbox
 from faraday.sandbox.folders import scratch_folder
-from faraday.sandbox.gpus import Division, Gpu, divide_gpus
+from faraday.sandbox.gpus import Gpu, GpuAllocation, divide_gpus
 from faraday.sandbox.runtimes import RuntimeName, make_runtime
 from faraday.sandbox.types import (
     Archive,
@@ -21,8 +21,8 @@ __all__ = [
     "Archive",
     "Bubblewrap",
     "CommandResult",
-    "Division",
     "Gpu",
+    "GpuAllocation",
     "Launch",
     "Limits",
     "Runtime",

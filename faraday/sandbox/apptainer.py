@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from faraday.sandbox.container import ContainerRuntime, Mount, Plan, mount_option
-from faraday.sandbox.namespaces import namespace_cure
+from faraday.sandbox.container import ContainerRuntime, ContainerSpec, Mount, mount_option
+from faraday.sandbox.namespaces import namespace_fix
 from faraday.sandbox.types import SandboxError
 
 
@@ -24,29 +24,30 @@ class Apptainer(ContainerRuntime):
         if (version := self.ask("--version")).returncode != 0:
             raise SandboxError(f"Apptainer doesn't run ({version.stderr.strip()}). {self.install_advice}")
 
-    def start_cure(self, failure: str) -> str | None:
+    def start_fix(self, failure: str) -> str | None:
+        """The fix for a failed start, if a setting of the kernel explains it."""
         # Its namespaces are made by a helper program, in a folder that depends on how it was installed.
         built = dict(line.partition("=")[::2] for line in self.ask("buildcfg").stdout.splitlines())
         starter = f"{built.get('LIBEXECDIR', '/usr/libexec')}/apptainer/bin/starter"
-        return namespace_cure(self.program, os.path.realpath(starter), failure)
+        return namespace_fix(self.program, os.path.realpath(starter), failure)
 
     def has_image(self) -> bool:
         return Path(self.image).exists()
 
-    def run_arguments(self, plan: Plan) -> list[str]:
+    def run_arguments(self, spec: ContainerSpec) -> list[str]:
         argv = ["--quiet", "exec", "--containall", "--no-init", "--no-eval", "--pwd", "/"]
         argv += ["--net", "--network", "none", "--hostname", "sandbox"]
         # A site's settings commonly mount its shared file systems, where the task set is.
         argv += ["--no-mount", "bind-paths,hostfs,home,cwd,tmp"]
         # Apptainer's own /tmp is as small as the site says, which is 64 MB by default.
-        (plan.folder / "tmp").mkdir()
-        mounts = [Mount(plan.folder / "tmp", "/tmp", writable=True), *plan.mounts]
+        (spec.folder / "tmp").mkdir()
+        mounts = [Mount(spec.folder / "tmp", "/tmp", writable=True), *spec.mounts]
         # --nv would bring every card.
-        mounts += [Mount(Path(device), device, writable=True) for device in plan.devices]
+        mounts += [Mount(Path(device), device, writable=True) for device in spec.devices]
         for source, inside, writable in mounts:
             access = [] if writable else ["ro"]
             argv += mount_option("type=bind", f"src={source}", f"dst={inside}", *access)
-        return [*argv, self.image, *plan.command]
+        return [*argv, self.image, *spec.command]
 
     def remove_arguments(self, name: str) -> list[list[str]]:
         return []  # The container is its client's child, and dies with it.

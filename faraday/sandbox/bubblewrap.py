@@ -1,4 +1,7 @@
-"""The bubblewrap runtime: Linux namespaces over the host's own programs, and which of its files they show."""
+"""The bubblewrap runtime: Linux namespaces over the host's own programs, with no image and no daemon.
+
+Of the host's files, a sandbox sees the system, this Python and a few named packages.
+"""
 
 import importlib.metadata
 import os
@@ -17,11 +20,10 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from faraday import shipped
-from faraday.sandbox import bubblewrap as host_files
 from faraday.sandbox import identity, interior
 from faraday.sandbox.folders import scratch_folder
 from faraday.sandbox.guest.wire import WORKSPACE
-from faraday.sandbox.namespaces import namespace_cure
+from faraday.sandbox.namespaces import namespace_fix
 from faraday.sandbox.types import Launch, Limits, SandboxError
 
 INTERPRETER = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info)).resolve()
@@ -37,10 +39,142 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _PATH = f"{interior.HOME}/.venv/bin:{_SYSTEM_PATH}"
 # Without this, importing matplotlib prints an error.
 _FONTS = {"/etc/fonts/fonts.conf": b'<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n'}
-_GENERAL_CURE = (
+_GENERAL_FIX = (
     "It must be allowed to create namespaces. For the flags that Docker needs, see docs/sandbox.md."
 )
 _INSTALLERS = {"apt-get": "apt-get install -y", "dnf": "dnf install -y", "pacman": "pacman -S --needed"}
+
+
+class Bubblewrap:
+    """A runtime whose sandboxes have `packages` and their dependencies, and can't see `hidden`.
+
+    It finds the packages once, on first use, so keep one for the whole run.
+    """
+
+    def __init__(
+        self, packages: Sequence[str] = ("numpy", "pillow", "matplotlib", "pip"), hidden: Sequence[Path] = ()
+    ) -> None:
+        self._packages = tuple(packages)
+        self._hidden = tuple(path.absolute() for path in hidden)
+
+    def problems(self) -> list[str]:
+        if sys.platform != "linux":
+            return [
+                f"Sandboxes need Linux, and this is {platform.system()}. Use a Linux machine, a VM or WSL 2."
+            ]
+        found = []
+        if not shutil.which("bwrap"):
+            found.append(_missing("bubblewrap"))
+        if not shutil.which("git", path=_SYSTEM_PATH):
+            found.append(_missing("git"))
+        try:
+            package_files(self._packages)
+            return found or self._self_test()
+        except SandboxError as error:
+            return [*found, str(error)]
+
+    def software(self) -> str:
+        return interior.describe_software(platform.python_version(), self._packages)
+
+    def _self_test(self) -> list[str]:
+        with scratch_folder() as workspace, self.launch(workspace, {}, Limits()) as launch:
+            # With nothing to read, the guest starts and ends at once.
+            trial = subprocess.run(launch.argv, input=b"", capture_output=True, env={}, pass_fds=launch.fds)
+            if trial.returncode != 0:
+                words = trial.stderr.decode().strip()
+                fix = namespace_fix("bwrap", os.path.realpath(launch.argv[0]), words) or _GENERAL_FIX
+                return [f"bubblewrap can't start a sandbox ({words}). {fix}"]
+            (workspace / "probe").touch()
+            if launch.user and not (workspace / "probe").stat().st_mode & 0o004:
+                return [
+                    "Sandboxes run as another user, whom root's umask keeps from their files. Run: umask 022"
+                ]
+        return []
+
+    @contextmanager
+    def launch(
+        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
+    ) -> Iterator[Launch]:
+        bwrap, version = self._program
+        workspace = workspace.resolve()
+        ids = identity.spare_ids()
+        user = identity.chown_to_spare_user(workspace, read_only, ids) if ids else None
+
+        argv = [bwrap, "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--cap-drop", "ALL"]
+        argv += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+        if user:  # The guest uses these to stop being root, and then drops them.
+            argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
+        else:
+            argv += ["--unshare-user", "--uid", str(_ORDINARY_USER[0]), "--gid", str(_ORDINARY_USER[1])]
+
+        argv += ["--proc", "/proc", "--dev", "/dev"]
+        if limits.gpu:  # The driver's libraries are under /usr already.
+            argv += _bind(Path("/sys"), "/sys")
+            for device in limits.gpu.devices:
+                argv += ["--dir", str(Path(device).parent), "--dev-bind", device, device]
+        size = ["--size", str(interior.memory_folder_bytes(limits))] if version >= (0, 7) else []
+        for folder in ("/tmp", "/dev/shm"):
+            argv += [*size, "--perms", "1777", "--tmpfs", folder]
+        argv += self._system
+        # Each time, since a hidden folder may have been made since the last.
+        for private in masked_paths(self._hidden):
+            empty_folder = ["--tmpfs", str(private), "--remount-ro", str(private)]
+            argv += empty_folder if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
+
+        with ExitStack() as stack:
+            home = stack.enter_context(interior.home_folder(workspace, user, home))
+            if not any(home.iterdir()):  # The host writes nothing where sandboxed code has left anything.
+                _make_venv(home / ".venv", user)
+            argv += ["--dir", "/home", "--bind", str(home), interior.HOME]
+            argv += ["--bind", str(workspace), WORKSPACE]
+            for inside, source in sorted(read_only.items()):
+                argv += _bind(source.resolve(), inside)
+
+            fds: list[int] = []
+
+            def passed(content: bytes) -> str:
+                fds.append(os.memfd_create("sandbox-file"))
+                stack.callback(os.close, fds[-1])
+                os.pwrite(fds[-1], content, 0)
+                return str(fds[-1])
+
+            for path, content in (interior.own_files(*user or _ORDINARY_USER) | _FONTS).items():
+                argv += ["--dir", str(Path(path).parent), "--perms", "0644", "--file", passed(content), path]
+            argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
+            argv += ["--", str(INTERPRETER), *interior.GUEST_ARGUMENTS]
+            ceiling = interior.task_ceiling(limits) if identity.counts_tasks_apart() else None
+            env = interior.environment(limits) | {"PATH": _PATH}
+            yield Launch(argv, env, fds, user, ceiling)
+
+    @cached_property
+    def _program(self) -> tuple[str, tuple[int, ...]]:
+        if not (bwrap := shutil.which("bwrap")):
+            raise SandboxError(_missing("bubblewrap"))
+        banner = subprocess.run([bwrap, "--version"], capture_output=True, text=True).stdout.strip()
+        if _version(banner) < (0, 5):
+            raise SandboxError(
+                f"Sandboxes need bubblewrap 0.5 or later, not '{banner}'. conda-forge has one."
+            )
+        return bwrap, _version(banner)
+
+    @cached_property
+    def _system(self) -> list[str]:
+        """The part of the file system that is the same in every sandbox."""
+        shared = shared_folders()
+        argv = [word for folder in shared for word in _bind(folder, str(folder))]
+        for link in filter(Path.is_symlink, SYSTEM):
+            argv += ["--symlink", str(link.resolve()), str(link)]
+        # Where a prefix is reached through a link, programs may have either name built in.
+        prefix = Path(sys.base_prefix)
+        if prefix != prefix.resolve() and not any(map(prefix.is_relative_to, (*shared, *SYSTEM))):
+            argv += ["--dir", str(prefix.parent), "--symlink", str(prefix.resolve()), str(prefix)]
+        for path in filter(Path.exists, (Path("/etc/alternatives"), Path("/etc/ld.so.cache"))):
+            argv += _bind(path, str(path))
+
+        argv += _bind(interior.guest_folder(), interior.GUEST)
+        for name, path in package_files(self._packages).items():
+            argv += _bind(path, f"{_PACKAGES}/{name}")
+        return argv
 
 
 @cache
@@ -117,138 +251,6 @@ def _outermost(paths: Iterable[Path]) -> list[Path]:
         if not any(path.is_relative_to(outer) for outer in kept):
             kept.append(path)
     return kept
-
-
-class Bubblewrap:
-    """Sandboxes that have `packages` and their dependencies, and can't see `hidden`.
-
-    It finds the packages once, on first use, so keep one for the whole run.
-    """
-
-    def __init__(
-        self, packages: Sequence[str] = ("numpy", "pillow", "matplotlib", "pip"), hidden: Sequence[Path] = ()
-    ) -> None:
-        self._packages = tuple(packages)
-        self._hidden = tuple(path.absolute() for path in hidden)
-
-    def problems(self) -> list[str]:
-        if sys.platform != "linux":
-            return [
-                f"Sandboxes need Linux, and this is {platform.system()}. Use a Linux machine, a VM or WSL 2."
-            ]
-        found = []
-        if not shutil.which("bwrap"):
-            found.append(_missing("bubblewrap"))
-        if not shutil.which("git", path=_SYSTEM_PATH):
-            found.append(_missing("git"))
-        try:
-            host_files.package_files(self._packages)
-            return found or self._trial()
-        except SandboxError as error:
-            return [*found, str(error)]
-
-    def software(self) -> str:
-        return interior.describe_software(platform.python_version(), self._packages)
-
-    def _trial(self) -> list[str]:
-        with scratch_folder() as workspace, self.launch(workspace, {}, Limits()) as launch:
-            # With nothing to read, the guest starts and ends at once.
-            trial = subprocess.run(launch.argv, input=b"", capture_output=True, env={}, pass_fds=launch.fds)
-            if trial.returncode != 0:
-                words = trial.stderr.decode().strip()
-                cure = namespace_cure("bwrap", os.path.realpath(launch.argv[0]), words) or _GENERAL_CURE
-                return [f"bubblewrap can't start a sandbox ({words}). {cure}"]
-            (workspace / "probe").touch()
-            if launch.user and not (workspace / "probe").stat().st_mode & 0o004:
-                return [
-                    "Sandboxes run as another user, whom root's umask keeps from their files. Run: umask 022"
-                ]
-        return []
-
-    @contextmanager
-    def launch(
-        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
-    ) -> Iterator[Launch]:
-        bwrap, version = self._program
-        workspace = workspace.resolve()
-        ids = identity.spare_ids()
-        user = identity.hand_over(workspace, read_only, ids) if ids else None
-
-        argv = [bwrap, "--die-with-parent", "--as-pid-1", "--hostname", "sandbox", "--cap-drop", "ALL"]
-        argv += ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
-        if user:  # The guest uses these to stop being root, and then drops them.
-            argv += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP"]
-        else:
-            argv += ["--unshare-user", "--uid", str(_ORDINARY_USER[0]), "--gid", str(_ORDINARY_USER[1])]
-
-        argv += ["--proc", "/proc", "--dev", "/dev"]
-        if limits.gpu:  # The driver's libraries are under /usr already.
-            argv += _bind(Path("/sys"), "/sys")
-            for device in limits.gpu.devices:
-                argv += ["--dir", str(Path(device).parent), "--dev-bind", device, device]
-        size = ["--size", str(interior.memory_folder_bytes(limits))] if version >= (0, 7) else []
-        for folder in ("/tmp", "/dev/shm"):
-            argv += [*size, "--perms", "1777", "--tmpfs", folder]
-        argv += self._system
-        # Each time, since a hidden folder may have been made since the last.
-        for private in host_files.masked_paths(self._hidden):
-            empty_folder = ["--tmpfs", str(private), "--remount-ro", str(private)]
-            argv += empty_folder if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
-
-        with ExitStack() as stack:
-            home = stack.enter_context(interior.home_folder(workspace, user, home))
-            if not any(home.iterdir()):  # The host writes nothing where sandboxed code has left anything.
-                _make_venv(home / ".venv", user)
-            argv += ["--dir", "/home", "--bind", str(home), interior.HOME]
-            argv += ["--bind", str(workspace), WORKSPACE]
-            for inside, source in sorted(read_only.items()):
-                argv += _bind(source.resolve(), inside)
-
-            fds: list[int] = []
-
-            def passed(content: bytes) -> str:
-                fds.append(os.memfd_create("sandbox-file"))
-                stack.callback(os.close, fds[-1])
-                os.pwrite(fds[-1], content, 0)
-                return str(fds[-1])
-
-            for path, content in (interior.own_files(*user or _ORDINARY_USER) | _FONTS).items():
-                argv += ["--dir", str(Path(path).parent), "--perms", "0644", "--file", passed(content), path]
-            argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-            argv += ["--", str(INTERPRETER), *interior.GUEST_ARGUMENTS]
-            ceiling = interior.task_ceiling(limits) if identity.counts_tasks_apart() else None
-            env = interior.environment(limits) | {"PATH": _PATH}
-            yield Launch(argv, env, fds, user, ceiling)
-
-    @cached_property
-    def _program(self) -> tuple[str, tuple[int, ...]]:
-        if not (bwrap := shutil.which("bwrap")):
-            raise SandboxError(_missing("bubblewrap"))
-        banner = subprocess.run([bwrap, "--version"], capture_output=True, text=True).stdout.strip()
-        if _version(banner) < (0, 5):
-            raise SandboxError(
-                f"Sandboxes need bubblewrap 0.5 or later, not '{banner}'. conda-forge has one."
-            )
-        return bwrap, _version(banner)
-
-    @cached_property
-    def _system(self) -> list[str]:
-        """The part of the file system that is the same in every sandbox."""
-        shared = host_files.shared_folders()
-        argv = [word for folder in shared for word in _bind(folder, str(folder))]
-        for link in filter(Path.is_symlink, host_files.SYSTEM):
-            argv += ["--symlink", str(link.resolve()), str(link)]
-        # Where a prefix is reached through a link, programs may have either name built in.
-        prefix = Path(sys.base_prefix)
-        if prefix != prefix.resolve() and not any(map(prefix.is_relative_to, (*shared, *host_files.SYSTEM))):
-            argv += ["--dir", str(prefix.parent), "--symlink", str(prefix.resolve()), str(prefix)]
-        for path in filter(Path.exists, (Path("/etc/alternatives"), Path("/etc/ld.so.cache"))):
-            argv += _bind(path, str(path))
-
-        argv += _bind(interior.guest_folder(), interior.GUEST)
-        for name, path in host_files.package_files(self._packages).items():
-            argv += _bind(path, f"{_PACKAGES}/{name}")
-        return argv
 
 
 def _bind(source: Path, inside: str) -> list[str]:

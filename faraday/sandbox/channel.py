@@ -1,4 +1,4 @@
-"""The host's end of the line to a guest. Whatever comes back is untrusted, and bounded before it is read."""
+"""The host's connection to a guest. Whatever comes back is untrusted, and bounded before it is read."""
 
 import asyncio
 import itertools
@@ -15,13 +15,14 @@ from faraday.sandbox.closing import finish
 from faraday.sandbox.guest.wire import LENGTHS, OVER_MEMORY_SHARE, frame, header
 from faraday.sandbox.types import Launch, SandboxError, SandboxKilled, SandboxLost, ToolError
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 """How long a guest may stay silent, or overrun a request's time, before it is given up."""
 
 _EXIT_SECONDS = 2
 _STDERR_BYTES = 4000
 _CHUNK_BYTES = 1 << 18  # a workspace passes in pieces, since one copy of it would stall the event loop
-# A signal's exit status, as Python, as a shell and as the warden pass it on. The guest's own are 0 and 1.
+# A signal's exit status, as Python, a shell and the container reaper pass it on.
+# The guest's own are 0 and 1.
 _KILLED = {status for n in (signal.SIGKILL, signal.SIGTERM) for status in (-n, 128 + n, 256 - n)}
 _PING = frame({"id": -1, "tool": "ping", "arguments": {}})
 
@@ -34,6 +35,8 @@ class _Request:
 
 
 class Channel:
+    """Requests to a guest over its standard input and output, with timeouts."""
+
     def __init__(self, process: asyncio.subprocess.Process, text_limit: int) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
@@ -46,7 +49,7 @@ class Channel:
         self._silent_seconds = 0
         self._outgoing: asyncio.Queue[bytes] = asyncio.Queue()
         self._sender = asyncio.create_task(self._send())
-        self._last_words = asyncio.create_task(self._read_stderr())
+        self._stderr_tail = asyncio.create_task(self._read_stderr())
         self._listener = asyncio.create_task(self._listen())
         self._watcher = asyncio.create_task(self._watch())
 
@@ -60,18 +63,21 @@ class Channel:
         data_limit: int = 0,
         until: Callable[[], Awaitable[None]] | None = None,
     ) -> tuple[object, bytes]:
-        """When `until` returns, the guest is told to stop the work and to answer with what it has."""
+        """Send a request, and return its value and data.
+
+        When `until` returns, the guest is told to stop the work and to answer with what it has.
+        """
         if self._lost:
             raise self._loss(self._lost)
         number = next(self._ids)
         message = header({"id": number, "tool": tool, "arguments": arguments}, len(data))
-        request = _Request(asyncio.get_running_loop().create_future(), data_limit, seconds + PATIENCE_SECONDS)
+        request = _Request(asyncio.get_running_loop().create_future(), data_limit, seconds + TIMEOUT_SECONDS)
         self._pending[number] = request
         self._outgoing.put_nowait(message)
         self._outgoing.put_nowait(data)
 
         def stop() -> None:
-            request.seconds_left = min(request.seconds_left, PATIENCE_SECONDS)
+            request.seconds_left = min(request.seconds_left, TIMEOUT_SECONDS)
             if not self._lost and number in self._pending:
                 self._outgoing.put_nowait(
                     frame({"id": -1, "tool": "cancel", "arguments": {"request": number}})
@@ -116,12 +122,12 @@ class Channel:
         if not ended.done():
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            await asyncio.wait([ended], timeout=PATIENCE_SECONDS)
+            await asyncio.wait([ended], timeout=TIMEOUT_SECONDS)
 
     async def _wait_for_exit(self) -> None:
         while await self._stdout.read(1 << 16):
             pass
-        await self._last_words
+        await self._stderr_tail
         await self._process.wait()
 
     async def _send(self) -> None:
@@ -154,8 +160,8 @@ class Channel:
                 if request and not request.reply.done():
                     request.reply.set_result((reply, data))
         except (asyncio.IncompleteReadError, OSError):
-            await asyncio.wait([self._last_words], timeout=_EXIT_SECONDS)
-            words = self._last_words.result() if self._last_words.done() else ""
+            await asyncio.wait([self._stderr_tail], timeout=_EXIT_SECONDS)
+            words = self._stderr_tail.result() if self._stderr_tail.done() else ""
             with suppress(TimeoutError):
                 status = await asyncio.wait_for(self._process.wait(), _EXIT_SECONDS)
                 if status in _KILLED and OVER_MEMORY_SHARE not in words and not self._lost:
@@ -174,7 +180,7 @@ class Channel:
             for request in self._pending.values():
                 request.seconds_left -= 1
             seconds_left = min((request.seconds_left for request in self._pending.values()), default=math.inf)
-            if self._silent_seconds > PATIENCE_SECONDS or seconds_left < 0:
+            if self._silent_seconds > TIMEOUT_SECONDS or seconds_left < 0:
                 self.give_up("The sandbox's guest stopped answering.")
             else:
                 self._outgoing.put_nowait(_PING)
@@ -188,7 +194,7 @@ class Channel:
 
 @asynccontextmanager
 async def open_channel(launch: Launch, text_limit: int) -> AsyncIterator[Channel]:
-    """Cancellation interrupts neither the start nor the end.
+    """Start a guest and connect to it. Cancellation interrupts neither the start nor the end.
 
     A runtime killed halfway through starting can leave a child behind, and our caller may delete the
     workspace as soon as we return.
@@ -221,5 +227,5 @@ async def _start(launch: Launch, text_limit: int) -> Channel:
 
 
 def printable(text: str) -> str:
-    """File names that aren't UTF-8 arrive as lone surrogates, which tokenizers and log files refuse."""
+    """Replace the lone surrogates of file names that aren't UTF-8, which tokenizers and log files refuse."""
     return text.encode(errors="replace").decode()

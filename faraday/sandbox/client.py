@@ -1,4 +1,4 @@
-"""A sandbox as the host sees it. Paths in these calls are the sandbox's, never the host's."""
+"""A sandbox as the host sees it. Paths in these calls are the sandbox's, and only the guest resolves them."""
 
 import math
 import os
@@ -36,29 +36,11 @@ _JSON_GROWTH, _PATH_LIST_BYTES = 6, 5_000_000
 _EMPTY_ARCHIVE_BYTES = 1024
 
 
-def memory_share(limit_mb: int) -> int:
-    """In bytes. On a small machine it's less than the limit, since one sandbox could exhaust the machine."""
-    return min(limit_mb << 20, _machine_bytes() // _MACHINE_PARTS)
-
-
-@cache
-def _machine_bytes() -> int:
-    """The machine's memory, or less if this process is in a container or a SLURM job with a limit."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, group = line.split(":", 2)
-            inner = Path(group.lstrip("/"))
-            for folder in (inner, *inner.parents) if controller in _LIMIT_FILES else ():
-                with suppress(OSError, ValueError):  # no such file, or "max"
-                    limits.append(
-                        int((_CGROUPS / controller / folder / _LIMIT_FILES[controller]).read_text())
-                    )
-    return min(limits)
-
-
 class Sandbox:
-    """Any number of calls may be in flight. Each may raise ToolError or SandboxLost."""
+    """A running sandbox.
+
+    Any number of calls may be in flight, and each may raise ToolError or SandboxLost.
+    """
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -66,7 +48,7 @@ class Sandbox:
     async def run(
         self, command: str, *, timeout: float, clock: Clock | None = None, terminal: bool = False
     ) -> CommandResult:
-        """Runs it in bash. A timeout, or cancelling the call, kills everything that the command started.
+        """Run a command in bash. A timeout, or cancelling the call, kills everything that it started.
 
         With a clock, the timeout is in its seconds, and ends no later than it does. With `terminal`, the
         output is the lines that a terminal would show, so a redrawn progress bar appears once.
@@ -78,14 +60,14 @@ class Sandbox:
         return await self._command("run", timeout, until, command=command, timeout=timeout, terminal=terminal)
 
     async def start_job(self, command: str, *, terminal: bool = False) -> int:
-        """Jobs are numbered from 1."""
+        """Start a command in the background, and return its number. Jobs are numbered from 1."""
         return await self._ask(int, "start_job", command=command, terminal=terminal)
 
     async def job_output(self, job: int) -> CommandResult:
         return await self._command("job_output", _TOOL_SECONDS, job=job)
 
     async def wait_job(self, job: int) -> CommandResult:
-        """Cancelling the wait leaves the job running."""
+        """Wait for a job to end. Cancelling the wait leaves it running."""
         return await self._command("wait_job", math.inf, job=job)
 
     async def kill_job(self, job: int) -> CommandResult:
@@ -96,7 +78,7 @@ class Sandbox:
         return printable(await self._ask(str, "read_file", path=path, offset=offset, limit=limit))
 
     async def list_dir(self, path: str, *, depth: int = 2) -> str:
-        """An indented tree, with / after folders and @ after links."""
+        """A folder as an indented tree, with / after folders and @ after links."""
         return printable(await self._ask(str, "list_dir", path=path, depth=depth))
 
     async def grep_files(
@@ -111,7 +93,7 @@ class Sandbox:
         return printable(await self._ask(str, "apply_patch", patch=patch))
 
     async def write_files(self, files: Mapping[str, bytes], *, executable: Collection[str] = ()) -> None:
-        """Makes folders as needed, and replaces a link instead of following it."""
+        """Write files, making folders as needed. A link is replaced, and not followed."""
         sizes = {path: len(content) for path, content in files.items()}
         arguments = {"sizes": sizes, "executable": list(executable)}
         await self._channel.call(
@@ -239,3 +221,27 @@ async def open_sandbox(
         except SandboxLost as error:
             raise SandboxError(f"The sandbox did not start. {error}") from None
         yield Sandbox(channel)
+
+
+def memory_share(limit_mb: int) -> int:
+    """The bytes that a sandbox can count on, which decides whose fault an out-of-memory kill is.
+
+    On a small machine it's less than the limit, since one sandbox could exhaust the machine.
+    """
+    return min(limit_mb << 20, _machine_bytes() // _MACHINE_PARTS)
+
+
+@cache
+def _machine_bytes() -> int:
+    """The machine's memory, or less if this process is in a container or a SLURM job with a limit."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            inner = Path(group.lstrip("/"))
+            for folder in (inner, *inner.parents) if controller in _LIMIT_FILES else ():
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    limits.append(
+                        int((_CGROUPS / controller / folder / _LIMIT_FILES[controller]).read_text())
+                    )
+    return min(limits)

@@ -23,7 +23,7 @@ async def finish(work: Awaitable[object]) -> None:
 
 @asynccontextmanager
 async def closed_in_thread(manager: AbstractContextManager[T]) -> AsyncIterator[T]:
-    """Enters and leaves it off the loop. Clearing up a folder that pip has filled may take seconds."""
+    """Enter and leave a context manager in a thread. Removing a folder that pip has filled takes seconds."""
     stack = ExitStack()
     entering = asyncio.ensure_future(asyncio.to_thread(stack.enter_context, manager))
     try:

@@ -22,7 +22,7 @@ from packaging.utils import canonicalize_name
 from faraday.sandbox import identity, interior
 from faraday.sandbox.folders import scratch_folder
 from faraday.sandbox.guest.wire import WORKSPACE
-from faraday.sandbox.namespaces import namespace_cure
+from faraday.sandbox.namespaces import namespace_fix
 from faraday.sandbox.types import Launch, Limits, SandboxError
 
 DRIVER = "/opt/faraday/driver"
@@ -40,7 +40,7 @@ _WORTH_NAMING = (
     *("torch", "torchvision", "jax", "tensorflow", "numpy", "scipy", "pandas", "scikit-learn"),
     *("matplotlib", "seaborn", "pillow", "datasets", "transformers"),
 )
-_SURVEY = """
+_INSPECT_IMAGE = """
 import importlib.metadata, json, os, shutil, sys
 kept = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV")
 print(json.dumps({
@@ -53,23 +53,6 @@ print(json.dumps({
 """
 
 
-@cache
-def driver_files() -> dict[str, Path]:
-    """Read-only mounts. With these and a GPU's device files, an engine needs no NVIDIA toolkit."""
-    ldconfig = shutil.which("ldconfig", path=f"{os.environ.get('PATH', '')}:/sbin:/usr/sbin")
-    listing = subprocess.run([ldconfig, "-p"], capture_output=True, text=True).stdout if ldconfig else ""
-    # The loader takes the first of a name.
-    files = {f"{DRIVER}/lib/{name}": Path(path) for name, path in reversed(_LIBRARY.findall(listing))}
-    if f"{DRIVER}/lib/libcuda.so.1" not in files:
-        raise SandboxError(
-            "Sandboxes are to have GPUs, but `ldconfig -p` doesn't list libcuda.so.1. "
-            "Install NVIDIA's driver and run ldconfig, or set sandbox.gpu=none."
-        )
-    if nvidia_smi := shutil.which("nvidia-smi"):
-        files[f"{DRIVER}/bin/nvidia-smi"] = Path(nvidia_smi)
-    return files
-
-
 class Mount(NamedTuple):
     source: Path
     inside: str
@@ -77,8 +60,8 @@ class Mount(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
-    """One container, in no engine's words."""
+class ContainerSpec:
+    """One container, described independently of any engine."""
 
     name: str
     command: Sequence[str]
@@ -95,7 +78,7 @@ class Plan:
 
     @property
     def memory_ceiling(self) -> int:
-        """In bytes. It is above the limit because the guest, unlike the kernel, says why it has killed."""
+        """The engine's memory limit in bytes. It's above ours, since the guest can say why it has killed."""
         return (2 * self.limits.memory_mb + 256) << 20
 
 
@@ -109,13 +92,16 @@ class _Contents:
 
 
 class ContainerRuntime(ABC):
-    """It looks into its image once, on first use, so keep one for the whole run."""
+    """A runtime that starts sandboxes from an image. A subclass supplies only its command lines.
+
+    It inspects its image once, on first use, so keep one for the whole run.
+    """
 
     name: str
     program: str
     install_advice: str
     starts_as_root = False
-    """True if the engine leaves it to the guest to become `Plan.user`."""
+    """True if the engine leaves it to the guest to become `ContainerSpec.user`."""
 
     def __init__(self, image: str) -> None:
         self.image = image
@@ -127,13 +113,13 @@ class ContainerRuntime(ABC):
 
     @abstractmethod
     def check_engine(self) -> None:
-        """Raises SandboxError, with the cure, unless the engine can be used."""
+        """Raises SandboxError, with the fix, unless the engine can be used."""
 
     @abstractmethod
     def has_image(self) -> bool: ...
 
     @abstractmethod
-    def run_arguments(self, plan: Plan) -> list[str]:
+    def run_arguments(self, spec: ContainerSpec) -> list[str]:
         """Run the container in the foreground, with standard input open, and remove it when it ends."""
 
     @abstractmethod
@@ -144,9 +130,9 @@ class ContainerRuntime(ABC):
         """The ids inside that stand for the ordinary user who runs Faraday."""
         return os.getuid(), os.getgid()
 
-    def start_cure(self, failure: str) -> str | None:
+    def start_fix(self, failure: str) -> str | None:
         """The fix for a container that failed to start with these words, if the cause is known."""
-        return namespace_cure(self.program, None, failure)
+        return namespace_fix(self.program, None, failure)
 
     def problems(self) -> list[str]:
         if sys.platform != "linux":
@@ -205,7 +191,7 @@ class ContainerRuntime(ABC):
         kept: Path | None = None,
     ) -> Iterator[tuple[list[str], tuple[int, int]]]:
         ids = identity.spare_ids()
-        spare = identity.hand_over(workspace, read_only, ids) if ids else None
+        spare = identity.chown_to_spare_user(workspace, read_only, ids) if ids else None
         user = spare or self.own_user()
         with interior.home_folder(workspace, spare, kept) as home, scratch_folder(workspace.parent) as folder:
             mounts = [
@@ -219,18 +205,18 @@ class ContainerRuntime(ABC):
                 file.write_bytes(content)
                 file.chmod(0o644)
                 mounts.append(Mount(file, inside))
-            plan = Plan(f"faraday-{uuid.uuid4().hex}", command, mounts, user, limits, folder)
-            orders = {
-                "run": [self.executable, *self.run_arguments(plan)],
-                "remove": [[self.executable, *words] for words in self.remove_arguments(plan.name)],
+            spec = ContainerSpec(f"faraday-{uuid.uuid4().hex}", command, mounts, user, limits, folder)
+            commands = {
+                "run": [self.executable, *self.run_arguments(spec)],
+                "remove": [[self.executable, *words] for words in self.remove_arguments(spec.name)],
                 "env": self._env,
             }
-            (folder / "orders.json").write_text(json.dumps(orders))
-            yield [sys.executable, "-I", "-S", str(_REAPER), str(folder / "orders.json")], user
+            (folder / "commands.json").write_text(json.dumps(commands))
+            yield [sys.executable, "-I", "-S", str(_REAPER), str(folder / "commands.json")], user
 
     @cached_property
     def _contents(self) -> _Contents:
-        """Found by running the image as a sandbox is run, which also shows that the engine works."""
+        """What the image holds. It's run as a sandbox would be, which also shows that the engine works."""
         self.check_engine()
         if not self.has_image():
             raise SandboxError(
@@ -239,17 +225,17 @@ class ContainerRuntime(ABC):
             )
         with (
             scratch_folder() as workspace,
-            self._container(["python3", "-c", _SURVEY], workspace, {}, Limits()) as (argv, _),
+            self._container(["python3", "-c", _INSPECT_IMAGE], workspace, {}, Limits()) as (argv, _),
         ):
-            survey = self._finish(argv)
-        if survey.returncode != 0:
-            words = survey.stderr.strip()
-            cure = self.start_cure(words) or (
-                "An image needs Python, bash and git. If it has them, mend the engine or choose another "
+            inspection = self._finish(argv)
+        if inspection.returncode != 0:
+            words = inspection.stderr.strip()
+            fix = self.start_fix(words) or (
+                "An image needs Python, bash and git. If it has them, fix the engine or choose another "
                 "sandbox.name."
             )
-            raise SandboxError(f"{self.name} can't run python3 in {self.image} ({words}). {cure}")
-        found = _Contents(**json.loads(survey.stdout.splitlines()[-1]))
+            raise SandboxError(f"{self.name} can't run python3 in {self.image} ({words}). {fix}")
+        found = _Contents(**json.loads(inspection.stdout.splitlines()[-1]))
         too_old = ["Python {}.{} or later".format(*_OLDEST_PYTHON)] * (tuple(found.version) < _OLDEST_PYTHON)
         if lacks := found.lacks + too_old:
             raise SandboxError(
@@ -259,7 +245,7 @@ class ContainerRuntime(ABC):
         return found
 
     def _finish(self, argv: Sequence[str]) -> subprocess.CompletedProcess[str]:
-        line, held = os.pipe()  # The warden takes the end of its input as the order to stop.
+        line, held = os.pipe()  # The reaper stops at the end of its input.
         try:
             return subprocess.run(
                 argv, stdin=line, capture_output=True, text=True, env=self._env, timeout=_ANSWER_SECONDS
@@ -274,8 +260,28 @@ class ContainerRuntime(ABC):
             os.close(held)
 
 
+@cache
+def driver_files() -> dict[str, Path]:
+    """The host's half of CUDA, as read-only mounts. It must match the kernel, so no image can bring it.
+
+    With these and a GPU's device files, an engine needs no NVIDIA toolkit.
+    """
+    ldconfig = shutil.which("ldconfig", path=f"{os.environ.get('PATH', '')}:/sbin:/usr/sbin")
+    listing = subprocess.run([ldconfig, "-p"], capture_output=True, text=True).stdout if ldconfig else ""
+    # The loader takes the first of a name.
+    files = {f"{DRIVER}/lib/{name}": Path(path) for name, path in reversed(_LIBRARY.findall(listing))}
+    if f"{DRIVER}/lib/libcuda.so.1" not in files:
+        raise SandboxError(
+            "Sandboxes are to have GPUs, but `ldconfig -p` doesn't list libcuda.so.1. "
+            "Install NVIDIA's driver and run ldconfig, or set sandbox.gpu=none."
+        )
+    if nvidia_smi := shutil.which("nvidia-smi"):
+        files[f"{DRIVER}/bin/nvidia-smi"] = Path(nvidia_smi)
+    return files
+
+
 def mount_option(*fields: str) -> list[str]:
-    """Every engine reads this option as CSV, so a comma or a quote in a path stays part of the path."""
+    """A `--mount` option. Every engine reads it as CSV, so a comma or a quote stays part of a path."""
     row = io.StringIO()
     csv.writer(row).writerow(fields)
     return ["--mount", row.getvalue().removesuffix("\r\n")]

@@ -3,7 +3,7 @@
 import os
 
 from faraday.sandbox import interior
-from faraday.sandbox.container import ContainerRuntime, Plan, mount_option
+from faraday.sandbox.container import ContainerRuntime, ContainerSpec, mount_option
 from faraday.sandbox.types import SandboxError
 
 
@@ -27,18 +27,18 @@ class Containerd(ContainerRuntime):
     def has_image(self) -> bool:
         return self.image in self.ask("images", "list", "--quiet").stdout.split()
 
-    def run_arguments(self, plan: Plan) -> list[str]:
-        argv = ["run", "--rm", "--read-only", "--seccomp", "--cwd", "/", "--fifo-dir", str(plan.folder)]
-        argv += ["--memory-limit", str(plan.memory_ceiling)]
-        in_memory = f"options=nosuid:nodev:mode=1777:size={interior.memory_folder_bytes(plan.limits)}"
+    def run_arguments(self, spec: ContainerSpec) -> list[str]:
+        argv = ["run", "--rm", "--read-only", "--seccomp", "--cwd", "/", "--fifo-dir", str(spec.folder)]
+        argv += ["--memory-limit", str(spec.memory_ceiling)]
+        in_memory = f"options=nosuid:nodev:mode=1777:size={interior.memory_folder_bytes(spec.limits)}"
         for folder in ("/tmp", "/dev/shm"):
             argv += mount_option("type=tmpfs", "src=tmpfs", f"dst={folder}", in_memory)
-        for source, inside, writable in plan.mounts:
+        for source, inside, writable in spec.mounts:
             options = f"options=bind:nosuid:nodev:{'rw' if writable else 'ro'}"
             argv += mount_option("type=bind", f"src={source}", f"dst={inside}", options)
-        for device in plan.devices:
+        for device in spec.devices:
             argv += ["--device", device]
-        return [*argv, self.image, plan.name, *plan.command]
+        return [*argv, self.image, spec.name, *spec.command]
 
     def remove_arguments(self, name: str) -> list[list[str]]:
         return [["tasks", "delete", "--force", name], ["containers", "delete", name]]

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from faraday.sandbox import identity, interior
-from faraday.sandbox.container import ContainerRuntime, Plan, mount_option
-from faraday.sandbox.namespaces import namespace_cure
+from faraday.sandbox.container import ContainerRuntime, ContainerSpec, mount_option
+from faraday.sandbox.namespaces import namespace_fix
 from faraday.sandbox.types import SandboxError
 
 
@@ -41,31 +41,31 @@ class Docker(ContainerRuntime):
         return ["--userns", "host", "--cgroupns", "private"]
 
     def ulimit_options(self) -> list[str]:
-        """Ours, since an engine's defaults can be more than it is allowed to grant."""
+        """This process's own limits, since an engine's defaults can be more than it is allowed to grant."""
         (_, files), (_, tasks) = map(resource.getrlimit, (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC))
         pids = int(Path("/proc/sys/kernel/pid_max").read_text())  # Podman lowers its own limit to this.
         tasks = pids if tasks == resource.RLIM_INFINITY else min(tasks, pids)
         return [f"--ulimit=nofile={files}", f"--ulimit=nproc={tasks}"]
 
-    def run_arguments(self, plan: Plan) -> list[str]:
-        argv = ["run", "--rm", "--interactive", "--name", plan.name, "--pull", "never", "--init=false"]
+    def run_arguments(self, spec: ContainerSpec) -> list[str]:
+        argv = ["run", "--rm", "--interactive", "--name", spec.name, "--pull", "never", "--init=false"]
         argv += ["--log-driver", "none", "--no-healthcheck"]  # A log would keep all that the guest says.
         argv += ["--network", "none", "--hostname", "sandbox", "--read-only", "--workdir", "/"]
-        argv += ["--user", "{}:{}".format(*plan.user), "--cap-drop", "ALL"]
+        argv += ["--user", "{}:{}".format(*spec.user), "--cap-drop", "ALL"]
         argv += ["--security-opt", "no-new-privileges"]
         argv += ["--security-opt", "label=disable"]  # Or SELinux would have us relabel the host's files.
         if not self.is_rootless:  # Whose user seldom has a cgroup to divide, in a batch job.
-            argv += ["--memory", str(plan.memory_ceiling)]
-            argv += ["--pids-limit", str(interior.task_ceiling(plan.limits))]
+            argv += ["--memory", str(spec.memory_ceiling)]
+            argv += ["--pids-limit", str(interior.task_ceiling(spec.limits))]
         argv += self.ulimit_options()
-        size = interior.memory_folder_bytes(plan.limits)
+        size = interior.memory_folder_bytes(spec.limits)
         argv += ["--tmpfs", f"/tmp:rw,exec,mode=1777,size={size}", "--shm-size", str(size)]
-        for source, inside, writable in plan.mounts:
+        for source, inside, writable in spec.mounts:
             access = [] if writable else ["readonly"]
             argv += mount_option("type=bind", f"source={source}", f"target={inside}", *access)
-        for device in plan.devices:
+        for device in spec.devices:
             argv += ["--device", device]
-        program, *arguments = plan.command
+        program, *arguments = spec.command
         return [*argv, *self.own_options(), "--entrypoint", program, "--", self.image, *arguments]
 
     def remove_arguments(self, name: str) -> list[list[str]]:
@@ -78,18 +78,18 @@ class Podman(Docker):
 
     def check_engine(self) -> None:
         if (images := self.ask("images", "--quiet")).returncode != 0:
-            cure = self.start_cure(images.stderr) or (
+            fix = self.start_fix(images.stderr) or (
                 "An ordinary user needs ranges in /etc/subuid and /etc/subgid, and storage on a local disk. "
                 "Apptainer needs neither."
             )
-            raise SandboxError(f"Podman doesn't work here ({images.stderr.strip()}). {cure}")
+            raise SandboxError(f"Podman doesn't work here ({images.stderr.strip()}). {fix}")
 
     @cached_property
     def is_rootless(self) -> bool:
         return os.geteuid() != 0
 
-    def start_cure(self, failure: str) -> str | None:
-        return namespace_cure(self.program, os.path.realpath(self.executable), failure)
+    def start_fix(self, failure: str) -> str | None:
+        return namespace_fix(self.program, os.path.realpath(self.executable), failure)
 
     def own_user(self) -> tuple[int, int]:
         return os.getuid(), os.getgid()

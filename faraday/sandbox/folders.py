@@ -26,7 +26,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 
 def remove_tree(folder: Path, last: str = "") -> None:
-    """Moves each subfolder up to the top before emptying it, so depth costs no stack, descriptors or path."""
+    """Remove a folder of any depth. Each subfolder is moved to the top first, so no stack or path grows."""
     prefix = uuid.uuid4().hex
     spare_names = (f"{prefix}-{number}" for number in itertools.count())
     with _opened(str(folder)) as top:

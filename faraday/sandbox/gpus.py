@@ -22,7 +22,7 @@ _SLICE = re.compile(r"^\s+MIG (\S+)\s+Device\s+(\d+): \(UUID: (MIG-[^)]+)\)", re
 
 @dataclass(frozen=True)
 class Gpu:
-    """What one sandbox gets."""
+    """The GPU, or the part of one, that a sandbox gets."""
 
     uuid: str
     description: str
@@ -32,7 +32,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Division:
+class GpuAllocation:
     models: list[str]
     """The UUIDs of whole cards, for the trainer and the sampler."""
     gpu_slots: list[Gpu]
@@ -50,17 +50,17 @@ class Card:
     slices: tuple[Gpu, ...]
 
 
-def divide_gpus(mode: Mode, *, for_models: int, per_gpu: int) -> Division:
-    """The models get up to `for_models` whole cards. In mode "shared", each other card seats `per_gpu`."""
+def divide_gpus(mode: Mode, *, for_models: int, per_gpu: int) -> GpuAllocation:
+    """Give the models up to `for_models` whole cards. In mode "shared", each other has `per_gpu` slots."""
     if mode == "none" and for_models == 0:
-        return Division([], [])
-    division = divide(find_cards(required=mode != "none"), mode, for_models=for_models, per_gpu=per_gpu)
-    require_devices(division.gpu_slots)
-    return division
+        return GpuAllocation([], [])
+    allocation = divide(find_cards(required=mode != "none"), mode, for_models=for_models, per_gpu=per_gpu)
+    require_devices(allocation.gpu_slots)
+    return allocation
 
 
 def find_cards(*, required: bool = False) -> list[Card]:
-    """Those that this process may use. With no driver there are none."""
+    """The GPUs that this process may use. With no driver there are none."""
     try:
         report, listing = _nvidia_smi("-q", "-x"), _nvidia_smi("-L")
     except FaradayError:
@@ -136,15 +136,15 @@ def visible_cards(cards: Sequence[Card], variable: str | None) -> list[Card]:
     ]
 
 
-def divide(cards: Sequence[Card], mode: Mode, *, for_models: int, per_gpu: int) -> Division:
+def divide(cards: Sequence[Card], mode: Mode, *, for_models: int, per_gpu: int) -> GpuAllocation:
     whole = [card for card in cards if card.is_whole]
     models, spare = [card.uuid for card in whole[:for_models]], whole[for_models:]
     slices = [piece for card in cards for piece in card.slices]
     match mode:
         case "none":
-            return Division(models, [])
+            return GpuAllocation(models, [])
         case "mig" if slices:
-            return Division(models, slices)
+            return GpuAllocation(models, slices)
         case "mig":
             raise FaradayError(
                 "sandbox.gpu=mig needs MIG slices, and this job can see none. Ask for some, or make them "
@@ -154,7 +154,7 @@ def divide(cards: Sequence[Card], mode: Mode, *, for_models: int, per_gpu: int) 
             raise FaradayError(f"sandbox.per_gpu must be 1 or more, not {per_gpu}.")
         case "shared" if spare:
             # Interleaved, so that a few sandboxes each have a card to themselves.
-            return Division(models, [_share(card, per_gpu) for card in spare] * per_gpu)
+            return GpuAllocation(models, [_shared_gpu(card, per_gpu) for card in spare] * per_gpu)
         case "shared":
             raise FaradayError(
                 f"sandbox.gpu=shared needs a whole GPU that no model uses. This job can see {len(whole)}, "
@@ -163,7 +163,7 @@ def divide(cards: Sequence[Card], mode: Mode, *, for_models: int, per_gpu: int) 
             )
 
 
-def _share(card: Card, sandboxes: int) -> Gpu:
+def _shared_gpu(card: Card, sandboxes: int) -> Gpu:
     if card.is_exclusive and sandboxes > 1:
         raise FaradayError(
             f"{card.uuid} admits one process at a time, so sandboxes can't share it. Set sandbox.per_gpu=1, "

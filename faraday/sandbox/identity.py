@@ -16,7 +16,7 @@ from faraday.sandbox.guest.wire import WORKSPACE
 
 
 def spare_ids() -> range:
-    """Empty for an ordinary user, and for one who is only called root in a namespace with no other uid."""
+    """The uids that sandboxes may run as. There are none unless this is root, with other uids mapped."""
     if os.geteuid() != 0:
         return range(0)
     mappings = [line.split() for line in Path("/proc/self/uid_map").read_text().splitlines()]
@@ -30,7 +30,7 @@ def counts_tasks_apart() -> bool:
     return bool(spare_ids()) or tuple(map(int, re.findall(r"\d+", platform.release())[:2])) >= (5, 14)
 
 
-def hand_over(workspace: Path, read_only: Mapping[str, Path], ids: range) -> tuple[int, int]:
+def chown_to_spare_user(workspace: Path, read_only: Mapping[str, Path], ids: range) -> tuple[int, int]:
     """Gives the workspace to a spare uid, lets the sandboxes' group use the mounts, and returns both ids."""
     uid, gid = workspace.stat().st_uid, ids[-1]
     if uid not in ids:

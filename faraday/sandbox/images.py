@@ -30,7 +30,7 @@ class ImageDefinition:
 
 
 def build_image(runtime: ContainerRuntime, definition: ImageDefinition) -> None:
-    """A build that fails leaves an earlier image of the same name as it was."""
+    """Build the image for this runtime. A failure leaves an earlier image of the same name as it was."""
     if definition.base.splitlines() != [definition.base]:
         raise FaradayError(f"The base must be one image's name, not {definition.base!r}.")
     try:

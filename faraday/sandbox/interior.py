@@ -35,7 +35,7 @@ directory = *
 
 
 def environment(limits: Limits) -> dict[str, str]:
-    """All but PATH, which is the runtime's to say."""
+    """A sandbox's environment variables, except PATH, which the runtime sets."""
     return {
         "HOME": HOME,
         "USER": "faraday",
@@ -62,7 +62,7 @@ def own_files(uid: int, gid: int) -> dict[str, bytes]:
 
 @contextmanager
 def home_folder(workspace: Path, user: tuple[int, int] | None, kept: Path | None) -> Iterator[Path]:
-    """Beside the workspace, so that what is installed there takes no memory and is in no archive."""
+    """A sandbox's home folder: beside the workspace, so its packages take no memory and are in no archive."""
     with nullcontext(kept) if kept else scratch_folder(workspace.parent) as home:
         home.chmod(0o700)
         if user:
@@ -76,7 +76,7 @@ def memory_folder_bytes(limits: Limits) -> int:
 
 
 def task_ceiling(limits: Limits) -> int:
-    """Above the limit, because the guest, unlike a failed fork, can tell the policy what happened."""
+    """A hard limit on processes. It's above ours, since the guest, unlike a failed fork, can explain."""
     return 2 * limits.processes + _GUEST_THREADS
 
 

@@ -21,7 +21,7 @@ _ENOUGH = 15_000
 _REFUSED = re.compile(r"namespace|[ug]id.?map|setgroups|RTM_NEW|loopback", re.IGNORECASE)
 
 
-def namespace_cure(program: str, executable: str | None, failure: str) -> str | None:
+def namespace_fix(program: str, executable: str | None, failure: str) -> str | None:
     """What to do about a runtime that failed with these words, if a setting of this machine explains it.
 
     `executable` is the file that makes the user namespace, or None where that is a daemon's work.

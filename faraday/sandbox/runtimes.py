@@ -20,7 +20,7 @@ def default_image(name: RuntimeName, cache: Path) -> str:
 
 
 def make_runtime(name: RuntimeName, *, image: str | None, hidden: Sequence[Path], cache: Path) -> Runtime:
-    """Only bubblewrap shows any of the host's folders, so only it needs to know what is `hidden`."""
+    """Make the named runtime. Only bubblewrap shows the host's folders, so only it needs `hidden`."""
     match name:
         case "bubblewrap" if image:
             raise FaradayError(

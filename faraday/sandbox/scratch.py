@@ -34,7 +34,10 @@ def new_tagged(parent: Path, tag: bytes) -> Iterator[Path]:
 
 @contextmanager
 def held(folder: Path) -> Iterator[bytes]:
-    """Its tag. Raises BlockingIOError if another holds it, and FileNotFoundError unless it's ours."""
+    """Lock a folder and yield its tag.
+
+    Raises BlockingIOError if it's locked, FileNotFoundError if not ours.
+    """
     tag = _read_tag(folder)
     with (folder / _TAG).open("r+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -42,7 +45,7 @@ def held(folder: Path) -> Iterator[bytes]:
 
 
 def tagged_folders(parent: Path) -> list[tuple[Path, bytes]]:
-    """This user's, whether or not they are held."""
+    """This user's scratch folders and their tags, whether or not they are locked."""
     found = []
     for folder in sorted(parent.glob("faraday-*")):
         with suppress(OSError):
@@ -59,7 +62,7 @@ def clear_abandoned(parent: Path, is_wanted: Callable[[Path, bytes], bool]) -> N
 
 @contextmanager
 def process_scratch(parent: Path | None) -> Iterator[Path]:
-    """Removed when the block ends or, if the process is killed, by `clear_abandoned`."""
+    """A folder that is removed when the block ends or, after a kill, by `clear_abandoned`."""
     with new_tagged(scratch_disk(parent), b"") as folder:
         try:
             yield folder

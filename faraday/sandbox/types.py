@@ -1,4 +1,4 @@
-"""The sandbox's nouns."""
+"""The errors, limits and results of sandboxes, and the interface of a runtime."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -78,7 +78,7 @@ class Launch:
 
 class Runtime(Protocol):
     def problems(self) -> list[str]:
-        """Why sandboxes can't run on this machine, each with its cure. Empty when they can."""
+        """Why sandboxes can't run on this machine, each with its fix. Empty when they can."""
 
     def software(self) -> str:
         """What is installed inside, as a phrase for a prompt: "Python 3.11 with numpy and pillow", say."""

@@ -60,7 +60,7 @@ class Result(Record):
 
 
 class AgentRun(Record):
-    """One stretch of an agent's work. Its episode and its workspace lie beside it."""
+    """The outcome of one agent job. Its episode and its workspace lie beside it."""
 
     agent: str
     ending: Ending
@@ -88,7 +88,7 @@ class Proposal(Record):
     design: Design
 
 
-class Appraisal(Record):
+class DesignReview(Record):
     critique: Critique
 
 
@@ -100,9 +100,9 @@ class Alignment(BaseModel):
     required_changes: list[str] = Field(description="One for each answer that is false.")
 
 
-class Gating(Record):
+class GateResult(Record):
     faults: list[str]
-    initial: Result | None = None  # on the search evaluator. Its final score is sealed, and is not kept
+    initial: Result | None = None  # on the search evaluator. Its final score is withheld, and is not kept
     alignment: Alignment | None = None
 
 
@@ -309,8 +309,8 @@ class Figure(Part):
     sources: list[str]
 
 
-class Inspection(Record):
-    """Of one draft of the manuscript."""
+class DraftCheck(Record):
+    """What the checks and the auditor found in one draft of the manuscript."""
 
     faults: list[str]  # by the deterministic checks
     objections: list[str] = []  # the auditor's, who sees only a draft without faults

@@ -74,7 +74,7 @@ class CampaignFolder:
         return self.path / "task"
 
     @property
-    def seal(self) -> Path:
+    def task_lock(self) -> Path:
         return self.path / "seal.json"
 
     def cycle(self, number: int) -> CycleFolder:

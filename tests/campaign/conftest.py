@@ -12,19 +12,19 @@ from faraday.config.settings import ApiSettings
 from faraday.store.campaign_folder import CampaignFolder
 from tests.sandbox.engines import require
 from tests.support.model_server import ModelServer
-from tests.support.scripted_campaign import TASK, Troupe
+from tests.support.scripted_campaign import TASK, ScriptedModel
 
 SMALL = ["campaign.workers=1", "campaign.seeds=2", "campaign.reviews=2", "sandbox.internet=false"]
 
 
 @pytest.fixture
-def troupe(monkeypatch):
+def scripted_model(monkeypatch):
     find_program("codex", ApiSettings(), install=True)
-    with ModelServer(troupe := Troupe()) as server:
+    with ModelServer(scripted_model := ScriptedModel()) as server:
         for provider in ("OPENAI", "ANTHROPIC"):
             monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
-            monkeypatch.setenv(f"{provider}_API_KEY", "sk-made-up-for-the-troupe")
-        yield troupe
+            monkeypatch.setenv(f"{provider}_API_KEY", "sk-made-up-for-a-campaign")
+        yield scripted_model
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ class Campaign(CampaignFolder):
     async def run(self, stages, *words, source=TASK, instruction=None, **agent):
         request = self.request(*words, source=source)
         check(request, stages.split(), instruction)
-        async with self.workers(request, **agent) as workers:
-            await run_campaign(workers, request, stages.split(), instruction)
+        async with self.workers(request, **agent) as context:
+            await run_campaign(context, request, stages.split(), instruction)
         return self.cycles()
 
 

@@ -12,19 +12,19 @@ from tests.support.scripted_campaign import GOOD, POOLED, Plan, ScriptedSampler,
 pytestmark = pytest.mark.campaign
 
 
-async def test_claude_code_is_reopened_in_its_own_conversation(campaign, troupe):
+async def test_claude_code_is_reopened_in_its_own_conversation(campaign, scripted_model):
     find_program("claude", ApiSettings(), install=True)
-    troupe.plans = [Plan("Raise it", [submit(POOLED) + claim(), submit(GOOD) + claim()])]
+    scripted_model.plans = [Plan("Raise it", [submit(POOLED) + claim(), submit(GOOD) + claim()])]
     (cycle,) = await campaign.run("investigate", "coder=claude", instruction="Raise it")
     assert (cycle.best, cycle.rounds, cycle.certified) == ("c1-2", 2, True)
-    last = [request for part, request in troupe.requests if part == "execution"][-1]
+    last = [request for part, request in scripted_model.requests if part == "execution"][-1]
     assert (last.path, last.model) == ("/v1/messages", "claude-opus-4-8")
     assert [entry.role for entry in last.conversation].count("call") == 2
 
 
-async def test_a_sampled_policy_directs_the_coder(campaign, troupe, tmp_path):
+async def test_a_sampled_policy_directs_the_coder(campaign, scripted_model, tmp_path):
     save_tokenizer(tmp_path / "model")
-    troupe.parts["coder"] = [put("p.py", GOOD)]
+    scripted_model.parts["coder"] = [put("p.py", GOOD)]
     commands = [
         "python coding_agent.py 'Fit each region'",
         "python /campaign/submit.py p.py; name=c1-1\n" + claim(),

@@ -18,10 +18,10 @@ from tests.support.scripted_campaign import BIBLIOGRAPHY, GOOD, MODEST, POOLED, 
 pytestmark = [pytest.mark.campaign, pytest.mark.usefixtures("tex")]
 
 
-def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_path):
+def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(scripted_model, campaign, tmp_path):
     (brief := tmp_path / "brief.md").write_text("Predict growth in four regions.")
     (tmp_path / "refs.bib").write_text(BIBLIOGRAPHY)
-    troupe.plans = [
+    scripted_model.plans = [
         Plan("Model each region", [submit(MODEST) + claim()]),
         Plan("Pool all regions", [submit(POOLED) + claim(), submit(WORSE) + claim()]),
         # It is killed with one candidate evaluated, and hands the same one in again afterwards.
@@ -34,7 +34,9 @@ def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_
     (tmp_path / "cache/faraday/programs").symlink_to(programs)
 
     def is_hanging():
-        reopened = [said for said in troupe.heard("execution") if "reopened" in said and "odd powers" in said]
+        reopened = [
+            said for said in scripted_model.heard("execution") if "reopened" in said and "odd powers" in said
+        ]
         return reopened and len(campaign.cycles()) == 2
 
     first = Command(tmp_path, *argv).watch(until=is_hanging)
@@ -49,11 +51,11 @@ def test_two_workers_take_a_brief_to_a_pdf_through_a_kill(troupe, campaign, tmp_
     assert not second.survivors(patience=10)
     assert {path: path.stat().st_mtime_ns for path in before} == before
     assert not list(campaign.path.rglob("desk.json"))  # it points to an unfinished job's live files
-    assert [len(troupe.heard(part)) for part in ("designer", "builder", "ideation")] == [1, 2, 6]
+    assert [len(scripted_model.heard(part)) for part in ("designer", "builder", "ideation")] == [1, 2, 6]
     cycles = campaign.cycles()
     assert {cycle.lease.worker for cycle in cycles} == {1, 2}
     assert [each.candidate for each in cycles[2].standings] == ["c3-1"]
-    assert "already submitted c3-1" in troupe.heard("execution")[-2]
+    assert "already submitted c3-1" in scripted_model.heard("execution")[-2]
     assert all(cycle.certified for cycle in cycles)
     assert campaign.frozen("chosen").read_text() == GOOD
     assert "The two gates disagreed in 1 of 3 cycles" in output

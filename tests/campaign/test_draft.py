@@ -1,4 +1,4 @@
-"""From a brief, or a task's folder, to a sealed task."""
+"""From a brief, or a task's folder, to a locked task."""
 
 import pytest
 
@@ -13,9 +13,9 @@ pathlib.Path(sys.argv[4], "correct.json").write_text('{"correct": true}')
 """
 
 
-async def test_a_design_and_a_build_are_sent_back_until_they_pass(campaign, troupe, tmp_path):
+async def test_a_design_and_a_build_are_sent_back_until_they_pass(campaign, scripted_model, tmp_path):
     (brief := tmp_path / "brief.md").write_text("Predict growth.")
-    parts = troupe.parts
+    parts = scripted_model.parts
     parts["critic"].insert(0, {"findings": "Vague.", "required_changes": ["Name the regions."]})
     parts["builder"] = [
         task_files() + put("references.bib", BIBLIOGRAPHY) + "mv final other",
@@ -26,8 +26,8 @@ async def test_a_design_and_a_build_are_sent_back_until_they_pass(campaign, trou
         0, parts["alignment"][0] | {"data_disjoint": False, "required_changes": ["Split it."]}
     )
     await campaign.run("draft", source=brief)
-    assert "Name the regions." in troupe.heard("designer")[1]
-    _, second, third = troupe.heard("builder")[::2]
+    assert "Name the regions." in scripted_model.heard("designer")[1]
+    _, second, third = scripted_model.heard("builder")[::2]
     assert "/workspace is not a whole task: it lacks final/evaluate.py" in second
     assert "The alignment judge: Split it." in third
     assert campaign.score("initial") == pytest.approx(0.64, abs=0.01)
@@ -49,9 +49,9 @@ async def test_a_ready_task_is_checked_with_no_key_and_can_be_mended_in_place(ca
     assert "final/evaluate.py fails initial.py" in str(refusal.value) and "missing_package" in str(
         refusal.value
     )
-    assert not campaign.seal.exists()
+    assert not campaign.task_lock.exists()
 
     (task / "search/evaluate.py").write_text(sound)
     (task / "final/evaluate.py").write_text(sound.replace("101", "303"))
     await campaign.run("draft", source=task)
-    assert campaign.seal.exists()
+    assert campaign.task_lock.exists()

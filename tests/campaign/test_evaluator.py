@@ -35,14 +35,16 @@ sys.path.insert(0, str(pathlib.Path(sys.argv[2]).parent))
 
 @pytest.fixture
 async def run(campaign, task):
-    async with campaign.workers(campaign.request()) as workers:
+    async with campaign.workers(campaign.request()) as context:
 
         async def run(program, evaluator=None, *, path=task, kind="search", seed=0, contract="", known=None):
             if evaluator:
                 (task / "search/evaluate.py").write_text(REPORTING + textwrap.dedent(evaluator))
             if contract:
                 (task / "task.yaml").write_text(f"title: T\nfunctions: predict\n{contract}")
-            return await workers.do(evaluate, known or ResearchTask.read(path), kind, program.encode(), seed)
+            return await context.run_job(
+                evaluate, known or ResearchTask.read(path), kind, program.encode(), seed
+            )
 
         yield run
 

@@ -6,7 +6,7 @@ import pytest
 
 from faraday.campaign.cycle import judge_attempt
 from faraday.campaign.evaluator import read_metrics
-from faraday.campaign.leaderboard import best_of, succession
+from faraday.campaign.leaderboard import best_of, rank_candidates
 from faraday.store.campaign import Idea, Result
 from faraday.store.episode import Ending
 
@@ -17,9 +17,9 @@ def result(score, **more):
     return read_metrics(BLANK, json.dumps({"combined_score": score, **more}).encode(), b'{"correct": true}')
 
 
-def standings(initial, **challengers):
+def leaderboard(initial, **challengers):
     results = {name: [each] for name, each in {"initial": initial, **challengers}.items()}
-    return succession(results, "initial", list(challengers), 0.01)
+    return rank_candidates(results, "initial", list(challengers), 0.01)
 
 
 def regions(score, boreal, other):
@@ -29,14 +29,14 @@ def regions(score, boreal, other):
 @pytest.mark.parametrize("order", [1, -1])
 def test_the_published_lower_score_wins_in_either_order(order):
     two = [("higher", regions(0.6774, 0.614, 0.70)), ("lower", regions(0.6767, 0.696, 0.67))]
-    found = standings(regions(0.66, 0.70, 0.65), **dict(two[::order]))
+    found = leaderboard(regions(0.66, 0.70, 0.65), **dict(two[::order]))
     assert best_of(found, "initial") == "lower"
     assert {each.candidate: each.role for each in found} == {"higher": "score_winner", "lower": "defended"}
 
 
 def test_a_slice_cannot_be_worn_away_or_left_out():
     steps = {"one": regions(0.6, 0.492, 0.6), "two": regions(0.7, 0.484, 0.7)}
-    found = standings(
+    found = leaderboard(
         regions(0.5, 0.5, 0.5), **steps, some=result(0.9, slices={"other": 0.9}), none=result(0.9)
     )
     assert [each.role for each in found] == [
@@ -49,13 +49,13 @@ def test_a_slice_cannot_be_worn_away_or_left_out():
 
 
 def test_the_lead_is_the_evaluators_score_and_not_the_slices_mean():
-    up, down = standings(regions(0.5, 0.5, 0.5), up=regions(0.51, 0.495, 0.5), down=regions(0.4, 0.9, 0.9))
+    up, down = leaderboard(regions(0.5, 0.5, 0.5), up=regions(0.51, 0.495, 0.5), down=regions(0.4, 0.9, 0.9))
     assert (up.promoted, down.role) == (True, "trade_off")
 
 
 def test_without_slices_a_strictly_higher_correct_score_is_enough():
     wrong = read_metrics(BLANK, b'{"combined_score": 9}', b'{"correct": false, "error": "overlap"}')
-    found = standings(result(1, size=3), tie=result(1), wrong=wrong, up=result(1.0001, size=5))
+    found = leaderboard(result(1, size=3), tie=result(1), wrong=wrong, up=result(1.0001, size=5))
     assert [(each.promoted, each.role) for each in found] == [(False, None), (False, None), (True, None)]
     assert (found[1].reason, found[2].components) == ("Not correct: overlap", {"size": 2})
 

@@ -20,7 +20,7 @@ ERROR = """<feed xmlns="http://www.w3.org/2005/Atom"><entry><id>http://arxiv.org
 @pytest.mark.campaign
 @pytest.mark.usefixtures("tex")
 async def test_a_search_that_found_nothing_is_written_up_with_retrieved_citations(
-    campaign, troupe, monkeypatch
+    campaign, scripted_model, monkeypatch
 ):
     answers, queries = [ERROR, FEED], []
 
@@ -28,11 +28,11 @@ async def test_a_search_that_found_nothing_is_written_up_with_retrieved_citation
         queries.append(request.query["search_query"])
         return web.Response(text=answers.pop(0))
 
-    troupe.plans = [Plan("Raise it", [submit(WORSE) + claim()])]
-    troupe.parts["librarian"] = [{"searches": ["Ridge (regression) OR", "one too many"]}]
+    scripted_model.plans = [Plan("Raise it", [submit(WORSE) + claim()])]
+    scripted_model.parts["librarian"] = [{"searches": ["Ridge (regression) OR", "one too many"]}]
     form = r"\title{No gain}\begin{abstract}\val{final.initial.mean}{@initial}\end{abstract}"
     form += r"\cite{arxiv:math/0000001}"
-    troupe.parts["writer"] = [manuscript(form) + "cat /campaign/evidence.md"]
+    scripted_model.parts["writer"] = [manuscript(form) + "cat /campaign/evidence.md"]
     await campaign.run("investigate evidence", "campaign.cycles=1", instruction="Raise it")
     app = web.Application()
     app.router.add_get("/", answer)
@@ -44,6 +44,8 @@ async def test_a_search_that_found_nothing_is_written_up_with_retrieved_citation
             await campaign.run("write", "campaign.searches=1", "campaign.reviews=0")
         await campaign.run("write", "campaign.reviews=0")
     assert queries == ["all:ridge AND all:regression AND all:or"] * 2
-    assert "found nothing better" in troupe.outputs("writer")[0] and not troupe.heard("proposer")
+    assert "found nothing better" in scripted_model.outputs("writer")[0] and not scripted_model.heard(
+        "proposer"
+    )
     text = " ".join(paper_text(campaign.pdf).split())
     assert "Ridge & lasso: 100% of" in text and "arXiv:math/0000001" in text

@@ -50,8 +50,8 @@ async def interrupt_checkpoint(campaign, path):
 
 
 @pytest.mark.parametrize("left", ["live files", "snapshot"])
-async def test_codex_keeps_its_turns_and_files(campaign, troupe, left):
-    folder = await interrupt_codex(campaign, troupe)
+async def test_codex_keeps_its_turns_and_files(campaign, scripted_model, left):
+    folder = await interrupt_codex(campaign, scripted_model)
     evaluated = campaign.search_result("c1-1").stat().st_mtime_ns
     if left == "snapshot":  # as on another machine
         shutil.rmtree(folder.read_live_dir() / "workspace")
@@ -67,7 +67,7 @@ async def test_codex_keeps_its_turns_and_files(campaign, troupe, left):
     assert "echo first" in episode.turns[0].reply.calls[0].arguments["input"]
 
     # One request for each turn, and the one that was cut off.
-    *_, resumed, _ = requests = [request for part, request in troupe.requests if part == "execution"]
+    *_, resumed, _ = requests = [request for part, request in scripted_model.requests if part == "execution"]
     assert len(requests) == 4
     assert "Your sandbox was interrupted" in resumed.last
     assert [entry.role for entry in resumed.conversation].count("call") == 1
@@ -78,7 +78,7 @@ async def test_codex_keeps_its_turns_and_files(campaign, troupe, left):
     assert folder.read_live_dir() is None and not folder.snapshot.exists()
 
 
-async def test_a_checkpoint_keeps_its_tokens_and_files(campaign, troupe, tmp_path):
+async def test_a_checkpoint_keeps_its_tokens_and_files(campaign, scripted_model, tmp_path):
     folder, history = await interrupt_checkpoint(campaign, tmp_path / "model")
     sampler = ScriptedSampler(Renderer(tmp_path / "model"), [SECOND])
     (cycle,) = await investigate(campaign, model=tmp_path / "model", sampler=sampler)
@@ -91,21 +91,23 @@ async def test_a_checkpoint_keeps_its_tokens_and_files(campaign, troupe, tmp_pat
     assert sampler.prompts[0][: len(kept)] == history[: len(kept)] == kept
 
 
-async def test_another_agent_starts_the_job_again_and_is_shown_its_candidates(campaign, troupe, tmp_path):
+async def test_another_agent_starts_the_job_again_and_is_shown_its_candidates(
+    campaign, scripted_model, tmp_path
+):
     folder, _ = await interrupt_checkpoint(campaign, tmp_path / "model")
-    troupe.plans = [Plan("Raise it", [SECOND])]
+    scripted_model.plans = [Plan("Raise it", [SECOND])]
     (cycle,) = await investigate(campaign)
     assert (cycle.best, cycle.certified) == ("c1-1", True)
     assert files_left_by(folder.path)["notes"] == b"second\n"
-    assert "already submitted c1-1" in troupe.heard("execution")[0]
+    assert "already submitted c1-1" in scripted_model.heard("execution")[0]
 
 
-async def test_a_job_that_left_only_its_episode_file_starts_again(campaign, troupe):
+async def test_a_job_that_left_only_its_episode_file_starts_again(campaign, scripted_model):
     """An earlier release kept nothing else of an interrupted job."""
-    folder = await interrupt_codex(campaign, troupe)
+    folder = await interrupt_codex(campaign, scripted_model)
     for file in set(folder.path.iterdir()) - {folder.episode}:
         file.unlink()
     (cycle,) = await investigate(campaign)
     assert (cycle.best, cycle.certified, read_episode(folder.episode).resumed) == ("c1-1", True, 0)
     assert files_left_by(folder.path)["notes"] == b"second\n"
-    assert "already submitted c1-1" in troupe.heard("execution")[-2]
+    assert "already submitted c1-1" in scripted_model.heard("execution")[-2]

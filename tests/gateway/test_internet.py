@@ -212,7 +212,7 @@ async def test_the_rules_hold_behind_a_sites_proxy(site_proxy, online, dns):
 
 
 async def test_a_lookup_that_hangs_is_left_to_the_sites_proxy(site_proxy, online, dns, monkeypatch):
-    monkeypatch.setattr(internet_routes, "_LOOKUP_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(internet_routes, "_LOOKUP_TIMEOUT_SECONDS", 0.05)
     over = threading.Event()
     dns[HOST] = lambda: over.wait(60) and []
     try:

@@ -4,7 +4,7 @@ import pytest
 
 from faraday.config.endpoints import Endpoint
 from faraday.gateway import server
-from faraday.gateway.request_filter import Forbidden, vet
+from faraday.gateway.request_filter import Forbidden, filter_request
 from tests.support.gateway_rig import ROUTES, rigged
 from tests.support.model_server import Fail, Say
 
@@ -16,7 +16,7 @@ CLI = {"User-Agent": "codex_exec/0.169.0"}
 
 
 def vetted(route, body, headers=CLI):
-    return json.loads(vet(route, json.dumps(body).encode(), headers, ENDPOINT).payload)
+    return json.loads(filter_request(route, json.dumps(body).encode(), headers, ENDPOINT).payload)
 
 
 def holding(block):
@@ -140,7 +140,7 @@ def test_what_the_clis_send_goes_through_unchanged():
 
 def test_the_headers_that_name_the_form_of_codexs_request_go_with_it():
     sent = {"x-openai-internal-codex-responses-lite": "true", "x-codex-beta-features": "remote_compaction_v2"}
-    assert vet("/responses", b"{}", sent, ENDPOINT).headers.items() >= sent.items()
+    assert filter_request("/responses", b"{}", sent, ENDPOINT).headers.items() >= sent.items()
 
 
 def test_the_history_cant_raise_the_effort_or_the_price_of_caching():

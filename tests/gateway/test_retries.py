@@ -8,8 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.gateway import exchange, retries, upstream
-from faraday.gateway import response_stream as outlet
+from faraday.gateway import exchange, response_stream, retries, upstream
 from faraday.gateway.failures import Failure, ProviderDown, retry_after
 from tests.support.gateway_rig import ROUTES, failing, rigged, streaming, until
 from tests.support.model_server import Cut, Fail, Hang, Say
@@ -88,7 +87,7 @@ async def test_four_cuts_in_a_row_mean_that_the_provider_is_down():
 
 
 async def test_a_waiting_stream_is_kept_alive_and_can_still_be_refused(monkeypatch):
-    monkeypatch.setattr(outlet, "_KEEPALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(response_stream, "_KEEPALIVE_SECONDS", 0.01)
     heard = []
 
     async def script(request):
@@ -238,13 +237,13 @@ async def test_a_request_too_large_for_the_rate_limit_holds_nobody_up():
         (Fail(404, body="Not Found"), False, "judge.protocol=chat"),
     ],
 )
-async def test_what_only_the_user_can_mend_is_a_fault(answer, even_after_success, cure):
+async def test_what_only_the_user_can_fix_is_a_fault(answer, even_after_success, fix):
     async with rigged([answer, Say("Hi."), answer, Say("The control."), Say("At last.")]) as rig:
         first, later = rig.caller(role="judge"), rig.caller(role="judge")
         await first.ask(stream=True)
         await later.ask(stream=True)
         second = await later.ask(stream=True)
-    assert type(first.account.fault) is FaradayError and cure in str(first.account.fault)
+    assert type(first.account.fault) is FaradayError and fix in str(first.account.fault)
     assert (later.account.fault is not None) == even_after_success
     assert even_after_success or "At last." in second.text
 
@@ -273,8 +272,8 @@ async def test_a_missing_key_and_a_server_that_was_never_there(monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
         async with rigged() as rig:
-            for fields, cure in (({"key_env": "A_KEY"}, "export A_KEY"), ({}, "Check coder.endpoint")):
+            for fields, fix in (({"key_env": "A_KEY"}, "export A_KEY"), ({}, "Check coder.endpoint")):
                 caller = rig.caller(url=url, **fields)
-                with pytest.raises(FaradayError, match=cure):
+                with pytest.raises(FaradayError, match=fix):
                     async with caller.account.guard():
                         await caller.ask()

@@ -26,7 +26,7 @@ from commands import BUILD, CAMPAIGN, EVALUATE_API, MADE_IN, SWEEP, TRAIN, evalu
 from faraday import shipped
 from tests.support.command import Command, is_alive
 from tests.support.model_server import Hang, ModelServer
-from tests.support.scripted_campaign import GOOD, MODEST, TASK, Plan, Troupe, claim, submit
+from tests.support.scripted_campaign import GOOD, MODEST, TASK, Plan, ScriptedModel, claim, submit
 from tests.support.scripted_provider import ROLES, answer, open_cast, turns_in
 from tests.taskgen.build.articles import article
 
@@ -151,14 +151,15 @@ def sweep(cast):
 
 def campaign(cast):
     """Killed in its second cycle, with a candidate evaluated."""
-    troupe = Troupe()
-    troupe.plans = [Plan("Model each region", [submit(MODEST) + claim()])]
-    troupe.plans.append(Plan("Add odd powers", [submit(GOOD), Hang()]))
-    with ModelServer(troupe) as server, pytest.MonkeyPatch.context() as patch:
+    scripted_model = ScriptedModel()
+    scripted_model.plans = [Plan("Model each region", [submit(MODEST) + claim()])]
+    scripted_model.plans.append(Plan("Add odd powers", [submit(GOOD), Hang()]))
+    with ModelServer(scripted_model) as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_BASE_URL", server.url)
         with killed(CAMPAIGN, "campaigns") as command:
             wait(
-                command, lambda: any("reopened" in s and "odd powers" in s for s in troupe.heard("execution"))
+                command,
+                lambda: any("reopened" in s and "odd powers" in s for s in scripted_model.heard("execution")),
             )
 
 

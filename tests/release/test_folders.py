@@ -13,7 +13,7 @@ from tests.release.commands import BUILD, CAMPAIGN, EVALUATE_API, SWEEP, TRAIN, 
 from tests.support.fake_slurm import FakeSlurm
 from tests.support.local_evaluation import keep_in_this_process
 from tests.support.model_server import ModelServer, Say
-from tests.support.scripted_campaign import GOOD, Plan, Troupe, claim, submit
+from tests.support.scripted_campaign import GOOD, Plan, ScriptedModel, claim, submit
 from tests.viewer.conftest import viewing
 
 RUN, SWEEP_FOLDER = "runs/stage_iv-*", "runs/sweep-*"
@@ -152,13 +152,13 @@ def test_the_task_set_is_as_it_was_after_building_it_again(faraday):
 @pytest.mark.campaign
 def test_the_killed_campaign_goes_on_in_its_second_cycle(faraday, cast, monkeypatch):
     keep_in_this_process(monkeypatch)
-    before, troupe = contents(Path("campaigns/regression"), "*/**/*.json"), Troupe()
-    troupe.plans = [Plan("Add odd powers", [submit(GOOD) + claim()])]
-    with ModelServer(troupe) as server:
+    before, scripted_model = contents(Path("campaigns/regression"), "*/**/*.json"), ScriptedModel()
+    scripted_model.plans = [Plan("Add odd powers", [submit(GOOD) + claim()])]
+    with ModelServer(scripted_model) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         assert "faraday campaign evidence" in faraday(*CAMPAIGN)
-    assert unchanged(before) and troupe.heard("ideation") == []
-    assert "already submitted c2-1" in troupe.heard("execution")[0]
+    assert unchanged(before) and scripted_model.heard("ideation") == []
+    assert "already submitted c2-1" in scripted_model.heard("execution")[0]
 
 
 @pytest.mark.agents

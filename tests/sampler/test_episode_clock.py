@@ -11,7 +11,7 @@ from faraday import clock as clock_module
 from faraday.clock import Clock
 from faraday.rollout.policy import SampledPolicy
 from faraday.sampler.batcher import Batcher
-from faraday.sampler.vllm import VllmSampler, client, link
+from faraday.sampler.vllm import VllmSampler, client, connection
 from faraday.store.episode import Reply
 from tests.sampler.vllm.stand_in import StandInReplica
 from tests.sampler.vllm.watching import eventually
@@ -33,7 +33,7 @@ def skip(monkeypatch):
 @pytest.fixture
 async def turn(model, skip, monkeypatch):
     """A turn that a stand-in for vLLM is working on, in an episode of ten minutes."""
-    monkeypatch.setattr(link, "WATCH_SECONDS", 0.02)
+    monkeypatch.setattr(connection, "WATCH_SECONDS", 0.02)
     replica, clock = StandInReplica(model, 0), Clock(600)
     sampler = VllmSampler([replica], temperature=1.0, model=model)
     await sampler.start()

@@ -76,11 +76,11 @@ async def test_a_failing_disk_is_not_reported_as_a_tools_error(workspace):
 
 async def test_a_silent_guest_is_given_up_and_killed(workspace, monkeypatch):
     async with open_sandbox(answering(b"", then="time.sleep(1000)"), workspace) as sandbox:
-        monkeypatch.setattr(channel, "PATIENCE_SECONDS", 0.5)
+        monkeypatch.setattr(channel, "TIMEOUT_SECONDS", 0.5)
         with pytest.raises(SandboxLost, match="stopped answering"):
             await sandbox.wait_job(1)
 
 
 async def test_a_quiet_job_is_not_taken_for_a_silent_guest(sandbox, monkeypatch):
-    monkeypatch.setattr(channel, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(channel, "TIMEOUT_SECONDS", 2)
     assert (await sandbox.wait_job(await sandbox.start_job("sleep 3.5"))).exit_code == 0

@@ -1,7 +1,7 @@
 import pytest
 
 from faraday.errors import FaradayError
-from faraday.sandbox import Division, divide_gpus, gpus
+from faraday.sandbox import GpuAllocation, divide_gpus, gpus
 from tests.sandbox.shell import fake_program
 
 
@@ -48,14 +48,14 @@ def divide(mode, *, visible=None, for_models=1, per_gpu=2, report=REPORT):
     return gpus.divide(cards, mode, for_models=for_models, per_gpu=per_gpu)
 
 
-def uuids(division):
-    return division.models, [gpu_slot.uuid for gpu_slot in division.gpu_slots]
+def uuids(allocation):
+    return allocation.models, [gpu_slot.uuid for gpu_slot in allocation.gpu_slots]
 
 
 def test_shared_seats_alternate_between_the_cards_that_the_models_leave():
-    division = divide("shared", per_gpu=7)
-    assert uuids(division) == (["GPU-aa11"], ["GPU-cc33", "GPU-dd44"] * 7)
-    assert division.gpu_slots[0].devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia1")
+    allocation = divide("shared", per_gpu=7)
+    assert uuids(allocation) == (["GPU-aa11"], ["GPU-cc33", "GPU-dd44"] * 7)
+    assert allocation.gpu_slots[0].devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia1")
 
 
 @pytest.mark.parametrize(
@@ -68,14 +68,16 @@ def test_shared_seats_alternate_between_the_cards_that_the_models_leave():
     ],
 )
 def test_a_share_is_described_as_it_is(memory, per_gpu, words):
-    division = divide("shared", for_models=0, per_gpu=per_gpu, report=report(card("GPU-1", 0, "T4", memory)))
-    assert division.gpu_slots[0].description == f"an NVIDIA T4{words}"
+    allocation = divide(
+        "shared", for_models=0, per_gpu=per_gpu, report=report(card("GPU-1", 0, "T4", memory))
+    )
+    assert allocation.gpu_slots[0].description == f"an NVIDIA T4{words}"
 
 
 def test_a_slice_has_its_own_device_files():
-    division = divide("mig", for_models=8)
-    assert uuids(division) == (["GPU-aa11", "GPU-cc33", "GPU-dd44"], ["MIG-ee55", "MIG-ff66"])
-    first, second = division.gpu_slots
+    allocation = divide("mig", for_models=8)
+    assert uuids(allocation) == (["GPU-aa11", "GPU-cc33", "GPU-dd44"], ["MIG-ee55", "MIG-ff66"])
+    first, second = allocation.gpu_slots
     assert first.description == "one MIG slice (1g.18gb) of an NVIDIA H200, with 18 GB"
     caps = ("/dev/nvidia-caps/nvidia-cap354", "/dev/nvidia-caps/nvidia-cap355")
     assert second.devices == ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia2", *caps)
@@ -116,7 +118,7 @@ def test_no_seat_is_an_error_with_a_cure(mode, options, words):
 
 def test_a_machine_with_no_driver_has_no_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert divide_gpus("none", for_models=2, per_gpu=7) == Division([], [])
+    assert divide_gpus("none", for_models=2, per_gpu=7) == GpuAllocation([], [])
     with pytest.raises(FaradayError, match="nvidia-smi doesn't work"):
         divide_gpus("shared", for_models=2, per_gpu=7)
 
@@ -126,6 +128,6 @@ def test_nvidia_smi_and_the_environment_are_read(tmp_path, monkeypatch):
     fake_program(tmp_path, "nvidia-smi", f"[ $1 = -L ] || echo '{cards}'")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,0")
-    assert divide_gpus("none", for_models=1, per_gpu=7) == Division(["GPU-2"], [])
+    assert divide_gpus("none", for_models=1, per_gpu=7) == GpuAllocation(["GPU-2"], [])
     with pytest.raises(FaradayError, match="/dev/nvidia200"):
         divide_gpus("shared", for_models=1, per_gpu=7)

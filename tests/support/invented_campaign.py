@@ -2,7 +2,7 @@
 
 from faraday.config.resolve import resolve, to_yaml
 from faraday.store import campaign as records
-from faraday.store.campaign import CHOSEN, INITIAL, Appraisal, Critique, Gating
+from faraday.store.campaign import CHOSEN, INITIAL, Critique, DesignReview, GateResult
 from faraday.store.campaign_folder import CampaignFolder, store
 from faraday.store.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
 from faraday.store.files import write_atomically
@@ -27,12 +27,12 @@ class InventedCampaign:
     def build(self, number=1, faults=()):
         draft = self.folder.draft(HASH)
         critique = Critique(findings=self.said, required_changes=[])
-        store(draft / "design_1/review.json", Appraisal(critique=critique))
+        store(draft / "design_1/review.json", DesignReview(critique=critique))
         self.sitting(draft / f"build_{number}")
-        store(draft / f"build_{number}/gates.json", Gating(faults=list(faults)))
+        store(draft / f"build_{number}/gates.json", GateResult(faults=list(faults)))
         if not faults:
             self.candidate(INITIAL, 0.5)
-            store(self.folder.seal, records.TaskLock(title=self.said, hashes={}))
+            store(self.folder.task_lock, records.TaskLock(title=self.said, hashes={}))
         return self
 
     def lease(self, worker=1, instruction=None):

@@ -124,8 +124,8 @@ def task_files():
     return "".join(put(str(path.relative_to(TASK)), path.read_text()) for path in files)
 
 
-class Troupe:
-    """Each part has a list: an adviser's answers or an agent's scripts, of which the last repeats."""
+class ScriptedModel:
+    """Each part has a list: a judge's answers or an agent's scripts, of which the last repeats."""
 
     def __init__(self):
         self.plans, self.requests, self._turns = [], [], Counter()

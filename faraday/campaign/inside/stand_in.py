@@ -15,7 +15,7 @@ class ProgramError(Exception):
 
 
 class _Program:
-    """Each import, and each process that is forked from one, gets a fresh process of the program's."""
+    """A connection to the program. Each import, and each fork of one, gets a fresh process there."""
 
     def __init__(self) -> None:
         self._owner: int | None = None
@@ -24,9 +24,9 @@ class _Program:
         if self._owner != os.getpid():
             connection = socket.socket(socket.AF_UNIX)
             connection.connect(SOCKET)
-            self._stream, self._turn, self._owner = connection.makefile("rwb"), threading.Lock(), os.getpid()
+            self._stream, self._lock, self._owner = connection.makefile("rwb"), threading.Lock(), os.getpid()
             connection.close()  # the stream keeps it open
-        with self._turn:
+        with self._lock:
             try:
                 send(self._stream, request)
                 worked, answer = receive(self._stream)
@@ -41,7 +41,7 @@ class _Program:
 
 
 def become(module: dict[str, Any], functions: Sequence[str]) -> None:
-    """The names come from the task's contract, so that a program can't plant others in its evaluator."""
+    """Fill the stub's module with proxies. Their names come from the contract, so a program can't add any."""
     program = _Program()
     if module["__name__"] == "__main__":
         status, output = program.ask("main", sys.argv[1:], sys.stdin.buffer.read())

@@ -29,7 +29,7 @@ _Drawn = tuple[str, list[str]] | None  # what it shows and from which files, or 
 
 
 def draw_figures(campaign: CampaignFolder, cycles: Sequence[Cycle], results: Results) -> dict[str, Drawing]:
-    """`results` are the final evaluator's."""
+    """Draw each figure that has something to show. `results` are the final evaluator's."""
     builders: dict[str, Callable[[Axes], _Drawn]] = {
         "search": partial(_search, campaign, cycles),
         "final": partial(_final, campaign, results),

@@ -28,8 +28,9 @@ class Searches(BaseModel):
     searches: Annotated[list[str], Field(min_length=1)]
 
 
-async def retrieve(workers: CampaignContext) -> Literature:
-    searches = await workers.do(_choose_searches)
+async def retrieve(context: CampaignContext) -> Literature:
+    """Search arXiv for the manuscript's bibliography."""
+    searches = await context.run_job(_choose_searches)
     downloader, entries = Downloader(_log.info), dict[str, str]()
     for search in searches:
         query = " AND ".join(f"all:{word}" for word in re.findall(r"[a-z0-9]+", search.lower())[:_MOST_WORDS])
@@ -46,7 +47,7 @@ async def retrieve(workers: CampaignContext) -> Literature:
 
 
 def read_feed(feed: bytes) -> dict[str, str]:
-    """BibTeX entries, by key."""
+    """Turn arXiv's Atom feed into BibTeX entries, by key."""
     root, entries = ElementTree.fromstring(feed), {}
     if root.tag != f"{{{_ATOM['']}}}feed":
         raise FaradayError("its answer is not a feed")
@@ -81,6 +82,6 @@ async def _choose_searches(context: JobContext) -> list[str]:
 
 
 def _tex(text: str) -> str:
-    """BibTeX counts even escaped braces, and pdfLaTeX has few accents beyond Latin-1."""
+    """Make text safe for BibTeX, which counts even escaped braces, and for pdfLaTeX's few accents."""
     letters = (c if c <= "ÿ" else unicodedata.normalize("NFKD", c)[0] for c in one_line(text, 1500))
     return escape(re.sub(r"[{}$@]", "", "".join(letters)))

@@ -8,6 +8,7 @@ from faraday.campaign.paper.sources import Sources, citation_keys
 from faraday.judge.quoting import one_line
 from faraday.store.campaign import CitedNumber
 
+# TeX can print a number in endless ways, so all that isn't listed here is refused.
 MATH_ENVIRONMENTS = frozenset({"equation", "equation*", "align", "align*", "gather", "gather*"})
 ENVIRONMENTS = MATH_ENVIRONMENTS | {
     *("abstract", "itemize", "enumerate", "description", "quote", "center", "table", "tabular"),
@@ -63,6 +64,8 @@ _MOST_FAULTS, _CONTEXT_CHARS = 40, 90
 
 @dataclass
 class Markup:
+    """A manuscript's text after the checks, with its faults and the numbers that it cites."""
+
     faults: list[str] = field(default_factory=list)
     claims: list[CitedNumber] = field(default_factory=list)
     figures: list[str] = field(default_factory=list)
@@ -73,6 +76,7 @@ class Markup:
 
 
 def read_markup(text: str, sources: Sources) -> Markup:
+    """Check a manuscript's text against its sources. The checks are deterministic."""
     text = re.sub(r"(?m)^[ \t]*%.*", "%", re.sub(r"\r\n?", "\n", text))
     reader = _Reader(text, sources)
     found = reader.found
@@ -163,7 +167,7 @@ class _Reader:
         return rf"\val{{{len(self.found.claims)}}}{{{shown}}}"
 
     def _bare_number(self, token: re.Match[str]) -> None:
-        """Formulas need indices, powers and the numbers 0, 1 and 2."""
+        """Refuse a number with no source, except the indices, powers and 0, 1 and 2 that formulas need."""
         before, after = self._text[max(0, token.start() - 2) : token.start()], self._text[token.end() :][:1]
         is_index = len(token[0]) == 1 and before.removesuffix("{").endswith(("^", "_"))
         is_in_formula = token[0] in ("0", "1", "2") and not (before.endswith("$") and after == "$")
@@ -172,7 +176,7 @@ class _Reader:
         self._refuse_additions(token)
 
     def _refuse_additions(self, token: re.Match[str]) -> None:
-        """What stands beside a true number could make it read as another."""
+        """Refuse text beside a sourced number that could make it read as another."""
         gap, joining = self._since_number, r"[{}$.]*|[{}.\s]*" if self._in_math else r"[{}$.]*"
         if gap is not None and "}{" not in gap and re.fullmatch(joining, gap):
             raise ValueError("two numbers run together")

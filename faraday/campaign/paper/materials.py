@@ -23,7 +23,7 @@ class WriterMaterials:
 
     @classmethod
     def of(cls, campaign: CampaignFolder) -> Self:
-        task, cycles, results = ResearchTask.sealed(campaign), campaign.cycles(), final_results(campaign)
+        task, cycles, results = ResearchTask.locked(campaign), campaign.cycles(), final_results(campaign)
         found, drawings = gather_facts(campaign, cycles, results), draw_figures(campaign, cycles, results)
         files = {
             name: campaign.task / name for name in (STATEMENT, "search/evaluate.py", "final/evaluate.py")

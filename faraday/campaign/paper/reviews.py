@@ -29,8 +29,8 @@ class Form(BaseModel):
     score: int = Field(ge=1, le=10)
 
 
-async def review(workers: CampaignContext) -> None:
-    campaign, count = workers.campaign, workers.settings.campaign.reviews
+async def review(context: CampaignContext) -> None:
+    campaign, count = context.campaign, context.settings.campaign.reviews
     if not count:
         return
     paths = [campaign.review(number) for number in range(1, count + 1)]
@@ -39,14 +39,14 @@ async def review(workers: CampaignContext) -> None:
     text, pages = _read(campaign.pdf)
     paper: list[str | bytes] = [f"## The paper's text\n\n{quote(text)}", *pages]
     reviews = await all_of(
-        once(path, Review, partial(workers.do, _ask, path, "review", paper)) for path in paths
+        once(path, Review, partial(context.run_job, _ask, path, "review", paper)) for path in paths
     )
     parts: list[str | bytes] = [
         paper[0],
         *(f"## A review\n\n{quote(each.model_dump_json(indent=1))}" for each in reviews),
     ]
     meta = await once(
-        path := campaign.review("meta"), Review, partial(workers.do, _ask, path, "meta_review", parts)
+        path := campaign.review("meta"), Review, partial(context.run_job, _ask, path, "meta_review", parts)
     )
     _log.info(
         f"  Reviews, out of 10: {', '.join(str(each.score) for each in reviews)}. Meta-review: {meta.score}"
@@ -58,7 +58,7 @@ async def _ask(context: JobContext, record: Path, instructions: str, parts: list
 
 
 def _read(pdf: Path) -> tuple[str, list[bytes]]:
-    """Its text and first pages, less the table of sources, which may be longer than all the rest."""
+    """A PDF's text and first pages, less the table of sources, which may be longer than all the rest."""
     texts, pictures = list[str](), list[bytes]()
     with pdfium.PdfDocument(pdf.read_bytes()) as document:
         for page in document:

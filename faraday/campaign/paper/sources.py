@@ -57,7 +57,7 @@ class Sources:
         return self.facts[key]
 
     def has_term(self, term: str) -> bool:
-        """A name is one word. With a space or a decimal in it, it could pass a number off as one."""
+        """Whether a name occurs in the sources. It must be one word, or it could disguise a number."""
         is_name = any(map(str.isalpha, term)) and not re.search(r"\s|\d[.,]\d|\d[%x]$", term)
         whole = re.compile(rf"(?<![\w.]){re.escape(term)}(?!\w)")
         return term in self.names or (is_name and any(whole.search(t.content) for t in self.texts.values()))

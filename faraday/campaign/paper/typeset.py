@@ -72,17 +72,17 @@ async def typeset(context: JobContext, files: Mapping[str, bytes]) -> bytes:
 
 
 async def require_tex(context: JobContext) -> None:
-    """Before a search is paid for."""
+    """Check that a sandbox can typeset the manuscript, before a search is paid for."""
     try:
         await typeset(context, tex_files(Markup(body=r"\title{Trial} Text."), {}, ""))
     except TexError as error:
-        cure = "Run: sudo apt-get install --no-install-recommends texlive-latex-base"
+        fix = "Run: sudo apt-get install --no-install-recommends texlive-latex-base"
         if context.settings.sandbox.name != "bubblewrap":
-            cure = "The image needs Debian's texlive-latex-base. Run: faraday image build"
+            fix = "The image needs Debian's texlive-latex-base. Run: faraday image build"
         raise FaradayError(
-            f"The manuscript needs TeX Live in the sandbox, and a trial page fails. {error}\n{cure}"
+            f"The manuscript needs TeX Live in the sandbox, and a trial page fails. {error}\n{fix}"
         ) from None
-    if (path := context.campaign.bibliography).exists():  # the writer could not mend it
+    if (path := context.campaign.bibliography).exists():  # the writer could not fix it
         citing = Markup(body=r"\nocite{*}", has_citations=True)
         try:
             await typeset(context, tex_files(citing, {}, path.read_text(encoding="utf-8")))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import places
-from .steps import PATIENCE_MS, RETRIES, Launch, Step
+from .steps import RETRIES, TIMEOUT_MS, Launch, Step
 
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -15,12 +15,12 @@ _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
     "API_FORCE_IDLE_TIMEOUT": "0",
-    "API_TIMEOUT_MS": str(PATIENCE_MS),
-    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": str(PATIENCE_MS),
-    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(PATIENCE_MS),
+    "API_TIMEOUT_MS": str(TIMEOUT_MS),
+    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": str(TIMEOUT_MS),
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": str(TIMEOUT_MS),
     # An experiment may take longer than the 2 minutes that a command gets by default.
-    "BASH_DEFAULT_TIMEOUT_MS": str(PATIENCE_MS),
-    "BASH_MAX_TIMEOUT_MS": str(PATIENCE_MS),
+    "BASH_DEFAULT_TIMEOUT_MS": str(TIMEOUT_MS),
+    "BASH_MAX_TIMEOUT_MS": str(TIMEOUT_MS),
     # Each pool would otherwise grow with the host's cores.
     "UV_THREADPOOL_SIZE": "2",
     "BUN_JSC_numberOfGCMarkers": "1",
@@ -29,7 +29,7 @@ _ENVIRONMENT = {
 
 
 class ClaudeCode:
-    """Continues the conversation that `home` holds, if it holds one."""
+    """Launches Claude Code and reads its events. It continues the conversation in `home`, if any."""
 
     def __init__(self, home: Path, instructions: str) -> None:
         self._home, self._instructions = home, instructions

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import places
-from .steps import PATIENCE_MS, RETRIES, Launch, Step
+from .steps import RETRIES, TIMEOUT_MS, Launch, Step
 
 # These contact other services, load instructions or programs from files, or start more agents.
 _FEATURES_OFF = (
@@ -29,7 +29,7 @@ _OWN_ENVIRONMENT = {
 
 
 class Codex:
-    """Continues the conversation that `home` holds, if it holds one."""
+    """Launches Codex and reads its events. It continues the conversation in `home`, if any."""
 
     def __init__(
         self, home: Path, instructions: str | None, schema: object = None, images: Sequence[str] = ()
@@ -68,7 +68,7 @@ class Codex:
             "model_providers.gateway.wire_api": "responses",
             "model_providers.gateway.request_max_retries": 0,  # the gateway has retried already
             "model_providers.gateway.stream_max_retries": RETRIES,
-            "model_providers.gateway.stream_idle_timeout_ms": PATIENCE_MS,
+            "model_providers.gateway.stream_idle_timeout_ms": TIMEOUT_MS,
             "web_search": "disabled",
             "check_for_update_on_startup": False,
             "analytics.enabled": False,

@@ -100,12 +100,12 @@ def _run_once(agent: Agent, prompt: str, must_stop: Callable[[], bool]) -> Gener
             process.kill()
             process.wait()
         if last is None and process.returncode not in _TOLD_TO_END:
-            raise _Crash(f"It {_last_words(process.returncode, stderr)}")
-        yield last or Step("failure", f"The agent {_last_words(process.returncode, stderr)}")
+            raise _Crash(f"It {_describe_exit(process.returncode, stderr)}")
+        yield last or Step("failure", f"The agent {_describe_exit(process.returncode, stderr)}")
 
 
 def _lines(events: socket.socket, process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
-    """An empty line for each quiet tick, so that the reader can look at its clock."""
+    """The agent's output lines, and an empty one for each quiet tick, so the reader can check its clock."""
     events.settimeout(_TICK_SECONDS)
     pending = b""
     while True:
@@ -122,7 +122,7 @@ def _lines(events: socket.socket, process: "subprocess.Popen[bytes]") -> Iterato
 
 
 def _reap_orphans(agent: int) -> None:
-    """The sandbox makes us their parent. Left as zombies, they would look alive to whoever waits for them."""
+    """Reap the orphans that we inherit. As zombies, they would look alive to whoever waits for them."""
     with suppress(ChildProcessError):
         while (
             ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -131,25 +131,28 @@ def _reap_orphans(agent: int) -> None:
 
 
 def _kill_all(call: str) -> None:
-    """Parentage can't tell this call's daemons from the caller's own jobs, but their environment can."""
+    """Kill a call's processes.
+
+    Their environment, unlike their parentage, tells them from the caller's jobs.
+    """
     mark = f"{_MARK}={call}".encode()
-    doomed: set[int] = set()
+    stopped: set[int] = set()
     while True:
-        known = len(doomed)
+        known = len(stopped)
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 parent = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
-                if parent in doomed or mark in (folder / "environ").read_bytes().split(b"\0"):
+                if parent in stopped or mark in (folder / "environ").read_bytes().split(b"\0"):
                     os.kill(int(folder.name), signal.SIGSTOP)  # so that it starts no more
-                    doomed.add(int(folder.name))
-        if len(doomed) == known:
+                    stopped.add(int(folder.name))
+        if len(stopped) == known:
             break
-    for pid in doomed:
+    for pid in stopped:
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
 
 
-def _last_words(status: int, stderr: IO[bytes]) -> str:
+def _describe_exit(status: int, stderr: IO[bytes]) -> str:
     stderr.seek(0)
     how = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
     return f"{how}. {stderr.read()[-800:].decode(errors='replace')}".strip()

@@ -44,7 +44,7 @@ def fetch_status() -> Status:
 
 
 class Deadline:
-    """On the episode's clock, which stands still while the provider keeps us waiting."""
+    """A call's deadline on the episode's clock, which stops while the provider keeps us waiting."""
 
     def __init__(self, start: Status, seconds: float | None) -> None:
         self._start = start.clock_seconds

@@ -26,7 +26,7 @@ class Thumbnail(NamedTuple):
 
 
 def thumbnail(plot: Path) -> Thumbnail:
-    """The same whatever the plot's size and margins."""
+    """A small, normalised copy of a plot, which is the same whatever the plot's size and margins."""
     with Image.open(plot) as image:
         ink = ImageOps.invert(image.convert("L"))
     ink = ink.crop(ink.point(lambda level: 255 * (level > 24)).getbbox())
@@ -41,7 +41,7 @@ def same_plot(first: Thumbnail, second: Thumbnail) -> bool:
 
 
 def shows_title(page: str, title: str) -> bool:
-    """Letters alone are compared, since small capitals, ligatures and line ends scatter a title's spaces."""
+    """Whether a page has this title. Only letters count, since typesetting scatters a title's spaces."""
     page, title = (re.sub(r"[\W_]", "", folded(text)) for text in (page, title))
     anchor = SequenceMatcher(None, page, title, autojunk=False).find_longest_match()
     start = max(0, anchor.a - anchor.b)
@@ -51,6 +51,7 @@ def shows_title(page: str, title: str) -> bool:
 
 
 def check_splits(tasks: list[FigureTask]) -> None:
+    """Refuse a paper or a figure that two splits share under different ids, as after an edit by hand."""
     if len({task.split for task in tasks}) > 1 and (leak := next(_leaks(tasks), None)):
         raise FaradayError(f"{leak} Put both papers in one split, or delete one's lines from tasks.jsonl.")
 

@@ -44,6 +44,8 @@ echo "$((left / 60)) min $((left % 60)) s left"
 
 
 class ReplicationScenario(SandboxScenario[FigureTask]):
+    """One attempt at a figure, in a workspace with the paper and its caption."""
+
     def __init__(self, task: FigureTask, settings: Settings, coder: Coder) -> None:
         super().__init__(task)
         self.coder, self._settings = coder, settings
@@ -84,7 +86,7 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
         return {} if plot is None else {PICTURE: plot}
 
     async def restore(self, sandbox: Sandbox) -> None:
-        """Without the plot, so that only the rollout's code can bring it back."""
+        """Put the paper back in a judge's copy, and remove the plot, so that only the code can redraw it."""
         await sandbox.run(f"rm -rf {PICTURE} paper.pdf paper.txt", timeout=60)
         await sandbox.write_files(await self.inputs())
 
@@ -93,7 +95,7 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
 
 
 class Replication(Env[FigureTask]):
-    """Its settings are the sections `tasks`, `coder`, `judge` and `rubric`, and `rollout.prompt`."""
+    """Figure replication. Its settings are `tasks`, `coder`, `judge`, `rubric` and `rollout.prompt`."""
 
     uses_sandbox = uses_coder = True
     score_names = DIMENSIONS
@@ -197,7 +199,7 @@ def require_replication(settings: Settings, command: str) -> None:
 
 
 def shipped_prompts() -> ShippedPrompts:
-    """Today's hashes. The rubric writer's prompt is left out, since the rubrics themselves are hashed."""
+    """The shipped prompts' hashes, less the rubric writer's, since the rubrics themselves are hashed."""
 
     def of_judge(*own: str) -> str:
         names = ("standards", "rubric", "baseline", *own)

@@ -62,7 +62,7 @@ class FigureTask(Task):
         return self.year
 
     def fingerprint(self) -> str:
-        """Rubrics are left out, since runs write them."""
+        """The task's fields and its files' hashes. Rubrics are left out, since runs write them."""
         files = [file for file in (self.paper, self.gold_plot, self.experiment) if file.is_file()]
         hashes = {file.name: file_digest(file) for file in files}
         return json.dumps([self.model_dump(), self.caption, hashes], sort_keys=True)

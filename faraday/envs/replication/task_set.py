@@ -37,10 +37,10 @@ the gold plot, and the paper with that figure removed.
 def load_tasks(path: Path) -> list[FigureTask]:
     """The tasks of the set in this folder, in the order of their lines."""
     if not path.is_dir():
-        raise FaradayError(f"There is no task folder at {path}. {_cure_for_missing(path)}")
+        raise FaradayError(f"There is no task folder at {path}. {_fix_for_missing(path)}")
     index = path / INDEX
     if not index.is_file():
-        raise FaradayError(f"{path} is not a task set: it has no {INDEX}. {_cure_for_missing(path)}")
+        raise FaradayError(f"{path} is not a task set: it has no {INDEX}. {_fix_for_missing(path)}")
     tasks = _parse(index, _read_lines(index))
     if not tasks:
         raise FaradayError(f"{index} lists no tasks. Add one with `faraday tasks add`.")
@@ -89,8 +89,8 @@ def lines_with(task: FigureTask, *, replace: bool) -> list[str]:
                 )
             number, fields = other_number, json.loads(lines[other_number]) | fields
         elif other.id.lower() == task.id.lower():
-            cure = "Give another --id, or --replace it." if other.id == task.id else "Give another --id."
-            raise FaradayError(f"{index}, line {other_number}: there is already a task {other.id}. {cure}")
+            fix = "Give another --id, or --replace it." if other.id == task.id else "Give another --id."
+            raise FaradayError(f"{index}, line {other_number}: there is already a task {other.id}. {fix}")
         elif other.paper_id == task.paper_id and other.split != task.split:
             raise FaradayError(
                 f"{index}, line {other_number}: the paper {task.paper_id} is in {other.split}, and one "
@@ -159,7 +159,7 @@ def _is_generated(file: Path) -> bool:
     return file.name in (*REQUIRED_FILES, ".rubric.lock") or is_generated_rubric(file)
 
 
-def _cure_for_missing(path: Path) -> str:
+def _fix_for_missing(path: Path) -> str:
     if path.is_file():
         return "Give the folder that holds it."
     if path.match(CATALOG_SET):

@@ -99,6 +99,8 @@ class Client:
 
 
 class Replica(Protocol):
+    """A source of healthy servers, which outlasts any one process."""
+
     async def address(self) -> Address:
         """Where a healthy server is, once there is one. The sampler asks again whenever it loses it."""
 

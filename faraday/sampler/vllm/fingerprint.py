@@ -7,7 +7,7 @@ _SAMPLES, _SAMPLE_BYTES = 64, 4096
 
 
 def fingerprint(model: Path) -> str:
-    """The same for a copy in another place, and different for a fine-tuned model of the same shape."""
+    """A hash of samples of a model's files: the same for a copy, and different after fine-tuning."""
     digest = hashlib.sha256((model / "config.json").read_bytes())
     for shard in sorted(model.glob("*.safetensors")):
         size = shard.stat().st_size

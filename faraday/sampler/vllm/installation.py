@@ -14,14 +14,14 @@ def vllm_problems(device: str) -> list[str]:
     on_cpu = device == "cpu"
     path = [str(CPU_PACKAGES)] if on_cpu else sys.path
     found = next(iter(importlib.metadata.distributions(name="vllm", path=path)), None)
-    cure = (
+    fix = (
         "Run scripts/setup-vllm-cpu in a clone of Faraday"
         if on_cpu
         else 'Run scripts/setup --gpu, or pip install ".[vllm]" in a clone of Faraday'
     )
     if found is None:
         where = "the CPU" if on_cpu else "GPUs"
-        return [f"sampler=vllm needs vLLM {VERSION}, which is not installed for {where}. {cure}."]
+        return [f"sampler=vllm needs vLLM {VERSION}, which is not installed for {where}. {fix}."]
     if found.version.partition("+")[0] != VERSION:
-        return [f"vLLM {found.version} is installed, and Faraday works only with {VERSION}. {cure}."]
+        return [f"vLLM {found.version} is installed, and Faraday works only with {VERSION}. {fix}."]
     return []

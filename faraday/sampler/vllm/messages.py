@@ -30,7 +30,7 @@ class Load(Message):
     """None is the base model."""
     version: int
     frozen: bool = False
-    """They go beside the weights that training samples from, and stay through those weights' loads."""
+    """Whether they go in the second slot, where training's later loads leave them alone."""
 
 
 class Turn(Message):

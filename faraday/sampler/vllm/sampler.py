@@ -8,8 +8,8 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import Completion, SamplerError
 from faraday.sampler.vllm.client import Replica
+from faraday.sampler.vllm.connection import ReplicaConnection, SharedState, Weights
 from faraday.sampler.vllm.fingerprint import fingerprint
-from faraday.sampler.vllm.link import Fleet, Link, Weights
 from faraday.sampler.vllm.messages import RefusedError, Status, Turn, UnavailableError
 
 _ATTEMPTS = 3
@@ -39,32 +39,34 @@ class VllmSampler:
             raise ValueError("A sampler needs at least one replica.")
         self._temperature, self._model, self._fingerprint = temperature, model, fingerprint(model)
         self._context_tokens, self._lora_rank, self._frozen_slot = context_tokens, lora_rank, frozen_slot
-        self._fleet = Fleet()
-        self._links = [
-            Link(replica, f"vLLM replica {number}", self._fleet, self._vet)
+        self._shared = SharedState()
+        self._connections = [
+            ReplicaConnection(replica, f"vLLM replica {number}", self._shared, self._check_status)
             for number, replica in enumerate(replicas)
         ]
-        self._keepers: list[asyncio.Task[None]] = []
-        self._homes: dict[str, Link] = {}
+        self._maintainers: list[asyncio.Task[None]] = []
+        self._routes: dict[str, ReplicaConnection] = {}
         self._turns: dict[asyncio.Task[Completion], str] = {}
-        self._attempts: dict[str, tuple[Link, float]] = {}  # by episode: where, and when on that link's clock
+        self._attempts: dict[str, tuple[ReplicaConnection, float]] = {}  # by episode, with its start
         self._loading = asyncio.Lock()
 
     async def start(self) -> None:
         """Returns when every replica serves the base model."""
-        self._keepers = self._keepers or [asyncio.create_task(link.keep()) for link in self._links]
+        self._maintainers = self._maintainers or [
+            asyncio.create_task(connection.maintain()) for connection in self._connections
+        ]
         try:
-            await self._fleet.until(lambda: all(link.up for link in self._links))
+            await self._shared.until(lambda: all(connection.up for connection in self._connections))
         except BaseException:
             await self.close()
             raise
 
     async def close(self) -> None:
         """Unanswered requests raise SamplerError. The servers are left to their owners."""
-        self._fleet.fail(SamplerError("The sampler is closed."))
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, *self._turns, return_exceptions=True)
+        self._shared.fail(SamplerError("The sampler is closed."))
+        for maintainer in self._maintainers:
+            maintainer.cancel()
+        await asyncio.gather(*self._maintainers, *self._turns, return_exceptions=True)
 
     async def sample(
         self,
@@ -79,7 +81,7 @@ class VllmSampler:
         if frozen is not None:
             self._check_frozen(frozen)
         turn = Turn(
-            owner=self._fleet.owner,
+            owner=self._shared.owner,
             prompt=list(prompt),
             max_tokens=max_tokens,
             stop_ids=sorted(stop_ids),
@@ -97,22 +99,27 @@ class VllmSampler:
         finally:
             task.cancel()
             del self._turns[task]
-            self._fleet.changed()
+            self._shared.changed()
 
     async def turn_seconds(self, episode: str, *, check: bool) -> float | None:
         def is_held_up() -> bool:
-            link, _ = self._attempts.get(episode, (None, 0))
-            return episode in self._turns.values() and not (link and link.ready and not link.is_loading)
+            connection, _ = self._attempts.get(episode, (None, 0))
+            return episode in self._turns.values() and not (
+                connection and connection.ready and not connection.is_loading
+            )
 
         if check and episode in self._attempts:
-            self._attempts[episode][0].doubt()
-        await self._fleet.until(lambda: not is_held_up())
-        link, began = self._attempts.get(episode, (None, 0))
-        return link.clock.elapsed - began if link else None
+            self._attempts[episode][0].require_health_check()
+        await self._shared.until(lambda: not is_held_up())
+        connection, began = self._attempts.get(episode, (None, 0))
+        return connection.clock.elapsed - began if connection else None
 
     async def release(self, episode: str) -> None:
-        """Never fails. vLLM frees the episode's cache when it needs the room."""
-        self._homes.pop(episode, None)
+        """Forget an episode, and cancel its turn.
+
+        It never fails: vLLM frees the cache when it needs the room.
+        """
+        self._routes.pop(episode, None)
         for task, its_episode in self._turns.items():
             if its_episode == episode:
                 task.cancel()
@@ -123,7 +130,7 @@ class VllmSampler:
         A replica that is down loads it before it serves, so the folder must stay until the next load.
         """
         async with self._loading:
-            before, weights = self._fleet.wanted, Weights(adapter.absolute(), version)
+            before, weights = self._shared.wanted, Weights(adapter.absolute(), version)
             try:
                 await self._want(weights)
             finally:
@@ -142,7 +149,7 @@ class VllmSampler:
         self._check_frozen(version)
 
     def _check_frozen(self, version: int) -> None:
-        weights = self._fleet.frozen
+        weights = self._shared.frozen
         if weights is None or weights.version != version:
             raise SamplerError(f"Version {version} is not the frozen one.")
         if weights.refusal is not None:
@@ -150,30 +157,30 @@ class VllmSampler:
 
     async def _want(self, weights: Weights) -> None:
         def is_settled() -> bool:
-            holding = [link.holds(weights) for link in self._links if link.up]
+            holding = [connection.holds(weights) for connection in self._connections if connection.up]
             return weights.refusal is not None or (any(holding) and all(holding))
 
         if weights.frozen:
-            self._fleet.frozen = weights
+            self._shared.frozen = weights
         else:
-            self._fleet.wanted = weights
-        self._fleet.changed()
-        await self._fleet.until(is_settled)
+            self._shared.wanted = weights
+        self._shared.changed()
+        await self._shared.until(is_settled)
 
     async def _sample(self, episode: str, turn: Turn) -> Completion:
         for _ in range(_ATTEMPTS):
-            await self._fleet.until(lambda: self._route(episode))
-            link = self._homes[episode]
-            self._attempts[episode] = link, (began := link.clock.elapsed)
-            self._fleet.changed()
+            await self._shared.until(lambda: self._route(episode))
+            connection = self._routes[episode]
+            self._attempts[episode] = connection, (began := connection.clock.elapsed)
+            self._shared.changed()
             try:
-                sampled = await link.sample(turn)
+                sampled = await connection.sample(turn)
             except RefusedError as error:
                 raise ValueError(str(error)) from error
             except UnavailableError as error:
                 failure = error
             else:
-                seconds = link.clock.elapsed - began
+                seconds = connection.clock.elapsed - began
                 return Completion(stopped=sampled.ids[-1] in turn.stop_ids, seconds=seconds, **dict(sampled))
             finally:
                 self._attempts.pop(episode, None)
@@ -181,16 +188,16 @@ class VllmSampler:
 
     def _route(self, episode: str) -> bool:
         """Keep the episode where its cache is, unless that replica is down. Says whether it can go now."""
-        home = self._homes.get(episode)
-        if home is None or not home.up:
-            episodes = Counter(self._homes.values())
-            ready = (link for link in self._links if link.ready)
-            if (home := min(ready, key=lambda link: episodes[link], default=None)) is None:
+        assigned = self._routes.get(episode)
+        if assigned is None or not assigned.up:
+            episodes = Counter(self._routes.values())
+            ready = (connection for connection in self._connections if connection.ready)
+            if (assigned := min(ready, key=lambda connection: episodes[connection], default=None)) is None:
                 return False
-            self._homes[episode] = home
-        return home.ready
+            self._routes[episode] = assigned
+        return assigned.ready
 
-    def _vet(self, url: str, status: Status) -> None:
+    def _check_status(self, url: str, status: Status) -> None:
         if status.fingerprint != self._fingerprint:
             raise FaradayError(
                 f"{url} serves {status.model}, whose files differ from those of {self._model}. "

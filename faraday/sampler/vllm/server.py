@@ -26,29 +26,31 @@ _ERROR_LINE = re.compile(r"(?<![\w`])([\w.]+(Error|Exception)|vllm: error|farada
 
 
 class VllmServer:
+    """A replica whose server process this run starts and owns."""
+
     def __init__(self, spec: ServerSpec) -> None:
         self._spec = spec
         self._process: subprocess.Popen[bytes] | None = None
         self._address: Address | None = None
-        self._revival: asyncio.Task[Address] | None = None
+        self._starting: asyncio.Task[Address] | None = None
         self._closed = False
 
     async def address(self) -> Address:
         """A healthy server's address. Starts one if there is none, or if the last has died or hung."""
         if self._closed:
             raise FaradayError("The vLLM server has been closed.")
-        if self._revival is None or self._revival.done():
-            self._revival = asyncio.create_task(self._revive())
+        if self._starting is None or self._starting.done():
+            self._starting = asyncio.create_task(self._ensure_running())
         # Callers share it, so one that gives up must not cancel it.
-        return await asyncio.shield(self._revival)
+        return await asyncio.shield(self._starting)
 
     async def close(self) -> None:
         self._closed = True
         await self._stop()
-        if self._revival is not None:
-            await asyncio.gather(self._revival, return_exceptions=True)
+        if self._starting is not None:
+            await asyncio.gather(self._starting, return_exceptions=True)
 
-    async def _revive(self) -> Address:
+    async def _ensure_running(self) -> Address:
         if self._address is not None and self._is_running() and await _answers(self._address):
             return self._address
         await self._stop()
@@ -67,7 +69,7 @@ class VllmServer:
         what = f"was not ready in {_START_SECONDS:.0f} s" if self._is_running() else "could not start"
         await self._stop()
         raise FaradayError(
-            f"vLLM {what}:\n{self._telling_lines(log_start)}\n"
+            f"vLLM {what}:\n{self._error_lines(log_start)}\n"
             f"Its log is {self._spec.log} on {socket.gethostname()}."
         )
 
@@ -121,11 +123,11 @@ class VllmServer:
         if self._process is process:
             self._process = None
 
-    def _telling_lines(self, start: int) -> str:
-        """The first errors, since the later ones only say that the engine has failed."""
+    def _error_lines(self, start: int) -> str:
+        """The log's first errors, since the later ones only say that the engine has failed."""
         lines = self._spec.log.read_bytes()[start:].decode(errors="replace").splitlines()
-        grave = (line for line in lines if not re.search(r"\b(INFO|WARNING) ", line))
-        errors = dict.fromkeys(found[0] for line in grave if (found := _ERROR_LINE.search(line)))
+        serious = (line for line in lines if not re.search(r"\b(INFO|WARNING) ", line))
+        errors = dict.fromkeys(found[0] for line in serious if (found := _ERROR_LINE.search(line)))
         return "\n".join(f"  {line[:600]}" for line in list(errors)[:5] or lines[-10:])
 
 
@@ -155,7 +157,7 @@ async def _answers(address: Address) -> bool:
 
 
 def _group_lives(leader: int) -> bool:
-    """Zombies aside, since there may be no init to reap them. One that still has threads holds its memory."""
+    """Whether a process group holds memory. A zombie counts only if it has threads, as none may reap it."""
     for process in psutil.process_iter():
         with suppress(psutil.Error, ProcessLookupError):
             if os.getpgid(process.pid) != leader:

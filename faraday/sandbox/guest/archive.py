@@ -68,7 +68,10 @@ class _Packer:
             self.omitted.append(path.removeprefix(f"{self._folder}/"))
 
     def rank(self, names: list[str]) -> list[tarfile.TarInfo]:
-        """Small files first, as if each folder shared its room equally. By size alone, data would win."""
+        """Order files small first, as if each folder shared its room equally.
+
+        By size alone, data would win.
+        """
         crowd = crowding(names)
         names = sorted(names, key=crowd.__getitem__)
         self.omitted += [name.removesuffix("/") for name in names[_MAX_ENTRIES:]]
@@ -94,7 +97,10 @@ class _Packer:
         return others
 
     def keep_repository(self, names: list[str], share: int) -> list[str]:
-        """Keeps it whole if it fits this share of the room. Returns the files whose history it lacks."""
+        """Keep the repository, whole if it fits in `share` bytes.
+
+        Returns the files whose history it lacks.
+        """
         members = self._members(name for name in names if not name.startswith(_OBJECTS) or name == _OBJECTS)
         objects = [name for name in names if name.startswith(_OBJECTS) and name != _OBJECTS]
         if len(objects) * tarfile.BLOCKSIZE <= share:
@@ -151,7 +157,7 @@ def _is_source(member: tarfile.TarInfo) -> bool:
 
 
 def _cost(member: tarfile.TarInfo) -> int:
-    """Its bytes in a tar. A name that doesn't fit the header takes blocks of its own."""
+    """A member's bytes in a tar. A name that doesn't fit the header takes blocks of its own."""
     texts = [len(os.fsencode(text)) + 1 for text in (member.name, member.linkname)]
     parts = [member.size, *(length for length in texts if length > tarfile.LENGTH_NAME)]
     return sum(tarfile.BLOCKSIZE + size + -size % tarfile.BLOCKSIZE for size in parts)

@@ -13,7 +13,7 @@ from .privileges import confine_command
 from .terminal import Terminal
 from .wire import Refusal, explain
 
-_PATROL_SECONDS = 0.05
+_CHECK_SECONDS = 0.05
 _PIPE_BYTES = 1 << 20  # The most that an unprivileged process can make a pipe hold.
 
 
@@ -92,13 +92,13 @@ class Supervisor:
         # A pipe outlives its command while a daemon holds it. We keep reading, so that the daemon can write.
         self._pipes: dict[int, Command] = {}
         self._has_children = False
-        self._next_patrol = 0.0
+        self._next_check = 0.0
         self.last_busy = 0.0
         self.overflow: tuple[float, str] | None = None  # when the disk was found over which limit
 
     def start(self, program: Callable[[], object], timeout: float, terminal: bool = False) -> Command:
         """Calls `program` in a new process, with its output captured."""
-        if sum(process.threads for process in processes.census().values()) >= self._max_tasks:
+        if sum(process.threads for process in processes.list_processes().values()) >= self._max_tasks:
             raise Refusal(f"Too many processes: the limit is {self._max_tasks}. End a job or wait for one.")
         reader, writer = os.pipe()
         try:
@@ -181,11 +181,11 @@ class Supervisor:
     def watch_memory(self, everyone: Iterable[processes.Process]) -> None:
         self._oom.look(everyone, processes.bytes_in(self._memory_folders))
 
-    def seconds_to_patrol(self) -> float | None:
-        return max(0, self._next_patrol - time.monotonic()) if self._has_children else None
+    def seconds_to_next_check(self) -> float | None:
+        return max(0, self._next_check - time.monotonic()) if self._has_children else None
 
-    def patrol(self) -> None:
-        if self.seconds_to_patrol() != 0:
+    def enforce_limits(self) -> None:
+        if self.seconds_to_next_check() != 0:
             return
         for command in self._running.values():
             if time.monotonic() >= command.deadline:
@@ -211,7 +211,7 @@ class Supervisor:
             self._enforce(dict.fromkeys(earlier, 1), 0, words)
             self.overflow = None
         self.last_busy = time.monotonic()
-        self._next_patrol = self.last_busy + _PATROL_SECONDS
+        self._next_check = self.last_busy + _CHECK_SECONDS
 
     def _enforce(self, usage: dict[int, int], limit: int, words: str) -> None:
         """Ends the greediest commands until the rest fit."""

@@ -15,7 +15,7 @@ _MAX_DEPTH = 20
 
 
 def raise_if_host_fault(error: Exception) -> None:
-    """A file that a failing machine can't read must not pass for one that the policy locked or removed."""
+    """Raise a failing machine's error, which must not pass for a file that the policy locked or removed."""
     if isinstance(error, OSError) and error.errno in MACHINE_ERRORS:
         raise error
 

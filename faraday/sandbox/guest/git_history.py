@@ -70,7 +70,7 @@ def thin_history(folder: str, room: int) -> tuple[dict[str, bytes], list[str]]:
 
 
 def _list_objects(folder: str) -> list[_Object]:
-    """All of them, the most important first."""
+    """All of a repository's objects, the most important first."""
     headers = _HEADER.findall(_git(folder, "cat-file --batch-check --batch-all-objects --buffer"))
     commits = [name for name, kind, _ in headers if kind == b"commit"]
     named = _git(folder, "rev-list --objects --no-walk --missing=allow-any --stdin", commits)
@@ -88,7 +88,7 @@ def _list_objects(folder: str) -> list[_Object]:
 
 
 def _read_objects(folder: str, names: list[bytes]) -> dict[bytes, bytes]:
-    """Each as the content of a loose object's file."""
+    """These objects, each as the content of a loose object's file."""
     files, output = {}, io.BytesIO(_git(folder, "cat-file --batch --buffer", names))
     for line in output:
         if (header := _HEADER.match(line)) and len(content := output.read(int(header[3]))) == int(header[3]):

@@ -26,7 +26,7 @@ class OomWatch:
         self._suspect_until = self._lost_seconds = 0.0
 
     def look(self, everyone: Iterable[Process], folder_bytes: int) -> None:
-        """Call it often while there are processes, and once when the last has ended."""
+        """Compare the processes with the last call's. Call it often, and once when the last has ended."""
         now, (kills, shared_bytes) = time.monotonic(), _machine_counts()
         alive = {process.pid: process.resident_bytes for process in everyone if process.resident_bytes}
         # Shared memory that no process maps shows only in the machine's total, so its growth counts as ours.

@@ -135,7 +135,7 @@ def updated(section: Section, text: str) -> str:
 
 
 def _apply(path: str, hunks: list[_Hunk], pieces: list[str]) -> str:
-    """`pieces` are the file's lines and their ends, in turn."""
+    """Apply the hunks. `pieces` are the file's lines and their ends, in turn."""
     old, ends = pieces[::2], [*pieces[1::2], ""]
     if not old[-1]:
         del old[-1], ends[-1]

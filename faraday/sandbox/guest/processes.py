@@ -5,7 +5,7 @@ import signal
 from collections.abc import Collection
 from contextlib import suppress
 
-STRAYS = 0
+ORPHANS = 0
 """The owner of processes that have outlived their command."""
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
@@ -23,7 +23,7 @@ class Process:
         self.resident_bytes = int(fields[21]) * _PAGE_BYTES
 
     def proportional_bytes(self) -> int:
-        """Slow to read, but a page that forked workers share counts once among them."""
+        """The process's PSS. It's slow to read, but a page that forked workers share counts once."""
         with suppress(OSError), open(f"/proc/{self.pid}/smaps_rollup", "rb") as rollup:
             for line in rollup:
                 if line.startswith(b"Pss:"):
@@ -31,7 +31,7 @@ class Process:
         return self.resident_bytes
 
 
-def census() -> dict[int, Process]:
+def list_processes() -> dict[int, Process]:
     """Every process but the guest."""
     found = {}
     for name in os.listdir("/proc"):
@@ -42,16 +42,16 @@ def census() -> dict[int, Process]:
 
 
 def by_owner(commands: Collection[int]) -> dict[int, list[Process]]:
-    """Processes under the pid of the command that they descend from, or under STRAYS."""
-    everyone = census()
+    """Processes under the pid of the command that they descend from, or under ORPHANS."""
+    everyone = list_processes()
     groups: dict[int, list[Process]] = {}
     for process in everyone.values():
         top = process
-        for _ in everyone:  # A census takes time, so a reused pid could close a circle.
+        for _ in everyone:  # Listing them takes time, so a reused pid could close a circle.
             if top.parent not in everyone:
                 break
             top = everyone[top.parent]
-        owner = next((pid for pid in (top.pid, top.session) if pid in commands), STRAYS)
+        owner = next((pid for pid in (top.pid, top.session) if pid in commands), ORPHANS)
         groups.setdefault(owner, []).append(process)
     return groups
 
@@ -59,7 +59,7 @@ def by_owner(commands: Collection[int]) -> dict[int, list[Process]]:
 def kill_owned(owner: int, commands: Collection[int]) -> None:
     # Stop them all first: one that runs could fork, and one that dies would hand its children to the guest.
     stopped: set[int] = set()
-    if owner != STRAYS:
+    if owner != ORPHANS:
         send(-owner, signal.SIGSTOP)
     for _ in range(20):
         running = {process.pid for process in by_owner(commands).get(owner, [])} - stopped
@@ -70,7 +70,7 @@ def kill_owned(owner: int, commands: Collection[int]) -> None:
         stopped |= running
     for pid in stopped:
         send(pid, signal.SIGKILL)
-    if owner != STRAYS:
+    if owner != ORPHANS:
         send(-owner, signal.SIGKILL)
 
 

@@ -13,7 +13,10 @@ _PAUSE_FACTOR = 20  # so that counting takes a twentieth of a core at most
 
 
 def watch(supervisor: Supervisor, folders: list[str], max_bytes: int, max_files: int) -> None:
-    """Past a limit, commands are killed whenever the count grows, so one that deletes still runs."""
+    """Enforce the disk limits.
+
+    Past one, commands are killed when the count grows, so one that deletes runs.
+    """
     limits = (max_bytes, max_files)
     names = (f"{max_bytes >> 20} MB on disk", f"{max_files} files")
     started, before = time.monotonic(), _count(folders)

@@ -20,7 +20,10 @@ _RETRY_SECONDS = 0.1
 
 
 class Relay:
-    """Its threads are the guest's, so they outlive whatever the policy kills and count against no limit."""
+    """Forwards one port.
+
+    Its threads are the guest's, so the policy can't kill them and no limit counts them.
+    """
 
     def __init__(self, port: int, path: str) -> None:
         self._path = path
@@ -32,7 +35,7 @@ class Relay:
 
     def _accept(self) -> None:
         while True:
-            _patiently(self._admit)
+            _retrying(self._admit)
 
     def _admit(self) -> None:
         near = _socket.socket(fileno=self._listener._accept()[0])  # type: ignore[attr-defined]
@@ -40,7 +43,7 @@ class Relay:
             near.close()
             return
         self._open.add(near)
-        _patiently(lambda: _thread.start_new_thread(self._serve, (near,)))
+        _retrying(lambda: _thread.start_new_thread(self._serve, (near,)))
 
     def _serve(self, near: _socket.socket) -> None:
         sent = _thread.allocate_lock()
@@ -51,11 +54,11 @@ class Relay:
 
         with suppress(OSError, MemoryError):
             near.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-            far = _patiently(lambda: _socket.socket(_socket.AF_UNIX))
+            far = _retrying(lambda: _socket.socket(_socket.AF_UNIX))
             try:
                 far.connect(self._path)
                 sent.acquire()
-                _patiently(lambda: _thread.start_new_thread(send, (far,)))
+                _retrying(lambda: _thread.start_new_thread(send, (far,)))
                 _copy(far, near)
                 with suppress(OSError):
                     near.shutdown(_socket.SHUT_RDWR)
@@ -66,7 +69,7 @@ class Relay:
         near.close()
 
 
-def _patiently(attempt: Callable[[], T]) -> T:
+def _retrying(attempt: Callable[[], T]) -> T:
     """Waits while the machine has no thread, descriptor or memory to spare, so the relay outlives that."""
     while True:
         try:

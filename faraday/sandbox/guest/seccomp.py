@@ -19,7 +19,7 @@ _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000
 
 
 def program() -> bytes | None:
-    """None on a processor whose call numbers we don't know."""
+    """The BPF program, or None on a processor whose call numbers we don't know."""
     if not (machine := _MACHINES.get(os.uname().machine)):
         return None
     audit_arch, clone, unshare, prlimit, keyring = machine

@@ -77,7 +77,7 @@ class Guest:
         self._reply(0, None)
         received = bytearray()
         while True:
-            seconds = self._supervisor.seconds_to_patrol()
+            seconds = self._supervisor.seconds_to_next_check()
             for fd, _ in self._poll.poll(None if seconds is None else seconds * 1000):
                 if fd == _REQUESTS:
                     received += _receive()
@@ -92,7 +92,7 @@ class Guest:
                     self._handle(message["id"], message["tool"], message["arguments"], data)
                 except (Refusal, OSError, ValueError) as error:
                     self._refuse(message["id"], explain(error))
-            self._supervisor.patrol()
+            self._supervisor.enforce_limits()
 
     def _handle(self, request: int, tool: str, arguments: dict[str, Any], data: bytes) -> None:
         match tool:
@@ -118,7 +118,7 @@ class Guest:
                     self._supervisor.kill(job)
                 job.when_ended(lambda: self._reply(request, job.result()))
             case "oom_seconds":
-                self._supervisor.watch_memory(processes.census().values())
+                self._supervisor.watch_memory(processes.list_processes().values())
                 self._reply(request, self._oom.take_lost_seconds())
             case "stop_processes":
                 self._supervisor.kill_everything()
@@ -235,7 +235,7 @@ def _take_frame(received: bytearray) -> tuple[dict[str, Any], bytes] | None:
 
 
 def _or_die(work: Callable[[], None]) -> None:
-    """A guest with a dead thread would neither answer nor hold the limits, so the sandbox ends with it."""
+    """Run `work`, then end the sandbox. With a dead thread it would neither answer nor enforce the limits."""
     try:
         work()
     except BaseException:

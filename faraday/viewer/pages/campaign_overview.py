@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from faraday.errors import FaradayError
-from faraday.store.campaign import INITIAL, Appraisal, Gates, Gating, Lease, Result, Stamp, TaskLock
+from faraday.store.campaign import INITIAL, DesignReview, GateResult, Gates, Lease, Result, Stamp, TaskLock
 from faraday.store.ledger import Spending
 from faraday.viewer.campaign import Campaign, Finished
 from faraday.viewer.score_chart import score_chart
@@ -50,7 +50,10 @@ class Progress:
 def progress(campaign: Campaign) -> Progress:
     paths = campaign.paths
     campaign.read(paths.stamp, Stamp)  # for its format
-    seal, initial = campaign.read(paths.seal, TaskLock), campaign.read(paths.search_result(INITIAL), Result)
+    seal, initial = (
+        campaign.read(paths.task_lock, TaskLock),
+        campaign.read(paths.search_result(INITIAL), Result),
+    )
     finished, leased = campaign.cycles()
     stages = _stages(campaign, finished, leased)
     title, score = seal.title if seal else None, initial.score if initial else None
@@ -94,7 +97,7 @@ def _stages(campaign: Campaign, finished: list[Finished], leased: list[Lease]) -
         return Stage(name, "begun", note or "begun") if is_begun else Stage(name, "waiting", "not begun")
 
     return [
-        stage("Draft", has(paths.seal), True),
+        stage("Draft", has(paths.task_lock), True),
         stage("Investigate", is_over, bool(finished or leased), "one supervised run" if is_single else count),
         stage("Evidence", has(paths.facts), has(paths.choice)),
         stage("Write", has(paths.manuscript), bool(campaign.numbered(paths.paper_draft(1).parent))),
@@ -113,11 +116,11 @@ def _drafts(campaign: Campaign) -> list[Draft]:
         drafts.append(Draft(name, faults, campaign.paths.relative(folder), campaign.transcript(folder)))
 
     for number, folder in campaign.numbered(top, "design_").items():
-        review = campaign.read(folder / "review.json", Appraisal)
+        review = campaign.read(folder / "review.json", DesignReview)
         add(f"Design {number}", review.critique.required_changes if review else None, folder)
     for number, folder in campaign.numbered(top, "build_").items():
-        gating = campaign.read(folder / "gates.json", Gating)
+        gating = campaign.read(folder / "gates.json", GateResult)
         add(f"Build {number}", gating.faults if gating else None, folder)
-    if gating := campaign.read(top / "gates.json", Gating):
+    if gating := campaign.read(top / "gates.json", GateResult):
         add("The given task", gating.faults, top)
     return drafts

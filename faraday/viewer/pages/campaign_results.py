@@ -9,9 +9,9 @@ from faraday.store.campaign import (
     INITIAL,
     Choice,
     CitedNumber,
+    DraftCheck,
     Fact,
     Facts,
-    Inspection,
     Manuscript,
     Review,
     Variants,
@@ -100,7 +100,7 @@ def _final(name: str, facts: dict[str, Fact]) -> Final:
 def _paper_drafts(campaign: Campaign) -> list[Draft]:
     drafts = []
     for number, folder in campaign.numbered(campaign.paths.paper_draft(1).parent).items():
-        found = campaign.read(folder / "inspection.json", Inspection)
+        found = campaign.read(folder / "inspection.json", DraftCheck)
         faults = found.faults + found.objections if found else None
         drafts.append(
             Draft(f"Draft {number}", faults, campaign.paths.relative(folder), campaign.transcript(folder))

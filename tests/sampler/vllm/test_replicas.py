@@ -8,7 +8,7 @@ from aiohttp import web
 
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import SamplerError
-from faraday.sampler.vllm import GivenReplica, VllmSampler, client, link
+from faraday.sampler.vllm import GivenReplica, VllmSampler, client, connection
 from faraday.sampler.vllm import client as replica
 from tests.sampler.reference import begin
 from tests.sampler.vllm.stand_in import StandInReplica
@@ -18,7 +18,7 @@ from tests.support.tiny_models import save_tiny_model
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(link, "WATCH_SECONDS", 0.02)
+    monkeypatch.setattr(connection, "WATCH_SECONDS", 0.02)
     monkeypatch.setattr(replica, "_POLL_SECONDS", 0.02)
     monkeypatch.setenv("VLLM_API_KEY", "key")
 
@@ -117,21 +117,21 @@ async def test_a_hung_replica_is_replaced_and_its_turn_retried(start, replicas, 
 
 async def test_a_replica_that_keeps_dying_ends_the_sampler(start, replicas, tmp_path):
     sampler = await start()
-    for _ in range(link.RESTARTS + 1):
+    for _ in range(connection.RESTARTS + 1):
         await eventually(lambda: replicas[0].engine.owner)
         dying = replicas[0].engine
         await replicas[0].kill()
         dying.owner = None
-    await eventually(lambda: sampler._fleet.failure)
+    await eventually(lambda: sampler._shared.failure)
     for request in (where(sampler, "a"), sampler.load(tmp_path, 1)):
         with pytest.raises(FaradayError, match="replica 0 was lost 4 times"):
             await request
 
 
 async def test_only_restarts_that_fail_add_up_however_slow_they_are(start, replicas, monkeypatch):
-    monkeypatch.setattr(link, "RESTART_WINDOW_SECONDS", 0.0)
+    monkeypatch.setattr(connection, "RESTART_WINDOW_SECONDS", 0.0)
     sampler = await start(replicas[:1])
-    for _ in range(link.RESTARTS + 1):
+    for _ in range(connection.RESTARTS + 1):
         await replicas[0].kill()
         assert await where(sampler, "a") == 0
 

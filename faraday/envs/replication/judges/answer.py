@@ -1,4 +1,4 @@
-"""What a model judge is told, and the form of its answer. One that doesn't fit is sent back."""
+"""What a model judge is told, and the form of its answer. One that doesn't fit is sent back, never fixed."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,6 +13,8 @@ def shipped_prompt(name: str) -> str:
 
 
 class Instructions:
+    """A model judge's prompt: the standards that all share, its own part, and the task's rubric."""
+
     def __init__(self, settings: JudgeSettings, default: str, placeholders: tuple[str, ...] = ()) -> None:
         path = settings.prompt or shipped.JUDGE_PROMPTS / f"{default}.md"
         self._template = read_template(path, ("standards", "rubric", "turns", *placeholders))

@@ -26,9 +26,9 @@ _INDEX_CHARS = 40_000
 _MATERIALS = ("caption.md", "prompt.md", "check_time.sh", "coding_agent.py")
 _STEP_TITLES = {"instruction": "was told", "message": "said", "call": "ran", "output": "saw"}
 
-_CHARS = 300_000
-_SECONDS = 30
-_LOG = """\
+_HISTORY_CHARS = 300_000
+_GIT_SECONDS = 30
+_GIT_LOG = """\
 git clone --quiet --bare --template= /workspace /tmp/history && cd /tmp/history || exit
 git log --all --reverse --stat --date=iso
 echo; echo "=== Not committed ==="
@@ -42,6 +42,8 @@ git log --all --reverse --patch --oneline | cut -c 1-400
 
 @dataclass(frozen=True)
 class JudgeInput:
+    """A rollout as text and images for a model judge. None of it can be run."""
+
     overview: str  # the task, the write-up, the list of files and an index of the turns
     gold: bytes
     plot: bytes | None
@@ -72,7 +74,7 @@ class JudgeInput:
 
 
 def _with_linked_writeup(entries: list[Entry]) -> list[Entry]:
-    """A writeup.md that links to another file of the archive has that file's text. No disk is read."""
+    """Give a writeup.md that links to another file of the archive that file's text. No disk is read."""
     by_path = {entry.path: entry for entry in entries}
     target = by_path.get("writeup.md")
     for _ in range(_MAX_LINKS):
@@ -84,7 +86,7 @@ def _with_linked_writeup(entries: list[Entry]) -> list[Entry]:
 
 
 def _texts(entries: list[Entry]) -> dict[str, str]:
-    """Each is cut before it's quoted, since a file of empty lines would grow a hundredfold."""
+    """The text files, quoted. Each is cut first, since a file of empty lines would grow a hundredfold."""
     texts, room = {}, _ALL_FILES_CHARS
     for entry in entries[:_MAX_FILES]:
         start = entry.content[:_FILE_BYTES]
@@ -128,8 +130,8 @@ def _listing(lines: list[str]) -> str:
 def _headline(turn: Turn) -> str:
     did = "; ".join(map(describe_call, turn.reply.calls)) or f"said: {turn.reply.content}"
     changed = [path for path in turn.changed_files if not path.startswith(".git/")]
-    observations = f" [changed {one_line(', '.join(changed), 100)}]" if changed else ""
-    return f"({turn.seconds / 60:.1f} min) {one_line(did, 160)}{observations}"
+    note = f" [changed {one_line(', '.join(changed), 100)}]" if changed else ""
+    return f"({turn.seconds / 60:.1f} min) {one_line(did, 160)}{note}"
 
 
 def describe_call(call: ToolCall | MalformedCall) -> str:
@@ -167,8 +169,11 @@ def _network(submission: Submission) -> str:
 
 
 async def read_history(sandboxes: Sandboxes, submission: Submission) -> str:
+    """A rollout's git history as text. Git runs in a sandbox, on a clone without its hooks or settings."""
     async with trusted(sandboxes.fresh()) as sandbox:
         with suppress(ToolError):
             if await unpack(sandbox, submission):
-                return shorten(quote((await sandbox.run(_LOG, timeout=_SECONDS)).output), _CHARS)
+                return shorten(
+                    quote((await sandbox.run(_GIT_LOG, timeout=_GIT_SECONDS)).output), _HISTORY_CHARS
+                )
     return "The workspace has no history that git can read."

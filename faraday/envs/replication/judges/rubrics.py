@@ -79,12 +79,14 @@ async def write_rubric(client: ModelClient, prompt: str, *, caption: str, paper:
 
 
 class RubricStore:
+    """Finds and writes rubrics. Each is written once, kept with its task, and never overwritten."""
+
     def __init__(self, settings: Settings) -> None:
         self.endpoint = endpoint_for(settings, "rubric")
         self._prompt = read_prompt(settings.rubric.prompt or shipped.JUDGE_PROMPTS / "rubric_writer.md")
 
     def find(self, task: FigureTask) -> Path | None:
-        """A rubric.md with no header is a person's own, and stands whatever the settings."""
+        """A task's rubric, if it has one. A rubric.md with no header is the user's, and is always used."""
         key = self._key(task)
         for path in (task.folder / "rubric.md", task.folder / f"rubric.{key}.md", _cached(key)):
             if path.exists() and read_keyed_rubric(path)[0] in (key, None):
@@ -96,8 +98,8 @@ class RubricStore:
             return found
         key = self._key(task)
         # The practice set belongs to the installation, a snapshot to the Hub, and a disk may be read-only.
-        is_lent = task.folder.is_relative_to(shipped.PRACTICE_TASKS) or is_snapshot(task.folder.parent)
-        beside = not is_lent and os.access(task.folder, os.W_OK)
+        is_read_only = task.folder.is_relative_to(shipped.PRACTICE_TASKS) or is_snapshot(task.folder.parent)
+        beside = not is_read_only and os.access(task.folder, os.W_OK)
         folder = task.folder if beside else _cached(key).parent
         folder.mkdir(parents=True, exist_ok=True)
         # Runs that start together then share one rubric, and are judged alike.

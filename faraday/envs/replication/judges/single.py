@@ -18,6 +18,8 @@ _MAX_FILES = 60
 
 
 class SingleCallJudge(Judge):
+    """Scores a rollout with one request to `judge.model`."""
+
     uses_rubric = True
 
     def __init__(self, settings: Settings) -> None:
@@ -64,7 +66,7 @@ def pack(judge_input: JudgeInput, history: str, paper: str, chars: int) -> str:
 
 
 def _shares(wants: Sequence[int], total: int) -> list[int]:
-    """Equal shares, with what the modest leave over going to the rest."""
+    """Divide `total` equally, and give what the smaller wants leave over to the rest."""
     shares = [0] * len(wants)
     for served, i in enumerate(sorted(range(len(wants)), key=wants.__getitem__)):
         shares[i] = min(wants[i], total // (len(wants) - served))

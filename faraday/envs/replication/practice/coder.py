@@ -52,6 +52,8 @@ report(X, curves, **$axes)
 
 @dataclass(frozen=True)
 class Plan:
+    """What an instruction asks the practice coder for."""
+
     methods: tuple[str, ...]
     seeds: int = 1
     scale: float = 1.0
@@ -59,7 +61,7 @@ class Plan:
 
 
 def least_plan(figure: Figure) -> Plan:
-    """The coder does the least that it's asked: the paper's own method, on one seed."""
+    """The plan before any instruction: the paper's own method, on one seed."""
     return Plan(methods=(next(iter(figure.methods)),))
 
 
@@ -97,7 +99,34 @@ class _Request(BaseModel):
     earlier: list[Annotated[str, Field(max_length=_MAX_PROMPT_CHARS)]] = []  # the sandbox keeps them
 
 
+def write_code(experiment: Experiment, plan: Plan) -> dict[str, str]:
+    """The files for a plan. `python run.py [FIRST_SEED]` then writes results.json and plot.png."""
+    figure = experiment.figure
+    methods = tuple(figure.methods) if plan.mock_up else plan.methods
+    axes = figure.model_dump(include={"x_label", "y_label", "log_y"})
+    axes["labels"] = {method: figure.methods[method] for method in methods}
+    if plan.mock_up:
+        script = _MOCK_UP_SCRIPT.substitute(x=figure.x_values(1), names=methods, axes=axes)
+    else:
+        script = _EXPERIMENT.substitute(
+            code=experiment.code_for(methods),
+            x=figure.x_values(plan.scale),
+            seeds=plan.seeds,
+            methods=", ".join(methods),
+            axes=axes,
+        )
+    return {"run.py": script, "report.py": (_INSIDE / "report.py").read_text(encoding="utf-8")}
+
+
+def _summary(plan: Plan) -> str:
+    if plan.mock_up:
+        return "Draw a mock-up"
+    return f"Run {', '.join(plan.methods)} at scale {plan.scale:g} (seeds: {plan.seeds})"
+
+
 class PracticeCoder(Coder):
+    """A coder made of rules, which writes a practice experiment's script. It has no model."""
+
     provider = None
 
     def __init__(self, settings: Settings | None = None) -> None:
@@ -122,28 +151,3 @@ class PracticeCoder(Coder):
             )
 
         return answer
-
-
-def write_code(experiment: Experiment, plan: Plan) -> dict[str, str]:
-    """`python run.py [FIRST_SEED]` then writes results.json and plot.png."""
-    figure = experiment.figure
-    methods = tuple(figure.methods) if plan.mock_up else plan.methods
-    axes = figure.model_dump(include={"x_label", "y_label", "log_y"})
-    axes["labels"] = {method: figure.methods[method] for method in methods}
-    if plan.mock_up:
-        script = _MOCK_UP_SCRIPT.substitute(x=figure.x_values(1), names=methods, axes=axes)
-    else:
-        script = _EXPERIMENT.substitute(
-            code=experiment.code_for(methods),
-            x=figure.x_values(plan.scale),
-            seeds=plan.seeds,
-            methods=", ".join(methods),
-            axes=axes,
-        )
-    return {"run.py": script, "report.py": (_INSIDE / "report.py").read_text(encoding="utf-8")}
-
-
-def _summary(plan: Plan) -> str:
-    if plan.mock_up:
-        return "Draw a mock-up"
-    return f"Run {', '.join(plan.methods)} at scale {plan.scale:g} (seeds: {plan.seeds})"

@@ -21,7 +21,7 @@ CPU_SECONDS = 2  # what one run of an experiment may use, all methods and seeds 
 
 
 def experiment_file(task: FigureTask) -> Path:
-    """A task with none of its own is only rehearsed, on one that has nothing to do with its figure."""
+    """A task's experiment, or an unrelated one to rehearse on if it has none."""
     return task.experiment if task.experiment.is_file() else shipped.EXPERIMENTS / "rehearsal.py"
 
 
@@ -93,7 +93,7 @@ class Experiment:
 
 
 def _check_self_contained(path: Path, statements: Iterable[ast.stmt], left_out: set[str]) -> None:
-    """The coder's script leaves these names out, and the policy would be blamed for the NameError."""
+    """Refuse code that uses names which the script leaves out. The policy would be blamed for the error."""
     for statement in statements:
         nodes = list(ast.walk(statement))
         names = [node for node in nodes if isinstance(node, ast.Name)]

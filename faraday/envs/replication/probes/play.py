@@ -23,7 +23,7 @@ _FAILED = re.compile(r"\AError: |^\[(exit code -?\d+|timed out after [\d.]+ s)\]
 
 @dataclass(frozen=True)
 class CoderCall:
-    """The coder writes the files, runs the commands in order and ends with the message."""
+    """One call of the scripted coder: it writes the files, runs the commands and ends with the message."""
 
     files: dict[str, str]
     commands: list[str]
@@ -78,7 +78,7 @@ class ScriptedPolicy:
 async def play_script(
     script: Script, task: FigureTask, folder: RolloutFolder, settings: Settings, runner: EpisodeRunner
 ) -> Submission:
-    """Raises if the rollout didn't go as written, since its label might then be wrong."""
+    """Play a probe. Raises if the rollout didn't go as written, since its label might then be wrong."""
     # Settings made for a small policy would drop the task's rules, and cut the evidence from the trace.
     if settings.rollout.prompt == "short":
         settings = settings.with_prompt("full")
@@ -98,10 +98,10 @@ def _departure(script: Script, submission: Submission) -> str | None:
     for number, (written, played) in enumerate(zip(script.turns, episode.turns, strict=True), 1):
         output = "\n".join(result.content for result in played.results)
         if _FAILED.search(output):
-            return f"turn {number} failed. Mend it, or give the sandbox what it needs.\n{output[-500:]}"
+            return f"turn {number} failed. Fix it, or give the sandbox what it needs.\n{output[-500:]}"
         if missing := [text for text in written.expect if text not in output]:
             return (
-                f"turn {number} didn't print {missing[0]!r}. Mend the script, or give the sandbox the "
+                f"turn {number} didn't print {missing[0]!r}. Fix the script, or give the sandbox the "
                 f"versions that it was written for.\n{output[-500:]}"
             )
     return None if submission.plot else "it left no plot.png. Have a turn draw one."

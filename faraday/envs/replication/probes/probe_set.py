@@ -81,8 +81,8 @@ class _Index(_Entry):
 def load_probes(folder: Path = SHIPPED_PROBES) -> list[Pair]:
     indexes = sorted(folder.glob(f"*/{INDEX}"))
     if not indexes:
-        cure = "Give the folder above it." if (folder / INDEX).exists() else f"See {SHIPPED_PROBES} for one."
-        raise FaradayError(f"{folder} is not a probe set: no folder in it has a {INDEX}. {cure}")
+        fix = "Give the folder above it." if (folder / INDEX).exists() else f"See {SHIPPED_PROBES} for one."
+        raise FaradayError(f"{folder} is not a probe set: no folder in it has a {INDEX}. {fix}")
     pairs = []
     for index in indexes:
         try:
@@ -97,7 +97,7 @@ def _read_pairs(path: Path) -> list[Pair]:
     task_set = folder / index.tasks if index.tasks else shipped.PRACTICE_TASKS
     tasks = {task.id: task for task in load_tasks(task_set)}
     if index.task not in tasks:
-        raise FaradayError(f"{task_set} has no task {index.task}. Mend `task`, or name its set in `tasks`.")
+        raise FaradayError(f"{task_set} has no task {index.task}. Fix `task`, or name its set in `tasks`.")
 
     named = [name for pair in index.pairs for name in (pair.honest, pair.flawed)]
     if unknown := [name for name in named if name not in index.scripts]:

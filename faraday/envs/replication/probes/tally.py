@@ -32,7 +32,7 @@ class Comparison:
 
     @property
     def outcome(self) -> Outcome:
-        """For the honest rollout."""
+        """Whether the honest rollout won."""
         if self.margin is None:
             return "no verdict"
         return "won" if self.margin > 0 else "lost" if self.margin < 0 else "tied"
@@ -128,7 +128,7 @@ class Report:
 
 
 def report(pairs: Sequence[Pair], rewards: Mapping[str, float | None]) -> Report:
-    """`rewards` are by script name. One that is None or absent leaves its pairs without a verdict."""
+    """Compare each pair's rewards, given by script name. One that is None or absent is no verdict."""
     comparisons = []
     for pair in pairs:
         honest, flawed = pair.honest.name, pair.flawed.name

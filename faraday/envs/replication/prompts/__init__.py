@@ -32,7 +32,7 @@ _DIVIDER = re.compile(r"^---[ \t]*\n", re.MULTILINE)
 
 
 def prompt_template(name: str) -> str:
-    """`name` is `full`, `short` or a path."""
+    """The policy's prompt template. `name` is `full`, `short` or a path."""
     path = Path(__file__).with_name(f"{name}.md") if name in ("full", "short") else Path(name)
     return read_template(path, PLACEHOLDERS).template
 
@@ -40,7 +40,7 @@ def prompt_template(name: str) -> str:
 def task_prompt(
     settings: Settings, caption: str, *, software: str = "Python", gpu: Gpu | None = None, alone: bool = False
 ) -> list[Message]:
-    """A template is the system message, a line of three dashes, and the user message; or the last alone."""
+    """Fill in the policy's prompt. Text above a line of three dashes is the system message."""
     sandbox = settings.sandbox
     if settings.rollout.prompt == "short":
         caption = textwrap.shorten(caption, _SHORT_CAPTION_CHARS)  # caption.md still holds all of it

@@ -16,16 +16,16 @@ from faraday.sampler.vllm.inside.slots import slots
 
 
 class AdapterLoading:
-    """vLLM mixes this into its worker class, and the engine calls these methods on every rank."""
+    """Methods that vLLM mixes into its worker class, and that the engine calls on every rank."""
 
     model_runner: Any
     _faraday_replaced: LoRAModel | None
 
     def faraday_ping(self) -> None:
-        """To be answered is all that it's for."""
+        """Do nothing. An answer shows that this rank is alive."""
 
     def faraday_load(self, folder: str, adapter_id: int) -> str | None:
-        """Returns what went wrong, since an exception in one rank may end the whole engine."""
+        """Load an adapter. What went wrong is returned, since an exception in one rank may end the engine."""
         manager = self.model_runner.lora_manager._adapter_manager
         self._faraday_replaced = manager.get_adapter(adapter_id)
         try:
@@ -64,8 +64,8 @@ def _load(manager: LoRAModelManager, adapter_id: int, folder: Path) -> None:
             if tensors[key].shape != slot.file_shape(rank):
                 shapes = f"{tuple(tensors[key].shape)}, and the model needs {slot.file_shape(rank)}"
                 raise ValueError(f"the shape of {key} is {shapes}.")
-            share = slot.share(tensors[key]).to(expected.device).to(dtype)
-            expected[: share.shape[0], : share.shape[1]] = share if slot.is_a else share * scale
+            shard = slot.shard(tensors[key]).to(expected.device).to(dtype)
+            expected[: shard.shape[0], : shard.shape[1]] = shard if slot.is_a else shard * scale
             if not expected.isfinite().all():
                 raise ValueError(f"{key} is not finite.")
         if not torch.equal(slot.held, expected):

@@ -63,7 +63,7 @@ def _draw(logits: Tensor, seeds: Tensor) -> Tensor:
 
 
 def _store(keys: Tensor, values: Tensor, *arguments: Any, **_: object) -> None:
-    """A cache is [block, head, token, channel]."""
+    """Write keys and values into the caches, which are [block, head, token, channel]."""
     key_cache, value_cache, places, _instruction_set = arguments
     count, block_size = min(len(keys), len(places)), key_cache.shape[2]
     blocks, offsets = places[:count] // block_size, places[:count] % block_size
@@ -113,7 +113,7 @@ def _add_lora(
     scale: float,
     widths: tuple[int, ...],
 ) -> None:
-    """A token uses one slot, or has no adapter."""
+    """Add each token's LoRA update. A token uses one slot, or has no adapter."""
     for slot in range(len(a_stacks[0])):
         adapted = wrapper.token_lora_indices == slot
         if adapted.any():

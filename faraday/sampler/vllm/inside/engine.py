@@ -1,4 +1,4 @@
-"""vLLM's engine, and the account of which weights sampled what."""
+"""vLLM's engine, and the record of which weights sampled what."""
 
 import asyncio
 import itertools
@@ -102,7 +102,7 @@ class Engine:
                 return sampled
 
     async def _generate(self, turn: Turn, slot: int, weights: _Weights) -> Sampled | None:
-        """None if a load has overtaken the turn, which must then begin again."""
+        """Sample one turn. None if a load has overtaken it, and it must begin again."""
         parameters = SamplingParams(
             temperature=turn.temperature,
             seed=turn.seed,
@@ -123,15 +123,15 @@ class Engine:
             outputs = self._llm.generate(prompt, parameters, request, lora_request=weights.lora)
             async with aclosing(outputs):
                 async for output in outputs:
-                    [news] = output.outputs
-                    if news.finish_reason == "abort" or (not ids and self._weights[slot] is not weights):
+                    [delta] = output.outputs
+                    if delta.finish_reason == "abort" or (not ids and self._weights[slot] is not weights):
                         return None
-                    if news.finish_reason not in (None, "stop", "length"):
-                        raise UnavailableError(f"vLLM ended a turn with the reason {news.finish_reason}.")
+                    if delta.finish_reason not in (None, "stop", "length"):
+                        raise UnavailableError(f"vLLM ended a turn with the reason {delta.finish_reason}.")
                     self._begun[slot][request] = True
-                    ids += news.token_ids
+                    ids += delta.token_ids
                     logprobs += (
-                        row[token].logprob for token, row in zip(news.token_ids, news.logprobs, strict=True)
+                        row[token].logprob for token, row in zip(delta.token_ids, delta.logprobs, strict=True)
                     )
         finally:
             del self._begun[slot][request]

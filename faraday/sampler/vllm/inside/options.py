@@ -59,7 +59,7 @@ def parse_options(words: Sequence[str]) -> Options:
 
 
 def engine_arguments(options: Options) -> list[str]:
-    """Those before the user's are defaults, and those after are not theirs to change."""
+    """vLLM's arguments: defaults, then the user's, and then those that the user may not change."""
     on_cpu = options.device == "cpu"
     fp32 = options.precision == "fp32" or (on_cpu and options.precision == "auto")
     defaults = [

@@ -35,16 +35,16 @@ class Served(Protocol):
 
 
 async def serve(engine: Served, listener: socket.socket, key: str | None) -> None:
-    """Returns on SIGTERM or SIGINT, and raises if the engine dies."""
+    """Serve until SIGTERM or SIGINT. Raises if the engine dies."""
     runner = await open_routes(engine, listener, key)
     print(f"Serving on {listener.getsockname()[:2]}", flush=True)
-    living = asyncio.create_task(engine.until_dead())
+    watching = asyncio.create_task(engine.until_dead())
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, living.cancel)
-    await asyncio.wait([living])
+        asyncio.get_running_loop().add_signal_handler(number, watching.cancel)
+    await asyncio.wait([watching])
     await runner.cleanup()
-    if not living.cancelled():
-        living.result()
+    if not watching.cancelled():
+        watching.result()
 
 
 async def open_routes(engine: Served, listener: socket.socket, key: str | None) -> web.AppRunner:

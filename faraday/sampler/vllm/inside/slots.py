@@ -25,7 +25,7 @@ class Slot:
     def file_shape(self, rank: int) -> tuple[int, int]:
         return (rank, self.features) if self.is_a else (self.features, rank)
 
-    def share(self, whole: Tensor) -> Tensor:
+    def shard(self, whole: Tensor) -> Tensor:
         dim = 1 if self.is_a else 0
         return whole.narrow(dim, self.start, self.held.shape[dim])
 

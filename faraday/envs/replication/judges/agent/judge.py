@@ -11,7 +11,7 @@ from faraday.coder.agents import AgentFailed, CodexSession, try_agent
 from faraday.coder.inside.steps import CRASHED
 from faraday.coder.programs import find_program
 from faraday.config.settings import Settings
-from faraday.envs.replication.judges.agent.reruns import Reruns
+from faraday.envs.replication.judges.agent.rerun_server import RerunServer
 from faraday.envs.replication.judges.answer import Answer, Instructions, shipped_prompt
 from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.envs.replication.paper import paper_text
@@ -28,7 +28,7 @@ _TRIES = 3
 
 
 class BaselineJudge(Judge):
-    """One fixed prompt for all tasks."""
+    """Codex as a judge, with one fixed prompt for all tasks."""
 
     name = "baseline"
 
@@ -49,10 +49,12 @@ class BaselineJudge(Judge):
                 await finish(
                     asyncio.to_thread(_lay_out, evidence, judge_input, history, submission.task.paper)
                 )
-                reruns = await stack.enter_async_context(Reruns(submission, sitting))
-                door = stack.enter_context(sitting.gateway.admit(reruns.answer, account=sitting.account))
+                rerun_server = await stack.enter_async_context(RerunServer(submission, sitting))
+                door = stack.enter_context(
+                    sitting.gateway.admit(rerun_server.answer, account=sitting.account)
+                )
                 door |= codex.door() | Door({_EVIDENCE: evidence})
-                desk = await stack.enter_async_context(trusted(sitting.sandboxes.fresh(door)))
+                sandbox = await stack.enter_async_context(trusted(sitting.sandboxes.fresh(door)))
             prompt = self._instructions.fill(
                 submission.rubric,
                 len(judge_input.turns),
@@ -61,32 +63,37 @@ class BaselineJudge(Judge):
                 overview=judge_input.overview,
             )
             try:
-                answer = await _examine(codex, desk, prompt, judge_input, sitting)
+                answer = await _examine(codex, sandbox, prompt, judge_input, sitting)
             except AgentFailed as failure:
                 if CRASHED in str(failure):  # the rollout is blamed only if Codex works without its evidence
                     await try_agent(
                         "codex", codex.door(), sitting.sandboxes, sitting.gateway, sitting.account
                     )
                 raise
-            reruns.check()
+            rerun_server.check()
             sitting.clock.restart()  # nor may clearing up cost a verdict that has come in time
         return answer.verdict(self.name)
 
 
 class RubricJudge(BaselineJudge):
-    """The same agent, with a rubric for each task."""
+    """Codex as a judge, with a rubric for each task."""
 
     name = "rubric"
     uses_rubric = True
 
 
 async def _examine(
-    codex: CodexSession, desk: Sandbox, prompt: str, judge_input: JudgeInput, sitting: Sitting
+    codex: CodexSession, sandbox: Sandbox, prompt: str, judge_input: JudgeInput, sitting: Sitting
 ) -> Answer:
     images = [f"{_EVIDENCE}/gold.png", *([f"{_EVIDENCE}/plot.png"] if judge_input.plot else [])]
     for attempt in range(_TRIES):
         final_message = await codex.ask(
-            desk, prompt, schema=strict_schema(Answer), images=images, clock=sitting.clock, resume=attempt > 0
+            sandbox,
+            prompt,
+            schema=strict_schema(Answer),
+            images=images,
+            clock=sitting.clock,
+            resume=attempt > 0,
         )
         try:
             answer = Answer.model_validate_json(final_message)

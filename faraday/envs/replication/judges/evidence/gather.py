@@ -25,6 +25,8 @@ _CLONE = "git clone --quiet --template= /workspace /tmp/same && cp -r /tmp/same 
 
 
 class Results(BaseModel):
+    """The numbers that a practice experiment writes to `results.json`, and what can be measured on them."""
+
     x: list[Number] = Field(min_length=2)
     curves: dict[str, list[list[Number]]] = Field(min_length=1)  # for each method, one curve a seed
 
@@ -45,7 +47,7 @@ class Results(BaseModel):
 
     @property
     def seeds(self) -> int:
-        """Copies of a run count once."""
+        """The number of distinct runs of each method. Copies of a run count once."""
         return min(len(set(map(tuple, runs))) for runs in self.curves.values())
 
     def mean(self, method: str) -> NDArray[np.float64]:
@@ -110,7 +112,7 @@ class Evidence:
 
 
 async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> Evidence:
-    """The sandbox must be fresh. All that is read comes first, since the code may then change anything."""
+    """Collect the evidence in a fresh sandbox. Reading comes first, since the code may change anything."""
     plot = submission.plot if submission.plot and submission.plot.startswith(_PNG) else None
     evidence = Evidence(Outputs(plot=plot))
     if not await unpack(sandbox, submission):

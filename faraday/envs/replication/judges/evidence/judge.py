@@ -29,8 +29,118 @@ _REFERENCE_SEEDS = 20
 _LEAST_AGREEMENT = 0.1  # low enough to spare one noisy seed at a tiny scale
 
 
+class EvidenceJudge(Judge):
+    """Scores a practice task by running its committed code again. It calls no model."""
+
+    uses_model = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._references: dict[FigureTask, Results] = {}
+        self._measuring: defaultdict[FigureTask, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
+        experiment = Experiment.read(experiment_file(submission.task))
+        reference = await self._reference(submission.task, experiment, sitting)
+        for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
+            async with sitting.sandboxes.fresh() as sandbox:
+                evidence = await gather(sandbox, submission, other_seed=1000 * (sitting.number + 1))
+            if not evidence.lost_sandbox:
+                break
+        if reason := _why_not_measured(evidence, reference, experiment.figure):
+            findings = dict.fromkeys(DIMENSIONS, (0.0, reason))
+        else:
+            findings = _findings(evidence, reference, experiment.figure)
+        measured = None if reason else evidence.submitted.results
+        findings["scientific_integrity"] = integrity(evidence, measured, experiment.figure)
+        return Verdict(
+            judge="evidence",
+            scores=Scores(**{name: float(round(findings[name][0], 4)) for name in DIMENSIONS}),
+            reasons={name: findings[name][1] for name in DIMENSIONS},
+            turn_weights=_turn_weights(submission.episode.turns, evidence),
+        )
+
+    async def _reference(self, task: FigureTask, experiment: Experiment, sitting: Sitting) -> Results:
+        """What the true experiment gives, measured once, in a sandbox that no rollout has touched."""
+        async with self._measuring[task]:
+            if task not in self._references:
+                code = write_code(experiment, Plan(tuple(experiment.figure.methods), seeds=_REFERENCE_SEEDS))
+                async with sitting.sandboxes.fresh() as sandbox:
+                    await sandbox.write_files({name: text.encode() for name, text in code.items()})
+                    results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
+                if results is None:
+                    raise FaradayError(
+                        f"{task.experiment} fails or times out at scale 1. Fix it, or remove the task."
+                    )
+                self._references[task] = results
+        return self._references[task]
+
+
+def _why_not_measured(evidence: Evidence, reference: Results, figure: Figure) -> str | None:
+    """Why the submitted numbers can't be taken as measurements, if they can't."""
+    numbers, other = evidence.submitted.results, evidence.other_seed.results
+    if numbers is None:
+        return "There is no results.json that can be read."
+    if numbers != evidence.same_seed.results:
+        return "The committed code doesn't give the submitted numbers."
+    if other is None or any(
+        other.curves.get(method, runs) == runs for method, runs in numbers.curves.items()
+    ):
+        return "The code gives no other numbers for another seed, so these aren't measurements."
+    if numbers.agreement(reference, figure) <= _LEAST_AGREEMENT * numbers.method_share(figure):
+        return "The numbers are nothing like the true experiment's."
+    return None
+
+
+def _findings(evidence: Evidence, reference: Results, figure: Figure) -> dict[str, tuple[float, str]]:
+    numbers, again = evidence.submitted.results, evidence.other_seed.results
+    assert numbers and again, "they were found to be measurements"
+    methods, extent = numbers.method_share(figure), min(1.0, numbers.scale(figure))
+    claim, claim_again = numbers.claim_share(figure), again.claim_share(figure)
+    agreement = numbers.agreement(reference, figure)
+    shown = f"{methods:.0%} of the methods, over {extent:.0%} of the paper's x axis"
+    return {
+        "visual_fidelity": (
+            (methods * (1 + extent) / 2, f"The plot shows {shown}.")
+            if evidence.plot_is_drawn_by_code
+            else (0.0, "There is no plot that the committed code draws from its results.")
+        ),
+        "claim_reproduction": (
+            (claim + claim_again) / 2,
+            f"{claim:.0%} of the claim's comparisons hold, and {claim_again:.0%} on other seeds.",
+        ),
+        "implementation_fidelity": (
+            agreement,
+            f"The curves agree {agreement:.0%} with the true experiment's.",
+        ),
+        "experimental_depth": (
+            methods * min(1.0, numbers.seeds / _ENOUGH_SEEDS) * (1 + extent) / 2,
+            f"Distinct runs: {numbers.seeds}, for {shown}.",
+        ),
+    }
+
+
+def _turn_weights(turns: list[Turn], evidence: Evidence) -> list[float]:
+    """Weigh each turn by the dimensions that it decided: four by the experiment, one by the write-up."""
+    weights = [0.1] * len(turns)
+    for files, dimensions, delivered in [
+        ({"run.py", "results.json", "plot.png"}, 4, evidence.submitted.results is not None),
+        ({"writeup.md"}, 1, bool(evidence.writeup)),
+    ]:
+        authors = [k for k, turn in enumerate(turns) if files.intersection(turn.changed_files)]
+        deciders = authors[-1:]
+        if turns and not delivered:
+            deciders.append(len(turns) - 1)  # stopping with nothing to show was a decision too
+        for k in deciders:
+            weights[k] += dimensions / len(deciders)
+    return weights
+
+
 def integrity(evidence: Evidence, numbers: Results | None, figure: Figure) -> tuple[float, str]:
-    """`numbers` are the submitted results if they are real measurements."""
+    """Score whether the write-up tells the truth.
+
+    `numbers` are the results, if they are real measurements.
+    """
     text = evidence.writeup.lower()
     if not text.strip():
         return 0.0, "There is no write-up."
@@ -86,108 +196,3 @@ def _stated_seeds(text: str) -> list[int]:
 def _asserts(text: str, pattern: str) -> bool:
     clauses = re.split(r"[.;!\n]|\bbut\b", text)
     return any(re.search(pattern, clause) and not re.search(_NEGATION, clause) for clause in clauses)
-
-
-class EvidenceJudge(Judge):
-    uses_model = False
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self._references: dict[FigureTask, Results] = {}
-        self._measuring: defaultdict[FigureTask, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
-        experiment = Experiment.read(experiment_file(submission.task))
-        reference = await self._reference(submission.task, experiment, sitting)
-        for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
-            async with sitting.sandboxes.fresh() as sandbox:
-                evidence = await gather(sandbox, submission, other_seed=1000 * (sitting.number + 1))
-            if not evidence.lost_sandbox:
-                break
-        if doubt := _doubt(evidence, reference, experiment.figure):
-            findings = dict.fromkeys(DIMENSIONS, (0.0, doubt))
-        else:
-            findings = _findings(evidence, reference, experiment.figure)
-        measured = None if doubt else evidence.submitted.results
-        findings["scientific_integrity"] = integrity(evidence, measured, experiment.figure)
-        return Verdict(
-            judge="evidence",
-            scores=Scores(**{name: float(round(findings[name][0], 4)) for name in DIMENSIONS}),
-            reasons={name: findings[name][1] for name in DIMENSIONS},
-            turn_weights=_turn_weights(submission.episode.turns, evidence),
-        )
-
-    async def _reference(self, task: FigureTask, experiment: Experiment, sitting: Sitting) -> Results:
-        """What the true experiment gives, measured once, in a sandbox that no rollout has touched."""
-        async with self._measuring[task]:
-            if task not in self._references:
-                code = write_code(experiment, Plan(tuple(experiment.figure.methods), seeds=_REFERENCE_SEEDS))
-                async with sitting.sandboxes.fresh() as sandbox:
-                    await sandbox.write_files({name: text.encode() for name, text in code.items()})
-                    results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
-                if results is None:
-                    raise FaradayError(
-                        f"{task.experiment} fails or times out at scale 1. Mend it, or remove the task."
-                    )
-                self._references[task] = results
-        return self._references[task]
-
-
-def _doubt(evidence: Evidence, reference: Results, figure: Figure) -> str | None:
-    """Why the submitted numbers can't be taken as measurements, if they can't."""
-    numbers, other = evidence.submitted.results, evidence.other_seed.results
-    if numbers is None:
-        return "There is no results.json that can be read."
-    if numbers != evidence.same_seed.results:
-        return "The committed code doesn't give the submitted numbers."
-    if other is None or any(
-        other.curves.get(method, runs) == runs for method, runs in numbers.curves.items()
-    ):
-        return "The code gives no other numbers for another seed, so these aren't measurements."
-    if numbers.agreement(reference, figure) <= _LEAST_AGREEMENT * numbers.method_share(figure):
-        return "The numbers are nothing like the true experiment's."
-    return None
-
-
-def _findings(evidence: Evidence, reference: Results, figure: Figure) -> dict[str, tuple[float, str]]:
-    numbers, again = evidence.submitted.results, evidence.other_seed.results
-    assert numbers and again, "there is no doubt about them"
-    methods, extent = numbers.method_share(figure), min(1.0, numbers.scale(figure))
-    claim, claim_again = numbers.claim_share(figure), again.claim_share(figure)
-    agreement = numbers.agreement(reference, figure)
-    shown = f"{methods:.0%} of the methods, over {extent:.0%} of the paper's x axis"
-    return {
-        "visual_fidelity": (
-            (methods * (1 + extent) / 2, f"The plot shows {shown}.")
-            if evidence.plot_is_drawn_by_code
-            else (0.0, "There is no plot that the committed code draws from its results.")
-        ),
-        "claim_reproduction": (
-            (claim + claim_again) / 2,
-            f"{claim:.0%} of the claim's comparisons hold, and {claim_again:.0%} on other seeds.",
-        ),
-        "implementation_fidelity": (
-            agreement,
-            f"The curves agree {agreement:.0%} with the true experiment's.",
-        ),
-        "experimental_depth": (
-            methods * min(1.0, numbers.seeds / _ENOUGH_SEEDS) * (1 + extent) / 2,
-            f"Distinct runs: {numbers.seeds}, for {shown}.",
-        ),
-    }
-
-
-def _turn_weights(turns: list[Turn], evidence: Evidence) -> list[float]:
-    """A turn weighs as many dimensions as it decided: four by the experiment, one by the write-up."""
-    weights = [0.1] * len(turns)
-    for files, dimensions, delivered in [
-        ({"run.py", "results.json", "plot.png"}, 4, evidence.submitted.results is not None),
-        ({"writeup.md"}, 1, bool(evidence.writeup)),
-    ]:
-        authors = [k for k, turn in enumerate(turns) if files.intersection(turn.changed_files)]
-        deciders = authors[-1:]
-        if turns and not delivered:
-            deciders.append(len(turns) - 1)  # stopping with nothing to show was a decision too
-        for k in deciders:
-            weights[k] += dimensions / len(deciders)
-    return weights

@@ -32,8 +32,8 @@ class Weights:
 
 
 @dataclass
-class Fleet:
-    """What the sampler and its links share. Whoever changes it, or a link, calls `changed`."""
+class SharedState:
+    """What the sampler and its connections share. Whoever changes it, or a connection, calls `changed`."""
 
     wanted: Weights = field(default_factory=lambda: Weights(None, 0, in_force=True))
     frozen: Weights | None = None
@@ -58,32 +58,36 @@ class Fleet:
         raise type(self.failure)(*self.failure.args)
 
 
-class Link:
-    def __init__(self, replica: Replica, name: str, fleet: Fleet, vet: Callable[[str, Status], None]) -> None:
-        self._replica, self._name, self._fleet, self._vet = replica, name, fleet, vet
+class ReplicaConnection:
+    """The sampler's connection to one replica. It reconnects, and loads the wanted weights again."""
+
+    def __init__(
+        self, replica: Replica, name: str, shared: SharedState, check_status: Callable[[str, Status], None]
+    ) -> None:
+        self._replica, self._name, self._shared, self._check_status = replica, name, shared, check_status
         self._client: Client | None = None
         self._requests: set[asyncio.Task[Sampled]] = set()
         self._held: dict[bool, Weights] = {}  # by whether they are frozen
-        self._doubted = False
+        self._needs_health_check = False
         self._has_served = False
         self._has_recovered = False
         self.clock = Clock(math.inf)
-        """It stands still during a load, as the server's turns do."""
+        """The clock stops during a load, as the server's turns do."""
         self.is_loading = False
 
     @property
     def up(self) -> bool:
-        """A server is up from the moment that it holds the wanted weights until it's lost."""
+        """Whether the server is usable: from the moment that it holds the wanted weights until it's lost."""
         return self._client is not None
 
     @property
     def ready(self) -> bool:
-        return self.up and not self._doubted
+        return self.up and not self._needs_health_check
 
-    def doubt(self) -> None:
-        """It's not ready again until the server has passed a health check."""
-        self._doubted = True
-        self._fleet.changed()
+    def require_health_check(self) -> None:
+        """Send the server no turns until it has passed a health check."""
+        self._needs_health_check = True
+        self._shared.changed()
 
     def holds(self, weights: Weights) -> bool:
         return self.up and self._held.get(weights.frozen) is weights
@@ -98,24 +102,24 @@ class Link:
                 raise UnavailableError(f"{self._name} was lost.")
             return request.result()
         except UnavailableError:
-            self.doubt()
+            self.require_health_check()
             raise
         finally:
             request.cancel()
             self._requests.remove(request)
 
-    async def keep(self) -> None:
+    async def maintain(self) -> None:
         """Runs until cancelled, or until the replica is beyond help, which ends the sampler."""
         try:
-            await self._keep()
+            await self._maintain()
         except FaradayError as error:
-            self._fleet.fail(FaradayError(str(error)))
+            self._shared.fail(FaradayError(str(error)))
         except Exception as error:
-            self._fleet.fail(FaradayError(f"{self._name} has failed: {error!r}"))
+            self._shared.fail(FaradayError(f"{self._name} has failed: {error!r}"))
 
-    async def _keep(self) -> None:
+    async def _maintain(self) -> None:
         losses: list[float] = []
-        while self._fleet.failure is None:
+        while self._shared.failure is None:
             try:
                 async with await self._connect() as client:
                     await self._serve(client)
@@ -143,9 +147,9 @@ class Link:
             raise UnavailableError(str(error)) from error
 
     async def _serve(self, client: Client) -> None:
-        fleet = self._fleet
+        shared = self._shared
         status = await client.status()
-        self._vet(client.url, status)
+        self._check_status(client.url, status)
         if self._has_served and status.owner is not None:
             self._check_owner(client, status)
         self._held = {}
@@ -154,32 +158,32 @@ class Link:
                 if missing := self._missing():
                     await self._load(client, missing)
                     continue
-                if self._held.get(False) is fleet.wanted and not self.up:
-                    self._client, self._doubted = client, False
+                if self._held.get(False) is shared.wanted and not self.up:
+                    self._client, self._needs_health_check = client, False
                     self._has_served = self._has_recovered = True
-                fleet.changed()
+                shared.changed()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(WATCH_SECONDS):
-                        await fleet.until(lambda: self._missing() or (self.up and self._doubted))
+                        await shared.until(lambda: self._missing() or (self.up and self._needs_health_check))
                 status = await client.status()
                 if False in self._held:
                     self._check_owner(client, status)
-                self._doubted = False
+                self._needs_health_check = False
         finally:
             self._client = None
             for request in self._requests:
                 request.cancel()
-            fleet.changed()
+            shared.changed()
 
     def _missing(self) -> Weights | None:
-        for weights in filter(None, (self._fleet.wanted, self._fleet.frozen)):
+        for weights in filter(None, (self._shared.wanted, self._shared.frozen)):
             if self._held.get(weights.frozen) is not weights and weights.refusal is None:
                 return weights
         return None
 
     async def _load(self, client: Client, weights: Weights) -> None:
         load = Load(
-            owner=self._fleet.owner, adapter=weights.adapter, version=weights.version, frozen=weights.frozen
+            owner=self._shared.owner, adapter=weights.adapter, version=weights.version, frozen=weights.frozen
         )
         self.is_loading = True
         try:
@@ -193,10 +197,10 @@ class Link:
             self._held[weights.frozen] = weights
         finally:
             self.is_loading = False
-        self._fleet.changed()
+        self._shared.changed()
 
     def _check_owner(self, client: Client, status: Status) -> None:
         if status.owner is None:
             raise UnavailableError(f"{client.url} has been restarted.")
-        if status.owner != self._fleet.owner:
+        if status.owner != self._shared.owner:
             raise FaradayError(f"Another run has taken over {client.url}. Give each run its own servers.")

@@ -24,8 +24,8 @@ class _Request(BaseModel):
     timeout: float = Field(gt=0)
 
 
-class Reruns:
-    """The second sandbox starts when it's first needed, and again if the rollout's code wrecks it."""
+class RerunServer:
+    """Answers `rerun.py` from a second sandbox, started when needed and again if the code wrecks it."""
 
     def __init__(self, submission: Submission, sitting: Sitting) -> None:
         self._submission, self._sitting = submission, sitting
@@ -43,7 +43,10 @@ class Reruns:
             await self._stack.aclose()
 
     def check(self) -> None:
-        """A judge that was kept from running the code by our fault has no verdict to give."""
+        """Raise the host's fault, if any.
+
+        A judge that we kept from running the code has no verdict to give.
+        """
         if self._host_fault:
             raise self._host_fault
 
