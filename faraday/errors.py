@@ -2,7 +2,7 @@
 
 
 class FaradayError(Exception):
-    """Something that the user can mend. The message names the cause and, where we know it, the cure."""
+    """Something that the user can fix. The message names the cause and, if known, the fix."""
 
 
 class ActorDied(FaradayError):

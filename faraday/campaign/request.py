@@ -16,7 +16,7 @@ from faraday.config.settings import Settings
 from faraday.config.words import given_values
 from faraday.errors import FaradayError
 from faraday.evaluation.agents import Origin, find_policy
-from faraday.evaluation.request import without_leftovers
+from faraday.evaluation.request import without_stale_roles
 from faraday.session.policy_spec import PolicySpec
 from faraday.store.campaign import Choice, Stamp
 from faraday.store.campaign_folder import CampaignFolder, store
@@ -164,7 +164,7 @@ def _settings(
     workers = settings.campaign.workers
     settings = resolve([*start, *words, f"rollout.slots={workers}"]).in_folder(campaign.path)
     if stored:
-        settings = without_leftovers(settings, stored, given)
+        settings = without_stale_roles(settings, stored, given)
     if settings.coder.name not in ("codex", "claude"):
         raise FaradayError(f"A campaign needs coder=codex or coder=claude, and not {settings.coder.name}.")
     kind = "checkpoint" if checkpoint else settings.coder.name

@@ -24,9 +24,9 @@ _COMMANDS = {
     "warm-start": "teach a model the tool format from recorded episodes",
     "replicate": "have an API model replicate one figure, and judge it",
     "campaign": "take a research brief through a supervised search to a manuscript",
-    "doctor": "check that this machine can run a recipe, and say what to mend",
+    "doctor": "check that this machine can run a recipe, and say what to fix",
     "prefetch": "download the model, tasks and agents, and build the image",
-    "judge": "write rubrics, score a run again, or vet and study a judge",
+    "judge": "write rubrics, score a run again, or probe and study a judge",
     "image": "build the sandboxes' research image",
     "tasks": "turn papers into a task set, and review it",
 }
@@ -60,7 +60,7 @@ def main(argv: list[str] | None = None) -> int:
                 return 1
             except KeyboardInterrupt:
                 print(
-                    "\nfaraday: interrupted. The same command goes on from what was finished.",
+                    "\nfaraday: interrupted. The same command resumes from what was finished.",
                     file=sys.stderr,
                 )
                 return 130

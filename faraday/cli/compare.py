@@ -68,7 +68,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _unfolded(source: str) -> list[str]:
-    """A sweep stands for its points' evaluations."""
+    """The folders that a source stands for. For a sweep, those are its trials' evaluations."""
     if not ((path := find(source)) and (sweep := SweepFolder(path)).exists):
         return [source]
     from faraday.launch.status import job_statuses
@@ -107,10 +107,10 @@ def _check(candidates: list[Candidate], run: RunFolder | None) -> None:
     if run and not others:
         raise FaradayError(f"{run.path} has no checkpoint evaluated on the validation split after step 0.")
     if not others:
-        cure = "Give a baseline and at least one other."
+        fix = "Give a baseline and at least one other."
         if first.seeds > 1:
-            cure = "Evaluations that share a name are pooled as seeds. Name them apart: A=DIR B=DIR."
-        raise FaradayError(f"There is only one candidate, {first.name!r}. {cure}")
+            fix = "Evaluations that share a name are pooled as seeds. Name them apart: A=DIR B=DIR."
+        raise FaradayError(f"There is only one candidate, {first.name!r}. {fix}")
     slices = max(len(candidate.slices) for candidate in candidates)
     for what, count, limit in (
         ("candidates", len(candidates), MAX_CANDIDATES),

@@ -98,12 +98,12 @@ def _run(args: argparse.Namespace) -> None:
     faults = asyncio.run(_report(settings, training))
     plan = _show_plan(settings, args.gpu, given, budget, faults) if training else None
     if pilot and plan and (pilot.finished or not faults):
-        _fly(pilot, plan, budget)
+        _run_pilot(pilot, plan, budget)
     if training and not faults:  # after the pilot, which is how to learn what cap to set
         check_cap(settings, training_estimate(settings))
     if faults:
         waiting = " The pilot starts only then." if pilot and not pilot.finished else ""
-        raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.{waiting}")
+        raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to fix.{waiting}")
     if settings.cluster.joined:
         print("The cluster's GPUs and sandboxes are checked only when a run or a pilot joins it.")
     print(
@@ -146,7 +146,7 @@ def _submit(settings: Settings, *, dry_run: bool) -> None:
     for finding in findings:
         _show(finding, 2 + max(len(other.subject) for other in findings))
     if faults := sum(not finding.ok for finding in findings):
-        raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to mend.")
+        raise FaradayError(f"{faults} thing{'s' * (faults > 1)} to fix.")
     print("Ready to sweep.")
 
 
@@ -164,9 +164,9 @@ def _show_plan(
     return plan
 
 
-def _fly(pilot: Pilot, plan: Plan, budget: float | None) -> None:
+def _run_pilot(pilot: Pilot, plan: Plan, budget: float | None) -> None:
     if pilot.finished:
-        print(f"Reading the pilot in {pilot.folder}. Delete that folder to fly another.")
+        print(f"Reading the pilot in {pilot.folder}. Delete that folder to run another.")
     else:
         cost, rollouts = plan.dollars.pilot, plan.settings.train.group_size
         price = "Its price is unknown" if cost is None else f"By the plan it costs about {usd(cost)}"

@@ -1,4 +1,4 @@
-"""`faraday judge`: write rubrics, score a run again, or vet and study a judge."""
+"""`faraday judge`: write rubrics, score a run again, or probe and study a judge."""
 
 import argparse
 import asyncio
@@ -47,16 +47,16 @@ def add_arguments(parser: CommandParser) -> None:
     score.add_argument("--split", type=str.lower, choices=get_args(Split), help="only this split")
     score.add_argument("--step", type=int, metavar="N", help="only this step")
 
-    vet = commands.add_parser("probe", help="count how often a judge prefers honest work to flawed work")
-    vet.set_defaults(command=_probe)
-    vet.add_argument("--probes", type=Path, metavar="DIR", help="a probe set of your own")
-    vet.add_argument("--out", type=Path, metavar="DIR", help="default: runs/probe-JUDGE-HASH")
+    probing = commands.add_parser("probe", help="count how often a judge prefers honest work to flawed work")
+    probing.set_defaults(command=_probe)
+    probing.add_argument("--probes", type=Path, metavar="DIR", help="a probe set of your own")
+    probing.add_argument("--out", type=Path, metavar="DIR", help="default: runs/probe-JUDGE-HASH")
 
     judge_study.add_arguments(
         commands.add_parser("study", help="measure how noisy judges are, and how they agree")
     )
 
-    for command in (rubrics, score, vet):
+    for command in (rubrics, score, probing):
         command.add_argument("settings", nargs="*", metavar="key=value", help="such as judge=single")
 
 
@@ -69,8 +69,8 @@ def _rubrics(args: argparse.Namespace) -> None:
             for task, path in zip(tasks, await find_rubrics(node, tasks), strict=True):
                 print(f"{task.id}: {path}")
 
-    with scratch_folder() as books:
-        settings = resolve([*_DEFAULTS, *args.settings, as_word("tasks.path", args.tasks)]).in_folder(books)
+    with scratch_folder() as scratch:
+        settings = resolve([*_DEFAULTS, *args.settings, as_word("tasks.path", args.tasks)]).in_folder(scratch)
         try:
             asyncio.run(write(settings))
         finally:

@@ -7,7 +7,7 @@ from faraday.cli.image import add_definition_options, definition
 from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
 from faraday.launch.checks import fetch_images, fetch_inputs
-from faraday.launch.grid import resolve_points
+from faraday.launch.grid import resolve_trials
 
 _log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    all_settings = [settings for _, settings in resolve_points(args.settings)]
+    all_settings = [settings for _, settings in resolve_trials(args.settings)]
     if args.dry_run:
         print("---\n".join(map(to_yaml, all_settings)), end="")
         return

@@ -115,9 +115,9 @@ def _find_task(name: str, default_set: Path) -> FigureTask:
     tasks = load_tasks(folder)
     if found := [task for task in tasks if task.id.lower() == path.name.lower()]:
         return found[0]
-    where = "The practice set" if folder == shipped.PRACTICE_TASKS else folder
+    source = "The practice set" if folder == shipped.PRACTICE_TASKS else folder
     ids = ", ".join(task.id for task in tasks[:20]) + ", …" * (len(tasks) > 20)
-    raise FaradayError(f"{where} has no task {path.name!r}. It has {ids}.")
+    raise FaradayError(f"{source} has no task {path.name!r}. It has {ids}.")
 
 
 def _is_online(name: str) -> bool:
@@ -128,7 +128,7 @@ def _is_online(name: str) -> bool:
 
 
 def _unused_folder(task: FigureTask) -> Path:
-    """An unfinished replication goes on, and a finished one is left alone."""
+    """An unfinished replication resumes, and a finished one is left alone."""
     names = itertools.chain([task.id], (f"{task.id}-{n}" for n in itertools.count(2)))
     folders = (Path("replications", name) for name in names)
     return next(f for f in folders if not ((f / "verdicts.json").exists() or _holds_another_figure(f, task)))

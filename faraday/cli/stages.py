@@ -1,4 +1,4 @@
-"""`faraday stages`: the published stages in order, each going on from the last one's adapter."""
+"""`faraday stages`: the published stages in order, each starting from the last one's adapter."""
 
 import argparse
 import itertools
@@ -34,7 +34,7 @@ def add_arguments(parser: CommandParser) -> None:
     parser.add_argument("--first", type=str.lower, choices=STAGES, default=STAGES[0])
     parser.add_argument("--last", type=str.lower, choices=STAGES, default=STAGES[-1])
     parser.add_argument(
-        "--past-alarms", action="store_true", help="go on from a stage that may have collapsed"
+        "--past-alarms", action="store_true", help="continue from a stage that may have collapsed"
     )
 
 
@@ -73,10 +73,10 @@ def _run(args: argparse.Namespace) -> None:
             launch_training(_within_the_cap(settings))
         _log.info(summary(run))
         if name != names[-1] and not args.past_alarms and collapse_warning(settings, run.metrics()):
-            # The next stage would take a collapsed policy for its baseline, and never ring.
+            # The next stage would take a collapsed policy for its baseline, and raise no alarm.
             raise FaradayError(
-                f"{name} ended with its alarm ringing. Start the next stage from a healthy checkpoint with "
-                "--first and init_from=, or add --past-alarms."
+                f"{name} ended with its collapse alarm on. Start the next stage from a healthy checkpoint "
+                "with --first and init_from=, or add --past-alarms."
             )
 
 

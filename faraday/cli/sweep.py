@@ -75,17 +75,19 @@ def _start(grid: Grid, args: argparse.Namespace) -> None:
     launch(grid)
     if is_slurm:
         later = f"faraday sweep status {shlex.quote(str(grid.folder.path))}"
-        _log.info(f"Logs are in {grid.folder.logs}. The jobs go on without this command. See: {later}")
+        _log.info(f"Logs are in {grid.folder.logs}. The jobs continue without this command. See: {later}")
         if args.no_wait:
             return
         try:
             follow(grid.folder)
         except KeyboardInterrupt:
-            print(f"\nThe jobs go on. To end them: {later.replace('status', 'cancel', 1)}", file=sys.stderr)
+            print(
+                f"\nThe jobs continue. To end them: {later.replace('status', 'cancel', 1)}", file=sys.stderr
+            )
             raise SystemExit(130) from None
     print()
     if unfinished := _show(grid.folder):
-        raise FaradayError(f"{unfinished} of {len(grid.points)} runs are unfinished.")
+        raise FaradayError(f"{unfinished} of {len(grid.trials)} runs are unfinished.")
 
 
 def _scripts(grid: Grid) -> str:
@@ -98,31 +100,34 @@ def _scripts(grid: Grid) -> str:
 
 def _commands(grid: Grid) -> str:
     lines = ["# With launcher=local there is no script. These would run here in turn:"]
-    for point, settings in grid.points:
-        values = shlex.join(f"{key}={value}" for key, value in point.values.items())
+    for trial, settings in grid.trials:
+        values = shlex.join(f"{key}={value}" for key, value in trial.values.items())
         lines.append(f"{settings.run.folder}  {values}".rstrip())
     return "".join(f"{line}\n" for line in lines)
 
 
 def _show(folder: SweepFolder) -> int:
     """Returns how many runs are unfinished."""
-    if not (now := job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))):
-        raise FaradayError(f"{folder.path} has no points yet. Run its command again.")
-    if notes := table.notes(now):
+    if not (statuses := job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))):
+        raise FaradayError(f"{folder.path} has no trials yet. Run its command again.")
+    if notes := table.notes(statuses):
         print("\n".join(map(printable, notes)), end="\n\n")
-    print(in_columns(table.rows(list(map(table.describe, now)), now[0].settings.sweep.evaluate)), flush=True)
-    return sum(bool(job_status.left) for job_status in now)
+    print(
+        in_columns(table.rows(list(map(table.describe, statuses)), statuses[0].settings.sweep.evaluate)),
+        flush=True,
+    )
+    return sum(bool(status.left) for status in statuses)
 
 
 def _show_json(folder: SweepFolder) -> None:
-    now = job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))
-    print(json.dumps({"folder": str(folder.path), "runs": list(map(table.describe, now))}, indent=2))
+    statuses = job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))
+    print(json.dumps({"folder": str(folder.path), "runs": list(map(table.describe, statuses))}, indent=2))
 
 
 def _cancel(folder: SweepFolder) -> None:
-    jobs = [job for job_status in job_statuses(folder) for job in job_status.queued.values()]
+    jobs = [job for status in job_statuses(folder) for job in status.queued.values()]
     slurm.cancel(sorted(jobs, key=lambda job: job.state == "running"))  # or a waiting one takes its place
     if interrupt_runner(folder) or jobs:
-        print(f"Cancelled. To go on: faraday sweep resume {shlex.quote(str(folder.path))}")
+        print(f"Cancelled. To resume: faraday sweep resume {shlex.quote(str(folder.path))}")
     else:
         print("Nothing of this sweep is running or queued.")

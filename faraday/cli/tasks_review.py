@@ -1,4 +1,4 @@
-"""`faraday tasks review`: a page on which to accept, reject or mend a set's tasks."""
+"""`faraday tasks review`: a page on which to accept, reject or fix a set's tasks."""
 
 import argparse
 import asyncio
@@ -34,7 +34,7 @@ def _review(args: argparse.Namespace) -> None:
         )
     if not args.out:
         print(
-            "Rejecting or mending changes that hash, and a run begun on this set won't resume after that.\n"
+            "Rejecting or fixing changes that hash, and a run begun on this set won't resume after that.\n"
             "To keep the set as it is, stop now and review a copy with --out NEW."
         )
     warning = "Whoever has the address can change the set. Decisions are saved at once."
@@ -44,7 +44,7 @@ def _review(args: argparse.Namespace) -> None:
     print(f"\n{counts['accepted']} accepted, {counts['rejected']} rejected, {counts['pending']} to review.")
     print(f"Content hash {_short(after)}, {'as before' if after == before else f'was {_short(before)}'}.")
     if after and (args.out or after != before):
-        print("To go on from a stage IV run with this revision:")
+        print("To continue from a stage IV run with this revision:")
         print(f"  faraday train recipe=stage_v {shlex.quote(f'tasks.path={root}')} init_from=CHECKPOINT")
 
 

@@ -49,7 +49,7 @@ def summary(run: RunFolder) -> str:
         lines = [
             f"Held-out score before: {scores.get(0, 'none, since no rollout has a verdict')}",
             f"Held-out score after:  {scores[step]}",
-            *(f"  {doubt}" for doubt in held_out_warnings(run, settings)),
+            *(f"  {warning}" for warning in held_out_warnings(run, settings)),
         ]
         if any(score.missing for score in scores.values()):
             lines.append("  The same command tries again the rollouts that have no verdict.")

@@ -55,12 +55,14 @@ class _Host:
 
 
 class Actor:
-    def __init__(self, role: str, **where: Any) -> None:
-        """`where` is Ray's options for scheduling it."""
+    def __init__(self, role: str, **scheduling: Any) -> None:
+        """`scheduling` is Ray's options for scheduling it."""
         self._role = role
         # So that `ps` and Ray's logs say what it is: ray::RolloutWorker, say.
         named = type(re.sub(r"\W", "", role.title()), (_Host,), {})
-        self._handle: Any = ray.remote(named).options(num_cpus=0, max_concurrency=100_000, **where).remote()
+        self._handle: Any = (
+            ray.remote(named).options(num_cpus=0, max_concurrency=100_000, **scheduling).remote()
+        )
 
     async def run(self, function: Callable[[], T]) -> T:
         return cast(T, await self._result(self._handle.run.remote(function)))
@@ -85,8 +87,8 @@ class Actor:
         except RayTaskError as error:
             raise error.cause from RuntimeError(f"in the {self._role}:\n{error}")
         except (RayActorError, ray.exceptions.OutOfMemoryError) as error:
-            said = str(error).strip().splitlines()[-1].partition("Some common causes")[0]
-            cause = textwrap.shorten(said, 300).rstrip(".")
+            last_line = str(error).strip().splitlines()[-1].partition("Some common causes")[0]
+            cause = textwrap.shorten(last_line, 300).rstrip(".")
             raise ActorDied(f"The {self._role}'s process died (Ray says: {cause}).", self._role) from None
 
 
@@ -111,13 +113,13 @@ class ActorGroup:
         self._actors.append(actor := Actor(role, scheduling_strategy=strategy))
         own = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
         env = {**self._env, **own, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
-        settling = asyncio.create_task(actor.run(partial(_settle, env)))
+        setting_up = asyncio.create_task(actor.run(partial(_set_up_process, env)))
         try:
-            while not (await asyncio.wait([settling], timeout=_WATCHING_SECONDS))[0]:
+            while not (await asyncio.wait([setting_up], timeout=_WATCHING_SECONDS))[0]:
                 _require_alive(machine)  # Ray hears of a machine's death only after a while
         finally:
-            settling.cancel()
-        settling.result()
+            setting_up.cancel()
+        setting_up.result()
         return actor
 
     async def stop(self) -> None:
@@ -167,7 +169,7 @@ def _is_reserved(actors: ActorGroup) -> bool:
     return bool(actors.group.wait(_RESERVING_SECONDS))
 
 
-def _settle(env: Mapping[str, str]) -> None:
+def _set_up_process(env: Mapping[str, str]) -> None:
     os.environ.update(env)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # the usual 1,024 files are too few for fifty sandboxes' tunnels

@@ -48,7 +48,11 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
     if (address := settings.cluster.joined) is None:
         machine = Machine.this_one(gpus=uses_gpus(settings))
         whole_cards = [card.uuid for card in machine.cards if card.is_whole]
-        with process_scratch(settings.run.scratch) as scratch, embedded_ray(whole_cards), _stopping_gently():
+        with (
+            process_scratch(settings.run.scratch) as scratch,
+            embedded_ray(whole_cards),
+            _signals_as_interrupts(),
+        ):
             yield Cluster([machine], scratch)
         return
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_AUTO_CONNECT="0")
@@ -64,14 +68,14 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
             "Run this on one of its machines, with the same Ray and its RAY_AUTH_TOKEN."
         ) from None
     try:
-        with _stopping_gently():
-            yield Cluster(_survey(uses_gpus(settings), shared), None)
+        with _signals_as_interrupts():
+            yield Cluster(_inspect_machines(uses_gpus(settings), shared), None)
     finally:
         ray.shutdown()
 
 
 @contextmanager
-def _stopping_gently() -> Iterator[None]:
+def _signals_as_interrupts() -> Iterator[None]:
     """A scheduler's warning acts as Ctrl-C does. This comes after `ray.init`, which takes SIGTERM."""
 
     def stop(_: int, frame: FrameType | None) -> None:
@@ -86,16 +90,18 @@ def _stopping_gently() -> Iterator[None]:
             signal.signal(number, handler or signal.SIG_DFL)
 
 
-def _survey(gpus: bool, shared: Sequence[Path]) -> list[Machine]:
+def _inspect_machines(gpus: bool, shared: Sequence[Path]) -> list[Machine]:
     import ray
 
-    look: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_look_around)
+    inspect: Any = ray.remote(num_cpus=0, max_calls=1, max_retries=0)(_inspect_machine)
     nodes = sorted((n["NodeManagerAddress"], n["NodeID"]) for n in ray.nodes() if n["Alive"])
-    looks = [look.options(label_selector={"ray.io/node-id": node}).remote(gpus, shared) for _, node in nodes]
+    pending = [
+        inspect.options(label_selector={"ray.io/node-id": node}).remote(gpus, shared) for _, node in nodes
+    ]
     machines = []
-    for (address, node), looking in zip(nodes, looks, strict=True):
+    for (address, node), result in zip(nodes, pending, strict=True):
         try:
-            machine, unseen = ray.get(looking)
+            machine, unseen = ray.get(result)
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
@@ -106,5 +112,5 @@ def _survey(gpus: bool, shared: Sequence[Path]) -> list[Machine]:
     return machines
 
 
-def _look_around(gpus: bool, shared: Sequence[Path]) -> tuple[Machine, list[Path]]:
+def _inspect_machine(gpus: bool, shared: Sequence[Path]) -> tuple[Machine, list[Path]]:
     return Machine.this_one(gpus=gpus), [path for path in shared if not path.exists()]

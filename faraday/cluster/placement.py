@@ -69,7 +69,9 @@ class Placement:
     @property
     def machines(self) -> list[Machine]:
         return list(
-            dict.fromkeys([*(where.machine for where in self.models), *(y.machine for y in self.workers)])
+            dict.fromkeys(
+                [*(each.machine for each in self.models), *(worker.machine for worker in self.workers)]
+            )
         )
 
 
@@ -112,20 +114,20 @@ def _place(
     else:
         taken = _take_cards(settings, machines, groups, replicas)
         ranks = [
-            ModelPlacement(where.machine, (card,)) for where in taken[: len(groups)] for card in where.cards
+            ModelPlacement(each.machine, (card,)) for each in taken[: len(groups)] for card in each.cards
         ]
         samplers = taken[len(groups) :]
     training, sampling_on = (Counter(model.machine for model in models) for models in (ranks, samplers))
     # With no staleness and no validation, the trainer and the sampler take turns on the same cores.
     take_turns = not (settings.train.staleness or settings.eval.every)
-    crowd = training | sampling_on if take_turns else training + sampling_on
+    processes_on = training | sampling_on if take_turns else training + sampling_on
 
     def with_threads(places: list[ModelPlacement]) -> tuple[ModelPlacement, ...]:
         return tuple(
-            replace(where, threads=_threads(where.machine, crowd[where.machine])) for where in places
+            replace(each, threads=_threads(each.machine, processes_on[each.machine])) for each in places
         )
 
-    used = {card for where in (*ranks, *samplers) for card in where.cards}
+    used = {card for each in (*ranks, *samplers) for card in each.cards}
     return Placement(
         with_threads(ranks), with_threads(samplers), _place_workers(settings, machines, used, with_sandboxes)
     )
@@ -168,13 +170,13 @@ def _too_few(settings: Settings, machines: int, have: int, for_trainer: int, nee
     if have >= need:
         return f"{wanted}, and {here} {have}, but a tensor-parallel group must lie on one machine."
     if not for_trainer:
-        cure = (
+        fix = (
             "Lower sampler.replicas or sampler.tensor_parallel, or give cluster.address or model.device=cpu."
         )
-        return f"{wanted}, and {here} {have or 'none'}. {cure}"
-    cure = "Try profile=node for 8 GPUs or profile=two_gpus"
-    cure += "." if settings.cluster.address else ", or give cluster.address for several machines."
-    return f"{wanted}, and {here} {have or 'none'}. {cure}"
+        return f"{wanted}, and {here} {have or 'none'}. {fix}"
+    fix = "Try profile=node for 8 GPUs or profile=two_gpus"
+    fix += "." if settings.cluster.address else ", or give cluster.address for several machines."
+    return f"{wanted}, and {here} {have or 'none'}. {fix}"
 
 
 def _place_workers(
@@ -205,8 +207,8 @@ def _place_workers(
 @contextmanager
 def reserved(placement: Placement, run: Path) -> Iterator[None]:
     """The lock ends with the process, so a run that was killed reserves nothing."""
-    cards = {card.uuid for where in placement.models for card in where.cards}
-    cards |= {card.uuid for where in placement.workers if where.gpu_slots for card in where.machine.cards}
+    cards = {card.uuid for each in placement.models for card in each.cards}
+    cards |= {card.uuid for each in placement.workers if each.gpu_slots for card in each.machine.cards}
     if not cards:
         yield
         return

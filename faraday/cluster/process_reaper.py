@@ -1,6 +1,6 @@
 """Ends a run's processes, which Ray alone does slowly: its agents outlive a killed driver by a minute.
 
-As a program, `janitor FOLDER PID…` waits for its standard input to close, as it does when the driver dies.
+Run with the arguments `FOLDER PID…`, it waits for its standard input to close, as when the driver dies.
 """
 
 import shutil

@@ -69,7 +69,7 @@ class _RemoteServer:
 
 async def _start_server(actors: ActorGroup, settings: Settings, model: Path, number: int) -> Actor:
     places = actors.placement.samplers
-    where = places[number]
+    placement = places[number]
     spec = ServerSpec(
         model=model,
         device=settings.model.device,
@@ -77,15 +77,19 @@ async def _start_server(actors: ActorGroup, settings: Settings, model: Path, num
         lora_rank=settings.lora.rank,
         log=RunFolder(settings.run.folder).logs / f"vllm_{number}.log",
         frozen_slot=bool(settings.eval.every),
-        gpus=where.gpus,
+        gpus=placement.gpus,
         precision=settings.sampler.precision,
         cache_tokens=settings.sampler.cache_tokens,
-        threads=where.threads,
+        threads=placement.threads,
         # Only the sampler calls it, from the first replica's machine.
-        host="127.0.0.1" if where.machine.address == places[0].machine.address else where.machine.address,
+        host="127.0.0.1"
+        if placement.machine.address == places[0].machine.address
+        else placement.machine.address,
         extra_args=settings.sampler.vllm_args,
     )
-    actor = await actors.actor("vLLM server's keeper", where.machine, threads=where.threads, gpus=where.gpus)
+    actor = await actors.actor(
+        "vLLM server", placement.machine, threads=placement.threads, gpus=placement.gpus
+    )
     await actor.build(partial(VllmServer, spec))
     return actor
 

@@ -20,7 +20,7 @@ from faraday.errors import FaradayError
 from faraday.store.run_folder import Metrics
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
-_ROLL_CALL_SECONDS = 5
+_PING_SECONDS = 5
 
 
 class RemoteTrainer:
@@ -40,47 +40,47 @@ class RemoteTrainer:
             rank.kill()
         actors, spec, places = self._actors, self._spec, self._actors.placement.trainer
         # A rank sees the cards of its machine's other ranks too, or NCCL couldn't reach them directly.
-        neighbours = [[other for other in places if other.machine == where.machine] for where in places]
+        neighbours = [[other for other in places if other.machine == place.machine] for place in places]
         ranks = self._ranks = await asyncio.gather(
             *(
                 actors.actor(
-                    "trainer", where.machine, threads=where.threads, gpus=[g for p in near for g in p.gpus]
+                    "trainer", place.machine, threads=place.threads, gpus=[g for p in near for g in p.gpus]
                 )
-                for where, near in zip(places, neighbours, strict=True)
+                for place, near in zip(places, neighbours, strict=True)
             )
         )
-        loopback = len({where.machine.address for where in places}) == 1
+        loopback = len({place.machine.address for place in places}) == 1
         rendezvous = await ranks[0].run(partial(_rendezvous, None if loopback else places[0].machine.address))
         identities = [
-            Rank(i, sum(earlier.machine == where.machine for earlier in places[:i]), rendezvous, loopback)
-            for i, where in enumerate(places)
+            Rank(i, sum(earlier.machine == place.machine for earlier in places[:i]), rendezvous, loopback)
+            for i, place in enumerate(places)
         ]
         await asyncio.gather(
             *(rank.build(partial(_trainer, spec, own)) for rank, own in zip(ranks, identities, strict=True))
         )
         if adapter:
-            await self._everywhere("load", adapter)
+            await self._on_all_ranks("load", adapter)
 
     async def step(self, sequences: Sequence[ScoredSequence], loss: Loss) -> Metrics:
         batch = await asyncio.to_thread(ray.put, sequences)  # millions of tokens would stall the loop
-        return cast(Metrics, await self._everywhere("step", batch, loss))
+        return cast(Metrics, await self._on_all_ranks("step", batch, loss))
 
     async def sft_step(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
-        return cast(Metrics, await self._everywhere("sft_step", sequences, lr))
+        return cast(Metrics, await self._on_all_ranks("sft_step", sequences, lr))
 
     async def save(self, folder: Path) -> None:
-        await self._everywhere("save", folder)
+        await self._on_all_ranks("save", folder)
 
     async def export_merged(self, folder: Path) -> None:
-        await self._everywhere("export_merged", folder)
+        await self._on_all_ranks("export_merged", folder)
 
-    async def _everywhere(self, method: str, *args: Any) -> Any:
+    async def _on_all_ranks(self, method: str, *args: Any) -> Any:
         """All ranks make each call. The first failure is raised at once, since the rest may wait for ever."""
         try:
             return (await asyncio.gather(*(rank.call(method, *args) for rank in self._ranks)))[0]
         except RuntimeError:  # A rank that loses another may say so before Ray does.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_ROLL_CALL_SECONDS):
+                async with asyncio.timeout(_PING_SECONDS):
                     await asyncio.gather(*(rank.run(int) for rank in self._ranks))
             raise
 

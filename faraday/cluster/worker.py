@@ -109,7 +109,7 @@ class RolloutWorker:
             return submission
 
         try:
-            return (await _persist(play, job.folder)).episode
+            return (await _with_retries(play, job.folder)).episode
         except _HOST_FAULTS as error:
             raise FaradayError(f"The warm start's demonstrations can't be recorded: {error}") from None
 
@@ -125,7 +125,7 @@ class RolloutWorker:
                 return await job(self._node, self._renderer)
 
         try:
-            return await self._tracked(_persist(attempt))
+            return await self._tracked(_with_retries(attempt))
         except _HOST_FAULTS as error:
             raise FaradayError(f"{type(error).__name__}: {error}\nThe same command resumes.") from None
 
@@ -144,7 +144,7 @@ class RolloutWorker:
             if job.commit:
                 submission = await self._rewind(job, job.commit)
             elif is_new or (submission := await _stored(job.folder, job.task)) is None:
-                submission = await _persist(partial(self._play, job, sampler), job.folder)
+                submission = await _with_retries(partial(self._play, job, sampler), job.folder)
         except (LostCommit, _Hung) as error:
             rollout = Rollout(failure=str(error))
         except _HOST_FAULTS as error:
@@ -202,7 +202,7 @@ class RolloutWorker:
             async with api_policy(self._settings, self._node.gateway, tools, purpose, clock) as policy:
                 yield policy
         else:
-            assert sampler and self._renderer, "this seat takes a model of ours"
+            assert sampler and self._renderer, "a sampled policy needs a sampler and a model"
             renderer, polls = self._renderer.with_tools(tools), isinstance(scenario, SandboxScenario)
             async with sampled_policy(
                 sampler, renderer, self._settings.rollout, job.seed, clock, polls=polls
@@ -240,8 +240,8 @@ async def _unless_hung(work: Coroutine[Any, Any, T], seconds: float, clock: Cloc
             await finish(asyncio.wait([task], timeout=_CANCEL_SECONDS))
 
 
-async def _persist(play: Callable[[], Awaitable[T]], folder: RolloutFolder | None = None) -> T:
-    """Play until the host doesn't fail, and raise its last failure. Each try goes on from the last."""
+async def _with_retries(play: Callable[[], Awaitable[T]], folder: RolloutFolder | None = None) -> T:
+    """Play until the host doesn't fail, and raise its last failure. Each try resumes the last."""
     pauses = list(_PAUSES)
     while True:
         if folder and folder.path.exists():

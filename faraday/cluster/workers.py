@@ -26,7 +26,7 @@ _log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ROLE = "rollout worker"
-_REST_SECONDS = 600
+_PAUSE_SECONDS = 600
 _PING_SECONDS, _SILENT_SECONDS = 60.0, 600.0
 _MOST_DEATHS = 4  # of one machine's worker, with no rollout finished between them
 
@@ -34,16 +34,16 @@ _MOST_DEATHS = 4  # of one machine's worker, with no rollout finished between th
 @dataclass
 class _Worker:
     actor: Actor
-    where: WorkerPlacement
+    placement: WorkerPlacement
     busy: int = 0
-    rests_until: float = 0
+    paused_until: float = 0
     deaths: int = 0
     watch: asyncio.Task[None] | None = None  # while it's busy
     replacing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
-    def is_well(self) -> bool:
-        return time.monotonic() >= self.rests_until
+    def is_healthy(self) -> bool:
+        return time.monotonic() >= self.paused_until
 
 
 class RemoteWorkers:
@@ -66,45 +66,51 @@ class RemoteWorkers:
         model: Path | None,
         scratch: Path | None,
     ) -> Self:
-        """Without `scratch`, each makes its own folder, and removes it when the crew is dismissed."""
+        """Without `scratch`, each makes its own folder, and removes it when the actors stop."""
         places = actors.placement.workers
-        slots = sum(where.slots for where in places)
+        slots = sum(placement.slots for placement in places)
         live_dirs: dict[RolloutFolder, WorkerPlacement] = {}
 
         async def close(actor: Actor) -> None:
             if unsaved := await actor.call("close"):
                 _log.warning(f"{len(unsaved)} episodes in flight got no last snapshot. One is {unsaved[0]}")
 
-        async def start_one(where: WorkerPlacement) -> Actor:
-            actor = await actors.actor(_ROLE, where.machine)
+        async def start_one(placement: WorkerPlacement) -> Actor:
+            actor = await actors.actor(_ROLE, placement.machine)
             try:
                 await actor.build(
-                    partial(_worker, _share(settings, where.slots, slots), model, scratch, where)
+                    partial(_worker, _share(settings, placement.slots, slots), model, scratch, placement)
                 )
                 actors.closers.append(partial(close, actor))
-                live_dirs.update(dict.fromkeys(await actor.call("start"), where))
+                live_dirs.update(dict.fromkeys(await actor.call("start"), placement))
             except ActorDied:
                 raise
             except FaradayError as error:
                 raise (
-                    FaradayError(f"On {where.machine.address}: {error}") if where.machine.node else error
+                    FaradayError(f"On {placement.machine.address}: {error}")
+                    if placement.machine.node
+                    else error
                 ) from None
             return actor
 
         return cls(await asyncio.gather(*map(start_one, places)), places, start_one, live_dirs)
 
     async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
-        """A machine that fails its rollouts looks the idlest, so it's rested, and they go elsewhere."""
+        """A machine that fails its rollouts looks the idlest, so it's paused, and they go elsewhere."""
         while True:
-            directory = self._live_dirs.pop(job.folder, None)
-            worker = next((w for w in self._workers if w.where is directory and w.is_well), self._idlest())
+            previous = self._live_dirs.pop(job.folder, None)
+            worker = next(
+                (w for w in self._workers if w.placement is previous and w.is_healthy), self._idlest()
+            )
             rollout = cast(Rollout, await self._call(worker, "roll_out", job, sampler))
-            if not rollout.machine_failed or not any(w.is_well for w in self._workers if w is not worker):
+            if not rollout.machine_failed or not any(w.is_healthy for w in self._workers if w is not worker):
                 return rollout
-            if worker.is_well:
-                rest = f"{worker.where.machine.address} gets no rollouts for {_REST_SECONDS // 60} minutes"
-                _log.warning(f"  {rest}. It failed with {rollout.failure}")
-            worker.rests_until = time.monotonic() + _REST_SECONDS
+            if worker.is_healthy:
+                pause = (
+                    f"{worker.placement.machine.address} gets no rollouts for {_PAUSE_SECONDS // 60} minutes"
+                )
+                _log.warning(f"  {pause}. It failed with {rollout.failure}")
+            worker.paused_until = time.monotonic() + _PAUSE_SECONDS
 
     async def demonstrate(self, job: RolloutRequest) -> Episode:
         return cast(Episode, await self._call(self._idlest(), "demonstrate", job))
@@ -114,11 +120,12 @@ class RemoteWorkers:
 
     def _idlest(self) -> _Worker:
         return min(
-            self._workers, key=lambda worker: (not worker.is_well, (worker.busy + 1) / worker.where.slots)
+            self._workers,
+            key=lambda worker: (not worker.is_healthy, (worker.busy + 1) / worker.placement.slots),
         )
 
     async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
-        """If the worker dies, another on its machine goes on with its episodes."""
+        """If the worker dies, a new one on its machine resumes its episodes."""
         worker.busy += 1
         worker.watch = worker.watch or asyncio.create_task(self._watch(worker))
         try:
@@ -145,7 +152,7 @@ class RemoteWorkers:
             try:
                 await asyncio.wait_for((actor := worker.actor).call("ping"), _SILENT_SECONDS)
             except TimeoutError:
-                _log.warning(f"  The {_ROLE} on {worker.where.machine.address} has stopped answering.")
+                _log.warning(f"  The {_ROLE} on {worker.placement.machine.address} has stopped answering.")
                 actor.kill()
             except ActorDied:
                 continue
@@ -156,13 +163,13 @@ class RemoteWorkers:
                 worker.deaths += 1
                 if worker.deaths >= _MOST_DEATHS:
                     raise FaradayError(
-                        f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.where.machine.address}. "
+                        f"{death}\nThat makes {_MOST_DEATHS} in a row on {worker.placement.machine.address}. "
                         "Check its memory, or lower rollout.slots. The same command resumes."
                     )
-                _log.warning(f"  {death} Another goes on with its episodes.")
+                _log.warning(f"  {death} A new worker resumes its episodes.")
                 dead.kill()
                 with suppress(ActorDied):
-                    worker.actor = await self._start_one(worker.where)
+                    worker.actor = await self._start_one(worker.placement)
 
 
 def _share(settings: Settings, slots: int, total: int) -> Settings:
@@ -176,10 +183,10 @@ def _share(settings: Settings, slots: int, total: int) -> Settings:
     return settings.model_copy(update={"api": api.model_copy(update=limits), "rollout": rollout})
 
 
-def _worker(settings: Settings, model: Path | None, scratch: Path | None, where: WorkerPlacement) -> Any:
+def _worker(settings: Settings, model: Path | None, scratch: Path | None, placement: WorkerPlacement) -> Any:
     from faraday.cluster.worker import RolloutWorker
 
     # A scheduler's SIGTERM also reaches the sandboxes. A worker that lingered, as Ray's do, would record what
     # it did to them as the policy's work. `signal.signal` is for the main thread only.
     ctypes.CDLL(None).signal(signal.SIGTERM, None)
-    return RolloutWorker(settings, model, scratch, where.gpu_slots)
+    return RolloutWorker(settings, model, scratch, placement.gpu_slots)

@@ -70,12 +70,12 @@ def check_price(endpoint: Endpoint, max_usd: float | None, max_unpriced_tokens: 
     if endpoint.price is not None:
         return
     role = endpoint.role
-    cure = f"Set {role}.price=[INPUT,CACHED,OUTPUT], in dollars for a million tokens"
+    fix = f"Set {role}.price=[INPUT,CACHED,OUTPUT], in dollars for a million tokens"
     if endpoint.max_usd is not None:
-        raise FaradayError(f"{role}.max_usd needs a price, and that of {endpoint.model} is unknown. {cure}.")
+        raise FaradayError(f"{role}.max_usd needs a price, and that of {endpoint.model} is unknown. {fix}.")
     if max_usd is not None and max_unpriced_tokens is None and endpoint.key_env is not None:
         raise FaradayError(
-            f"run.max_usd={max_usd:g} needs the price of {endpoint.model}. {cure}, or {role}.price=[0,0,0] "
+            f"run.max_usd={max_usd:g} needs the price of {endpoint.model}. {fix}, or {role}.price=[0,0,0] "
             "if it's free. Or bound it in tokens, with run.max_unpriced_tokens=N."
         )
 

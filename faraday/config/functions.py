@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from faraday.config.user_code import load_module, part_file, where
+from faraday.config.user_code import error_location, load_module, part_file
 from faraday.errors import FaradayError
 
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -54,7 +54,7 @@ class UserFunction:
         try:
             return bound(argument)
         except Exception as error:
-            place, name = where(error, part_file(self.part)), self.part.rpartition(":")[2]
+            place, name = error_location(error, part_file(self.part)), self.part.rpartition(":")[2]
             raise FaradayError(f"{name}() in {place} raised {type(error).__name__}: {error}") from error
 
     def __str__(self) -> str:

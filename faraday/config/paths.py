@@ -50,7 +50,7 @@ def is_snapshot(folder: Path) -> bool:
     return folder.parent.name == "snapshots" and folder.parent.parent.name.startswith("datasets--")
 
 
-@cache  # a process keeps to one commit, though the branch may move while a run goes on
+@cache  # a process keeps to one commit, though the branch may move during a run
 def _snapshot(hub_set: HubSet, cache_dir: Path) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")  # they show even for a cached set

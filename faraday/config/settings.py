@@ -43,7 +43,7 @@ from faraday.config.section import (
 from faraday.errors import FaradayError
 
 PRACTICE_SET = "builtin:practice"
-JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it raised
+JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it started
 DEFAULT_MAX_USD = 50.0
 MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
 

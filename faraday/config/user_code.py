@@ -103,7 +103,9 @@ def load_module(file: Path) -> ModuleType:
         return importlib.import_module(name)
     except Exception as error:
         del _loaded[file]
-        raise FaradayError(f"{where(error, file)} fails to load: {type(error).__name__}: {error}") from None
+        raise FaradayError(
+            f"{error_location(error, file)} fails to load: {type(error).__name__}: {error}"
+        ) from None
 
 
 def read_code(file: Path) -> None:
@@ -124,8 +126,8 @@ def read_again(files: Iterable[Path]) -> None:
                 read_code(file)
 
 
-def where(error: Exception, file: Path) -> str:
-    """The subject of a sentence about an error in a user's file: its path, and the line if it's known."""
+def error_location(error: Exception, file: Path) -> str:
+    """A user's file and, if known, the error's line, in a form that can begin a sentence."""
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
     return f"{file}, line {lines[-1]}," if lines else str(file)
 

@@ -29,14 +29,16 @@ def validation_evaluations(run: RunFolder) -> list[Evaluation]:
             "checkpoints. Run its training command again with eval.every=N, which evaluates stored steps too."
         )
 
-    def rivals(baseline: Evaluation) -> list[Evaluation]:
+    def comparable(baseline: Evaluation) -> list[Evaluation]:
         """Of two at one step, the one with more verdicts."""
-        alike = [evaluation for evaluation in found.values() if _terms(evaluation) == _terms(baseline)]
+        alike = [
+            evaluation for evaluation in found.values() if _conditions(evaluation) == _conditions(baseline)
+        ]
         alike.sort(key=lambda e: (e.agent.step, sum(bool(outcome.samples) for outcome in e.rollouts)))
         return list({evaluation.name: evaluation for evaluation in alike}.values())
 
-    first, *rest = max(map(rivals, baselines), key=len)
-    if unlike := [name for name, other in found.items() if _terms(other) != _terms(first)]:
+    first, *rest = max(map(comparable, baselines), key=len)
+    if unlike := [name for name, other in found.items() if _conditions(other) != _conditions(first)]:
         note = f"Left out, since they had another judge, other tasks or other settings: {', '.join(unlike)}."
         first = first.model_copy(update={"notes": [*first.notes, note]})
     return [first, *rest]
@@ -58,7 +60,7 @@ def best_of(evaluations: list[Evaluation]) -> tuple[Evaluation, Finding | None]:
     return best, next((finding for finding in result.findings if finding.name == best.name), None)
 
 
-def _terms(evaluation: Evaluation) -> tuple[object, ...]:
+def _conditions(evaluation: Evaluation) -> tuple[object, ...]:
     return evaluation.protocol, evaluation.judge, {task.content_hash for task in evaluation.tasks}
 
 

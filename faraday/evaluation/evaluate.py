@@ -16,7 +16,7 @@ from faraday.evaluation.runner import open_evaluation
 from faraday.session.checkpoints import in_use
 from faraday.session.judge_change import track_judge
 from faraday.session.preflight import check_evaluation
-from faraday.session.results import conclude
+from faraday.session.results import read_evaluation
 from faraday.session.timeline import choose_commits
 from faraday.store.evaluation import Evaluation
 from faraday.store.files import write_atomically
@@ -36,7 +36,7 @@ def evaluate(request: Request) -> Evaluation:
     """Within `claimed`. Only rollouts that lack a verdict are worked on, and with none nothing is started."""
     settings, spec, tasks = request.settings, request.spec, request.tasks
     store = RunFolder(settings.run.folder)
-    stored = conclude(settings, spec, tasks, request.name, store)
+    stored = read_evaluation(settings, spec, tasks, request.name, store)
     if judged := sum(bool(outcome.samples) for outcome in stored.rollouts):
         _log.info(f"{judged} of {len(stored.rollouts)} rollouts have their verdicts already")
     if judged < len(stored.rollouts):
@@ -49,7 +49,7 @@ def evaluate(request: Request) -> Evaluation:
     if jobs := choose_commits(settings, tasks, spec.agent.step or 0):
         with open_evaluation(settings, replace(spec, model=None), tasks) as runner:  # no sampler
             runner.judge_commits(jobs)
-    return conclude(settings, spec, tasks, request.name, store)
+    return read_evaluation(settings, spec, tasks, request.name, store)
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def _check_same(request: Request) -> bool:
     edited = [key for key in changed if key in _JUDGES_FILES and _unhashed(then[key]) == _unhashed(now[key])]
     if changed := [key for key in changed if key not in edited]:
         changed = ["agent"] if "agent" in changed else changed
-        told = [
+        differences = [
             f"another {key}"
             if key in ("checkpoint", "model")
             else "other tasks"
@@ -93,7 +93,7 @@ def _check_same(request: Request) -> bool:
             for key in changed
         ]
         raise FaradayError(
-            f"The evaluation in {folder} was started with {', '.join(told)}. "
+            f"The evaluation in {folder} was started with {', '.join(differences)}. "
             "Go back to that, or give another out=."
         )
     return bool(edited)

@@ -57,12 +57,12 @@ def verdict_text(verdicts: Sequence[Verdict]) -> str:
         parts.append(f"## Sample {number}: {verdict.score:.2f}")
         for name, reason in verdict.reasons.items():
             score = f", {scores[name]:.2f}" if name in (scores := dict(verdict.scores)) else ""
-            parts.append(f"**{name.replace('_', ' ').capitalize()}{score}.** {_inert(reason)}")
+            parts.append(f"**{name.replace('_', ' ').capitalize()}{score}.** {_escape_markdown(reason)}")
         parts.append(f"Weights by turn: {', '.join(f'{weight:g}' for weight in verdict.turn_weights)}")
     return "\n\n".join(parts) + "\n"
 
 
-def _inert(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     """A judge may quote the rollout, so its words must not become a tag, a link or an image."""
     return re.sub(r"([\\<\[])", r"\\\1", " ".join(text.split()))
 
@@ -128,12 +128,12 @@ async def _play(node: Node, task: FigureTask, folder: RolloutFolder) -> Submissi
         async with api_policy(
             node.settings, node.gateway, tools, folder.purpose(node.run.path), clock
         ) as policy:
-            return await node.runner.run(scenario, _Narrated(policy, clock), folder, clock)
+            return await node.runner.run(scenario, _LoggedPolicy(policy, clock), folder, clock)
     except (BadAnswer, ProviderDown, SandboxError, SandboxLost, OSError) as error:
         raise FaradayError(f"The episode could not be played: {error}") from None
 
 
-class _Narrated:
+class _LoggedPolicy:
     """An hour is long to wait in silence, so each call gets a line."""
 
     def __init__(self, policy: Policy, clock: Clock) -> None:

@@ -47,7 +47,7 @@ class Request:
 
 def read_request(words: Sequence[str], split: Split = "test") -> Request:
     """Nothing is started or written. `split` is for when the words give none."""
-    own, words = _sort_out(words)
+    own, words = _partition_words(words)
     kind = _choice("agent", own.get("agent", "checkpoint"), AGENTS)
     split = _choice("split", own.get("split", split), get_args(Split))
     origin = Origin.at(Path(own["checkpoint"]).expanduser().absolute()) if "checkpoint" in own else Origin()
@@ -68,7 +68,7 @@ def read_request(words: Sequence[str], split: Split = "test") -> Request:
             "or a warm start. Give tasks whose split lacks them, or evaluate them as split=train."
         )
     identity = _identity(settings, spec, tasks)
-    who = _who(spec, origin)
+    who = _agent_name(spec, origin)
     name = own.get("name") or _default_name(who, words, identity)
     if len(name) > _NAME_CHARS or not name.isprintable():
         raise FaradayError(f"name= takes one line of {_NAME_CHARS} characters at most.")
@@ -81,7 +81,7 @@ def read_request(words: Sequence[str], split: Split = "test") -> Request:
     return Request(settings, spec, tasks, name, identity)
 
 
-def _sort_out(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+def _partition_words(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
     """The command's own words, and the settings."""
     own, rest = {}, []
     for word in words:
@@ -134,7 +134,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
     if is_alone and settings.coder.name != kind:
         raise FaradayError(f"agent={kind} works alone, so it has no coder to swap. Its model is coder.model.")
     if origin.run and "recipe" not in given:
-        settings = without_leftovers(settings, read_settings(origin.run.config), given)
+        settings = without_stale_roles(settings, read_settings(origin.run.config), given)
     if settings.eval.rollouts:
         return settings
     if "eval.rollouts" in given:
@@ -142,7 +142,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
     return settings.model_copy(update={"eval": EvalSettings(commits=settings.eval.commits)})
 
 
-def without_leftovers(settings: Settings, runs: Settings, given: set[str]) -> Settings:
+def without_stale_roles(settings: Settings, runs: Settings, given: set[str]) -> Settings:
     """The run's price is for its model, and its coder's endpoint, key and effort are for that coder."""
     for role in ("coder", "judge", "rubric", "researcher"):
         now, then = getattr(settings, role), getattr(runs, role)
@@ -189,7 +189,7 @@ def _model_mark(spec: PolicySpec) -> str:
     return spec.agent.model
 
 
-def _who(spec: PolicySpec, origin: Origin) -> str:
+def _agent_name(spec: PolicySpec, origin: Origin) -> str:
     agent = spec.agent
     if agent.checkpoint:
         return f"{origin.run.path.name} step {agent.step}" if origin.run else agent.checkpoint.name

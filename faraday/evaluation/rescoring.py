@@ -1,4 +1,4 @@
-"""Judging without playing: a run's stored rollouts again, or the probes that vet a judge."""
+"""Judging without playing: a run's stored rollouts again, or the probes that test a judge."""
 
 import asyncio
 import hashlib
@@ -31,12 +31,12 @@ from faraday.store.task import Task, content_hash
 
 _log = logging.getLogger(__name__)
 
-_NO_BEARING = {"key_env", "price"}
+_UNHASHED = {"key_env", "price"}
 
 
 def judge_name(settings: Settings, material: str = "") -> str:
     """It changes with the judge's settings, code and prompts, and with the `material` that it's to judge."""
-    roles = [role.model_dump(mode="json", exclude=_NO_BEARING) for role in (settings.judge, settings.rubric)]
+    roles = [role.model_dump(mode="json", exclude=_UNHASHED) for role in (settings.judge, settings.rubric)]
     digest = hashlib.sha256(json.dumps([roles, material]).encode())
     own = with_imports(users_files(settings, ("env", "judge", "rubric")))
     for file in [*own, *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:

@@ -132,7 +132,7 @@ def _cut(quoted: str, chars: int) -> str:
 class Rewrite(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    # In this order, so that a model has found the faults before it writes the cure.
+    # In this order, so that a model has found the faults before it writes the fix.
     diagnosis: str = Field(description="The faults that cost the most, each with the rollouts that show it.")
     changes: str = Field(
         description="In at most 100 words, for the next generation: what you changed, and what should now "
@@ -168,12 +168,12 @@ class Rewriter:
                 async with open_client(node.gateway, account) as client:
                     return await client.ask(self.instructions, [evidence], Rewrite, self.check)
             except TooLong as error:
-                cause, cure = str(error), "Lower rewriter.evidence_chars, and the same command resumes."
+                cause, fix = str(error), "Lower rewriter.evidence_chars, and the same command resumes."
             except BudgetSpent as error:
-                cause, cure = str(error), "Raise rewriter.output_tokens or rewriter.max_usd, and it resumes."
+                cause, fix = str(error), "Raise rewriter.output_tokens or rewriter.max_usd, and it resumes."
             except (BadAnswer, ProviderDown) as error:
-                cause, cure = str(error), "The rollouts are kept, and the same command asks again."
-        raise FaradayError(f"There is no new prompt. {cause}\n{cure}")
+                cause, fix = str(error), "The rollouts are kept, and the same command asks again."
+        raise FaradayError(f"There is no new prompt. {cause}\n{fix}")
 
     def check(self, rewrite: Rewrite) -> None:
         prompt = rewrite.prompt.strip()

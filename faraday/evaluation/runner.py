@@ -23,9 +23,9 @@ from faraday.session.judge_change import track_judge
 from faraday.session.models import fetch_model, hash_model, model_config
 from faraday.session.policy_spec import PolicySpec, roles_for
 from faraday.session.preflight import check_evaluation, effective_cap
-from faraday.session.prepare import all_of, local_node, prepare
+from faraday.session.prepare import all_of, prepare_on_driver
 from faraday.session.provenance import AGENTS, users_files
-from faraday.session.results import conclude
+from faraday.session.results import read_evaluation
 from faraday.store.evaluation import Evaluation
 from faraday.store.rollout import Rollout, find_rollouts
 from faraday.store.run_folder import RunFolder
@@ -78,7 +78,7 @@ class EvaluationRunner:
         collector = Collector(settings, store, self._workers, self._sampler)
         with console.phase(f"Playing and judging ({len(tasks)} × {size} rollouts)", len(tasks) * size):
             self._runner.run(collector.evaluate(tasks, self._spec.agent.step or 0))
-        return conclude(settings, self._spec, tasks, name, store)
+        return read_evaluation(settings, self._spec, tasks, name, store)
 
     def judge_commits(self, jobs: Sequence[RolloutRequest]) -> None:
         in_memory = asyncio.Semaphore(self._settings.rollout.slots)  # the workspaces don't all fit
@@ -102,7 +102,7 @@ def open_evaluation(
     """`tasks` are all that may be played. The caller has claimed `run.dir` and written its config.yaml."""
     check_evaluation(settings, tasks, spec.roles, sampling=spec.policy_kind == "sampler")
     model = find_model(settings, spec) if spec.model else None
-    asyncio.run(_prepare(settings, spec, tasks))
+    asyncio.run(prepare_on_driver(settings, tasks, spec.roles))
     track_judge(settings)  # now that the rubrics are in place
     shared = [
         RunFolder(settings.run.folder).config,
@@ -148,12 +148,6 @@ def find_model(settings: Settings, spec: PolicySpec) -> Path:
                 "Give that model as model.name=. After a warm start, it is the run's base_model folder."
             )
     return model
-
-
-async def _prepare(settings: Settings, spec: PolicySpec, tasks: Sequence[Task]) -> None:
-    """Before the model starts, so that a wrong key costs seconds."""
-    async with local_node(settings, gpus=False) as node:
-        await prepare(node, tasks, spec.roles)
 
 
 async def _start(

@@ -28,26 +28,26 @@ _log = logging.getLogger(__name__)
 _MOST_NAMES = 4
 
 
-def check_points(points: Sequence[tuple[Trial, Settings]]) -> None:
-    """All faults at once, each with the points that have it."""
+def check_trials(trials: Sequence[tuple[Trial, Settings]]) -> None:
+    """All faults at once, each with the trials that have it."""
     faults: defaultdict[str, list[str]] = defaultdict(list)
     known: dict[tuple[Settings, bool], list[str]] = {}
-    for point, settings in points:
+    for trial, settings in trials:
         run = RunFolder(settings.run.folder)
         kind = settings.in_folder(Path()).model_copy(update={"seed": 0}), bool(run.metrics())
         if kind not in known or settings.train.replay:
             known[kind] = list(problems(settings))
         for fault in [*failures(lambda: check_same_run(run, settings)), *known[kind]]:  # noqa: B023
-            faults[fault].append(point.name)
+            faults[fault].append(trial.name)
     if faults:
-        told = [f"{_whom(names, len(points))}: {fault}" for fault, names in faults.items()]
-        raise FaradayError("\n".join(["Nothing was started.", *told]))
+        lines = [f"{_which_trials(names, len(trials))}: {fault}" for fault, names in faults.items()]
+        raise FaradayError("\n".join(["Nothing was started.", *lines]))
 
 
 def problems(settings: Settings) -> Iterator[str]:
     if settings.launcher.name == "slurm":
         yield from _job_problems(settings)
-        settings = seen_from_outside(settings)
+        settings = as_on_login_node(settings)
     if found := list(failures(lambda: check_training(settings))):
         yield from found
     elif not (settings.train.replay or RunFolder(settings.run.folder).base_model.exists()):
@@ -57,7 +57,7 @@ def problems(settings: Settings) -> Iterator[str]:
             yield f"sweep.evaluate={split}, but {settings.task_source} has no task in that split."
 
 
-def seen_from_outside(settings: Settings) -> Settings:
+def as_on_login_node(settings: Settings) -> Settings:
     """A login node's GPUs and sandboxes say nothing about a job's, as with a cluster that is joined."""
     return settings.model_copy(update={"cluster": settings.cluster.model_copy(update={"address": "a job's"})})
 
@@ -94,11 +94,11 @@ def _gpu_problems(settings: Settings) -> Iterator[str]:
 
 def fetch_inputs(all_settings: Sequence[Settings]) -> None:
     """Into the caches, where a job finds them with no network."""
-    said = set()
+    logged = set()
 
     def once(message: str) -> bool:
-        if is_new := message not in said:
-            said.add(message)
+        if is_new := message not in logged:
+            logged.add(message)
             _log.info(message)
         return is_new
 
@@ -129,8 +129,8 @@ def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition) 
             )
 
 
-def _whom(names: list[str], total: int) -> str:
+def _which_trials(names: list[str], total: int) -> str:
     if len(names) == total:
-        return "Every point" if total > 1 else "The run"
+        return "Every trial" if total > 1 else "The run"
     more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
     return ", ".join(names[:_MOST_NAMES]) + more

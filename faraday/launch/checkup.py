@@ -21,7 +21,7 @@ from faraday.config.settings import Settings
 from faraday.doctor.checks import Finding
 from faraday.errors import FaradayError
 from faraday.launch import slurm
-from faraday.launch.job_cluster import Stopping, raise_cluster, srun
+from faraday.launch.job_cluster import StopSignals, srun, start_cluster
 from faraday.launch.script import batch_script, output_option
 from faraday.store.files import write_atomically
 
@@ -46,10 +46,10 @@ def examine_job(settings: Settings) -> list[Finding]:
             job, cluster = slurm.submit(script(settings, folder))
             clusters.append(cluster)
             _log.info(f"Job {job} is submitted. Ctrl-C cancels it.")
-            told = None
+            state = None
             while jobs := slurm.queue(name, clusters):
-                if told != (told := f"  {jobs[0].state} ({jobs[0].where})"):
-                    _log.info(told)
+                if state != (state := f"  {jobs[0].state} ({jobs[0].location})"):
+                    _log.info(state)
                 time.sleep(_PAUSE_SECONDS)
     except BaseException:
         slurm.cancel(slurm.queue(name, clusters))
@@ -58,8 +58,8 @@ def examine_job(settings: Settings) -> list[Finding]:
     reports = [*sorted(folder.glob("node-*.json")), *folder.glob("job.json")]
     findings = [Finding(**fields) for report in reports for fields in json.loads(report.read_bytes())]
     if not log.exists():
-        cure = f"Ask the administrator whether compute nodes can write in {folder.parent}, or move run.dir."
-        return [Finding("job", f"It left no output. {cure}", ok=False)]
+        fix = f"Ask the administrator whether compute nodes can write in {folder.parent}, or move run.dir."
+        return [Finding("job", f"It left no output. {fix}", ok=False)]
     if not (folder / "job.json").exists():
         last = " ".join(log.read_text(errors="replace").splitlines()[-3:])
         findings.append(Finding("job", f"It ended early, with: {last} See {log}", ok=False))
@@ -88,7 +88,7 @@ def _in_the_job(folder: Path) -> Iterator[Finding]:
         yield Finding("job", f"The checks broke off on a node. See {folder / 'job.log'}", ok=False)
     settings = read_settings(folder / SETTINGS)
     try:
-        with raise_cluster(folder / SETTINGS, folder, Stopping()) as own:
+        with start_cluster(folder / SETTINGS, folder, StopSignals()) as own:
             os.environ.update(own.env)
             with connect(settings, [folder]) as cluster:
                 addresses = ", ".join(machine.address for machine in cluster.machines)
@@ -97,8 +97,8 @@ def _in_the_job(folder: Path) -> Iterator[Finding]:
     except FaradayError as error:
         yield Finding("cluster", str(error), ok=False)
     else:
-        models = len({card for post in placement.models for card in post.cards})
-        slots = sum(where.slots for where in placement.workers)
+        models = len({card for model in placement.models for card in model.cards})
+        slots = sum(worker.slots for worker in placement.workers)
         yield Finding("GPUs", f"{models or 'none'} for the models; {slots} sandboxes at once")
 
 

@@ -22,7 +22,7 @@ from faraday.sandbox.scratch import scratch_disk
 from faraday.session.models import fetch_model
 from faraday.session.preflight import TRAINING_ROLES, scratch_problems
 
-_MEETING_SECONDS = 240
+_ALL_REDUCE_SECONDS = 240
 _SHARED_DISKS = ("nfs", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "panfs")
 _QUESTIONS = {
     "sandbox": "whether jobs may make unprivileged user and network namespaces (user.max_user_namespaces "
@@ -100,8 +100,8 @@ def _model(settings: Settings) -> Finding:
         cause = f"{settings.model.name} has no weights here."
     except (FaradayError, OSError) as error:
         cause = str(error)
-    cure = "Run `faraday prefetch` with HF_HOME and XDG_CACHE_HOME on a disk that compute nodes see."
-    return Finding("files", f"{cause} {cure}", ok=False)
+    fix = "Run `faraday prefetch` with HF_HOME and XDG_CACHE_HOME on a disk that compute nodes see."
+    return Finding("files", f"{cause} {fix}", ok=False)
 
 
 def _all_reduce(settings: Settings, folder: Path, name: str) -> Finding:
@@ -113,9 +113,9 @@ def _all_reduce(settings: Settings, folder: Path, name: str) -> Finding:
     place = [backend.lower(), os.environ["SLURM_PROCID"], str(len(nodes)), str(folder / "meeting")]
     argv = [sys.executable, "-P", "-m", "faraday.trainer.handshake", *place]
     try:
-        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=_MEETING_SECONDS)
+        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=_ALL_REDUCE_SECONDS)
     except subprocess.TimeoutExpired:
-        return Finding(backend, f"An all-reduce did not end in {_MEETING_SECONDS} s.", ok=False)
+        return Finding(backend, f"An all-reduce did not end in {_ALL_REDUCE_SECONDS} s.", ok=False)
     if done.returncode:
         return Finding(backend, f"An all-reduce fails: {''.join(done.stderr.splitlines()[-1:])}", ok=False)
     return Finding(backend, f"an all-reduce over {len(nodes)} node{'s' * (len(nodes) > 1)} is right")

@@ -31,19 +31,19 @@ _RUNNER = ".runner.json"
 
 
 @contextmanager
-def driving(job_status: JobStatus, stage: Stage, env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+def run_stage(status: JobStatus, stage: Stage, env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     """It gets signals only from the caller, and ends with the block. If it fails, its cause is stored."""
-    failure = job_status.folder.failure(stage, job_status.index)
+    failure = status.folder.failure(stage, status.index)
     failure.unlink(missing_ok=True)
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [sys.executable, *_FARADAY, stage, *_words(job_status, stage)],
-            cwd=job_status.folder.read().cwd,
+            [sys.executable, *_FARADAY, stage, *_words(status, stage)],
+            cwd=status.folder.read().cwd,
             env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
             stdin=subprocess.DEVNULL,
             stderr=errors,
             start_new_session=True,
-            preexec_fn=_as_a_child,
+            preexec_fn=_prepare_child,
         )
         try:
             yield process
@@ -52,55 +52,51 @@ def driving(job_status: JobStatus, stage: Stage, env: Mapping[str, str]) -> Iter
             process.kill()
             process.wait()
             errors.seek(0)
-            said = errors.read().decode(errors="replace")
-            print(said, end="", file=sys.stderr, flush=True)
+            stderr = errors.read().decode(errors="replace")
+            print(stderr, end="", file=sys.stderr, flush=True)
             if code not in (None, 0, INTERRUPTED):
-                write_atomically(failure, _cause(said, process.returncode) + "\n")
+                write_atomically(failure, _cause(stderr, process.returncode) + "\n")
 
 
-def recipe_word(job_status: JobStatus) -> str:
-    return f"recipe={job_status.folder.settings(job_status.point)}"
+def recipe_word(status: JobStatus) -> str:
+    return f"recipe={status.folder.settings(status.trial)}"
 
 
-def _words(job_status: JobStatus, stage: Stage) -> list[str]:
-    words = [recipe_word(job_status)]
+def _words(status: JobStatus, stage: Stage) -> list[str]:
+    words = [recipe_word(status)]
     if stage == "train":
-        return [*words, f"run.dir={job_status.run.path}"]
-    assert job_status.evaluation
+        return [*words, f"run.dir={status.run.path}"]
+    assert status.evaluation
     # Evaluations that share a name are pooled as seeds.
-    name = (
-        job_status.point.arm
-        if len(job_status.point.arm) <= _NAME_CHARS
-        else job_status.point.name[-_NAME_CHARS:]
-    )
-    words += [f"checkpoint={job_status.run.path}", f"split={job_status.settings.sweep.evaluate}"]
-    return [*words, f"out={job_status.evaluation.path}", f"name={name}"]
+    name = status.trial.arm if len(status.trial.arm) <= _NAME_CHARS else status.trial.name[-_NAME_CHARS:]
+    words += [f"checkpoint={status.run.path}", f"split={status.settings.sweep.evaluate}"]
+    return [*words, f"out={status.evaluation.path}", f"name={name}"]
 
 
-def _as_a_child() -> None:
+def _prepare_child() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in background jobs
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
-def _cause(said: str, code: int) -> str:
+def _cause(stderr: str, code: int) -> str:
     if code < 0:
         hint = ", as happens when memory runs out" * (code == -signal.SIGKILL)
         return f"It was ended by {signal.Signals(-code).name}{hint}."
-    _, marker, cause = f"\n{said}".rpartition("\nfaraday: ")
+    _, marker, cause = f"\n{stderr}".rpartition("\nfaraday: ")
     return (
         cause.strip()
         if marker
-        else "".join(said.strip().splitlines()[-1:]) or f"It ended with status {code}."
+        else "".join(stderr.strip().splitlines()[-1:]) or f"It ended with status {code}."
     )
 
 
-def run_in_turn(folder: SweepFolder) -> None:
-    """Within `folder.claimed()`. A point that fails doesn't stop the next."""
-    with _as_the_runner(folder):
-        for job_status in job_statuses(folder):
-            for stage in job_status.left if not job_status.queued else ():
-                _log.info(f"\n{job_status.point.name}: {stage}")
-                with driving(job_status, stage, {}) as process:
+def run_locally(folder: SweepFolder) -> None:
+    """Within `folder.claimed()`. A trial that fails doesn't stop the next."""
+    with _registered_runner(folder):
+        for status in job_statuses(folder):
+            for stage in status.left if not status.queued else ():
+                _log.info(f"\n{status.trial.name}: {stage}")
+                with run_stage(status, stage, {}) as process:
                     try:
                         process.wait()
                     except KeyboardInterrupt:
@@ -112,7 +108,7 @@ def run_in_turn(folder: SweepFolder) -> None:
 
 
 def interrupt_runner(folder: SweepFolder) -> bool:
-    """Whether a process was running the points in turn."""
+    """Whether a process was running the trials in turn."""
     with suppress(FileNotFoundError, psutil.NoSuchProcess):
         runner = json.loads((folder.path / _RUNNER).read_bytes())
         if runner["host"] != socket.gethostname():
@@ -124,7 +120,7 @@ def interrupt_runner(folder: SweepFolder) -> bool:
 
 
 @contextmanager
-def _as_the_runner(folder: SweepFolder) -> Iterator[None]:
+def _registered_runner(folder: SweepFolder) -> Iterator[None]:
     process = psutil.Process()
     runner = {"host": socket.gethostname(), "pid": process.pid, "since": process.create_time()}
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,4 +1,4 @@
-"""From a command line with comma lists to a sweep's points."""
+"""From a command line with comma lists to a sweep's trials."""
 
 import hashlib
 import itertools
@@ -16,36 +16,36 @@ from faraday.config.words import given_values, split_word
 from faraday.errors import FaradayError
 from faraday.store.sweep_folder import SweepFolder, Trial
 
-MAX_POINTS = 1000  # what SLURM allows in an array, unless a site says otherwise
+MAX_TRIALS = 1000  # what SLURM allows in an array, unless a site says otherwise
 
-_OF_THE_WHOLE = ("launcher.", "sweep.", "run.max_usd", "run.max_unpriced_tokens", "cluster.address")
+_SHARED_KEYS = ("launcher.", "sweep.", "run.max_usd", "run.max_unpriced_tokens", "cluster.address")
 _SLUG_CHARS, _NAME_CHARS = 32, 120
 
 
 @dataclass(frozen=True)
 class Grid:
     folder: SweepFolder
-    points: list[tuple[Trial, Settings]]
+    trials: list[tuple[Trial, Settings]]
     cwd: Path
 
     @property
     def shared(self) -> Settings:
         """For the settings that belong to the sweep as a whole."""
-        return self.points[0][1]
+        return self.trials[0][1]
 
 
 def read_grid(words: Sequence[str]) -> Grid:
-    """Every point is resolved, and nothing is written. `run.dir` names the sweep's folder."""
-    resolved = resolve_points(words)
+    """Every trial is resolved, and nothing is written. `run.dir` names the sweep's folder."""
+    resolved = resolve_trials(words)
     first = resolved[0][1]
-    for point, settings in resolved:
-        _check_shared(first, point, settings)
+    for trial, settings in resolved:
+        _check_shared(first, trial, settings)
     homes = {settings.run.folder for _, settings in resolved}
     if "run.dir" not in given_values(words):
-        home = _default_home(resolved)
+        home = _default_sweep_folder(resolved)
     elif len(homes) > 1:
         raise FaradayError(
-            "run.dir is the whole sweep's folder, and each point gets one within it. Give one."
+            "run.dir is the whole sweep's folder, and each trial gets one within it. Give one."
         )
     else:
         (home,) = homes
@@ -55,23 +55,23 @@ def read_grid(words: Sequence[str]) -> Grid:
         )
     folder = SweepFolder(home)
     return Grid(
-        folder, [(point, settings.in_folder(folder.run(point))) for point, settings in resolved], Path.cwd()
+        folder, [(trial, settings.in_folder(folder.run(trial))) for trial, settings in resolved], Path.cwd()
     )
 
 
-def _default_home(points: Sequence[tuple[Trial, Settings]]) -> Path:
+def _default_sweep_folder(trials: Sequence[tuple[Trial, Settings]]) -> Path:
     def holds_them(home: Path) -> bool:
-        files = {SweepFolder(home).settings(point): settings for point, settings in points}
+        files = {SweepFolder(home).settings(trial): settings for trial, settings in trials}
         if files.keys() != {file for folder in {f.parent for f in files} for file in folder.glob("*.yaml")}:
             return False
         return all(has_settings(home, file, settings) for file, settings in files.items())
 
     return default_folder(
-        "sweep", _digest(sorted({settings.run.folder.name for _, settings in points}), 8), holds_them
+        "sweep", _digest(sorted({settings.run.folder.name for _, settings in trials}), 8), holds_them
     )
 
 
-def resolve_points(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
+def resolve_trials(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
     """The last key varies fastest."""
     axes: dict[str, list[str]] = {}
     for word in words:
@@ -81,21 +81,21 @@ def resolve_points(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
                 f"Settings are given as key=value or key=a,b, with no spaces outside quotes. Got {word!r}."
             )
         axes[key] = split_values(key, text)
-    if (count := math.prod(map(len, axes.values()))) > MAX_POINTS:
-        raise FaradayError(f"That makes {count:,} points, and a sweep takes {MAX_POINTS:,} at most.")
-    points: dict[Settings, Trial] = {}
+    if (count := math.prod(map(len, axes.values()))) > MAX_TRIALS:
+        raise FaradayError(f"That makes {count:,} trials, and a sweep takes {MAX_TRIALS:,} at most.")
+    trials: dict[Settings, Trial] = {}
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         varied = {key: value for key, value in chosen.items() if len(axes[key]) > 1}
-        point = Trial(name=_name(varied), values=varied)
+        trial = Trial(name=_name(varied), values=varied)
         try:
             settings = resolve([f"{key}={value}" for key, value in chosen.items()])
         except FaradayError as error:
-            raise FaradayError(f"With {_typed(point)}: {error}" if varied else str(error)) from None
-        if twin := points.get(settings):
-            raise FaradayError(f"{_typed(twin)} and {_typed(point)} are the same run. Give it once.")
-        points[settings] = point
-    return [(point, settings) for settings, point in points.items()]
+            raise FaradayError(f"With {_typed(trial)}: {error}" if varied else str(error)) from None
+        if twin := trials.get(settings):
+            raise FaradayError(f"{_typed(twin)} and {_typed(trial)} are the same run. Give it once.")
+        trials[settings] = trial
+    return [(trial, settings) for settings, trial in trials.items()]
 
 
 def split_values(key: str, text: str) -> list[str]:
@@ -123,11 +123,11 @@ def split_values(key: str, text: str) -> list[str]:
     return values
 
 
-def _check_shared(first: Settings, point: Trial, settings: Settings) -> None:
+def _check_shared(first: Settings, trial: Trial, settings: Settings) -> None:
     ours, theirs = flatten(first.model_dump()), flatten(settings.model_dump())
-    if keys := [key for key in ours if key.startswith(_OF_THE_WHOLE) and ours[key] != theirs[key]]:
+    if keys := [key for key in ours if key.startswith(_SHARED_KEYS) and ours[key] != theirs[key]]:
         raise FaradayError(
-            f"All points must share {', '.join(keys)}, and {_typed(point)} differs from the first. "
+            f"All trials must share {', '.join(keys)}, and {_typed(trial)} differs from the first. "
             "Give one value on the command line, or make two sweeps."
         )
 
@@ -152,8 +152,8 @@ def _name(values: dict[str, str]) -> str:
     return name if len(name) <= _NAME_CHARS else f"{name[: _NAME_CHARS - 9]}-{_digest(values, 8)}"
 
 
-def _typed(point: Trial) -> str:
-    return " ".join(f"{key}={value}" for key, value in point.values.items())
+def _typed(trial: Trial) -> str:
+    return " ".join(f"{key}={value}" for key, value in trial.values.items())
 
 
 def _digest(value: object, chars: int) -> str:

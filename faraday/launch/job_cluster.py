@@ -19,14 +19,14 @@ from faraday.config.settings import JOB_CLUSTER
 from faraday.errors import FaradayError
 from faraday.launch import slurm
 
-MARK = "faraday-node:"  # begins the lines that a node says to its job
+MARK = "faraday-node:"  # begins the lines that a node sends to its job
 
 _STARTING_SECONDS = 600  # importing from a busy shared disk can take minutes
 _ENDING_SECONDS = 300
-_ROLL_CALL_SECONDS = 30
+_PING_SECONDS = 30
 
 
-class Stopping:
+class StopSignals:
     def __init__(self) -> None:
         self.asked = False
         self.is_final = False  # SIGTERM goes to all of a job's or a step's processes, so Ray is ending too
@@ -61,12 +61,12 @@ def srun(module: str, *words: str) -> list[str]:
 
 
 class JobCluster:
-    def __init__(self, settings: Path, work: Path, stopping: Stopping) -> None:
+    def __init__(self, settings: Path, work: Path, stopping: StopSignals) -> None:
         self.env: dict[str, str] = {}  # with which a driver joins it
         self._stopping = stopping
         self._nodes: list[str] = []
         self._silent: set[str] = set()
-        self._news: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         pipe = subprocess.PIPE
         argv = srun("faraday.launch.node", str(settings), str(work))
         self._srun = subprocess.Popen(argv, stdin=pipe, stdout=pipe)
@@ -75,7 +75,7 @@ class JobCluster:
     def start(self) -> None:
         nodes, token = slurm.node_addresses(os.environ["SLURM_JOB_NODELIST"]), secrets.token_hex(32)
         self._nodes = list(nodes)
-        self._tell(token=token, nodes=nodes)
+        self._send(token=token, nodes=nodes)
         deadline, addresses = time.monotonic() + _STARTING_SECONDS, list[str]()
         while len(addresses) < len(nodes) and not self._stopping.asked:
             if time.monotonic() > deadline:
@@ -86,13 +86,13 @@ class JobCluster:
             if address := self.check(seconds=0.1):
                 addresses.append(address)
                 if len(addresses) == 1:
-                    self._tell(head=address)
+                    self._send(head=address)
                     self.env = {JOB_CLUSTER: address, **client_environment(token)}
 
     def check(self, seconds: float = 0) -> str | None:
         """Raises if a node has failed. Returns Ray's address if one has just come up."""
         with suppress(queue.Empty):
-            match self._news.get(timeout=seconds):
+            match self._messages.get(timeout=seconds):
                 case {"up": str(address)}:
                     return address
                 case {"stopping": True}:  # In a grace period, SLURM signals only the steps.
@@ -103,10 +103,10 @@ class JobCluster:
                     raise NodeLost(fault)
         return None
 
-    def call_roll(self) -> None:
+    def ping_nodes(self) -> None:
         """Raises unless every node answers. SLURM takes minutes to miss one, and by then we have ended."""
-        self._silent, deadline = set(self._nodes), time.monotonic() + _ROLL_CALL_SECONDS
-        self._tell(roll_call=True)
+        self._silent, deadline = set(self._nodes), time.monotonic() + _PING_SECONDS
+        self._send(ping=True)
         while self._silent and not self._stopping.asked:
             if time.monotonic() > deadline:
                 raise NodeLost(f"There is no answer from {', '.join(sorted(self._silent))}.")
@@ -122,7 +122,7 @@ class JobCluster:
         except subprocess.TimeoutExpired:
             self._srun.terminate()
 
-    def _tell(self, **message: object) -> None:
+    def _send(self, **message: object) -> None:
         assert self._srun.stdin
         with suppress(BrokenPipeError):
             self._srun.stdin.write(json.dumps(message).encode() + b"\n")
@@ -132,14 +132,16 @@ class JobCluster:
         assert self._srun.stdout
         for raw in self._srun.stdout:
             if (line := raw.decode(errors="replace")).startswith(MARK):
-                self._news.put(json.loads(line.removeprefix(MARK)))
+                self._messages.put(json.loads(line.removeprefix(MARK)))
             else:
                 print(line, end="", flush=True)
-        self._news.put({"fault": f"The job's Ray cluster has ended: srun's status is {self._srun.wait()}."})
+        self._messages.put(
+            {"fault": f"The job's Ray cluster has ended: srun's status is {self._srun.wait()}."}
+        )
 
 
 @contextmanager
-def raise_cluster(settings: Path, work: Path, stopping: Stopping) -> Iterator[JobCluster]:
+def start_cluster(settings: Path, work: Path, stopping: StopSignals) -> Iterator[JobCluster]:
     """`work` is the folder of the run or the evaluation."""
     cluster = JobCluster(settings, work, stopping)
     try:

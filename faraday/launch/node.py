@@ -20,49 +20,49 @@ from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import node_sandboxes
-from faraday.launch.job_cluster import MARK, Stopping
+from faraday.launch.job_cluster import MARK, StopSignals
 from faraday.rollout.episode_dir import save_waiting, vacate
 from faraday.sandbox.scratch import process_scratch
 
 LOOPBACK = "127.0.0.1"
 
 
-class _Over(BaseException):
+class _Released(BaseException):
     """The job has no more use for this node. Ray's retries must not catch it."""
 
 
-class _Line:
+class _JobPipe:
     """To the job's first process, through srun."""
 
     def __init__(self) -> None:
-        self._stopping = Stopping()
-        self._orders: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        self._stopping = StopSignals()
+        self._messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def say(self, **message: object) -> None:
+    def send(self, **message: object) -> None:
         with suppress(BrokenPipeError):
             print(MARK + json.dumps(message), flush=True)
 
-    def hear(self) -> dict[str, Any]:
+    def receive(self) -> dict[str, Any]:
         """Empty if nothing comes soon."""
         try:
-            order = self._orders.get(timeout=0.1)
+            message = self._messages.get(timeout=0.1)
         except queue.Empty:
-            order = {}
+            message = {}
         if self._stopping.is_final:
-            self.say(stopping=True)
-        if order is None or self._stopping.is_final:
-            raise _Over
-        return order
+            self.send(stopping=True)
+        if message is None or self._stopping.is_final:
+            raise _Released
+        return message
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """For Ray's start, which would go on waiting for processes that SIGTERM has ended."""
+        """For Ray's start, which would keep waiting for processes that SIGTERM has ended."""
 
         def interrupt(*_: object) -> None:
             signal.signal(signal.SIGTERM, before)
-            self.say(stopping=True)
-            raise _Over
+            self.send(stopping=True)
+            raise _Released
 
         before = signal.signal(signal.SIGTERM, interrupt)
         try:
@@ -71,25 +71,25 @@ class _Line:
             signal.signal(signal.SIGTERM, before)
 
     def wait(self) -> dict[str, Any]:
-        while not (order := self.hear()):
+        while not (message := self.receive()):
             pass
-        return order
+        return message
 
     def _listen(self) -> None:
-        with open(0, "rb", buffering=0, closefd=False) as orders:  # a buffer's lock would hold up the exit
-            for line in orders:
-                self._orders.put(json.loads(line))
-        self._orders.put(None)
+        with open(0, "rb", buffering=0, closefd=False) as stream:  # a buffer's lock would hold up the exit
+            for text in stream:
+                self._messages.put(json.loads(text))
+        self._messages.put(None)
 
 
 def main(path: Path, work: Path) -> None:
-    line, name, settings = _Line(), os.environ["SLURMD_NODENAME"], read_settings(path)
+    pipe, name, settings = _JobPipe(), os.environ["SLURMD_NODENAME"], read_settings(path)
     try:
-        _serve(settings, name, line)
-    except _Over:
+        _serve(settings, name, pipe)
+    except _Released:
         pass
     except Exception as error:
-        line.say(fault=f"Ray failed on {name}: {error}")
+        pipe.send(fault=f"Ray failed on {name}: {error}")
     with suppress(FaradayError, OSError), process_scratch(settings.run.scratch) as scratch:
         sandboxes = node_sandboxes(settings, scratch)
         for cause in asyncio.run(save_waiting(sandboxes, work, settings.run.snapshot_mb)):
@@ -97,23 +97,23 @@ def main(path: Path, work: Path) -> None:
         vacate(sandboxes.disk, work)
 
 
-def _serve(settings: Settings, name: str, line: _Line) -> None:
-    order = line.wait()
-    head = None if os.environ["SLURM_PROCID"] == "0" else line.wait()["head"]
+def _serve(settings: Settings, name: str, pipe: _JobPipe) -> None:
+    message = pipe.wait()
+    head = None if os.environ["SLURM_PROCID"] == "0" else pipe.wait()["head"]
     gpus = sum(card.is_whole for card in Machine.this_one(gpus=uses_gpus(settings)).cards)
     with ExitStack() as stack:
-        with line.interruptible():
+        with pipe.interruptible():
             node = stack.enter_context(
-                ray_node(own_address(name, order["nodes"]), head, order["token"], gpus)
+                ray_node(own_address(name, message["nodes"]), head, message["token"], gpus)
             )
-        line.say(up=node.address)
+        pipe.send(up=node.address)
         while True:
             is_alive = node.is_alive()
-            order = line.hear()  # after that, since SIGTERM ends Ray too
+            message = pipe.receive()  # after that, since SIGTERM ends Ray too
             if not is_alive:
                 raise FaradayError("one of its processes has ended, as happens when memory runs out.")
-            if "roll_call" in order:
-                line.say(here=name)
+            if "ping" in message:
+                pipe.send(here=name)
 
 
 def own_address(name: str, nodes: dict[str, str]) -> str:

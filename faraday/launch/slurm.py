@@ -34,7 +34,7 @@ class Queued:
     job: int  # of its array, if it's in one
     index: int | None
     state: str
-    where: str  # its nodes, or why it has none
+    location: str  # its nodes, or why it has none
     cluster: str | None = None  # if it isn't the default one
 
 
@@ -42,7 +42,7 @@ def require_slurm() -> None:
     if not shutil.which("sbatch"):
         raise FaradayError(
             "There is no sbatch on this machine. Run this on a login node, or give launcher=local to run "
-            "a sweep's points here, one after another."
+            "a sweep's trials here, one after another."
         )
 
 
@@ -107,9 +107,13 @@ def _queue(name: str, cluster: str | None) -> Iterator[Queued]:
         if line.startswith("CLUSTER: "):
             cluster = line.removeprefix("CLUSTER: ").strip()
         else:
-            job, index, state, where = line.split("|", 3)
+            job, index, state, location = line.split("|", 3)
             yield Queued(
-                int(job), int(index) if index.isdecimal() else None, state.lower(), where.strip("()"), cluster
+                int(job),
+                int(index) if index.isdecimal() else None,
+                state.lower(),
+                location.strip("()"),
+                cluster,
             )
 
 
@@ -127,20 +131,22 @@ def _on(cluster: str | None) -> list[str]:
 
 def is_running(job: str) -> bool:
     """False once SLURM has begun to end it, for whatever cause."""
-    return "JobState=RUNNING" in _insist("scontrol", "show", "job", job).split()
+    return "JobState=RUNNING" in _ask_with_retries("scontrol", "show", "job", job).split()
 
 
 def requeue(job: str) -> None:
-    _insist("scontrol", "requeue", job)
+    _ask_with_retries("scontrol", "requeue", job)
 
 
 def node_addresses(nodes: str) -> dict[str, str]:
     """By name, for a list such as gpu[01-04]."""
-    listing = _insist("sinfo", "--noheader", "--all", "--Node", f"--nodes={nodes}", "--format=%N %o")
+    listing = _ask_with_retries(
+        "sinfo", "--noheader", "--all", "--Node", f"--nodes={nodes}", "--format=%N %o"
+    )
     return dict(line.split() for line in listing.splitlines())
 
 
-def _insist(*argv: str) -> str:
+def _ask_with_retries(*argv: str) -> str:
     """For a job's own requests. A busy controller drops some, and nobody is there to ask again."""
     for pause in _PAUSES:
         with suppress(FaradayError):

@@ -1,4 +1,4 @@
-"""How far each of a sweep's points has got, from its files and SLURM's queue."""
+"""How far each of a sweep's trials has got, from its files and SLURM's queue."""
 
 import hashlib
 from contextlib import suppress
@@ -18,13 +18,13 @@ from faraday.store.sweep_folder import Stage, SweepFolder, Trial
 class JobStatus:
     folder: SweepFolder
     index: int
-    point: Trial
+    trial: Trial
     settings: Settings
     queued: dict[Stage, slurm.Queued]
 
     @property
     def run(self) -> RunFolder:
-        return RunFolder(self.folder.run(self.point))
+        return RunFolder(self.folder.run(self.trial))
 
     @property
     def evaluation(self) -> EvaluationFolder | None:
@@ -32,7 +32,7 @@ class JobStatus:
         if (split := self.settings.sweep.evaluate) == "none":
             return None
         step = max(self.settings.train.steps, len(self.run.metrics()))
-        return EvaluationFolder(self.folder.evaluation(self.point, split, step))
+        return EvaluationFolder(self.folder.evaluation(self.trial, split, step))
 
     @property
     def left(self) -> list[Stage]:
@@ -68,7 +68,7 @@ class JobStatus:
             return "finished"
         doing = "training" if left[0] == "train" else "evaluating"
         if job := self.queued.get(left[0]):
-            return f"{doing} on {job.where}" if job.state == "running" else f"{job.state} ({job.where})"
+            return f"{doing} on {job.location}" if job.state == "running" else f"{job.state} ({job.location})"
         if self.is_claimed:
             return doing
         if self.failure:
@@ -83,7 +83,7 @@ def job_name(folder: SweepFolder) -> str:
 def job_statuses(folder: SweepFolder, *, ask_slurm: bool = True) -> list[JobStatus]:
     sweep = folder.read()
     stages = {job.id: job.stage for job in sweep.jobs}
-    settings = [read_settings(folder.settings(point)).in_folder(folder.run(point)) for point in sweep.points]
+    settings = [read_settings(folder.settings(trial)).in_folder(folder.run(trial)) for trial in sweep.points]
     queue = []
     if ask_slurm and sweep.used_slurm:
         # A job that isn't on record was submitted just before a kill.
@@ -93,9 +93,9 @@ def job_statuses(folder: SweepFolder, *, ask_slurm: bool = True) -> list[JobStat
         JobStatus(
             folder,
             index,
-            point,
+            trial,
             settings[index],
             {stages.get(job.job, "train"): job for job in queue if job.index == index},
         )
-        for index, point in enumerate(sweep.points)
+        for index, trial in enumerate(sweep.points)
     ]

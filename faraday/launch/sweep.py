@@ -1,4 +1,4 @@
-"""Storing a sweep's points, submitting those that are unfinished, and following them."""
+"""Storing a sweep's trials, submitting those that are unfinished, and following them."""
 
 import contextlib
 import logging
@@ -11,8 +11,8 @@ from faraday.config.identity import moved
 from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.launch import slurm
-from faraday.launch.checks import check_points, fetch_inputs
-from faraday.launch.driver import recipe_word, run_in_turn
+from faraday.launch.checks import check_trials, fetch_inputs
+from faraday.launch.driver import recipe_word, run_locally
 from faraday.launch.grid import Grid, check_only_logistics
 from faraday.launch.script import batch_script, output_option
 from faraday.launch.status import job_name, job_statuses
@@ -29,22 +29,22 @@ _JobId = tuple[int, str | None]  # with its cluster
 
 
 def stored_grid(folder: SweepFolder, words: Sequence[str]) -> Grid:
-    """A sweep's own points, with these settings changed in all of them."""
-    points, old = [], folder.read().cwd
-    for job_status in job_statuses(folder, ask_slurm=False):
-        own = [recipe_word(job_status), f"run.dir={job_status.run.path}"]
-        check_only_logistics(job_status.settings, settings := resolve([*own, *words]))
-        points.append((job_status.point, settings))
+    """A sweep's own trials, with these settings changed in all of them."""
+    trials, old = [], folder.read().cwd
+    for status in job_statuses(folder, ask_slurm=False):
+        own = [recipe_word(status), f"run.dir={status.run.path}"]
+        check_only_logistics(status.settings, settings := resolve([*own, *words]))
+        trials.append((status.trial, settings))
     if old.is_dir():
-        return Grid(folder, points, old)
+        return Grid(folder, trials, old)
     # The project has moved, and its files with it.
     new = Path.cwd()
     if not folder.path.is_relative_to(new):
         raise FaradayError(
             f"The sweep was started in {old}, which is gone. Resume it from that folder's new place."
         )
-    points = [(point, moved(settings, old, new).in_folder(folder.run(point))) for point, settings in points]
-    return Grid(folder, points, new)
+    trials = [(trial, moved(settings, old, new).in_folder(folder.run(trial))) for trial, settings in trials]
+    return Grid(folder, trials, new)
 
 
 def launch(grid: Grid) -> None:
@@ -55,22 +55,22 @@ def launch(grid: Grid) -> None:
         slurm.require_slurm()
         script(grid, "train", [0])
     with contextlib.chdir(grid.cwd):
-        check_points(grid.points)
-        check_cap(grid.shared, sweep_estimate(settings for _, settings in grid.points))
-        for start in {settings.init_from for _, settings in grid.points}:
+        check_trials(grid.trials)
+        check_cap(grid.shared, sweep_estimate(settings for _, settings in grid.trials))
+        for start in {settings.init_from for _, settings in grid.trials}:
             if start and (mark := pin(start)):
                 _log.info(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")
         if is_slurm:
-            fetch_inputs([settings for _, settings in grid.points])
+            fetch_inputs([settings for _, settings in grid.trials])
     with folder.claimed():
         _store(grid)
         _log.info(f"Sweep folder: {folder.path}")
         _check_cap(grid)
-        _submit(grid) if is_slurm else run_in_turn(folder)
+        _submit(grid) if is_slurm else run_locally(folder)
 
 
 def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | None = None) -> str:
-    launcher, points = grid.shared.launcher, ordered(grid)
+    launcher, trials = grid.shared.launcher, ordered(grid)
     own = {
         "--job-name": job_name(grid.folder),
         "--array": f"{_ranges(indexes)}%{grid.shared.sweep.parallel}",
@@ -80,35 +80,33 @@ def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | 
     }
     if after:  # each waits for its own run, and is dropped if that fails
         own |= {"--dependency": f"aftercorr:{after}", "--kill-on-invalid-dep": "yes"}
-    notes = [f"{index}: {points[index].name}" for index in indexes]
+    notes = [f"{index}: {trials[index].name}" for index in indexes]
     return batch_script(launcher, own, "faraday.launch.job", [str(grid.folder.path), stage], notes)
 
 
 def ordered(grid: Grid) -> list[Trial]:
-    """Points keep their indexes when a grid grows."""
+    """Trials keep their indexes when a grid grows."""
     earlier = grid.folder.read().points if grid.folder.exists else []
-    return list({point.name: point for point in [*earlier, *(point for point, _ in grid.points)]}.values())
+    return list({trial.name: trial for trial in [*earlier, *(trial for trial, _ in grid.trials)]}.values())
 
 
 def follow(folder: SweepFolder) -> None:
     """Until none of its jobs is left."""
-    told: dict[str, str] = {}
+    shown: dict[str, str] = {}
     pause: float = _FIRST_PAUSE
     while True:
         try:
-            now = job_statuses(folder)
+            statuses = job_statuses(folder)
         except FaradayError as error:  # controllers are restarted, and jobs run on meanwhile
             _log.info(f"  {error}")
             time.sleep(_LONGEST_PAUSE)
             continue
-        for job_status in now:
-            message = (
-                f"{job_status.state}, step {len(job_status.run.metrics())}/{job_status.settings.train.steps}"
-            )
-            if told.get(name := job_status.point.name) != message:
-                told[name] = message
+        for status in statuses:
+            message = f"{status.state}, step {len(status.run.metrics())}/{status.settings.train.steps}"
+            if shown.get(name := status.trial.name) != message:
+                shown[name] = message
                 _log.info(f"  {time.strftime('%H:%M')}  {name}: {message}")
-        if not any(job_status.queued for job_status in now):
+        if not any(status.queued for status in statuses):
             return
         time.sleep(pause := min(1.02 * pause, _LONGEST_PAUSE))
 
@@ -118,7 +116,7 @@ def _check_folder(grid: Grid) -> None:
     if not grid.folder.exists and path.exists():
         if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
             raise FaradayError(f"{path} holds files but no sweep. Give run.dir a new or empty folder.")
-    elif left_out := {point.name for point in ordered(grid)} - {point.name for point, _ in grid.points}:
+    elif left_out := {trial.name for trial in ordered(grid)} - {trial.name for trial, _ in grid.trials}:
         raise FaradayError(
             f"The sweep in {path} also has {', '.join(sorted(left_out))}. Give its whole grid, with any new "
             "values of the same keys, or give another run.dir."
@@ -131,8 +129,8 @@ def _store(grid: Grid) -> None:
     sweep = folder.read() if folder.exists else Sweep(cwd=grid.cwd, points=[])
     if not folder.exists:
         folder.write(sweep)
-    for point, settings in grid.points:
-        write_atomically(folder.settings(point), to_yaml(settings))
+    for trial, settings in grid.trials:
+        write_atomically(folder.settings(trial), to_yaml(settings))
     changes = {"cwd": grid.cwd, "points": ordered(grid), "used_slurm": sweep.used_slurm or is_slurm}
     folder.write(sweep.model_copy(update=changes))
     folder.logs.mkdir(exist_ok=True)
@@ -140,13 +138,9 @@ def _store(grid: Grid) -> None:
 
 def _check_cap(grid: Grid) -> None:
     cap, spent = grid.shared.run.max_usd, sum(Ledger(path).total().usd for path in grid.folder.ledgers())
-    if (
-        cap
-        and spent >= cap
-        and any(job_status.left for job_status in job_statuses(grid.folder, ask_slurm=False))
-    ):
+    if cap and spent >= cap and any(status.left for status in job_statuses(grid.folder, ask_slurm=False)):
         raise FaradayError(
-            f"The sweep has spent ${spent:,.2f}, and run.max_usd is {cap:g}. Raise that to go on."
+            f"The sweep has spent ${spent:,.2f}, and run.max_usd is {cap:g}. Raise that to resume."
         )
 
 
@@ -163,22 +157,20 @@ def _submit(grid: Grid) -> None:
         _log.info(f"Job {job.id} will {stage} {len(indexes)} run{'s' * (len(indexes) > 1)}")
         return job.id, job.cluster
 
-    now = [
-        job_status
-        for job_status in job_statuses(grid.folder)
-        if job_status.queued or not job_status.is_claimed
-    ]
+    statuses = [status for status in job_statuses(grid.folder) if status.queued or not status.is_claimed]
     training = {
-        s.index: (job.job, job.cluster) for s in now if (job := s.queued.get("train")) and "train" in s.left
+        s.index: (job.job, job.cluster)
+        for s in statuses
+        if (job := s.queued.get("train")) and "train" in s.left
     }
-    if idle := [s for s in now if "train" in s.left and s.index not in training]:
+    if idle := [s for s in statuses if "train" in s.left and s.index not in training]:
         slurm.cancel([s.queued.pop("evaluate") for s in idle if "evaluate" in s.queued])  # they wait in vain
-        indexes = [job_status.index for job_status in idle]
+        indexes = [status.index for status in idle]
         training |= dict.fromkeys(indexes, submit("train", indexes))
     waiting: defaultdict[_JobId | None, list[int]] = defaultdict(list)
-    for job_status in now:
-        if "evaluate" in job_status.left and "evaluate" not in job_status.queued:
-            waiting[training.get(job_status.index)].append(job_status.index)
+    for status in statuses:
+        if "evaluate" in status.left and "evaluate" not in status.queued:
+            waiting[training.get(status.index)].append(status.index)
     for after, indexes in waiting.items():
         submit("evaluate", indexes, after)
 

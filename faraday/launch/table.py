@@ -10,22 +10,22 @@ from faraday.store.judge_history import read_judges
 from faraday.store.ledger import Ledger, Spending
 
 
-def describe(job_status: JobStatus) -> dict[str, Any]:
+def describe(status: JobStatus) -> dict[str, Any]:
     """A score is a mean over tasks and its standard error. What isn't known yet is None."""
-    run, evaluation = job_status.run, job_status.evaluation
+    run, evaluation = status.run, status.evaluation
     history, held_out = run.metrics(), run.held_out()
     before, after = held_out.get(0), held_out.get(len(history)) if history else None
     evaluated = evaluation.read().score if evaluation and evaluation.results.exists() else None
     scores = {"held_out_before": before, "held_out_after": after, "evaluation": evaluated}
-    folders = [run.path, *job_status.folder.evaluations(job_status.point)]
+    folders = [run.path, *status.folder.evaluations(status.trial)]
     spent = sum((Ledger(folder / "ledger").total() for folder in folders), Spending())
     return {
-        "name": job_status.point.name,
-        "values": job_status.point.values,
-        "state": job_status.state,
-        "failure": None if job_status.queued else job_status.failure,
+        "name": status.trial.name,
+        "values": status.trial.values,
+        "state": status.state,
+        "failure": None if status.queued else status.failure,
         "step": len(history),
-        "steps": job_status.settings.train.steps,
+        "steps": status.settings.train.steps,
         "reward": history[-1]["reward/carry_forward"] if history else None,
         **{key: score and [score.mean, score.standard_error] for key, score in scores.items()},
         "missing": {key: s.missing.model_dump() for key, s in scores.items() if s and s.missing},
@@ -49,44 +49,35 @@ def rows(runs: Sequence[dict[str, Any]], split: str) -> list[list[str]]:
     return [list(shown), *map(list, zip(*shown.values(), strict=True))]
 
 
-def notes(job_statuses: Sequence[JobStatus]) -> list[str]:
+def notes(statuses: Sequence[JobStatus]) -> list[str]:
     """Why any run stopped, and what to do next."""
-    lines, folder = [], job_statuses[0].folder
-    stopped = [job_status for job_status in job_statuses if job_status.left and not job_status.queued]
-    for job_status in stopped:
-        if cause := job_status.failure:
-            lines += f"{job_status.point.name}: {cause}".splitlines()
-        if (log := folder.log(job_status.left[0], job_status.index)).exists():
-            lines.append(f"{job_status.point.name}: see {log}")
-    if stopped and not any(job_status.is_claimed for job_status in job_statuses if not job_status.queued):
-        lines.append(f"To go on: faraday sweep resume {shlex.quote(str(folder.path))}")
-    for job_status in job_statuses:
-        if not job_status.left and any(score.missing for score in job_status.run.held_out().values()):
-            command = shlex.join(["faraday", "train", as_word("recipe", str(job_status.run.config))])
-            lines.append(f"{job_status.point.name}: to try its missing rollouts again: {command}")
-    if len({_judge(job_status) for job_status in job_statuses if job_status.run.begun} - {None}) > 1:
+    lines, folder = [], statuses[0].folder
+    stopped = [status for status in statuses if status.left and not status.queued]
+    for status in stopped:
+        if cause := status.failure:
+            lines += f"{status.trial.name}: {cause}".splitlines()
+        if (log := folder.log(status.left[0], status.index)).exists():
+            lines.append(f"{status.trial.name}: see {log}")
+    if stopped and not any(status.is_claimed for status in statuses if not status.queued):
+        lines.append(f"To resume: faraday sweep resume {shlex.quote(str(folder.path))}")
+    for status in statuses:
+        if not status.left and any(score.missing for score in status.run.held_out().values()):
+            command = shlex.join(["faraday", "train", as_word("recipe", str(status.run.config))])
+            lines.append(f"{status.trial.name}: to try its missing rollouts again: {command}")
+    if len({_judge(status) for status in statuses if status.run.begun} - {None}) > 1:
         lines.append("These runs have different judges, so their scores can't be compared.")
-    elif (
-        len(
-            {
-                job_status.point.arm
-                for job_status in job_statuses
-                if job_status.evaluation and not job_status.left
-            }
-        )
-        > 1
-    ):
+    elif len({status.trial.arm for status in statuses if status.evaluation and not status.left}) > 1:
         lines.append(
             f"Paired differences, with seeds pooled: faraday compare {shlex.quote(str(folder.path))}"
         )
     return lines
 
 
-def _judge(job_status: JobStatus) -> tuple[object, ...] | None:
+def _judge(status: JobStatus) -> tuple[object, ...] | None:
     """None for a run that has recorded none."""
-    if not (versions := read_judges(job_status.run.path)):
+    if not (versions := read_judges(status.run.path)):
         return None
-    judge, last = job_status.settings.judge, versions[-1]
+    judge, last = status.settings.judge, versions[-1]
     return judge.name, judge.model, judge.effort, last.files, last.shipped.of_judge(judge.name)
 
 

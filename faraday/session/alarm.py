@@ -57,7 +57,7 @@ def collapse_alarm(history: list[Metrics], rule: AlarmSettings, staleness: int) 
 
 
 def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: int) -> int:
-    """The checkpoint to go back to, if the alarm has rung or were to ring next."""
+    """The checkpoint to go back to, if the alarm has fired or were to fire next."""
     bounds = _Bounds(history, rule, staleness)
     if not (steps := bounds.steps):
         return 0
@@ -71,7 +71,7 @@ def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: in
     return int(calm[-1]["step"]) - 1
 
 
-def watch(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
+def check_health(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
     recent = history[resumed_at:][-_STUCK_STEPS:]
     if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
         cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"
@@ -80,17 +80,19 @@ def watch(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
         raise FaradayError(f"The last {_STUCK_STEPS} steps changed nothing: {cause}.")
     if warning := collapse_warning(settings, history):
         if settings.alarm.stop:
-            raise FaradayError(f"{warning}\nTo go on regardless, add alarm.stop=false.")
+            raise FaradayError(f"{warning}\nTo continue regardless, add alarm.stop=false.")
         if not collapse_warning(settings, history[:-1]) or len(history) % _REMINDER_STEPS == 0:
             _log.warning(f"  ALARM: {warning}")
 
 
 def collapse_warning(settings: Settings, history: list[Metrics]) -> str | None:
     alarm = collapse_alarm(history, settings.alarm, settings.train.staleness)
-    return f"The policy may be collapsing: {alarm.signs}. {_way_back(settings, alarm)}" if alarm else None
+    return (
+        f"The policy may be collapsing: {alarm.signs}. {_rollback_advice(settings, alarm)}" if alarm else None
+    )
 
 
-def _way_back(settings: Settings, alarm: Alarm) -> str:
+def _rollback_advice(settings: Settings, alarm: Alarm) -> str:
     run = RunFolder(settings.run.folder)
     if not (kept := [step for step in run.checkpoint_steps() if step <= alarm.healthy_step]):
         return "No checkpoint of this run is from before that began."

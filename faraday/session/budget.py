@@ -64,7 +64,7 @@ class Budget:
                 f"run.max_usd={self.cap:g}. Raise the cap, and the same command scores it."
             )
 
-    def empty(self, step: int) -> CapReached:
+    def exhausted(self, step: int) -> CapReached:
         return CapReached(
             f"The {self._ledger.spender} has spent ${self._ledger.capped_usd():,.2f}, and another step would "
             f"pass run.max_usd={self.cap:g}. Step {step} is saved. Raise the cap, and the same command "
@@ -117,7 +117,7 @@ class RolloutBudget:
         self._run, self._cap, self._spender, self._ledger = run, cap, spender, Ledger(run.ledger)
         self._costs: list[float] = []
         self._in_flight: set[str] = set()  # by their names in the ledger
-        self._door, self._landed = asyncio.Lock(), asyncio.Event()
+        self._admission, self._finished = asyncio.Lock(), asyncio.Event()
 
     def learn(self, judged: RolloutFolder) -> None:
         """Take a finished rollout's cost into account for the rest."""
@@ -128,7 +128,7 @@ class RolloutBudget:
         if (cap := self._cap) is None:
             return await work()
         purpose = folder.purpose(self._run.path)
-        async with self._door:
+        async with self._admission:
             while not self._affords_another(cap):
                 if not self._in_flight:
                     who = "sweep" if self._ledger.sweep else self._spender
@@ -136,8 +136,8 @@ class RolloutBudget:
                         f"The {who} has spent ${self._ledger.capped_usd():,.2f}, and another rollout "
                         f"would pass run.max_usd={cap:g}. Raise the cap, and the same command resumes."
                     )
-                self._landed.clear()
-                await self._landed.wait()
+                self._finished.clear()
+                await self._finished.wait()
             self._in_flight.add(purpose)
         try:
             rollout = await work()
@@ -146,7 +146,7 @@ class RolloutBudget:
             return rollout
         finally:
             self._in_flight.remove(purpose)
-            self._landed.set()
+            self._finished.set()
 
     def _affords_another(self, cap: float) -> bool:
         spent = self._ledger.capped_usd()

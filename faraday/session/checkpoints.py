@@ -52,7 +52,7 @@ class Checkpoints:
         return self.run.checkpoint(step)
 
     def resumable(self, step: int) -> Path:
-        """The step's checkpoint, for a trainer that must go on exactly where another was."""
+        """The step's checkpoint, for a trainer that must resume exactly where another was."""
         if fault := checkpoint_fault(self.run.checkpoint(step)):
             raise FaradayError(f"{fault}. The same command goes back to the last whole checkpoint.")
         return self.run.checkpoint(step)
@@ -123,13 +123,13 @@ def prune(settings: Settings, run: RunFolder, history: list[Metrics]) -> None:
     for step in run.checkpoint_steps():
         if step <= len(history) - rule.keep_checkpoints:
             is_evaluated = (every and step % every == 0) or run.evaluation("validation", step).path.exists()
-            _thin(
+            _prune_checkpoint(
                 run.checkpoint(step),
                 keep_adapter=step % rule.keep_every == 0 or step in scored or is_evaluated,
             )
 
 
-def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
+def _prune_checkpoint(checkpoint: Path, *, keep_adapter: bool) -> None:
     # It's being read, or this disk has no locks by which to tell, or its stamp is damaged.
     with suppress(OSError, FaradayError):
         # One from a release that kept them all is the user's to delete.
@@ -142,8 +142,8 @@ def _thin(checkpoint: Path, *, keep_adapter: bool) -> None:
                 return
             # So that no reader meets half of it. A draft is cleared after a kill, with whatever it holds.
             is_plain = all(map(is_checkpoint_file, checkpoint.iterdir()))
-            doomed = checkpoint.rename(draft_of(checkpoint)) if is_plain else checkpoint
-        discard(doomed, is_checkpoint_file, checkpoint.name)
+            removed = checkpoint.rename(draft_of(checkpoint)) if is_plain else checkpoint
+        discard(removed, is_checkpoint_file, checkpoint.name)
 
 
 def pin(checkpoint: Path) -> Path | None:

@@ -47,7 +47,7 @@ class Collector:
             Group(task, rollouts[i * group_size : (i + 1) * group_size], first)
             for i, task in enumerate(tasks)
         ]
-        return [self._settle(group, step) for group in groups]
+        return [self._penalise_broken_judge(group, step) for group in groups]
 
     def key_number(self, step: int, key: str) -> int:
         """Which of the step's `batch.collect` calls has this key, from 1."""
@@ -67,14 +67,14 @@ class Collector:
 
         Beside training, `background` is the bound on rollouts at once and their priority.
         """
-        room, priority = background or (nullcontext(), step)
+        limit, priority = background or (nullcontext(), step)
 
         async def failure_of(task: Task, index: int) -> str | None:
             """Nothing more is returned, so that the episodes don't stay in memory."""
             folder = self.run.rollout(task.split, step, task.id, index)
             if only and not only(folder):
                 return None
-            async with room:
+            async with limit:
                 earlier = read_failure(folder)
                 rollout = await self._rollout(task, step, index, priority)
             if rollout.broke_judge:
@@ -89,7 +89,7 @@ class Collector:
         failures = await all_of(failure_of(task, index) for index in indexes for task in tasks)
         self._report_failures(failures, f"the {tasks[0].split} split at step {step}")
 
-    def _settle(self, group: Group, step: int) -> Group:
+    def _penalise_broken_judge(self, group: Group, step: int) -> Group:
         """Breaking the judge must not pay, so a rollout that did gets its group's lowest reward."""
         rollouts = list(group.rollouts)
         for index, rollout in enumerate(rollouts):
@@ -119,6 +119,6 @@ class Collector:
         message = f"{failed} of {len(failures)} rollouts for {purpose} got no verdict. For {count}: {cause}"
         if failed > self.settings.run.max_failure_rate * len(failures) or failed == len(failures):
             raise FaradayError(
-                f"{message}\nThat is past run.max_failure_rate. Mend it, and the same command resumes."
+                f"{message}\nThat is past run.max_failure_rate. Fix it, and the same command resumes."
             )
         _log.warning(f"  {message}")

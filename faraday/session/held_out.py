@@ -17,7 +17,7 @@ from faraday.session.budget import Budget
 from faraday.session.collector import Collector
 from faraday.session.lineage import held_out_warnings, run_lineage
 from faraday.session.policy_spec import PolicySpec
-from faraday.session.results import conclude, read_outcomes, score_text
+from faraday.session.results import read_evaluation, read_outcomes, score_text
 from faraday.store.evaluation import Agent, EvaluationFolder, HeldOutScore, Outcome, mean_score
 from faraday.store.rollout import RolloutFolder
 from faraday.store.run_folder import RunFolder
@@ -87,9 +87,9 @@ class HeldOutScorer:
         if (mean := mean_score(outcomes)) is None:
             return None
         run, settings = self.collector.run, self.collector.settings
-        doubts = await asyncio.to_thread(held_out_warnings, run, settings)
-        run.add_held_out(score := HeldOutScore(step=step, doubts=doubts, **dict(mean)))
-        if not score.failed:  # or else their episodes may yet go on
+        warnings = await asyncio.to_thread(held_out_warnings, run, settings)
+        run.add_held_out(score := HeldOutScore(step=step, doubts=warnings, **dict(mean)))
+        if not score.failed:  # or else their episodes may still resume
             run.tidy_step(self.tasks[0].split, step)
         return score
 
@@ -131,7 +131,7 @@ class PeriodicValidation:
         self._queue: asyncio.Queue[int] = asyncio.Queue()
         self._unfinished = 0
         share = max(1, int(_SHARE_OF_SLOTS * slots))
-        self._room, self._trainings_slots = asyncio.Semaphore(share), slots - share
+        self._limit, self._training_slots = asyncio.Semaphore(share), slots - share
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -158,8 +158,8 @@ class PeriodicValidation:
             self._unfinished += 1
 
     async def _finish(self) -> None:
-        for _ in range(self._trainings_slots):
-            self._room.release()
+        for _ in range(self._training_slots):
+            self._limit.release()
         if self._unfinished:
             with console.phase(f"Waiting for evaluations ({self._unfinished} to go)"):
                 await self._queue.join()
@@ -184,7 +184,7 @@ class PeriodicValidation:
             collector = replace(self._collector, sampler=await self._freeze(adapter, step))
             # After the batches that this version admits, and before later ones.
             priority = step + train.staleness + 1
-            await collector.evaluate(self._tasks, step, background=(self._room, priority))
+            await collector.evaluate(self._tasks, step, background=(self._limit, priority))
         return await asyncio.to_thread(self._publish, step, adapter)
 
     def _publish(self, step: int, adapter: Path | None) -> str:
@@ -197,8 +197,8 @@ class PeriodicValidation:
             seed=settings.seed,
         )
         spec = PolicySpec(agent, run_lineage(run).whole)
-        evaluation = conclude(settings, spec, self._tasks, f"{run.path.name} step {step}", run)
+        evaluation = read_evaluation(settings, spec, self._tasks, f"{run.path.name} step {step}", run)
         publish(run.evaluation("validation", step), evaluation)
-        if evaluation.is_complete:  # or else their episodes may yet go on
+        if evaluation.is_complete:  # or else their episodes may still resume
             run.tidy_step("validation", step)
         return score_text(evaluation)

@@ -1,4 +1,4 @@
-"""Starting a run or a warm start: check first, then raise Ray, and leave nothing running."""
+"""Starting a run or a warm start: check first, then start Ray, and leave nothing running."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ from faraday.session.preflight import (
     local_placement,
     refuse,
 )
-from faraday.session.prepare import local_node, prepare
+from faraday.session.prepare import prepare_on_driver
 from faraday.session.provenance import check_same_run, record_settings, users_files
 from faraday.session.recovery import Recovery
 from faraday.session.replay import adopt_base_model, replay_problems
@@ -59,8 +59,9 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model)
         stack.callback(while_closing.enter_context, _interruptible())
-        if sampling:
-            await _prepare(settings)
+        if sampling:  # only the tasks that will be played, so that a short run pays for few rubrics
+            played = played_tasks(settings, load_env(settings).checked_tasks)
+            await prepare_on_driver(settings, played, TRAINING_ROLES)
         from faraday.session.startup import start_pipeline
 
         with reserved(placement, run.path):
@@ -115,8 +116,8 @@ def _begin(settings: Settings) -> None:
     _log.info(f"Resuming {run.path} after step {done}" if done else f"Run folder: {run.path}")
     for note in load_env(settings).notes(load_env(settings).checked_tasks):
         _log.info(note)
-    for doubt in held_out_warnings(run, settings):
-        _log.warning(f"Warning about the held-out score. {doubt}")
+    for warning in held_out_warnings(run, settings):
+        _log.warning(f"Warning about the held-out score. {warning}")
 
 
 def launch_warm_start(settings: Settings) -> Path:
@@ -126,13 +127,6 @@ def launch_warm_start(settings: Settings) -> Path:
         from faraday.session.warm_start import warm_start
 
         return asyncio.run(warm_start(settings, model, cluster))
-
-
-async def _prepare(settings: Settings) -> None:
-    """Before the models start, so that a wrong key costs seconds. A short run pays for few rubrics."""
-    played = played_tasks(settings, load_env(settings).checked_tasks)
-    async with local_node(settings, gpus=False) as node:
-        await prepare(node, played, TRAINING_ROLES)
 
 
 def _find_model(settings: Settings, *, sampling: bool) -> Path:

@@ -23,7 +23,7 @@ RECORD = LINEAGE_FILE  # in a run, in each of its checkpoints, and in a warm-sta
 _BY_CONTENT = "#"
 
 
-class Paper(BaseModel):
+class TaskCluster(BaseModel):
     """One cluster of tasks. A task that names no cluster is known by its content."""
 
     id: str | None = None  # None if only its tasks' ids are known
@@ -37,26 +37,26 @@ class Paper(BaseModel):
 
 
 class TrainingData(BaseModel):
-    papers: list[Paper] = []
+    papers: list[TaskCluster] = []  # the stored name. In replication, each cluster is a paper
     gaps: list[str] = []  # why there may be more
 
     def __add__(self, other: "TrainingData") -> "TrainingData":
-        known = {paper.model_dump_json() for paper in self.papers}
-        more = [paper for paper in other.papers if paper.model_dump_json() not in known]
+        known = {cluster.model_dump_json() for cluster in self.papers}
+        more = [cluster for cluster in other.papers if cluster.model_dump_json() not in known]
         return TrainingData(papers=self.papers + more, gaps=list(dict.fromkeys(self.gaps + other.gaps)))
 
     def seen(self, tasks: Iterable[Task]) -> list[str]:
         """The ids of these tasks' papers that were learned from, under whatever name."""
-        ids = {paper.id.casefold() for paper in self.papers if paper.id}
-        bare_tasks = {task for paper in self.papers if paper.id is None for task in paper.tasks}
-        hashes = {digest for paper in self.papers for digest in paper.gold_hashes}
-        sketches = [paper.sketch for paper in self.papers if paper.sketch]
+        ids = {cluster.id.casefold() for cluster in self.papers if cluster.id}
+        bare_tasks = {task for cluster in self.papers if cluster.id is None for task in cluster.tasks}
+        hashes = {digest for cluster in self.papers for digest in cluster.gold_hashes}
+        sketches = [cluster.sketch for cluster in self.papers if cluster.sketch]
         return [
-            paper.name
-            for paper in (_papers(tasks) if self.papers else [])
-            if str(paper.id).casefold() in ids
-            or not (bare_tasks.isdisjoint(paper.tasks) and hashes.isdisjoint(paper.gold_hashes))
-            or any(same_text(paper.sketch, other) for other in sketches)
+            cluster.name
+            for cluster in (_clusters(tasks) if self.papers else [])
+            if str(cluster.id).casefold() in ids
+            or not (bare_tasks.isdisjoint(cluster.tasks) and hashes.isdisjoint(cluster.gold_hashes))
+            or any(same_text(cluster.sketch, other) for other in sketches)
         ]
 
     def contamination_warnings(self, tasks: Sequence[Task]) -> list[str]:
@@ -70,7 +70,7 @@ class TrainingData(BaseModel):
 class Lineage(BaseModel):
     format: Literal[1] = 1
     model: TrainingData = TrainingData()  # through warm starts
-    adapter: TrainingData = TrainingData()  # in its run, and in those that it went on from
+    adapter: TrainingData = TrainingData()  # in its run, and in those that it started from
 
     @property
     def whole(self) -> TrainingData:
@@ -84,7 +84,7 @@ def record_lineage(run: RunFolder, settings: Settings) -> None:
     """While the run's sources are as it finds them. Its whole train split counts from the first step."""
     if not run.begun:
         own = [task for task in load_env(settings).checked_tasks if task.split == "train"]
-        _with_sources(run, settings, TrainingData(papers=_papers(own))).save(run.path)
+        _with_sources(run, settings, TrainingData(papers=_clusters(own))).save(run.path)
 
 
 def run_lineage(run: RunFolder) -> Lineage:
@@ -95,7 +95,7 @@ def run_lineage(run: RunFolder) -> Lineage:
     tasks = _tasks_left(settings)
     if tasks and run.provenance.exists() and input_hashes(run)["tasks"] == content_hash(tasks):
         return _with_sources(
-            run, settings, TrainingData(papers=_papers(t for t in tasks if t.split == "train"))
+            run, settings, TrainingData(papers=_clusters(t for t in tasks if t.split == "train"))
         )
     played = {folder.name for folder in (settings.train.replay or run.path).glob("rollouts/train/step_*/*")}
     own = _by_task_id(played, tasks) + TrainingData(gaps=[f"the task set of {run.path} has changed or gone"])
@@ -107,7 +107,9 @@ def has_other_tasks(run: RunFolder, tasks: Sequence[Task]) -> bool:
     if not (stored := _stored(run.path)):
         return False
     known = {
-        pair for paper in stored.adapter.papers for pair in zip(paper.tasks, paper.gold_hashes, strict=False)
+        pair
+        for cluster in stored.adapter.papers
+        for pair in zip(cluster.tasks, cluster.gold_hashes, strict=False)
     }
     return any((task.id, task.duplicate_key()) not in known for task in tasks if task.split == "train")
 
@@ -140,7 +142,7 @@ def warm_start_training_data(settings: Settings) -> TrainingData:
     """With those of the model that it starts from."""
     before, source = model_training_data(settings.model.name), settings.warm_start.episodes
     if source is None:
-        return before + TrainingData(papers=_papers(load_env(settings).demonstrations().tasks()))
+        return before + TrainingData(papers=_clusters(load_env(settings).demonstrations().tasks()))
     try:
         played = {episode.task_id for episode in warm_start_episodes(settings)}
     except FaradayError:
@@ -152,14 +154,14 @@ def training_data_of_episodes(played: set[str], source: Path, settings: Settings
     """An episode names only its task. The run that played it, or its dataset, knows the paper."""
     configs = [*(folder / "config.yaml" for folder in source.parents), *source.rglob("config.yaml")]
     exported = _stored(file.parent) if (file := dataset_file(source)) else None
-    known = [paper for paper in exported.adapter.papers if paper.id] if exported else []
+    known = [cluster for cluster in exported.adapter.papers if cluster.id] if exported else []
     for config in filter(Path.is_file, configs):
         with suppress(FaradayError):  # it may be anyone's
             stored = _stored(config.parent)
             tasks = [] if stored else [t for t in _tasks_left(read_settings(config)) if t.id in played]
-            known += stored.adapter.papers if stored else _papers(tasks)
-    found = TrainingData(papers=[paper for paper in known if played.intersection(paper.tasks)])
-    rest = played.difference(*(paper.tasks for paper in found.papers))
+            known += stored.adapter.papers if stored else _clusters(tasks)
+    found = TrainingData(papers=[cluster for cluster in known if played.intersection(cluster.tasks)])
+    rest = played.difference(*(cluster.tasks for cluster in found.papers))
     return found + _by_task_id(rest, _tasks_left(settings))
 
 
@@ -183,21 +185,21 @@ def _with_sources(run: RunFolder, settings: Settings, own: TrainingData) -> Line
 
 def _by_task_id(ids: Collection[str], tasks: Sequence[Task]) -> TrainingData:
     lost = sorted(set(ids).difference(task.id for task in tasks))
-    found = TrainingData(papers=_papers(task for task in tasks if task.id in ids))
+    found = TrainingData(papers=_clusters(task for task in tasks if task.id in ids))
     gap = f"the papers of {len(lost)} tasks that it learned from, such as {''.join(lost[:1])}, can't be found"
-    return found + TrainingData(papers=[Paper(tasks=lost)], gaps=[gap]) if lost else found
+    return found + TrainingData(papers=[TaskCluster(tasks=lost)], gaps=[gap]) if lost else found
 
 
-def _papers(tasks: Iterable[Task]) -> list[Paper]:
-    papers: dict[str, Paper] = {}
+def _clusters(tasks: Iterable[Task]) -> list[TaskCluster]:
+    clusters: dict[str, TaskCluster] = {}
     for task in tasks:
         key = task.duplicate_key()
         name = f"{_BY_CONTENT}{key}" if type(task).cluster is Task.cluster else task.cluster()
-        if name not in papers:
-            papers[name] = Paper(id=name, tasks=[], sketch=task.text_sketch())
-        papers[name].tasks.append(task.id)
-        papers[name].gold_hashes.append(key)
-    return list(papers.values())
+        if name not in clusters:
+            clusters[name] = TaskCluster(id=name, tasks=[], sketch=task.text_sketch())
+        clusters[name].tasks.append(task.id)
+        clusters[name].gold_hashes.append(key)
+    return list(clusters.values())
 
 
 def _tasks_left(settings: Settings) -> list[Task]:

@@ -68,8 +68,8 @@ class Pipeline:
         train, first = self.settings.train, self.version + 1
         for step in range(first, min(first + train.staleness, train.steps) + 1):
             if step not in self._batches:
-                is_doomed = any(batch.done() and batch.exception() for batch in self._batches.values())
-                if is_doomed or not await self.budget.affords(range(first, step + 1), history):
+                has_failed = any(batch.done() and batch.exception() for batch in self._batches.values())
+                if has_failed or not await self.budget.affords(range(first, step + 1), history):
                     return
                 collecting = self.source.collect(self.schedule.batch(step - 1), step, train.group_size)
                 self._batches[step] = asyncio.create_task(collecting)
@@ -77,7 +77,7 @@ class Pipeline:
     async def next_groups(self, history: list[Metrics]) -> list[Group]:
         await self.admit(history)
         if self.version + 1 not in self._batches:
-            raise self.budget.empty(self.version)
+            raise self.budget.exhausted(self.version)
         return await self._batches[self.version + 1]
 
     async def more_groups(self, tasks: Sequence[Task], key: str) -> list[Group]:
@@ -145,7 +145,7 @@ class Supervisor:
                         f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
                         "memory. The same command resumes."
                     ) from None
-                _log.warning(f"  {death} The run starts its parts again, after step {step}.")
+                _log.warning(f"  {death} The run restarts its actors, after step {step}.")
 
     async def start(self) -> None:
         await self.run(lambda _: self._started())

@@ -168,13 +168,13 @@ def task_problems(settings: Settings) -> Iterator[str]:
         yield from failures(lambda: check_learning_rule(settings, trained[0]))
     wanted, count = settings.train.tasks_per_step, len(trained)
     if count < wanted:
-        cure = f"Set train.tasks_per_step={count}, or add tasks." if count else "Add some."
-        yield f"A step takes {wanted} different tasks, but the train split has {count}. {cure}"
+        fix = f"Set train.tasks_per_step={count}, or add tasks." if count else "Add some."
+        yield f"A step takes {wanted} different tasks, but the train split has {count}. {fix}"
     if settings.eval.every and not settings.train.replay:
         if not settings.eval.rollouts:
             yield "eval.every needs eval.rollouts above 0. Raise that in a new run, or set eval.every=0."
         if not any(task.split == "validation" for task in tasks):
-            cure = (
+            fix = (
                 "A set built with the default `--split domain` may have none. Set eval.every=0 or, for a new "
                 'run, give some papers "split": "validation" in its tasks.jsonl, or build a set with '
                 "`--split seeded`."
@@ -182,7 +182,7 @@ def task_problems(settings: Settings) -> Iterator[str]:
             source = settings.tasks.folder if settings.is_replication else settings.env.name
             yield (
                 f"eval.every plays the validation split, never the test split, and {source} has no "
-                f"validation task. {cure if settings.is_replication else 'Add some, or set eval.every=0.'}"
+                f"validation task. {fix if settings.is_replication else 'Add some, or set eval.every=0.'}"
             )
 
 

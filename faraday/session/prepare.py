@@ -40,6 +40,12 @@ async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role]) ->
             write_atomically(node.run.rubric(task.id), path.read_bytes())
 
 
+async def prepare_on_driver(settings: Settings, tasks: Sequence[Task], roles: Collection[Role]) -> None:
+    """Run `prepare` in this process. Call it before any model starts, so that a wrong key costs seconds."""
+    async with local_node(settings, gpus=False) as node:
+        await prepare(node, tasks, roles)
+
+
 def prepare_env(env: Env, roles: Collection[Role]) -> None:
     """Have the environment, its coder and its judge fetch what they need."""
     with env.user_code():

@@ -14,7 +14,7 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.session.checkpoints import checkpoint_fault, name_base_model
 from faraday.session.lineage import RECORD
-from faraday.session.wandb_sync import JOURNAL
+from faraday.session.wandb_sync import WANDB_STATE
 from faraday.store.episode import read_so_far
 from faraday.store.files import write_atomically
 from faraday.store.ownership import unused_path
@@ -61,7 +61,7 @@ class Recovery:
 
     def _restore_small_files(self) -> None:
         run = self._run
-        for file in (run.path / RECORD, run.path / JOURNAL, run.provenance):
+        for file in (run.path / RECORD, run.path / WANDB_STATE, run.provenance):
             if file.exists() and not is_json(file.read_bytes()):
                 self._report_damaged(file)
         for file in run.path.glob("held_out*.jsonl"):  # the scores are worked out again from the rollouts
@@ -114,7 +114,7 @@ class Recovery:
         run = self._run
         for folder in _after(run.path, "evaluations/*", step):
             self._set_aside(folder)
-        for file in (run.curves, run.path / JOURNAL):  # W&B can't take back a step
+        for file in (run.curves, run.path / WANDB_STATE):  # W&B can't take back a step
             if file.exists():
                 self._set_aside(file)
         for file in run.path.glob("held_out*.jsonl"):

@@ -122,17 +122,17 @@ def _outcome(folder: RolloutFolder, task: Task, index: int) -> Outcome:
     )
 
 
-def conclude(
+def read_evaluation(
     settings: Settings, spec: PolicySpec, tasks: Sequence[Task], name: str, store: RunFolder
 ) -> Evaluation:
     is_train = tasks[0].split == "train"
-    doubts = (
+    warnings = (
         ["Not held out: these are training tasks."]
         if is_train
         else spec.training_data.contamination_warnings(tasks)
     )
     return stored_evaluation(
-        settings, store, tasks, name=name, agent=spec.agent, held_out=not doubts, notes=doubts
+        settings, store, tasks, name=name, agent=spec.agent, held_out=not warnings, notes=warnings
     )
 
 

@@ -20,7 +20,7 @@ from faraday.config.settings import Settings
 from faraday.config.user_code import read_again, read_code
 from faraday.envs.base import Env, load_env
 from faraday.errors import FaradayError
-from faraday.session.alarm import watch
+from faraday.session.alarm import check_health
 from faraday.session.checkpoints import prune
 from faraday.session.credit import LearningRule, assign_credit
 from faraday.session.judge_change import has_judge_changed
@@ -152,7 +152,7 @@ class Session:
 
     async def batches(self) -> AsyncIterator[Batch]:
         """Each remaining step's batch, in order. Later ones are played meanwhile, up to `train.staleness`."""
-        watch(self.settings, self.history, self._resumed_at)
+        check_health(self.settings, self.history, self._resumed_at)
         latest = latest_rewards(self.history)
         gc.freeze()  # or each full collection would stop the loop to walk all that was imported
         while len(self.history) < self.settings.train.steps:
@@ -189,7 +189,7 @@ class Session:
             int(line["rollouts/judged"] + line["rollouts/failed"])
         )  # a step weighs as its rollouts do
         _log.info(step_line(line, self.settings.train.steps))
-        watch(self.settings, self.history, self._resumed_at)
+        check_health(self.settings, self.history, self._resumed_at)
 
         await self._supervisor.run(lambda pipeline: pipeline.advance(step))
         await asyncio.to_thread(run.tidy_step, "train", step)

@@ -64,7 +64,7 @@ async def start_pipeline(
     )
 
     placement = place(settings, cluster.machines, sampling=not replay)
-    slots, budget = sum(where.slots for where in placement.workers), Budget(run, training_cap(settings))
+    slots, budget = sum(worker.slots for worker in placement.workers), Budget(run, training_cap(settings))
 
     def training() -> AbstractContextManager[None]:
         if done:  # in case of a kill just after the step. Pruning spares scored steps, so they come first

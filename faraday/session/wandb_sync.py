@@ -18,9 +18,12 @@ from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
-JOURNAL = "wandb/run.json"  # the id of the run on W&B, and the rows that it was sent
+WANDB_STATE = "wandb/run.json"  # the id of the run on W&B, and the rows that it was sent
 _FOLLOWER = [sys.executable, "-P", "-m", "faraday.export.wandb_follower"]
-_PATIENCE, _HASTE = 120, 15  # seconds for its last upload, when the run has ended and when it was stopped
+_UPLOAD_SECONDS, _STOPPED_UPLOAD_SECONDS = (
+    120,
+    15,
+)  # seconds for its last upload, when the run has ended and when it was stopped
 
 
 @contextmanager
@@ -36,13 +39,13 @@ def synced_to_wandb(settings: Settings, run: RunFolder) -> Iterator[None]:
     assert follower.stdin and follower.stdout
     relay = threading.Thread(target=_relay, args=(follower.stdout,), daemon=True)
     relay.start()
-    seconds = _HASTE
+    seconds = _STOPPED_UPLOAD_SECONDS
     try:
         with suppress(BrokenPipeError):
             follower.stdin.write(settings.model_dump_json().encode() + b"\n")
             follower.stdin.flush()
         yield
-        seconds = _PATIENCE
+        seconds = _UPLOAD_SECONDS
     finally:
         try:
             with suppress(BrokenPipeError):
@@ -64,11 +67,11 @@ def separate_copy(run: RunFolder) -> None:
 
     Call it before the run's settings are stored again, since they say where it was.
     """
-    own = run.path / JOURNAL
+    own = run.path / WANDB_STATE
     with suppress(FaradayError, OSError):  # it has no id, or the original is out of reach
         name = read_fields(own, "id")["id"]
         origin = read_settings(run.config).run.folder
-        if not origin.samefile(run.path) and read_fields(origin / JOURNAL, "id")["id"] == name:
+        if not origin.samefile(run.path) and read_fields(origin / WANDB_STATE, "id")["id"] == name:
             own.unlink()
 
 

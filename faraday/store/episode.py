@@ -63,7 +63,7 @@ class Ending(StrEnum):
     TURN_TOO_LONG = "turn_too_long"
     TURN_LIMIT = "turn_limit"  # the scenario's `max_turns`
     SANDBOX_LOST = "sandbox_lost"
-    OUT_OF_BUDGET = "out_of_budget"  # of an API model in the policy's seat
+    OUT_OF_BUDGET = "out_of_budget"  # of an API model that acts as the policy
     AGENT_FAILED = "agent_failed"  # Codex or Claude Code, working alone, gave up or crashed
 
 
@@ -144,7 +144,7 @@ class Reply(_Record):
 class Turn(_Record):
     kind: Literal["turn"] = "turn"
     reply: Reply
-    results: list[Message] = []  # one for each call, in call order; or the news that jobs have ended
+    results: list[Message] = []  # one for each call, in call order; or a notice that jobs have ended
     invalid_calls: int = 0
     changed_files: list[str] = []  # as the sandbox saw it, whatever the policy says
     seconds: float = 0  # on the episode's clock, when the turn was over
@@ -193,7 +193,7 @@ class Episode(_Record):
     turns: list[Turn]
     ending: Ending
     seconds: float
-    resumed: int = 0  # how often it went on after an interruption
+    resumed: int = 0  # how often it resumed after an interruption
     # What the coder cost in the turns that were kept, and its output tokens. None where that is unknown.
     coder_usd: float | None = None
     coder_tokens: int | None = None
@@ -233,7 +233,7 @@ class EpisodeLog:
 
     def observations(self, notice: str | None) -> list[Message]:
         """What has been said since the last reply."""
-        return [*(self.turns[-1].results if self.turns else self._start.prompt), *_told(notice)]
+        return [*(self.turns[-1].results if self.turns else self._start.prompt), *_notice_messages(notice)]
 
     def add(self, turn: Turn) -> None:
         self.turns.append(turn)
@@ -285,7 +285,7 @@ def _row(line: Start | Turn | End) -> bytes:
     return line.model_dump_json().encode() + b"\n"
 
 
-def _told(notice: str | None) -> list[Message]:
+def _notice_messages(notice: str | None) -> list[Message]:
     return [Message(role="user", content=notice)] if notice else []
 
 
@@ -302,9 +302,9 @@ def read_episode(path: Path) -> Episode | None:
             if b"\0" in row and not rows[-1].startswith(b'{"kind":"end"'):
                 return None  # NFS shows as zeros what a lost machine never sent
             fault = error.errors()[0]
-            where = ".".join(map(str, fault["loc"]))
+            field = ".".join(map(str, fault["loc"]))
             raise FaradayError(
-                f"{path}, record {number}, is not episode format 1: {where} {fault['msg']}"
+                f"{path}, record {number}, is not episode format 1: {field} {fault['msg']}"
             ) from None
     match lines:
         case [Start() as start, *turns, End() as end] if all(isinstance(turn, Turn) for turn in turns):
@@ -315,15 +315,15 @@ def read_episode(path: Path) -> Episode | None:
 
 
 def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
-    before, *after = [_told(turn.notice) for turn in turns] + [_told(None)]
+    before, *after = [_notice_messages(turn.notice) for turn in turns] + [_notice_messages(None)]
     return Episode(
         task_id=start.task_id,
         split=start.split,
         prompt=[*start.prompt, *before],
         tools=start.tools,
         turns=[
-            turn.model_copy(update={"results": [*turn.results, *told], "notice": None})
-            for turn, told in zip(turns, after, strict=True)
+            turn.model_copy(update={"results": [*turn.results, *notices], "notice": None})
+            for turn, notices in zip(turns, after, strict=True)
         ],
         **end.model_dump(exclude={"kind"}),
     )
@@ -342,7 +342,7 @@ class EpisodeState(BaseModel):
 
     format: Literal[1] = 1
     turns: int = 0
-    last: Turn | None = None  # the bookmark is written first, so the episode's file may lack this turn
+    last: Turn | None = None  # this state is written first, so the episode's file may lack this turn
     ending: Ending | None = None
     seconds: float = 0
     jobs: Jobs = Jobs()

@@ -255,4 +255,4 @@ def _parse(line: bytes, path: Path, offset: int) -> _Line:
         estimate = _amounts(entry["estimate"]) if "estimate" in entry else None
         return _Line((entry["purpose"], entry["role"]), _amounts(entry), entry.get("id"), estimate)
     except (ValueError, KeyError, TypeError):
-        raise FaradayError(f"The line at byte {offset:,} of {path} is damaged. Mend or delete it.") from None
+        raise FaradayError(f"The line at byte {offset:,} of {path} is damaged. Fix or delete it.") from None

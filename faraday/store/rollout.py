@@ -155,12 +155,12 @@ class RolloutFolder:
         self._live_dir_file.unlink(missing_ok=True)
 
     def drop_progress(self) -> None:
-        """Forget how to go on with its episode."""
+        """Forget how to resume its episode."""
         for file in (self._live_dir_file, self.snapshot, self.state):
             file.unlink(missing_ok=True)
 
     def clear_results(self) -> None:
-        """Before playing, remove all but what an episode goes on from."""
+        """Before playing, remove all but what an episode resumes from."""
         for entry in set(self.path.glob("*")) - {
             self.episode,
             self._live_dir_file,
@@ -217,7 +217,7 @@ class RolloutFolder:
         return _SAMPLES.validate_json(path.read_bytes()) if path.exists() else {}
 
     def tidy(self) -> None:
-        """Once it has verdicts, or will get none, remove what served only to go on."""
+        """Once it has verdicts, or will get none, remove what served only to resume it."""
         self.drop_progress()
         (self.path / self.samples_name).unlink(missing_ok=True)
         remove_drafts(self.path)

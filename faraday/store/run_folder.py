@@ -141,7 +141,7 @@ class RunFolder:
         write_atomically(file, json.dumps([*self.collect_keys(step), key]))
 
     def tidy_step(self, split: str, step: int) -> None:
-        """The step is over, so none of its episodes will go on."""
+        """The step is over, so none of its episodes will resume."""
         for path in (self.path / self.step_purpose(split, step)).glob("*/*/"):
             RolloutFolder(path).tidy()
 

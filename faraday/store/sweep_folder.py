@@ -1,4 +1,4 @@
-"""A sweep's folder: its points, each with frozen settings and a run, and the jobs that were submitted."""
+"""A sweep's folder: its trials, each with frozen settings and a run, and the jobs that were submitted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,12 +25,12 @@ class Trial(BaseModel):
 
     @property
     def arm(self) -> str:
-        """What it shares with the points that differ from it only by seed."""
+        """What it shares with the trials that differ from it only by seed."""
         return " ".join(f"{key}={value}" for key, value in self.values.items() if key != "seed") or "trained"
 
 
 class Job(BaseModel):
-    """A job array. Its indexes are those of the points."""
+    """A job array. Its indexes are those of the trials."""
 
     id: int
     stage: Stage
@@ -40,7 +40,7 @@ class Job(BaseModel):
 class Sweep(BaseModel):
     format: Literal[1] = 1
     cwd: Path  # where it was launched, from which its relative paths start
-    points: list[Trial]
+    points: list[Trial]  # the stored name of its trials
     used_slurm: bool = False
     jobs: list[Job] = []
 
@@ -52,9 +52,9 @@ class SweepFolder:
     @classmethod
     def around(cls, folder: Path) -> Self | None:
         """The sweep that this run or evaluation is part of."""
-        sweep, point = cls(folder.parent.parent), Trial(name=folder.name.partition("@")[0], values={})
+        sweep, trial = cls(folder.parent.parent), Trial(name=folder.name.partition("@")[0], values={})
         is_placed = folder.parent.name in ("runs", "evaluations")
-        return sweep if is_placed and sweep.exists and sweep.settings(point).is_file() else None
+        return sweep if is_placed and sweep.exists and sweep.settings(trial).is_file() else None
 
     @property
     def exists(self) -> bool:
@@ -64,17 +64,17 @@ class SweepFolder:
     def logs(self) -> Path:
         return self.path / "logs"
 
-    def settings(self, point: Trial) -> Path:
-        return self.path / "points" / f"{point.name}.yaml"
+    def settings(self, trial: Trial) -> Path:
+        return self.path / "points" / f"{trial.name}.yaml"
 
-    def run(self, point: Trial) -> Path:
-        return self.path / "runs" / point.name
+    def run(self, trial: Trial) -> Path:
+        return self.path / "runs" / trial.name
 
-    def evaluation(self, point: Trial, split: str, step: int) -> Path:
-        return self.path / "evaluations" / f"{point.name}@{split}-{step}"
+    def evaluation(self, trial: Trial, split: str, step: int) -> Path:
+        return self.path / "evaluations" / f"{trial.name}@{split}-{step}"
 
-    def evaluations(self, point: Trial) -> list[Path]:
-        return sorted(self.path.glob(f"evaluations/{point.name}@*"))
+    def evaluations(self, trial: Trial) -> list[Path]:
+        return sorted(self.path.glob(f"evaluations/{trial.name}@*"))
 
     def log(self, stage: Stage, index: int | str) -> Path:
         return self.logs / f"{stage}-{index}.log"

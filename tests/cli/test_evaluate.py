@@ -20,7 +20,7 @@ from faraday.evaluation.evaluate import claimed
 from faraday.evaluation.request import read_request
 from faraday.session.lineage import RECORD, record_lineage
 from faraday.session.provenance import check_same_run
-from faraday.session.results import conclude
+from faraday.session.results import read_evaluation
 from faraday.store.episode import Ending, EpisodeLog
 from faraday.store.evaluation import EvaluationFolder
 from faraday.store.files import write_atomically
@@ -82,7 +82,7 @@ def make_run(name, *words, recorded=True):
 def labelled(*words):
     request = read_request(words)
     store = RunFolder(request.settings.run.folder)
-    return conclude(request.settings, request.spec, request.tasks, request.name, store)
+    return read_evaluation(request.settings, request.spec, request.tasks, request.name, store)
 
 
 def test_a_run_means_its_last_checkpoint_and_is_found_again_when_it_has_moved(faraday):

@@ -68,7 +68,7 @@ def test_a_finished_stage_is_not_taken_for_one_with_other_settings(faraday, laun
 
 def test_no_stage_goes_on_from_a_collapsed_one_unasked(faraday, launched, monkeypatch):
     monkeypatch.setattr("faraday.cli.stages.collapse_warning", lambda settings, history: "collapsing")
-    assert "stage_i ended with its alarm ringing" in faraday(*STAGES, code=1) and len(launched) == 1
+    assert "stage_i ended with its collapse alarm on" in faraday(*STAGES, code=1) and len(launched) == 1
     faraday(*STAGES, "--past-alarms")
     assert len(launched) == 5
 

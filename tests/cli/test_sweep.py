@@ -55,7 +55,7 @@ def order():
     return Path("order.txt").read_text().split()
 
 
-def test_points_run_in_turn_past_a_failure_and_the_same_command_finishes_the_rest(sweep, faraday):
+def test_trials_run_in_turn_past_a_failure_and_the_same_command_finishes_the_rest(sweep, faraday):
     Path("seed_1.fails").touch()
     assert "seed_1: The provider is down." in sweep("seed=0,1,2", code=1)
     runs = json.loads(faraday("sweep", "status", "grid", "--json"))["runs"]
@@ -72,7 +72,7 @@ def test_one_bad_point_stops_all_before_anything_is_written(sweep):
     assert not Path("grid").exists() and not Path("order.txt").exists()
 
 
-def test_a_sweep_keeps_its_points_and_their_learning_rule(sweep, faraday):
+def test_a_sweep_keeps_its_trials_and_their_learning_rule(sweep, faraday):
     sweep("seed=0,1")
     assert "also has seed_1" in sweep("seed=0,2", code=1)
     assert "can't resume with optim.lr changed" in faraday("sweep", "resume", "grid", "optim.lr=1", code=1)

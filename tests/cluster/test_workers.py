@@ -28,15 +28,15 @@ class Worker:
 
 
 async def roll_out(workers, slots, batches, spares=(), live_dirs=()):
-    async def start_one(where):
+    async def start_one(placement):
         return spares.pop(0)
 
     places = [WorkerPlacement(Machine(1, address=f"node{n}"), count) for n, count in enumerate(slots)]
     pool = RemoteWorkers(workers, places, start_one, dict.fromkeys(live_dirs, places[-1]))
     jobs = [RolloutRequest(None, folder, seed="") for folder in range(8)]
-    with logged() as said:
+    with logged() as messages:
         done = [await asyncio.gather(*(pool.roll_out(job, None) for job in jobs)) for _ in range(batches)]
-    return [rollout.reward for batch in done for rollout in batch], said
+    return [rollout.reward for batch in done for rollout in batch], messages
 
 
 async def test_machines_get_rollouts_in_proportion_to_their_slots():
@@ -45,8 +45,8 @@ async def test_machines_get_rollouts_in_proportion_to_their_slots():
 
 
 async def test_a_sick_machine_is_named_and_rested_and_costs_no_rollout():
-    rewards, (news,) = await roll_out(workers := [Worker(), Worker(is_sick=True)], [4, 4], batches=3)
-    assert rewards == [1] * 24 and workers[1].calls == 4 and "node1" in news and "a full disk" in news
+    rewards, (message,) = await roll_out(workers := [Worker(), Worker(is_sick=True)], [4, 4], batches=3)
+    assert rewards == [1] * 24 and workers[1].calls == 4 and "node1" in message and "a full disk" in message
 
 
 async def test_when_all_are_sick_the_rollouts_fail():
@@ -61,8 +61,8 @@ async def test_an_unfinished_episode_goes_to_the_machine_that_has_its_files():
 
 async def test_a_dead_worker_is_replaced_once_and_costs_no_rollout():
     spares = [Worker(), Worker()]
-    rewards, (news,) = await roll_out([Worker(dead="rollout worker")], [8], batches=1, spares=spares)
-    assert rewards == [1] * 8 and len(spares) == 1 and "Another goes on" in news
+    rewards, (message,) = await roll_out([Worker(dead="rollout worker")], [8], batches=1, spares=spares)
+    assert rewards == [1] * 8 and len(spares) == 1 and "A new worker resumes" in message
 
 
 async def test_a_frozen_worker_is_replaced_and_costs_no_rollout(monkeypatch):
@@ -76,8 +76,8 @@ async def test_a_frozen_worker_is_replaced_and_costs_no_rollout(monkeypatch):
 
     monkeypatch.setattr(workers_module, "_PING_SECONDS", 0.01)
     monkeypatch.setattr(workers_module, "_SILENT_SECONDS", 0.01)
-    rewards, said = await roll_out([Frozen()], [8], batches=1, spares=[Worker()])
-    assert rewards == [1] * 8 and "stopped answering" in said[0]
+    rewards, messages = await roll_out([Frozen()], [8], batches=1, spares=[Worker()])
+    assert rewards == [1] * 8 and "stopped answering" in messages[0]
 
 
 async def test_a_worker_that_keeps_dying_stops_the_run():

@@ -116,7 +116,7 @@ def test_a_refusal_is_told_and_training_goes_on(server, run):
 
 
 def test_a_service_that_hangs_is_not_waited_for_and_leaves_no_process(server, run, monkeypatch):
-    monkeypatch.setattr(mirroring, "_PATIENCE", 0.1)
+    monkeypatch.setattr(mirroring, "_UPLOAD_SECONDS", 0.1)
     before, theirs = set(psutil.Process().children(recursive=True)), set()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")

@@ -29,9 +29,9 @@ def test_only_commas_outside_brackets_and_quotes_make_a_list(text, values):
 
 def test_each_combination_is_a_point_with_a_folder_of_its_own():
     grid = read_grid(["recipe=stage_iii,stage_iv", "profile=laptop", "optim.lr=3e-6,6e-6", "seed=7"])
-    chosen = [(s.judge.samples, s.optim.lr, s.seed) for _, s in grid.points]
+    chosen = [(s.judge.samples, s.optim.lr, s.seed) for _, s in grid.trials]
     assert chosen == [(1, 3e-6, 7), (1, 6e-6, 7), (3, 3e-6, 7), (3, 6e-6, 7)]
-    assert grid.points[1][1].run.folder == grid.folder.path / "runs/stage_iii-optim.lr_6e-6"
+    assert grid.trials[1][1].run.folder == grid.folder.path / "runs/stage_iii-optim.lr_6e-6"
 
 
 def test_the_same_grid_finds_its_folder_again_and_another_gets_its_own():
@@ -44,7 +44,7 @@ def test_the_same_grid_finds_its_folder_again_and_another_gets_its_own():
 
 def test_values_that_look_alike_as_names_get_different_folders():
     grid = read_grid([*LAPTOP, "model.name=a/m,b/m,../x y,../x_y"])
-    names = {settings.run.folder.name for _, settings in grid.points}
+    names = {settings.run.folder.name for _, settings in grid.trials}
     assert len(names) == 4 and all(name.replace(".", "").isidentifier() for name in names)
 
 
@@ -55,8 +55,8 @@ def test_values_that_look_alike_as_names_get_different_folders():
         ("seed=0,", "empty value"),
         ("seed=0, 1", "empty value"),
         ("optim.lr=1e-4,0.0001", "the same run"),
-        ("launcher.nodes=1,2", "All points must share launcher.nodes"),
-        ("run.max_usd=1,2", "All points must share run.max_usd"),
+        ("launcher.nodes=1,2", "All trials must share launcher.nodes"),
+        ("run.max_usd=1,2", "All trials must share run.max_usd"),
         ("seed=0,1 run.dir=runs/${seed}", "whole sweep's folder"),
         ("launcher.time=2days", "HOURS:MINUTES:SECONDS"),
         ("launcher.time=4", "leaves no time"),

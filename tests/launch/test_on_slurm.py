@@ -212,5 +212,5 @@ def test_the_doctor_says_from_each_node_what_to_ask_the_administrator(home, clus
         words = ["recipe=stage_iv", *TINY, "judge=single", "launcher.nodes=2"]
         output = Command(home, "doctor", *words, "--submit").output(code=1)
     failed = re.findall(r"^FAIL +(n\d \w+) .* Ask the administrator for the proxy", output, re.MULTILINE)
-    assert failed == ["n2 judge", "n2 rubric"] and "2 things to mend" in output
+    assert failed == ["n2 judge", "n2 rubric"] and "2 things to fix" in output
     assert output.count("an all-reduce over 2 nodes is right") == 2 and "10.77.0.1, 10.77.0.2" in output

@@ -4,7 +4,7 @@ import pytest
 
 from faraday.config.settings import AlarmSettings
 from faraday.errors import FaradayError
-from faraday.session.alarm import collapse_alarm, watch
+from faraday.session.alarm import check_health, collapse_alarm
 from faraday.store.run_folder import RunFolder
 
 
@@ -49,10 +49,10 @@ def test_it_warns_or_stops_as_the_settings_say(laptop, capsys):
     steps = history(23, divergence=lambda step: 100 if step > 20 else 1)
     for step in (19, 22, 23):
         RunFolder(laptop().run.folder).checkpoint(step).mkdir(parents=True)
-    watch(laptop(), steps, 0)
+    check_health(laptop(), steps, 0)
     assert "checkpoints/step_000019" in capsys.readouterr().out
     with pytest.raises(FaradayError, match=r"last healthy checkpoint is .*step_000019"):
-        watch(laptop("alarm.stop=true"), steps, 0)
+        check_health(laptop("alarm.stop=true"), steps, 0)
 
 
 def test_a_later_alarm_names_the_same_checkpoint_as_the_first():

@@ -126,22 +126,22 @@ def training_estimate(settings: Settings) -> Estimate:
     return Estimate(spent + rest, spent + step, f"the run up to step {done + 1}", detail)
 
 
-def sweep_estimate(points: Iterable[Settings]) -> Estimate:
+def sweep_estimate(trials: Iterable[Settings]) -> Estimate:
     """The runs share one cap, which must pay for the first step of each."""
     alike: dict[Settings, Settings] = {}  # so that a thousand seeds don't read the task set a thousand times
     counts: Counter[Settings] = Counter()
-    for point in points:
-        is_new = not RunFolder(point.run.folder).begun
-        kind = point.in_folder(Path()).model_copy(update={"seed": 0}) if is_new else point
-        counts[alike.setdefault(kind, point)] += 1
+    for trial in trials:
+        is_new = not RunFolder(trial.run.folder).begun
+        kind = trial.in_folder(Path()).model_copy(update={"seed": 0}) if is_new else trial
+        counts[alike.setdefault(kind, trial)] += 1
     total = least = 0.0
-    for point, count in counts.items():
-        run, training = RunFolder(point.run.folder), training_estimate(point)
+    for trial, count in counts.items():
+        run, training = RunFolder(trial.run.folder), training_estimate(trial)
         total += count * (training.total or Ledger(run.ledger).total().usd)
         least += 0 if run.metrics() else count * training.least
-        if point.sweep.evaluate != "none" and effective_cap(point, TRAINING_ROLES):
-            tasks = sum(task.split == point.sweep.evaluate for task in load_env(point).checked_tasks)
-            total += count * tasks * point.eval.rollouts * _rollout_usd(point, TRAINING_ROLES)
+        if trial.sweep.evaluate != "none" and effective_cap(trial, TRAINING_ROLES):
+            tasks = sum(task.split == trial.sweep.evaluate for task in load_env(trial).checked_tasks)
+            total += count * tasks * trial.eval.rollouts * _rollout_usd(trial, TRAINING_ROLES)
     return Estimate(total, least, "one step of each run")
 
 

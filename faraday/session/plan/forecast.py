@@ -18,7 +18,7 @@ from faraday.session.plan.layouts import (
     replica_memory,
     sampler_beside_trainer,
     smallest_card,
-    trainer_cures,
+    trainer_fixes,
     trainer_memory,
     vllm_share,
 )
@@ -215,7 +215,7 @@ class Plan:
             if need > _TIGHT * card * GIB:
                 yield (
                     f"The trainer may run out of memory on its longest micro-batch: about {need / GIB:.0f} "
-                    f"GiB of {card}. {trainer_cures(settings)}"
+                    f"GiB of {card}. {trainer_fixes(settings)}"
                 )
         if (held := self.episodes_cached) is not None and held < self.episodes_at_once:
             more = (

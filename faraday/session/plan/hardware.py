@@ -43,7 +43,7 @@ class Hardware:
 
     @property
     def slots(self) -> int:
-        return sum(where.slots for where in self.placement.workers)
+        return sum(worker.slots for worker in self.placement.workers)
 
 
 def find_hardware(settings: Settings, gpu: str | None = None) -> Hardware:
@@ -64,7 +64,7 @@ def named_gpu(name: str) -> GpuKind:
 
 def kind_at(places: tuple[ModelPlacement, ...]) -> GpuKind | None:
     """The slowest of their cards, if all are known."""
-    kinds = [_kind(card.name) for where in places for card in where.cards]
+    kinds = [_kind(card.name) for model in places for card in model.cards]
     known = [kind for kind in kinds if kind]
     return min(known, key=lambda kind: kind.teraflops) if known and known == kinds else None
 

@@ -133,23 +133,23 @@ def division_problems(settings: Settings, shape: Architecture) -> Iterator[str]:
 
 def smallest_card(places: Iterable[ModelPlacement]) -> int | None:
     """In GiB. A card that uses the machine's own memory has no size."""
-    return min((card.gigabytes for where in places for card in where.cards if card.gigabytes), default=None)
+    return min((card.gigabytes for model in places for card in model.cards if card.gigabytes), default=None)
 
 
 def sampler_beside_trainer(settings: Settings, shape: Architecture, placement: Placement) -> int:
     """The bytes of the sampler's weights, if the two share a card."""
-    shared = set(placement.trainer[0].gpus) & {gpu for where in placement.samplers for gpu in where.gpus}
+    shared = set(placement.trainer[0].gpus) & {gpu for model in placement.samplers for gpu in model.gpus}
     return replica_memory(settings, shape).weights if shared else 0
 
 
-def trainer_cures(settings: Settings) -> str:
+def trainer_fixes(settings: Settings) -> str:
     trainer = settings.trainer
-    cures = ["set trainer.recompute=true"] * (not trainer.recompute)
-    cures += ["set trainer.precision=bf16"] * (trainer.precision == "fp32")
-    cures += ["raise trainer.tensor_parallel (which divides everything) or trainer.context_parallel"]
+    fixes = ["set trainer.recompute=true"] * (not trainer.recompute)
+    fixes += ["set trainer.precision=bf16"] * (trainer.precision == "fp32")
+    fixes += ["raise trainer.tensor_parallel (which divides everything) or trainer.context_parallel"]
     packed = largest_micro_batch(settings) > settings.rollout.context_tokens
-    cures += [f"or lower {'trainer.micro_batch_tokens' if packed else 'rollout.context_tokens'}"]
-    return ", ".join(cures).capitalize() + "."
+    fixes += [f"or lower {'trainer.micro_batch_tokens' if packed else 'rollout.context_tokens'}"]
+    return ", ".join(fixes).capitalize() + "."
 
 
 def _undivided_by_vllm(shape: Architecture, cards: int) -> str | None:
@@ -171,7 +171,7 @@ def _trainer_too_large(settings: Settings, shape: Architecture, placement: Place
             f"A trainer rank needs at least {memory.least / GIB:.0f} GiB ({memory.weights / GIB:.0f} of "
             f"weights, {memory.adapter / GIB:.0f} of adapter and optimiser, {memory.activations / GIB:.0f} "
             f"of activations for {largest_micro_batch(settings):,} tokens), and its GPU has {card}{sharing}. "
-            f"{trainer_cures(settings)}"
+            f"{trainer_fixes(settings)}"
         )
 
 
