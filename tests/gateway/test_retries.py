@@ -220,7 +220,7 @@ async def test_a_request_too_large_for_the_rate_limit_holds_nobody_up():
 
 
 @pytest.mark.parametrize(
-    ("answer", "even_after_success", "cure"),
+    ("answer", "even_after_success", "fix"),
     [
         (failing(401, "Bad key."), True, "judge.key_env"),
         (failing(429, "Out of money.", code="insufficient_quota"), True, "Add credit"),
