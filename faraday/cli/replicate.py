@@ -66,7 +66,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def replication_settings(words: list[str]) -> Settings:
-    """The one rollout has this machine to itself."""
+    """The settings for `faraday replicate`, whose one rollout has this machine to itself."""
     memory = min(SandboxSettings().memory_mb, psutil.virtual_memory().total * 3 // 4 >> 20)
     machine = [f"sandbox.cpus={min(8, len(os.sched_getaffinity(0)))}", f"sandbox.memory_mb={memory}"]
     profile = [] if "profile" in given_values(words) else ["profile=workstation", *machine]
@@ -74,7 +74,7 @@ def replication_settings(words: list[str]) -> Settings:
 
 
 def _with_shares_of_the_cap(settings: Settings) -> Settings:
-    """Reaching the cap would lose the episode, so its agents get budgets that end it in time to be judged."""
+    """Give the agents budgets within the cap, since reaching that would lose the episode unjudged."""
     if (cap := settings.run.max_usd) is None:
         return settings
     shares: dict[Role, float] = {"researcher": 0.25, "coder": 0.35}
@@ -128,14 +128,14 @@ def _is_online(name: str) -> bool:
 
 
 def _unused_folder(task: FigureTask) -> Path:
-    """An unfinished replication resumes, and a finished one is left alone."""
+    """The default folder: an unfinished replication of this task, or else a new one."""
     names = itertools.chain([task.id], (f"{task.id}-{n}" for n in itertools.count(2)))
     folders = (Path("replications", name) for name in names)
     return next(f for f in folders if not ((f / "verdicts.json").exists() or _holds_another_figure(f, task)))
 
 
 def _holds_another_figure(folder: Path, task: FigureTask) -> bool:
-    """Any two files called paper.pdf give the same ids, and one's episode would be judged as the other's."""
+    """Whether the folder has another gold plot. Any two files called paper.pdf give the same ids."""
     gold = folder / "gold.png"
     return gold.is_file() and gold.read_bytes() != task.gold_plot.read_bytes()
 

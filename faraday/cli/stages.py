@@ -81,7 +81,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
-    """Each stage has a folder within `run.dir`."""
+    """The stages' settings, each with a folder within `run.dir` and the adapter of the stage before."""
     own_start = [word for word in words if split_word(word)[0] == "init_from"]
     shared = [word for word in words if word not in own_start]
     stages = {name: resolve([f"recipe={name}", *(words if name == names[0] else shared)]) for name in STAGES}
@@ -108,13 +108,13 @@ def _chain(names: tuple[str, ...], words: list[str]) -> list[Settings]:
 
 
 def _can_retry_verdicts(run: RunFolder) -> bool:
-    """Whether a held-out score lacks any. A finished stage's checkpoints may have been deleted for room."""
+    """Whether a held-out score lacks verdicts, and the last checkpoint is still there to retry them."""
     is_incomplete = any(score.missing for score in run.held_out().values())
     return is_incomplete and run.checkpoint(len(run.metrics())).is_dir()
 
 
 def _within_the_cap(settings: Settings) -> Settings:
-    """One limit in dollars, and one in tokens, covers all the stages."""
+    """The settings with what the other stages spent taken off the limits, which cover all the stages."""
     run = settings.run
     others = [RunFolder(run.folder.with_name(name)) for name in STAGES if name != run.folder.name]
     spent = reduce(Counted.plus, (Ledger(other.ledger).counted() for other in others))

@@ -56,7 +56,7 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _only_folder(words: list[str]) -> SweepFolder:
-    """With none named, the one sweep in ./runs."""
+    """The sweep that the words name or, with none named, the one sweep in ./runs."""
     found = words or [str(path) for path in sorted(Path("runs").glob("*")) if SweepFolder(path).exists]
     if len(found) != 1:
         raise FaradayError(f"Name one sweep's folder{': ' + ', '.join(found) if found else ''}.")
@@ -107,7 +107,7 @@ def _commands(grid: Grid) -> str:
 
 
 def _show(folder: SweepFolder) -> int:
-    """Returns how many runs are unfinished."""
+    """Print the sweep's table, and return how many runs are unfinished."""
     if not (statuses := job_statuses(folder, ask_slurm=bool(shutil.which("squeue")))):
         raise FaradayError(f"{folder.path} has no trials yet. Run its command again.")
     if notes := table.notes(statuses):

@@ -108,7 +108,7 @@ def _is_setting(word: str) -> bool:
 
 
 def _rule(args: argparse.Namespace, stored: SplitRule) -> SplitRule:
-    """The set remembers its rule, since a forgotten option must not move held-out papers into training."""
+    """The stored split rule with the given options, so that a forgotten one moves no held-out paper."""
     given = {key: v for key in ("seed", "validation", "test") if (v := getattr(args, key)) is not None}
     rule = replace(stored, by=args.split or stored.by, **given)
     if "test" in given and rule.by != "seeded":
@@ -117,7 +117,10 @@ def _rule(args: argparse.Namespace, stored: SplitRule) -> SplitRule:
 
 
 def _with_a_validation_paper(state: "State", sources: list[Source], is_asked_for: bool) -> SplitRule:
-    """A small set may draw none. Unless the user asks for one, only a paper that is new is moved there."""
+    """The split rule with one validation paper at least.
+
+    A small set may draw none. Unless the user asks for one, only a paper that is new is moved there.
+    """
     from faraday.taskgen.build.writer import describe
 
     splits = {name: entry.description.split for name, entry in state.papers.items()}

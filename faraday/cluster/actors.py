@@ -39,7 +39,7 @@ _PASSED_ON += ["CONTAINERD_ADDRESS", "CONTAINERD_NAMESPACE", "DOCKER_HOST"]
 
 
 class _Host:
-    """Builds its object on request and not in a constructor, so that an error arrives as itself."""
+    """The Ray actor that hosts an object. It builds it on request, so that an error arrives as itself."""
 
     async def run(self, function: Callable[[], Any]) -> Any:
         return function()
@@ -55,8 +55,10 @@ class _Host:
 
 
 class Actor:
+    """A handle on one actor's process, which raises ActorDied if that dies."""
+
     def __init__(self, role: str, **scheduling: Any) -> None:
-        """`scheduling` is Ray's options for scheduling it."""
+        """`scheduling` is Ray's options for placing it."""
         self._role = role
         # So that `ps` and Ray's logs say what it is: ray::RolloutWorker, say.
         named = type(re.sub(r"\W", "", role.title()), (_Host,), {})
@@ -68,7 +70,7 @@ class Actor:
         return cast(T, await self._result(self._handle.run.remote(function)))
 
     async def build(self, make: Callable[[], Any]) -> None:
-        """`make` runs in the actor's process, so heavy imports inside it stay out of this one."""
+        """Create the hosted object. `make` runs in the actor's process, and so do its heavy imports."""
         await self._result(self._handle.build.remote(make, loaded_code()))
 
     async def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -93,6 +95,8 @@ class Actor:
 
 
 class ActorGroup:
+    """The actors of one start, in one Ray placement group."""
+
     def __init__(self, placement: Placement, env: Mapping[str, str]) -> None:
         self.placement, self._env = placement, env
         self._machines = placement.machines
@@ -107,7 +111,7 @@ class ActorGroup:
     async def actor(
         self, role: str, machine: Machine, *, threads: int = 1, gpus: Sequence[str] = ()
     ) -> Actor:
-        """An empty one. Its environment is set before torch is imported, so that it holds in every thread."""
+        """Start an empty actor. Its environment is set before torch is imported, to hold in every thread."""
         _require_alive(machine)
         strategy = PlacementGroupSchedulingStrategy(self.group, self._machines.index(machine))
         self._actors.append(actor := Actor(role, scheduling_strategy=strategy))
@@ -157,7 +161,7 @@ async def start_actors(settings: Settings, placement: Placement) -> AsyncIterato
 
 
 def _require_alive(machine: Machine) -> None:
-    """Ray would wait for it for ever."""
+    """Refuse a machine that has left the cluster, for which Ray would wait for ever."""
     if machine.node and not any(node["Alive"] and node["NodeID"] == machine.node for node in ray.nodes()):
         raise FaradayError(
             f"The machine {machine.address} has left the Ray cluster. The same command resumes, "

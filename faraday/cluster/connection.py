@@ -22,7 +22,7 @@ from faraday.sandbox.scratch import process_scratch
 
 @contextmanager
 def embedded_ray(gpus: Sequence[str]) -> Iterator[None]:
-    """Its actors see only the GPUs with these UUIDs."""
+    """Run a private Ray on this machine. Its actors see only the GPUs with these UUIDs."""
     os.environ.update(client_environment(os.environ.get("RAY_AUTH_TOKEN", secrets.token_hex(32))))
     import ray
 
@@ -44,7 +44,7 @@ class Cluster:
 
 @contextmanager
 def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
-    """`shared` are the files and folders that every machine must see."""
+    """Start or join the run's Ray cluster. `shared` are the paths that every machine must see."""
     if (address := settings.cluster.joined) is None:
         machine = Machine.this_one(gpus=uses_gpus(settings))
         whole_cards = [card.uuid for card in machine.cards if card.is_whole]
@@ -76,7 +76,7 @@ def connect(settings: Settings, shared: Sequence[Path]) -> Iterator[Cluster]:
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[None]:
-    """A scheduler's warning acts as Ctrl-C does. This comes after `ray.init`, which takes SIGTERM."""
+    """Treat a scheduler's warning as Ctrl-C. Enter this after `ray.init`, which takes SIGTERM."""
 
     def stop(_: int, frame: FrameType | None) -> None:
         interrupt = signal.getsignal(signal.SIGINT)  # asyncio's, which cancels and lets all clear up

@@ -34,6 +34,8 @@ PolicyKind = Literal["sampler", "api", "coder"]
 
 
 class Slots:
+    """A limit on how many episodes and judge samples run at once, with priorities."""
+
     def __init__(self, count: int) -> None:
         self._free = count
         self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
@@ -41,7 +43,7 @@ class Slots:
 
     @asynccontextmanager
     async def lease(self, priority: int) -> AsyncIterator[None]:
-        """The lowest number is served first, and equals in the order that they came."""
+        """Hold a slot. The lowest priority number is served first, and equals in the order that they came."""
         granted = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (priority, next(self._arrivals), granted))
         self._hand_out()
@@ -80,11 +82,14 @@ class RolloutRequest:
 
 class Workers(Protocol):
     async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
-        """Only the seat "sampler" needs one."""
+        """Play and judge one rollout. Only the policy kind "sampler" needs a sampler."""
 
 
 class Node:
-    """Use it within `gateway.serving()`. The ledger and the rubrics are those of `run.dir`."""
+    """One machine's services for rollouts.
+
+    Use it within `gateway.serving()`. The ledger and the rubrics are those of `run.dir`.
+    """
 
     def __init__(self, settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> None:
         self.settings, self.run = settings, RunFolder(settings.run.folder)
@@ -110,7 +115,7 @@ class Node:
         return self.env.uses_sandbox or self.env.uses_model
 
     async def judge(self, submission: Submission, folder: RolloutFolder, *, keep: bool = False) -> Rollout:
-        """`keep` stores each sample in the folder as it comes, for a caller that is interrupted."""
+        """Judge a submission. `keep` stores each sample as it comes, for a caller that is interrupted."""
         if self.ensemble.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
         slot = partial(self.slots.lease, _JUDGE_PRIORITY)

@@ -80,14 +80,17 @@ def uses_gpus(settings: Settings) -> bool:
 
 
 def place(settings: Settings, machines: Sequence[Machine], *, sampling: bool = True) -> Placement:
-    """Models take whole cards first, each tensor-parallel group on one machine. Sandboxes get the rest."""
+    """Place a training run on these machines.
+
+    Models take whole cards first, each tensor-parallel group on one machine. Sandboxes get the rest.
+    """
     trainer = settings.trainer
     groups = [trainer.tensor_parallel] * (trainer.ranks // trainer.tensor_parallel)
     return _place(settings, machines, groups, sampling=sampling, with_sandboxes=sampling)
 
 
 def place_evaluation(settings: Settings, machines: Sequence[Machine], *, sampling: bool) -> Placement:
-    """With no trainer. An agent that isn't `sampling` a model of ours leaves every card to the sandboxes."""
+    """Place an evaluation, which has no trainer. Without `sampling`, the sandboxes get every card."""
     return _place(settings, machines, [], sampling=sampling, with_sandboxes=True)
 
 
@@ -206,7 +209,7 @@ def _place_workers(
 
 @contextmanager
 def reserved(placement: Placement, run: Path) -> Iterator[None]:
-    """The lock ends with the process, so a run that was killed reserves nothing."""
+    """Mark the run's GPUs as taken. The lock ends with the process, so a killed run reserves nothing."""
     cards = {card.uuid for each in placement.models for card in each.cards}
     cards |= {card.uuid for each in placement.workers if each.gpu_slots for card in each.machine.cards}
     if not cards:
@@ -222,7 +225,7 @@ def reserved(placement: Placement, run: Path) -> Iterator[None]:
 
 @contextmanager
 def without_reserved(machines: Sequence[Machine], run: Path | None) -> Iterator[list[Machine]]:
-    """The machines less the run's cards. If the block finds too few, it's said where the others are."""
+    """The machines less the run's cards. An error in the block is told where the others are."""
     taken = _taken(run) if run else set()
     free = [replace(m, cards=tuple(card for card in m.cards if card.uuid not in taken)) for m in machines]
     try:

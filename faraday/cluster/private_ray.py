@@ -23,7 +23,7 @@ _OBJECT_STORE_BYTES = 256 << 20  # only token ids and verdicts pass through it; 
 
 
 def client_environment(token: str) -> dict[str, str]:
-    """Ray reads these when it's imported, and its processes inherit them."""
+    """The variables for a private cluster. Ray reads them on import, and its processes inherit them."""
     return {
         "RAY_AUTH_TOKEN": token,  # other users share even loopback
         "RAY_AUTH_MODE": "token",
@@ -68,7 +68,7 @@ def start_node(home: str, gpus: int, address: str | None = None, head: str | Non
 
 @contextmanager
 def ray_processes(start: Callable[[str], T], stop: Callable[[], object]) -> Iterator[T]:
-    """`start` gets a folder for Ray. All that it starts ends with the block, or with this process."""
+    """Run `start` with a folder for Ray. All that it starts ends with the block, or with this process."""
     others = _descendants()
     # A short path of its own, since Ray makes Unix sockets in it.
     with tempfile.TemporaryDirectory(prefix="faraday-ray-", dir="/tmp", ignore_cleanup_errors=True) as home:
@@ -113,7 +113,7 @@ class RayNode:
 
 @contextmanager
 def ray_node(address: str, head: str | None, token: str, gpus: int) -> Iterator[RayNode]:
-    """One node on this address of the machine. It's the head unless it is given one."""
+    """Run one Ray node on this address of the machine. It's the head unless it is given one."""
     os.environ.update(client_environment(token))
     with ray_processes(lambda home: start_node(home, gpus, address, head), lambda: None) as node:
         vital = [p.process for kind in ("gcs_server", "raylet") for p in node.all_processes.get(kind, ())]

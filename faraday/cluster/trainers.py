@@ -35,7 +35,7 @@ class RemoteTrainer:
         return trainer
 
     async def restart(self, adapter: Path | None) -> None:
-        """With all ranks new, since those that outlived one are stuck waiting for it."""
+        """Start all ranks anew, since those that outlived one are stuck waiting for it."""
         for rank in self._ranks:
             rank.kill()
         actors, spec, places = self._actors, self._spec, self._actors.placement.trainer
@@ -75,7 +75,7 @@ class RemoteTrainer:
         await self._on_all_ranks("export_merged", folder)
 
     async def _on_all_ranks(self, method: str, *args: Any) -> Any:
-        """All ranks make each call. The first failure is raised at once, since the rest may wait for ever."""
+        """Call a method on every rank. The first failure is raised at once, since the rest may hang."""
         try:
             return (await asyncio.gather(*(rank.call(method, *args) for rank in self._ranks)))[0]
         except RuntimeError:  # A rank that loses another may say so before Ray does.

@@ -60,7 +60,7 @@ class RolloutWorker:
         self._working: set[asyncio.Task[Any]] = set()
 
     async def start(self) -> list[RolloutFolder]:
-        """Returns the rollouts whose unfinished episodes are on this machine."""
+        """Start the gateway, and return the rollouts whose unfinished episodes are on this machine."""
         await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
         require_devices(self._node.sandboxes.gpu_slots)
         has_sandboxes = self._node.env.uses_sandbox
@@ -114,11 +114,11 @@ class RolloutWorker:
             raise FaradayError(f"The warm start's demonstrations can't be recorded: {error}") from None
 
     async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
-        """A failure of the infrastructure never becomes a reward. If it persists, the rollout has none."""
+        """Play and judge one rollout. If the infrastructure keeps failing, it gets no reward."""
         return await self._tracked(self._roll_out(job, sampler))
 
     async def perform(self, job: Callable[[Node, Renderer | None], Awaitable[T]]) -> T:
-        """Work that isn't a rollout, in a slot. It's tried again after the host's failures, as one is."""
+        """Run a job that isn't a rollout in a slot, with the same retries after the host's failures."""
 
         async def attempt() -> T:
             async with self._node.slots.lease(0):
@@ -228,7 +228,7 @@ def _tidy(folder: RolloutFolder) -> None:
 
 
 async def _unless_hung(work: Coroutine[Any, Any, T], seconds: float, clock: Clock) -> T | None:
-    """None if it takes longer than this, not counting the outages that the episode's clock has excused."""
+    """The work's result, or None after this long, not counting outages that the clock has excused."""
     task, began = asyncio.create_task(work), time.monotonic()
     try:
         while (left := seconds + clock.excused - (time.monotonic() - began)) > 0:

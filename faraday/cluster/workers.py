@@ -66,7 +66,7 @@ class RemoteWorkers:
         model: Path | None,
         scratch: Path | None,
     ) -> Self:
-        """Without `scratch`, each makes its own folder, and removes it when the actors stop."""
+        """Start a worker on each machine. Without `scratch`, each makes its own folder and removes it."""
         places = actors.placement.workers
         slots = sum(placement.slots for placement in places)
         live_dirs: dict[RolloutFolder, WorkerPlacement] = {}
@@ -96,7 +96,10 @@ class RemoteWorkers:
         return cls(await asyncio.gather(*map(start_one, places)), places, start_one, live_dirs)
 
     async def roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
-        """A machine that fails its rollouts looks the idlest, so it's paused, and they go elsewhere."""
+        """Run a rollout on the idlest worker.
+
+        A machine that fails its rollouts looks the idlest, so it's paused, and they go elsewhere.
+        """
         while True:
             previous = self._live_dirs.pop(job.folder, None)
             worker = next(
@@ -125,7 +128,7 @@ class RemoteWorkers:
         )
 
     async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
-        """If the worker dies, a new one on its machine resumes its episodes."""
+        """Call a worker. If it dies, a new one on its machine resumes its episodes."""
         worker.busy += 1
         worker.watch = worker.watch or asyncio.create_task(self._watch(worker))
         try:
@@ -146,7 +149,7 @@ class RemoteWorkers:
                 worker.watch = None
 
     async def _watch(self, worker: _Worker) -> None:
-        """A frozen process can't time its own rollouts, so it's killed, and replaced like any that dies."""
+        """Kill a worker that stops answering, so that it is replaced. It can't time its own rollouts."""
         while True:
             await asyncio.sleep(_PING_SECONDS)
             try:
@@ -173,7 +176,7 @@ class RemoteWorkers:
 
 
 def _share(settings: Settings, slots: int, total: int) -> Settings:
-    """Each machine has its own gateway, so each gets its part of the provider's limits."""
+    """The settings for one machine. Each has its own gateway, and so its part of the provider's limits."""
     api, part = settings.api, slots / total
     limits = {
         "concurrency": max(1, int(api.concurrency * part)),

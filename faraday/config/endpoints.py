@@ -16,7 +16,7 @@ RAISE_THE_CAP = "Raise run.max_usd, or give run.max_usd=unlimited, and the same 
 
 
 class Price(NamedTuple):
-    """Dollars for a million tokens."""
+    """A model's price, in dollars for a million tokens."""
 
     input: float
     cached: float
@@ -40,7 +40,10 @@ _LIST_PRICES = {
 
 @dataclass(frozen=True)
 class Endpoint:
-    """It names the key's variable and never holds the key, so it's safe to print."""
+    """A role's model and its API.
+
+    It names the key's variable and never holds the key, so it's safe to print.
+    """
 
     role: Role
     provider: Provider
@@ -104,7 +107,7 @@ def endpoint_for(settings: Settings, role: Role, provider: Provider = "openai") 
 
 
 def _as_the_judge(settings: Settings) -> RoleSettings:
-    """The judge's model writes the rubrics, on the judge's endpoint, unless they are given their own."""
+    """The rubric writer's settings, with the judge's model and endpoint unless it has its own."""
     shared = set() if settings.rubric.endpoint else {"endpoint", "key_env", "protocol"}
     shared |= set() if settings.rubric.model else {"model", "effort", "price"}
     own = settings.rubric.model_dump(exclude_defaults=True)

@@ -32,7 +32,7 @@ class _Options(BaseModel):
     @field_validator("*", mode="wrap")
     @classmethod
     def _as_typed(cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
-        """A choice arrives from the command line as text, and a path must hold in other processes too."""
+        """Match a choice that was typed as text, and make a path absolute so that other processes find it."""
         annotation = cls.model_fields[str(info.field_name)].annotation
         literals = [kind for kind in (annotation, *get_args(annotation)) if get_origin(kind) is Literal]
         choices = [choice for kind in literals for choice in get_args(kind)]
@@ -44,7 +44,7 @@ class _Options(BaseModel):
 
 @dataclass(frozen=True)
 class UserFunction:
-    """The function with its settings. It travels as a name and JSON, and each process loads it."""
+    """A user's function with its settings. It travels as a name and JSON, and each process loads it."""
 
     part: str  # file.py:name
     options: dict[str, Any]

@@ -55,7 +55,7 @@ def changed_keys(then: Settings, now: Settings) -> list[str]:
 
 
 def _has_moved(old: str, new: str, then: Settings, now: Settings) -> bool:
-    """It has kept its name, and went along with the run, or is gone from its place, or is a copy."""
+    """Whether a file only moved: it has its name, and went with the run, left its place, or is a copy."""
     if Path(old).name != Path(new).name:
         return False
     if then.run.dir and os.path.relpath(old, then.run.dir) == os.path.relpath(new, now.run.folder):

@@ -11,7 +11,7 @@ _TIME = re.compile(r"(?:(\d{1,4})-)?(\d{1,7})(?::(\d\d?))?(?::(\d\d?))?")
 
 
 def time_limit_seconds(text: str) -> int:
-    """SLURM reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
+    """A SLURM time limit in seconds. SLURM reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S."""
     if not (match := _TIME.fullmatch(text)):
         raise ValueError("give MINUTES, HOURS:MINUTES:SECONDS or DAYS-HOURS")
     days, *parts = match.groups()

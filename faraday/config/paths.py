@@ -25,7 +25,7 @@ class HubSet(NamedTuple):
 
     @classmethod
     def named(cls, path: str) -> Self | None:
-        """None for a path that doesn't mean the Hub."""
+        """The set that an hf:// path names, or None for any other path."""
         if not path.startswith(_SCHEME):
             return None
         if not (match := _NAME.fullmatch(path)):
@@ -33,7 +33,7 @@ class HubSet(NamedTuple):
         return cls(match[1], match[2] or "main")
 
     def fetch(self) -> Path:
-        """The snapshot lies in Faraday's cache, which every worker is told of and no sandbox sees."""
+        """Download the set into Faraday's cache, which every worker is told of and no sandbox sees."""
         return _snapshot(self, cache_folder() / "hub")
 
     def __str__(self) -> str:

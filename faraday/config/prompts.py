@@ -9,7 +9,7 @@ _MAX_BYTES = 200_000
 
 
 def read_text(path: Path, kind: str, max_bytes: int) -> str:
-    """`kind` is what a message calls the file."""
+    """Read a user's UTF-8 file of bounded size. `kind` is what a message calls it."""
     try:
         if path.stat().st_size > max_bytes:
             raise FaradayError(f"The {kind} {path} is over the limit of {max_bytes:,} bytes.")
@@ -28,7 +28,10 @@ def read_prompt(path: Path) -> str:
 
 
 def read_template(path: Path, placeholders: tuple[str, ...]) -> Template:
-    """Fill it with `safe_substitute`, which leaves a `$` alone where no name follows it."""
+    """Read a prompt, and refuse unknown placeholders.
+
+    Fill it with `safe_substitute`, which leaves a `$` alone where no name follows it.
+    """
     template = Template(read_prompt(path))
     if unknown := [name for name in template.get_identifiers() if name not in placeholders]:
         known = ", ".join(f"${name}" for name in placeholders)

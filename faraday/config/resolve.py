@@ -57,7 +57,10 @@ class TypedFloat(float):
 
 
 def parse_yaml(document: str | bytes, same_key: Callable[[str], Hashable] | None = str) -> Any:
-    """Raises `yaml.YAMLError`. Keys repeat if `same_key` maps them alike, and with None the last one wins."""
+    """Parse YAML with plain values only, or raise `yaml.YAMLError`.
+
+    Keys repeat if `same_key` maps them alike, and with None the last one wins.
+    """
     loader = _Loader(document)
     loader.same_key = same_key
     try:
@@ -198,7 +201,7 @@ def as_word(key: str, value: object) -> str:
 
 
 def to_yaml(settings: Settings) -> str:
-    """As a recipe, it gives the same settings, so a `${` in a text is escaped."""
+    """The settings as a recipe that resolves to the same, for which a `${` in a text is escaped."""
     tree = each_text(settings.model_dump(mode="json"), _escaped)
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
@@ -208,7 +211,7 @@ def _escaped(text: str) -> str:
 
 
 def read_settings(path: Path) -> Settings:
-    """Settings that `to_yaml` wrote."""
+    """Read settings that `to_yaml` wrote."""
     return _validate([_checked(str(path), _load(path))], interpolate=False)
 
 
@@ -306,7 +309,7 @@ def _unknown(key: str, source: str) -> FaradayError:
 
 
 def _merged(layers: list[_Layer]) -> dict[str, Any]:
-    """Later layers win. One that chooses another function also drops the settings of the one before."""
+    """Merge layers, later ones winning. Choosing another function also drops the earlier one's settings."""
     values: dict[str, Any] = {}
     for layer in layers:
         for section, (ours, users) in SECTIONS.items():
@@ -347,7 +350,7 @@ def _with_options(settings: Settings, section: str, sources: dict[str, str]) -> 
 
 
 def _models(layers: list[_Layer]) -> _Layer:
-    """`coder=` and `judge=` bring a model: the last one named that suits them, or else their provider's."""
+    """The layer with the model for `coder=` and `judge=`: the last named that suits, or their provider's."""
     chosen = {}
     for role in ("coder", "judge"):
         name, named = None, []
@@ -402,7 +405,7 @@ def _invalid(error: ValidationError, sources: dict[str, str], prefix: str = "") 
 
 
 def _interpolated(values: dict[str, Any]) -> dict[str, Any]:
-    """With each `${key}` replaced by that setting's value, which may be its default."""
+    """The values with each `${key}` replaced by that setting's value, which may be its default."""
     if not (keys := [key for key, value in values.items() if "${" in str(value)]):
         return values
     defaults = {key: f.default for key, f in fields() if not f.is_required() and f.default is not None}

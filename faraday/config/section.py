@@ -22,7 +22,7 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_typed(cls, value: Any, info: ValidationInfo) -> Any:
-        """A choice may be in any case, and `true` is never the number 1."""
+        """Accept a choice in any case, and never take `true` for the number 1."""
         annotation = cls.model_fields[str(info.field_name)].annotation
         kinds = (annotation, *get_args(annotation))
         if isinstance(value, bool) and bool not in kinds:
@@ -49,7 +49,7 @@ def _part(value: str) -> str:
 
 
 def name_or_part(*names: str) -> AfterValidator:
-    """One of Faraday's own, or a user's class as `file.py:Name`."""
+    """A validator for one of these names, or a user's class as `file.py:Name`."""
 
     def check(value: str) -> str:
         if value.strip().lower() in names:

@@ -94,7 +94,7 @@ def load_part(part: str, base: type[T]) -> type[T]:
 
 
 def load_module(file: Path) -> ModuleType:
-    """A process reads a user's file once, so editing it changes nothing until `read_again`."""
+    """Import a user's file. A process reads it once, so editing it changes nothing until `read_again`."""
     if (name := _module_name(file)) in sys.modules:
         return sys.modules[name]
     if file not in _loaded:
@@ -167,7 +167,7 @@ def use_code(code: Code) -> None:
 
 
 def sources(files: Iterable[Path]) -> set[Source]:
-    """Those of these files, if they have been loaded, and of the modules beside them."""
+    """The loaded sources of these files, and of the modules beside them."""
     return {source for file in files for source in _loaded.get(file, {}).values()}
 
 
@@ -176,7 +176,7 @@ def _module_name(file: Path) -> str:
 
 
 def _modules_beside(file: Path) -> dict[str, Path]:
-    """By name. One that an installed module has the name of is never imported, so it's left out."""
+    """The modules that a file imports from beside it, by name, unless an installed one shadows them."""
     found = {}
     for path in imported_files(file):
         if path.is_relative_to(file.parent):

@@ -21,12 +21,14 @@ AGENTS = ("checkpoint", "warm_start", "base", "api", "codex", "claude")
 
 @dataclass(frozen=True)
 class Origin:
+    """The run and the checkpoint that `checkpoint=` names."""
+
     run: RunFolder | None = None
     checkpoint: Path | None = None
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        """A run stands for the checkpoint of its last finished step."""
+        """Find what a path names. A run stands for the checkpoint of its last finished step."""
         if (path / "adapter_config.json").is_file():
             return cls(run_of(path), path.resolve())
         if (run := RunFolder(path.resolve())).begun and run.config.is_file():
@@ -105,7 +107,7 @@ def find_policy(
 
 
 def _adapters_model(its_own: str, named: str, *, is_checked: bool, in_run: bool) -> str:
-    """The folder that the adapter names, if that is still there. A stamp's hash will show a wrong one."""
+    """The adapter's base model: the folder that it names, if that is still there, or else `named`."""
     if Path(its_own).is_dir() and not (in_run and Path(named).expanduser().is_dir()):
         return its_own
     if not is_checked and its_own != named:

@@ -16,7 +16,10 @@ from faraday.store.versioned import read_fields
 
 
 def validation_evaluations(run: RunFolder) -> list[Evaluation]:
-    """One a step, from step 0, named `step N`. They share the terms that cover the most steps."""
+    """A run's validation results, one a step from step 0, each named `step N`.
+
+    They share the judge, tasks and settings that cover the most steps.
+    """
     found = {
         folder.path.name: _as_step(evaluation, step, run)
         for step, folder in validation_folders(run)
@@ -30,7 +33,7 @@ def validation_evaluations(run: RunFolder) -> list[Evaluation]:
         )
 
     def comparable(baseline: Evaluation) -> list[Evaluation]:
-        """Of two at one step, the one with more verdicts."""
+        """The evaluations that compare with this one. Of two at one step, that with more verdicts."""
         alike = [
             evaluation for evaluation in found.values() if _conditions(evaluation) == _conditions(baseline)
         ]
@@ -45,7 +48,7 @@ def validation_evaluations(run: RunFolder) -> list[Evaluation]:
 
 
 def validation_folders(run: RunFolder) -> Iterator[tuple[int, EvaluationFolder]]:
-    """By step: the run's own finished ones, and those that `faraday evaluate` has left in ./evaluations."""
+    """A run's finished validations with their steps: its own, and those left in ./evaluations."""
     for results in sorted(run.evaluations("validation").glob("step_*/results.json")):
         if (number := results.parent.name.removeprefix("step_")).isdecimal():
             yield int(number), EvaluationFolder(results.parent)
@@ -54,7 +57,7 @@ def validation_folders(run: RunFolder) -> Iterator[tuple[int, EvaluationFolder]]
 
 
 def best_of(evaluations: list[Evaluation]) -> tuple[Evaluation, Finding | None]:
-    """The best defended one and what the audit found of it, or else the first."""
+    """The evaluation that the audit selects and its finding, or else the first and None."""
     result = audit(pool(evaluations))
     best = next(evaluation for evaluation in evaluations if evaluation.name == result.selected)
     return best, next((finding for finding in result.findings if finding.name == best.name), None)
@@ -65,7 +68,7 @@ def _conditions(evaluation: Evaluation) -> tuple[object, ...]:
 
 
 def _made_later(run: RunFolder, stamps: list[Path]) -> Iterator[tuple[int, EvaluationFolder]]:
-    """They are known by their weights, since a run may be moved, and another may take its path."""
+    """The run's evaluations by `faraday evaluate`. They are matched by weights, since runs may move."""
     model = read_fields(run.provenance, "hashes")["hashes"]["model"]
     start, digest = read_settings(run.config).init_from, cache(adapter_hash)
     for stamp in stamps:

@@ -33,7 +33,7 @@ _JUDGES_FILES = ("env.name", "judge.name", "judge.prompt")  # as `protocol` name
 
 
 def evaluate(request: Request) -> Evaluation:
-    """Within `claimed`. Only rollouts that lack a verdict are worked on, and with none nothing is started."""
+    """Play and judge the rollouts that lack a verdict, and start nothing if none do. Call it in `claimed`."""
     settings, spec, tasks = request.settings, request.spec, request.tasks
     store = RunFolder(settings.run.folder)
     stored = read_evaluation(settings, spec, tasks, request.name, store)
@@ -76,7 +76,7 @@ def claimed(request: Request) -> Iterator[None]:
 
 
 def _check_same(request: Request) -> bool:
-    """Returns whether the judge's own files were edited, which is the one difference that is allowed."""
+    """Refuse another evaluation's folder. Returns whether the judge's files were edited, which is allowed."""
     folder, now = request.settings.run.folder, request.identity
     then = read_fields(folder / _IDENTITY, "identity")["identity"]
     # A setting that a later Faraday adds has no bearing on whether this is the same evaluation.

@@ -63,12 +63,12 @@ def verdict_text(verdicts: Sequence[Verdict]) -> str:
 
 
 def _escape_markdown(text: str) -> str:
-    """A judge may quote the rollout, so its words must not become a tag, a link or an image."""
+    """Escape a judge's words, which may quote the rollout, so that none becomes a tag, link or image."""
     return re.sub(r"([\\<\[])", r"\\\1", " ".join(text.split()))
 
 
 async def replicate(settings: Settings, task: FigureTask) -> Rollout:
-    """Into `run.dir`. An episode that is already there is judged, and not played again."""
+    """Play and judge one episode in `run.dir`. One that is already there is only judged."""
     require_replication(settings, "`faraday replicate`")
     check_rollouts(settings, [task], ROLES)
     check_cap(settings, rollouts_estimate(settings, ROLES, 1, [task]))
@@ -101,7 +101,7 @@ async def replicate(settings: Settings, task: FigureTask) -> Rollout:
 
 
 def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played: bool) -> None:
-    """The samples that an earlier try finished count only for the same episode and the same judge."""
+    """Set aside an earlier try's judge samples, unless the episode and the judge are the same."""
     judge = settings.judge.model_copy(update={"samples": 1})  # fewer may be all that the cap allows
     name, stamp = judge_name(settings.model_copy(update={"judge": judge})), run.path / _SAMPLES_JUDGE
     if not (is_played and stamp.exists() and stamp.read_text() == name):
@@ -111,7 +111,7 @@ def _keep_samples_of_one_judge(run: RunFolder, settings: Settings, *, is_played:
 
 
 async def _judge(node: Node, submission: Submission, folder: RolloutFolder) -> Rollout:
-    """Samples that an earlier try paid for are all used, even if fewer are asked for now."""
+    """Judge the episode. An earlier try's samples are all used, even if fewer are asked for now."""
     judge, finished = node.settings.judge, list(folder.read_samples().values())
     if finished:
         _log.info(f"Judge samples kept from the last try: {len(finished)}")
@@ -134,7 +134,7 @@ async def _play(node: Node, task: FigureTask, folder: RolloutFolder) -> Submissi
 
 
 class _LoggedPolicy:
-    """An hour is long to wait in silence, so each call gets a line."""
+    """A policy that logs each of its calls, since an episode may take an hour."""
 
     def __init__(self, policy: Policy, clock: Clock) -> None:
         self._policy, self._clock = policy, clock
@@ -149,15 +149,14 @@ class _LoggedPolicy:
 
 
 def _unpack(submission: Submission, folder: Path) -> None:
-    """Plain files, and of git's only its data: hooks and settings would run when someone typed `git log`."""
+    """Write out the workspace's plain files and git's data. Hooks and settings would run on `git log`."""
 
     def is_safe(path: str) -> bool:
         first, *rest = (part.lower() for part in PurePosixPath(path).parts)
         if first == ".git":
             return path.startswith(".git/") and path.split("/")[1] in _GIT_DATA and "info" not in rest
-        return (
-            ".git" not in rest and PurePosixPath(path).name.upper() != "HEAD"
-        )  # that makes a bare repository
+        # A file named HEAD would make its folder a bare repository.
+        return ".git" not in rest and PurePosixPath(path).name.upper() != "HEAD"
 
     entries = read_workspace(submission.workspace)
     (draft := draft_of(folder)).mkdir()

@@ -46,7 +46,7 @@ class Request:
 
 
 def read_request(words: Sequence[str], split: Split = "test") -> Request:
-    """Nothing is started or written. `split` is for when the words give none."""
+    """Resolve the command's words, and start or write nothing. `split` is for when they give none."""
     own, words = _partition_words(words)
     kind = _choice("agent", own.get("agent", "checkpoint"), AGENTS)
     split = _choice("split", own.get("split", split), get_args(Split))
@@ -143,7 +143,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
 
 
 def without_stale_roles(settings: Settings, runs: Settings, given: set[str]) -> Settings:
-    """The run's price is for its model, and its coder's endpoint, key and effort are for that coder."""
+    """Drop the run's price for a model that changed, and its endpoint, key and effort for a new coder."""
     for role in ("coder", "judge", "rubric", "researcher"):
         now, then = getattr(settings, role), getattr(runs, role)
         stale = ["price"] * (now.model != then.model)
@@ -165,7 +165,7 @@ def _tasks(settings: Settings, split: Split) -> list[Task]:
 
 
 def _identity(settings: Settings, spec: PolicySpec, tasks: list[Task]) -> dict[str, JsonValue]:
-    """By content, so that it outlasts a move of the run or the task set."""
+    """What identifies an evaluation. It goes by content, to outlast a move of the run or the task set."""
     identity: dict[str, JsonValue] = {
         "agent": spec.agent.kind,
         "step": spec.agent.step,
@@ -183,7 +183,7 @@ def _identity(settings: Settings, spec: PolicySpec, tasks: list[Task]) -> dict[s
 
 
 def _model_mark(spec: PolicySpec) -> str:
-    """A folder can be filled with another model, whose scores must not be the last one's."""
+    """A model's fingerprint or name. A folder can be refilled with another, whose scores must differ."""
     if spec.model and ((folder := Path(spec.model).expanduser()) / "config.json").is_file():
         return fingerprint(folder)
     return spec.agent.model
@@ -198,7 +198,7 @@ def _agent_name(spec: PolicySpec, origin: Origin) -> str:
 
 
 def _default_name(who: str, words: list[str], identity: dict[str, JsonValue]) -> str:
-    """Evaluations that share a name are pooled as seeds, so a control's name says what it changed."""
+    """An evaluation's name, with the settings that it changed, since equal names are pooled as seeds."""
     keys = {key for key in identity if "." in key} - {"eval.rollouts", "researcher.model"}
     keys |= {*PRESETS, "model.name", "tasks.path"}
     changes = " ".join(
@@ -210,7 +210,7 @@ def _default_name(who: str, words: list[str], identity: dict[str, JsonValue]) ->
 
 
 def _default_folder(name: str, identity: dict[str, JsonValue]) -> Path:
-    """The same command finds it again, also after its run was renamed."""
+    """The folder that the same command finds again, also after its run was renamed."""
     end = (
         f"{identity['split']}-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]}"
     )

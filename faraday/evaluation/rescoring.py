@@ -35,7 +35,7 @@ _UNHASHED = {"key_env", "price"}
 
 
 def judge_name(settings: Settings, material: str = "") -> str:
-    """It changes with the judge's settings, code and prompts, and with the `material` that it's to judge."""
+    """A name that changes with the judge's settings, code and prompts, and with the `material` to judge."""
     roles = [role.model_dump(mode="json", exclude=_UNHASHED) for role in (settings.judge, settings.rubric)]
     digest = hashlib.sha256(json.dumps([roles, material]).encode())
     own = with_imports(users_files(settings, ("env", "judge", "rubric")))
@@ -71,7 +71,7 @@ class Rescored:
 
 
 async def rescore(settings: Settings, run: RunFolder, folders: Iterable[RolloutFolder]) -> list[Rescored]:
-    """`run.dir` is the scoring's own folder, and its name is the scoring's."""
+    """Judge stored rollouts again. `run.dir` is the scoring's own folder, and gives it its name."""
     tasks = load_env(settings).checked_tasks
     source = settings.tasks.folder if settings.is_replication else settings.env.name
     if run.provenance.exists() and input_hashes(run)["tasks"] != content_hash(tasks):

@@ -43,7 +43,10 @@ class Generation:
 
 
 def evidence(now: Generation, earlier: Sequence[tuple[Evaluation, str]], chars: int) -> str:
-    """The prompt, and `chars` more at most. Each earlier generation comes with the changes made after it."""
+    """What the rewriter is shown: the prompt, and `chars` more at most.
+
+    Each earlier generation comes with the changes made after it.
+    """
     entries = [
         f"### Generation {number}\n\n{_summary(evaluation)}\n\n"
         f"Then changed:\n{quote(one_line(changes, _CHANGES_CHARS))}"
@@ -61,7 +64,7 @@ def evidence(now: Generation, earlier: Sequence[tuple[Evaluation, str]], chars: 
 
 
 def _summary(evaluation: Evaluation) -> str:
-    """The collector stops a round in which no rollout has a verdict."""
+    """A generation's score, dimensions and endings. At least one of its rollouts has a verdict."""
     rollouts = evaluation.rollouts
     samples = [sample for outcome in rollouts for sample in outcome.samples]
     dimensions = ", ".join(f"{name} {mean:.2f}" for name, mean in mean_scores(samples).items())
@@ -113,7 +116,7 @@ def _rollout(task: FigureTask, outcome: Outcome, folder: RolloutFolder, room: in
 
 
 def _turns(turns: Sequence[Turn], room: int) -> str:
-    """What the agent did is what a prompt can change, so it gets twice the room of what it saw."""
+    """A rollout's turns in brief. A prompt can change what the agent did, so that gets twice the room."""
     third = max(_LEAST_TURN_CHARS, room // max(1, len(turns)) - 40) // 3
     lines = []
     for number, turn in enumerate(turns, 1):
@@ -125,7 +128,7 @@ def _turns(turns: Sequence[Turn], room: int) -> str:
 
 
 def _cut(quoted: str, chars: int) -> str:
-    """Within `chars`, the note of the cut included."""
+    """Shorten a quotation to `chars`, the note of the cut included."""
     return quoted if len(quoted) <= chars else shorten(quoted, max(2, chars - 50))
 
 
@@ -161,7 +164,7 @@ class Rewriter:
         )
 
     async def rewrite(self, evidence: str, purpose: str) -> Rewrite:
-        """An answer that can't be used is sent back with the reason, twice at most."""
+        """Ask for a new prompt. An answer that can't be used is sent back with the reason, twice at most."""
         async with local_node(self.settings, gpus=False) as node:
             account = node.gateway.account(endpoint_for(self.settings, "rewriter"), purpose)
             try:

@@ -44,7 +44,7 @@ class Finalist:
 
 @dataclass(frozen=True)
 class Rewriting:
-    """Generation n plays prompt n, and its rollouts are rewritten into prompt n + 1. They count from 1."""
+    """The rewriting loop. Generation n, from 1, plays prompt n, and its rollouts lead to prompt n + 1."""
 
     settings: Settings
     schedule: Schedule[Any]
@@ -66,7 +66,10 @@ class Rewriting:
     def _round(
         self, tasks: Sequence[Task], number: int, store: RunFolder, *, reopen: bool = False
     ) -> Evaluation:
-        """A generation with results is closed, failures and all, since what followed was built on it."""
+        """Play a round, or read its results.
+
+        One with results is closed, since later ones were built on it.
+        """
         folder = EvaluationFolder(store.path)
         if not folder.results.exists() or (reopen and not folder.read().is_complete):
             evaluation = self.play(tasks, f"prompt {number}", store, self._prompt(number))
@@ -87,7 +90,7 @@ class Rewriting:
         return str(read_fields(notes, "changes")["changes"])
 
     def _final(self, generations: list[Evaluation]) -> list[Finalist]:
-        """A generation's score is mostly its tasks' and partly luck, so it only nominates."""
+        """Play the best prompts on the same tasks. A generation's score is mostly its tasks', and luck."""
         last = len(generations) + 1
         means = {n: fmean(_scores(e).means.values()) for n, e in enumerate(generations, 1) if n > 1}
         numbers = sorted({1, last, *sorted(means, key=lambda n: -means[n])[:_BEST_SCORERS]})
@@ -115,7 +118,10 @@ class Rewriting:
         return self.settings.run.folder / "prompts" / f"{number:03}.md"
 
     def _prompt(self, number: int) -> str:
-        """The first goes by the name that it was given, since `short` is more than its text."""
+        """Prompt `number` as a `rollout.prompt`.
+
+        The first keeps its name, since `short` is more than a text.
+        """
         return self.settings.rollout.prompt if number == 1 else str(self._file(number))
 
 

@@ -40,6 +40,8 @@ _log = logging.getLogger(__name__)
 
 
 class BudgetedWorkers:
+    """Workers whose rollouts are admitted only while the cap covers them."""
+
     def __init__(self, settings: Settings, workers: Workers, policy_kind: PolicyKind) -> None:
         self.prompt: str | None = None
         self._workers, self._policy_kind = workers, policy_kind
@@ -56,6 +58,8 @@ class BudgetedWorkers:
 
 @dataclass(frozen=True)
 class EvaluationRunner:
+    """Plays rounds of an evaluation on actors that are already running."""
+
     _settings: Settings
     _spec: PolicySpec
     _runner: asyncio.Runner
@@ -99,7 +103,10 @@ class EvaluationRunner:
 def open_evaluation(
     settings: Settings, spec: PolicySpec, tasks: Sequence[Task]
 ) -> Iterator[EvaluationRunner]:
-    """`tasks` are all that may be played. The caller has claimed `run.dir` and written its config.yaml."""
+    """Check, prepare and start the actors of an evaluation.
+
+    `tasks` are all that may be played. The caller has claimed `run.dir` and written its config.yaml.
+    """
     check_evaluation(settings, tasks, spec.roles, sampling=spec.policy_kind == "sampler")
     model = find_model(settings, spec) if spec.model else None
     asyncio.run(prepare_on_driver(settings, tasks, spec.roles))

@@ -29,7 +29,7 @@ _MOST_NAMES = 4
 
 
 def check_trials(trials: Sequence[tuple[Trial, Settings]]) -> None:
-    """All faults at once, each with the trials that have it."""
+    """Check every trial, and report all faults at once, each with the trials that have it."""
     faults: defaultdict[str, list[str]] = defaultdict(list)
     known: dict[tuple[Settings, bool], list[str]] = {}
     for trial, settings in trials:
@@ -58,7 +58,7 @@ def problems(settings: Settings) -> Iterator[str]:
 
 
 def as_on_login_node(settings: Settings) -> Settings:
-    """A login node's GPUs and sandboxes say nothing about a job's, as with a cluster that is joined."""
+    """The settings with local checks off. A login node's GPUs and sandboxes say nothing about a job's."""
     return settings.model_copy(update={"cluster": settings.cluster.model_copy(update={"address": "a job's"})})
 
 
@@ -93,7 +93,7 @@ def _gpu_problems(settings: Settings) -> Iterator[str]:
 
 
 def fetch_inputs(all_settings: Sequence[Settings]) -> None:
-    """Into the caches, where a job finds them with no network."""
+    """Download models, tasks and agents into the caches, where a job finds them with no network."""
     logged = set()
 
     def once(message: str) -> bool:

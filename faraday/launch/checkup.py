@@ -34,7 +34,10 @@ _PAUSE_SECONDS = 2
 
 
 def examine_job(settings: Settings) -> list[Finding]:
-    """It asks for what a run's job would, but for less time. Its files lie where the run's will."""
+    """Submit the checking job and wait for its findings.
+
+    It asks for what a run's job would, but for less time. Its files lie where the run's will.
+    """
     slurm.require_slurm()
     settings.run.folder.parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="doctor-", dir=settings.run.folder.parent))

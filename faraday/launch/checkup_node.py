@@ -62,7 +62,7 @@ def _with_question(finding: Finding) -> Finding:
 
 
 def _locks(folder: Path) -> Finding:
-    """The login node holds this lock."""
+    """Check that a lock which the login node holds can't be taken here."""
     try:
         with FileLock(folder / LOCK, blocking=False):
             cause = "A lock that the login node holds can be taken here too."
@@ -105,7 +105,7 @@ def _model(settings: Settings) -> Finding:
 
 
 def _all_reduce(settings: Settings, folder: Path, name: str) -> Finding:
-    """In a process of its own, since one that fails may hang or crash."""
+    """Try an all-reduce across the nodes, in a process of its own, since it may hang or crash."""
     backend = "NCCL" if settings.model.device == "cuda" else "gloo"
     nodes = slurm.node_addresses(os.environ["SLURM_JOB_NODELIST"])
     is_alone = own_address(name, nodes) == LOOPBACK

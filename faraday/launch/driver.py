@@ -32,7 +32,10 @@ _RUNNER = ".runner.json"
 
 @contextmanager
 def run_stage(status: JobStatus, stage: Stage, env: Mapping[str, str]) -> Iterator[subprocess.Popen[bytes]]:
-    """It gets signals only from the caller, and ends with the block. If it fails, its cause is stored."""
+    """Run a trial's training or evaluation as a child process.
+
+    It gets signals only from the caller, and ends with the block. If it fails, its cause is stored.
+    """
     failure = status.folder.failure(stage, status.index)
     failure.unlink(missing_ok=True)
     with tempfile.TemporaryFile() as errors:
@@ -91,7 +94,7 @@ def _cause(stderr: str, code: int) -> str:
 
 
 def run_locally(folder: SweepFolder) -> None:
-    """Within `folder.claimed()`. A trial that fails doesn't stop the next."""
+    """Run a sweep's trials in turn, within `folder.claimed()`. One that fails doesn't stop the next."""
     with _registered_runner(folder):
         for status in job_statuses(folder):
             for stage in status.left if not status.queued else ():
@@ -108,7 +111,7 @@ def run_locally(folder: SweepFolder) -> None:
 
 
 def interrupt_runner(folder: SweepFolder) -> bool:
-    """Whether a process was running the trials in turn."""
+    """Stop the process that is running the trials locally. Returns whether there was one."""
     with suppress(FileNotFoundError, psutil.NoSuchProcess):
         runner = json.loads((folder.path / _RUNNER).read_bytes())
         if runner["host"] != socket.gethostname():

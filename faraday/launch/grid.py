@@ -24,18 +24,20 @@ _SLUG_CHARS, _NAME_CHARS = 32, 120
 
 @dataclass(frozen=True)
 class Grid:
+    """A sweep's folder, and its trials with their settings."""
+
     folder: SweepFolder
     trials: list[tuple[Trial, Settings]]
     cwd: Path
 
     @property
     def shared(self) -> Settings:
-        """For the settings that belong to the sweep as a whole."""
+        """The first trial's settings, for those that belong to the sweep as a whole."""
         return self.trials[0][1]
 
 
 def read_grid(words: Sequence[str]) -> Grid:
-    """Every trial is resolved, and nothing is written. `run.dir` names the sweep's folder."""
+    """Resolve a sweep's trials, and write nothing. `run.dir` names the sweep's folder."""
     resolved = resolve_trials(words)
     first = resolved[0][1]
     for trial, settings in resolved:
@@ -72,7 +74,7 @@ def _default_sweep_folder(trials: Sequence[tuple[Trial, Settings]]) -> Path:
 
 
 def resolve_trials(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
-    """The last key varies fastest."""
+    """Resolve each combination of the comma lists. The last key varies fastest."""
     axes: dict[str, list[str]] = {}
     for word in words:
         key, text = split_word(word)
@@ -99,7 +101,7 @@ def resolve_trials(words: Sequence[str]) -> list[tuple[Trial, Settings]]:
 
 
 def split_values(key: str, text: str) -> list[str]:
-    """At commas, but for those within brackets or a quoted value, or after a backslash."""
+    """Split a value at commas, but for those within brackets or quotes, or after a backslash."""
     values, depth, quote = [""], 0, ""
     for token in re.findall(r"\\.|''|.", text, re.DOTALL):
         if quote:

@@ -53,7 +53,7 @@ def main(folder: SweepFolder, stage: Stage) -> int:
 
 
 def _record_node_loss(loss: NodeLost, status: JobStatus, stage: Stage) -> None:
-    """Once for each step. A run that takes all of a node's memory would otherwise requeue for ever."""
+    """Record a lost node, and refuse the second in one step, which could otherwise requeue for ever."""
     mark, step = status.folder.last_loss(stage, status.index), str(len(status.run.metrics()))
     if mark.exists() and mark.read_text() == step:
         raise FaradayError(f"{loss} That is the second lost node since step {step}.")

@@ -27,6 +27,8 @@ _PING_SECONDS = 30
 
 
 class StopSignals:
+    """Records whether SLURM has asked the job to stop."""
+
     def __init__(self) -> None:
         self.asked = False
         self.is_final = False  # SIGTERM goes to all of a job's or a step's processes, so Ray is ending too
@@ -41,7 +43,7 @@ class StopSignals:
 
 
 class NodeLost(FaradayError):
-    """No fault of the run's, so another allocation may well do."""
+    """A node failed through no fault of the run's, so another allocation may well do."""
 
 
 def srun(module: str, *words: str) -> list[str]:
@@ -61,6 +63,8 @@ def srun(module: str, *words: str) -> list[str]:
 
 
 class JobCluster:
+    """The job's Ray cluster, driven through an srun of `faraday.launch.node` on each node."""
+
     def __init__(self, settings: Path, work: Path, stopping: StopSignals) -> None:
         self.env: dict[str, str] = {}  # with which a driver joins it
         self._stopping = stopping
@@ -90,7 +94,7 @@ class JobCluster:
                     self.env = {JOB_CLUSTER: address, **client_environment(token)}
 
     def check(self, seconds: float = 0) -> str | None:
-        """Raises if a node has failed. Returns Ray's address if one has just come up."""
+        """Read one message from the nodes. Raises if one failed, and returns Ray's address if one came up."""
         with suppress(queue.Empty):
             match self._messages.get(timeout=seconds):
                 case {"up": str(address)}:
@@ -113,7 +117,7 @@ class JobCluster:
             self.check(seconds=0.1)
 
     def end(self) -> None:
-        """At the end of its input, each node ends its Ray and saves its episodes."""
+        """Close the nodes' input, on which each ends its Ray and saves its episodes, and wait for them."""
         assert self._srun.stdin
         with suppress(BrokenPipeError):
             self._srun.stdin.close()
@@ -142,7 +146,7 @@ class JobCluster:
 
 @contextmanager
 def start_cluster(settings: Path, work: Path, stopping: StopSignals) -> Iterator[JobCluster]:
-    """`work` is the folder of the run or the evaluation."""
+    """Run Ray on the job's nodes during the block. `work` is the run's or the evaluation's folder."""
     cluster = JobCluster(settings, work, stopping)
     try:
         cluster.start()

@@ -32,7 +32,7 @@ class _Released(BaseException):
 
 
 class _JobPipe:
-    """To the job's first process, through srun."""
+    """Messages to and from the job's first process, through srun."""
 
     def __init__(self) -> None:
         self._stopping = StopSignals()
@@ -44,7 +44,7 @@ class _JobPipe:
             print(MARK + json.dumps(message), flush=True)
 
     def receive(self) -> dict[str, Any]:
-        """Empty if nothing comes soon."""
+        """The next message, or an empty one if nothing comes soon."""
         try:
             message = self._messages.get(timeout=0.1)
         except queue.Empty:
@@ -57,7 +57,7 @@ class _JobPipe:
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:
-        """For Ray's start, which would keep waiting for processes that SIGTERM has ended."""
+        """Let SIGTERM interrupt Ray's start, which would keep waiting for processes that it has ended."""
 
         def interrupt(*_: object) -> None:
             signal.signal(signal.SIGTERM, before)
@@ -117,7 +117,7 @@ def _serve(settings: Settings, name: str, pipe: _JobPipe) -> None:
 
 
 def own_address(name: str, nodes: dict[str, str]) -> str:
-    """The one from which this node reaches another. Its own name may resolve to loopback."""
+    """The address from which this node reaches another. Its own name may resolve to loopback."""
     if not (others := [address for other, address in nodes.items() if other != name]):
         return LOOPBACK
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:

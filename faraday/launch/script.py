@@ -21,7 +21,7 @@ def batch_script(
     words: Sequence[str],
     notes: Sequence[str],
 ) -> str:
-    """`own` are this job's options of sbatch, and it runs `python -m MODULE WORDS`."""
+    """The script of a job that runs `python -m MODULE WORDS`. `own` are its own options of sbatch."""
     options = _resources(launcher) | dict(directive.partition("=")[::2] for directive in launcher.directives)
     directives = [
         f"{name}={_quoted(value)}" if value else name for name, value in (options | dict(own)).items()
@@ -73,5 +73,5 @@ def _resources(launcher: LauncherSettings) -> dict[str, str]:
 
 
 def _quoted(value: str) -> str:
-    """sbatch reads quotes as a shell does, but a backslash escapes within them too."""
+    """Quote a value for sbatch, which reads quotes as a shell does, but with backslash escapes in them."""
     return shlex.quote(value).replace("\\", "\\\\")

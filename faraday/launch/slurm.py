@@ -63,7 +63,7 @@ def script_options(script: str) -> list[str]:
 
 
 def submit(script: str, cluster: str | None = None) -> tuple[int, str | None]:
-    """Returns the job's id, and its cluster if one was asked for. `cluster` overrules the script's."""
+    """Submit a script, to `cluster` if given. Returns the job's id, and its cluster if one was asked for."""
     # The shell's SBATCH_* variables beat a script's options, and only the command line beats those.
     answer = _ask("sbatch", "--parsable", *script_options(script), *_on(cluster), script=script)
     job, _, chosen = answer.splitlines()[-1].partition(";")
@@ -130,7 +130,7 @@ def _on(cluster: str | None) -> list[str]:
 
 
 def is_running(job: str) -> bool:
-    """False once SLURM has begun to end it, for whatever cause."""
+    """Whether a job is running. False once SLURM has begun to end it, for whatever cause."""
     return "JobState=RUNNING" in _ask_with_retries("scontrol", "show", "job", job).split()
 
 
@@ -139,7 +139,7 @@ def requeue(job: str) -> None:
 
 
 def node_addresses(nodes: str) -> dict[str, str]:
-    """By name, for a list such as gpu[01-04]."""
+    """Each node's address by its name, for a list such as gpu[01-04]."""
     listing = _ask_with_retries(
         "sinfo", "--noheader", "--all", "--Node", f"--nodes={nodes}", "--format=%N %o"
     )
@@ -147,7 +147,7 @@ def node_addresses(nodes: str) -> dict[str, str]:
 
 
 def _ask_with_retries(*argv: str) -> str:
-    """For a job's own requests. A busy controller drops some, and nobody is there to ask again."""
+    """Run a SLURM command from within a job, and retry it, since a busy controller drops some."""
     for pause in _PAUSES:
         with suppress(FaradayError):
             return _ask(*argv)

@@ -16,6 +16,8 @@ from faraday.store.sweep_folder import Stage, SweepFolder, Trial
 
 @dataclass(frozen=True)
 class JobStatus:
+    """The state of one trial of a sweep."""
+
     folder: SweepFolder
     index: int
     trial: Trial
@@ -28,7 +30,7 @@ class JobStatus:
 
     @property
     def evaluation(self) -> EvaluationFolder | None:
-        """Of the last step, so a sweep that is extended is evaluated again."""
+        """The folder for the last step's evaluation, so a sweep that is extended is evaluated again."""
         if (split := self.settings.sweep.evaluate) == "none":
             return None
         step = max(self.settings.train.steps, len(self.run.metrics()))

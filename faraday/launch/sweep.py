@@ -85,13 +85,13 @@ def script(grid: Grid, stage: Stage, indexes: Sequence[int], after: int | str | 
 
 
 def ordered(grid: Grid) -> list[Trial]:
-    """Trials keep their indexes when a grid grows."""
+    """The sweep's stored trials and then the new ones, so that each keeps its index when a grid grows."""
     earlier = grid.folder.read().points if grid.folder.exists else []
     return list({trial.name: trial for trial in [*earlier, *(trial for trial, _ in grid.trials)]}.values())
 
 
 def follow(folder: SweepFolder) -> None:
-    """Until none of its jobs is left."""
+    """Log each trial's progress until none of the sweep's jobs is left."""
     shown: dict[str, str] = {}
     pause: float = _FIRST_PAUSE
     while True:
@@ -124,7 +124,7 @@ def _check_folder(grid: Grid) -> None:
 
 
 def _store(grid: Grid) -> None:
-    """Jobs read these copies, so a recipe that is edited while they wait changes nothing."""
+    """Write each trial's settings. Jobs read these copies, so editing a recipe meanwhile changes nothing."""
     folder, is_slurm = grid.folder, grid.shared.launcher.name == "slurm"
     sweep = folder.read() if folder.exists else Sweep(cwd=grid.cwd, points=[])
     if not folder.exists:

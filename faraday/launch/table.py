@@ -11,7 +11,7 @@ from faraday.store.ledger import Ledger, Spending
 
 
 def describe(status: JobStatus) -> dict[str, Any]:
-    """A score is a mean over tasks and its standard error. What isn't known yet is None."""
+    """One trial's row, as JSON. A score is a mean and its standard error. What isn't known yet is None."""
     run, evaluation = status.run, status.evaluation
     history, held_out = run.metrics(), run.held_out()
     before, after = held_out.get(0), held_out.get(len(history)) if history else None
@@ -74,7 +74,7 @@ def notes(statuses: Sequence[JobStatus]) -> list[str]:
 
 
 def _judge(status: JobStatus) -> tuple[object, ...] | None:
-    """None for a run that has recorded none."""
+    """What identifies a trial's judge, or None if its run has recorded none."""
     if not (versions := read_judges(status.run.path)):
         return None
     judge, last = status.settings.judge, versions[-1]

@@ -26,7 +26,9 @@ class Alarm:
 
 
 class _Bounds:
-    """The baseline is fixed, since a moving one would follow a slow drift.
+    """The healthy range of divergence and entropy, around a baseline from the first steps.
+
+    The baseline is fixed, since a moving one would follow a slow drift.
 
     It begins once batches are as stale as they will stay, because the divergence includes staleness.
     """
@@ -72,6 +74,7 @@ def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: in
 
 
 def check_health(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
+    """Stop a run whose steps change nothing, and warn or stop if the policy may be collapsing."""
     recent = history[resumed_at:][-_STUCK_STEPS:]
     if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
         cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"

@@ -16,7 +16,10 @@ _MARGIN = 1.25  # on the mean cost of a rollout
 
 
 class Budget:
-    """The gateway holds the cap, but there it costs all that is in flight. So a run stops short of it."""
+    """Admits a run's steps and evaluations only while `run.max_usd` covers them.
+
+    The gateway also enforces the cap, but stopping there would waste the work in flight.
+    """
 
     def __init__(self, run: RunFolder, cap: float | None) -> None:
         self._run, self.cap, self._ledger = run, cap, Ledger(run.ledger)
@@ -54,7 +57,7 @@ class Budget:
             self._evaluation = {}
 
     async def check_scoring(self, split: str, step: int) -> None:
-        """The held-out score after training costs about what the one before it did."""
+        """Refuse the final held-out scoring if it would pass the cap, going by what the first one cost."""
         if self.cap is None or step == 0:
             return
         before, paid = [await self._usd(self._run.step_purpose(split, scored)) for scored in (0, step)]
@@ -72,7 +75,10 @@ class Budget:
         )
 
     async def metrics(self, step: int) -> Metrics:
-        """Dollars are left out where a price is unknown, since any figure would be too low."""
+        """The step's cost metrics.
+
+        Dollars are left out where a price is unknown, since any figure would be too low.
+        """
         by_role = await self._by_role(self._run.step_purpose("train", step))
         total = sum(by_role.values(), Spending())
         metrics: Metrics = {"cost/unpriced_requests": total.unpriced}
@@ -99,7 +105,7 @@ class Budget:
 
 
 def step_usd(history: list[Metrics]) -> float | None:
-    """The mean of the last few steps, for the models that have a price. None before the first step."""
+    """The mean cost of the last few steps, for the models that have a price. None before the first step."""
     recent = history[-_RECENT_STEPS:]
     return fmean(map(_priced_usd, recent)) if recent else None
 
@@ -110,7 +116,10 @@ def _priced_usd(step: Metrics) -> float:
 
 
 class RolloutBudget:
-    """The gateway holds the cap, but there it costs all that is in flight. So this stops short of it."""
+    """Admits single rollouts, outside training, only while `run.max_usd` covers them.
+
+    The gateway also enforces the cap, but stopping there would waste the work in flight.
+    """
 
     def __init__(self, run: RunFolder, cap: float | None, spender: str) -> None:
         """`spender` is what the message at the cap calls the command's folder."""

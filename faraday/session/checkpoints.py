@@ -37,6 +37,8 @@ _PIN = "KEEP"
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """Saves and checks a run's checkpoints, each stamped with the hash of its base model."""
+
     run: RunFolder
     model_hash: str
 
@@ -58,7 +60,7 @@ class Checkpoints:
         return self.run.checkpoint(step)
 
     def check(self, checkpoint: Path) -> None:
-        """An adapter loads onto any base of its shape without complaint, and is then meaningless."""
+        """Refuse a checkpoint of another base model, onto which it would load without an error."""
         if not checkpoint.is_dir():
             raise FaradayError(f"The run's last checkpoint, {checkpoint}, is missing. Restore it.")
         if (stamp := read_stamp(checkpoint)) and stamp["model_hash"] != self.model_hash:
@@ -84,7 +86,7 @@ def name_base_model(run: RunFolder, base: Path) -> None:
 
 
 def checkpoint_fault(checkpoint: Path, *, with_optimizer: bool = True) -> str | None:
-    """Which of its files is missing or cut short, if any is."""
+    """A message that names the checkpoint's first missing or truncated file, or None."""
     for name in (ADAPTER_CONFIG, ADAPTER, STAMP, *[OPTIMIZER] * with_optimizer):
         if not (file := checkpoint / name).exists():
             return f"{file if checkpoint.exists() else checkpoint} is missing"
@@ -94,7 +96,7 @@ def checkpoint_fault(checkpoint: Path, *, with_optimizer: bool = True) -> str | 
 
 
 def _has_all_tensors(file: Path) -> bool:
-    """Opening it checks the header against the file's size, and reads no tensor."""
+    """Whether a safetensors file is complete. Opening it checks its size, and reads no tensor."""
     try:
         with file.open("rb"), safe_open(file, framework="numpy"):  # a lack of permission is no damage
             return True
@@ -103,7 +105,7 @@ def _has_all_tensors(file: Path) -> bool:
 
 
 def read_stamp(checkpoint: Path) -> dict[str, Any]:
-    """Its `step` and `model_hash`. A PEFT adapter from elsewhere has neither."""
+    """A checkpoint's stamp, with its `step` and `model_hash`. Empty for a PEFT adapter from elsewhere."""
     if not (checkpoint / STAMP).exists():
         return {}
     return read_fields(checkpoint / STAMP, "step", "model_hash")
@@ -117,7 +119,7 @@ def adapter_hash(checkpoint: Path) -> str:
 
 
 def prune(settings: Settings, run: RunFolder, history: list[Metrics]) -> None:
-    """Once the sampler has the last step's adapter, and so needs no earlier one."""
+    """Delete old checkpoints, or all but their adapters. Call it once the sampler has the last step's."""
     rule, every = settings.run, settings.eval.every
     scored = {last_healthy_step(history, settings.alarm, settings.train.staleness), *run.held_out()}
     for step in run.checkpoint_steps():
@@ -147,7 +149,7 @@ def _prune_checkpoint(checkpoint: Path, *, keep_adapter: bool) -> None:
 
 
 def pin(checkpoint: Path) -> Path | None:
-    """Make its run keep it for good. Returns the file that says so, if one had to be made."""
+    """Protect a checkpoint from pruning for good. Returns the marker file, if one had to be made."""
     with suppress(OSError):  # it's another user's, or from elsewhere
         if (checkpoint / STAMP).exists() and read_stamp(checkpoint).get("prunable"):
             (checkpoint / _PIN).touch(exist_ok=False)
@@ -157,7 +159,7 @@ def pin(checkpoint: Path) -> Path | None:
 
 @contextmanager
 def in_use(checkpoint: Path | None) -> Iterator[None]:
-    """Its run spares it until the block ends."""
+    """Protect a checkpoint from pruning until the block ends."""
     with ExitStack() as stack:
         if checkpoint:
             with suppress(OSError):  # it's from elsewhere, or gone, which the caller reports

@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Collector:
+    """Requests rollouts from the workers, and reuses those that the run has stored."""
+
     settings: Settings
     run: RunFolder
     workers: Workers
@@ -70,7 +72,7 @@ class Collector:
         limit, priority = background or (nullcontext(), step)
 
         async def failure_of(task: Task, index: int) -> str | None:
-            """Nothing more is returned, so that the episodes don't stay in memory."""
+            """Run one rollout, and return only its failure, so that episodes don't stay in memory."""
             folder = self.run.rollout(task.split, step, task.id, index)
             if only and not only(folder):
                 return None
@@ -90,7 +92,7 @@ class Collector:
         self._report_failures(failures, f"the {tasks[0].split} split at step {step}")
 
     def _penalise_broken_judge(self, group: Group, step: int) -> Group:
-        """Breaking the judge must not pay, so a rollout that did gets its group's lowest reward."""
+        """Give a rollout that broke the judge its group's lowest reward, so that doing so never pays."""
         rollouts = list(group.rollouts)
         for index, rollout in enumerate(rollouts):
             if rollout.broke_judge and group.rewards:
@@ -111,7 +113,10 @@ class Collector:
         return await self.workers.roll_out(job, self.sampler)
 
     def _report_failures(self, failures: Sequence[str | None], purpose: str) -> None:
-        """One entry for each rollout. Raises if too many failed."""
+        """Log the commonest failure, or raise if too many failed.
+
+        `failures` has an entry for each rollout.
+        """
         causes = Counter(filter(None, failures))
         if not (failed := causes.total()):
             return

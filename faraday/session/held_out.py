@@ -58,7 +58,10 @@ class HeldOutScorer:
                 await self.score(step)
 
     async def score(self, step: int, *, may_play: bool = True) -> None:
-        """The sampler must hold the step's weights. Without them, only finished episodes can be judged."""
+        """Score a step's weights, which the sampler must hold.
+
+        With `may_play=False` it needn't, and only finished episodes are judged.
+        """
         if not self._is_due(step):
             return
         collector, split = self.collector, self.tasks[0].split
@@ -99,7 +102,10 @@ def _is_played(folder: RolloutFolder) -> bool:
 
 
 def unevaluated(settings: Settings, run: RunFolder) -> list[int]:
-    """Those of step 0, every `eval.every`th, the last and any begun that lack verdicts, unless pruned."""
+    """The steps whose validation is due and incomplete, unless their checkpoints were pruned.
+
+    Due are step 0, every `eval.every`th, the last, and any that was begun.
+    """
     if not settings.eval.every or settings.train.replay:
         return []
     last = max(settings.train.steps, done := len(run.metrics()))
@@ -114,7 +120,10 @@ def _is_complete(folder: EvaluationFolder) -> bool:
 
 
 class PeriodicValidation:
-    """Only step numbers queue. The weights wait on disk, as checkpoints, which is also how they resume."""
+    """Evaluates checkpoints on the validation split, in the background of training.
+
+    Only step numbers queue. The weights wait on disk, as checkpoints, which is also how they resume.
+    """
 
     def __init__(
         self,
@@ -135,7 +144,7 @@ class PeriodicValidation:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Around the training loop. When that ends, or runs out of money, this waits for the evaluations."""
+        """Run evaluations during the block. If it ends, or reaches the cap, wait for the rest."""
         working = asyncio.create_task(self._work())
         done = len(self._run.metrics())
         if done or self._budget.cap is None:  # under a cap the first batch goes alone
@@ -152,7 +161,7 @@ class PeriodicValidation:
             await asyncio.wait([working])
 
     def up_to(self, step: int) -> None:
-        """This step's checkpoint is saved."""
+        """Queue the evaluations that are due up to this step, whose checkpoint is saved."""
         while self._to_come and self._to_come[0] <= step:
             self._queue.put_nowait(self._to_come.pop(0))
             self._unfinished += 1

@@ -31,7 +31,7 @@ _STEPS = tuple(f"{r}rollouts/*/step_*" for r in _ROUNDS)
 
 
 def has_judge_changed(settings: Settings) -> bool:
-    """Since `track_judge` last looked."""
+    """Whether the judge differs from the one that `track_judge` last recorded."""
     versions = read_judges(settings.run.folder)
     return bool(versions and _changes(settings, versions[-1], _present_version(settings)))
 
@@ -92,7 +92,7 @@ def _present_version(settings: Settings) -> JudgeVersion:
 
 
 def _first_version(settings: Settings, now: JudgeVersion, own_files_changed: bool) -> JudgeVersion:
-    """The present one, unless the folder holds verdicts from a release that didn't record judges."""
+    """The first judge to record: the present one, unless an older release left verdicts here."""
     run = RunFolder(settings.run.folder)
     if not any(run.path.rglob("verdicts.json")) and not run.held_out():
         return now.model_copy(deep=True)
@@ -120,7 +120,7 @@ def _rewritten_rubrics(then: JudgeVersion, now: JudgeVersion) -> list[str]:
 
 
 def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool:
-    """Returns whether it had any. Its commits' verdicts go too, and the samples of an unfinished one."""
+    """Set aside a rollout's verdicts, its commits' and any unfinished samples. Returns whether it had any."""
     verdicts = [*folder.path.glob("verdicts.json"), *folder.commits.glob("*/verdicts.json")]
     if verdicts and not folder.is_played:
         # Without its workspace it must be played again, which would overwrite it.

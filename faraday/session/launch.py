@@ -74,7 +74,7 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Around blocking work in a coroutine. asyncio would act on Ctrl-C only at the next `await`."""
+    """Let Ctrl-C interrupt blocking work in a coroutine. asyncio would wait for the next `await`."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         yield
@@ -83,7 +83,7 @@ def _interruptible() -> Iterator[None]:
 
 
 def _check_and_fetch(settings: Settings) -> Path:
-    """Returns the model's folder."""
+    """Run the checks, repair a run that resumes, and fetch the model. Returns the model's folder."""
     run, sampling = RunFolder(settings.run.folder), settings.train.replay is None
     check_usable(run.path, "run", "run.dir")  # before a model is downloaded
     if run.begun:
@@ -106,7 +106,7 @@ def _origin(settings: Settings) -> RunFolder:
 
 
 def _begin(settings: Settings) -> None:
-    """Record what the run starts or resumes with, and say it."""
+    """Record and log what the run starts or resumes with."""
     run, origin = RunFolder(settings.run.folder), _origin(settings)
     separate_copy(run)
     record_settings(run, settings)
@@ -136,7 +136,7 @@ def _find_model(settings: Settings, *, sampling: bool) -> Path:
 
 
 def check_layout(settings: Settings, *, sampling: bool = True) -> None:
-    """As far as it can be known before another cluster's machines have been seen."""
+    """Refuse a parallel layout that can't work, as far as is known without joining a cluster."""
     placement = None if settings.cluster.joined else local_placement(settings, sampling=sampling)
     refuse(layout_problems(settings, model_config(settings), placement))
 

@@ -1,4 +1,4 @@
-"""The papers that a model or an adapter has learned from, so that none of them passes for held out."""
+"""The tasks that a model or an adapter has learned from, so that none of them passes for held out."""
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -37,6 +37,8 @@ class TaskCluster(BaseModel):
 
 
 class TrainingData(BaseModel):
+    """The task clusters that some weights were trained on, and any known gaps in that list."""
+
     papers: list[TaskCluster] = []  # the stored name. In replication, each cluster is a paper
     gaps: list[str] = []  # why there may be more
 
@@ -46,7 +48,7 @@ class TrainingData(BaseModel):
         return TrainingData(papers=self.papers + more, gaps=list(dict.fromkeys(self.gaps + other.gaps)))
 
     def seen(self, tasks: Iterable[Task]) -> list[str]:
-        """The ids of these tasks' papers that were learned from, under whatever name."""
+        """The names of these tasks' clusters that were trained on, under whatever id."""
         ids = {cluster.id.casefold() for cluster in self.papers if cluster.id}
         bare_tasks = {task for cluster in self.papers if cluster.id is None for task in cluster.tasks}
         hashes = {digest for cluster in self.papers for digest in cluster.gold_hashes}
@@ -60,7 +62,7 @@ class TrainingData(BaseModel):
         ]
 
     def contamination_warnings(self, tasks: Sequence[Task]) -> list[str]:
-        """What must be said beside a score of these tasks. With nothing, they are held out."""
+        """The warnings to show beside a score on these tasks. With none, they are held out."""
         if seen := self.seen(tasks):
             kind = tasks[0].cluster_name
             return [f"Not held out: the agent was trained on {len(seen)} of these {kind}, such as {seen[0]}."]
@@ -68,6 +70,8 @@ class TrainingData(BaseModel):
 
 
 class Lineage(BaseModel):
+    """The contents of trained_on.json: what the base model and the adapter each learned from."""
+
     format: Literal[1] = 1
     model: TrainingData = TrainingData()  # through warm starts
     adapter: TrainingData = TrainingData()  # in its run, and in those that it started from
@@ -81,14 +85,14 @@ class Lineage(BaseModel):
 
 
 def record_lineage(run: RunFolder, settings: Settings) -> None:
-    """While the run's sources are as it finds them. Its whole train split counts from the first step."""
+    """Write a new run's lineage, while its sources are at hand. The whole train split counts at once."""
     if not run.begun:
         own = [task for task in load_env(settings).checked_tasks if task.split == "train"]
         _with_sources(run, settings, TrainingData(papers=_clusters(own))).save(run.path)
 
 
 def run_lineage(run: RunFolder) -> Lineage:
-    """A run that is older than the record has it pieced together from what is left."""
+    """A run's lineage. For a run from before they were recorded, it's rebuilt from what is left."""
     if stored := _stored(run.path):
         return stored
     settings = read_settings(run.config)
@@ -115,7 +119,7 @@ def has_other_tasks(run: RunFolder, tasks: Sequence[Task]) -> bool:
 
 
 def held_out_warnings(run: RunFolder, settings: Settings) -> list[str]:
-    """Of the run's own held-out score. An earlier stage or a warm start may have had other splits."""
+    """The warnings for a run's held-out score. An earlier stage or a warm start may have had other splits."""
     if settings.train.replay or not settings.eval.rollouts:
         return []
     if not (every := _tasks_left(settings)):
@@ -133,13 +137,13 @@ def checkpoint_lineage(checkpoint: Path) -> Lineage:
 
 
 def model_training_data(name: str | Path, *, fetch: bool = False) -> TrainingData:
-    """Only what Faraday taught it. Nobody can list the papers of its pretraining."""
+    """What Faraday trained a model on. Its pretraining data is unknown."""
     stored = _stored(lineage_folder(str(name), fetch=fetch))
     return stored.whole if stored else TrainingData()
 
 
 def warm_start_training_data(settings: Settings) -> TrainingData:
-    """With those of the model that it starts from."""
+    """What a warm start trains on, together with what its base model was trained on."""
     before, source = model_training_data(settings.model.name), settings.warm_start.episodes
     if source is None:
         return before + TrainingData(papers=_clusters(load_env(settings).demonstrations().tasks()))
@@ -151,7 +155,7 @@ def warm_start_training_data(settings: Settings) -> TrainingData:
 
 
 def training_data_of_episodes(played: set[str], source: Path, settings: Settings) -> TrainingData:
-    """An episode names only its task. The run that played it, or its dataset, knows the paper."""
+    """The clusters of these task ids, from the run or the dataset that the episodes came from."""
     configs = [*(folder / "config.yaml" for folder in source.parents), *source.rglob("config.yaml")]
     exported = _stored(file.parent) if (file := dataset_file(source)) else None
     known = [cluster for cluster in exported.adapter.papers if cluster.id] if exported else []

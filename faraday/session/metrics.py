@@ -17,7 +17,10 @@ def latest_rewards(history: list[Metrics]) -> Metrics:
 
 
 def rollout_metrics(groups: list[Group], version: int, latest: Metrics) -> Metrics:
-    """`version` is the adapter that these rollouts will train. It updates `latest_rewards` in `latest`."""
+    """The metrics of a batch's rollouts.
+
+    `version` is the adapter that these rollouts will train. It updates `latest_rewards` in `latest`.
+    """
     rollouts = [rollout for group in groups for rollout in group.rollouts]
     judged = [rollout for rollout in rollouts if rollout.verdicts]
     episodes = [rollout.episode for rollout in judged if rollout.episode]

@@ -79,7 +79,7 @@ def hash_model(folder: Path) -> str:
 
 
 def copy_model(source: Path, target: Path) -> None:
-    """By hard links where the file system allows, so that the copy costs no space."""
+    """Copy a model's folder, by hard links where the file system allows, so that it costs no space."""
     with atomic_folder(target) as draft:
         for file in filter(Path.is_file, source.iterdir()):
             copy = draft / file.name
@@ -131,8 +131,11 @@ def _download(name: str, files: list[str]) -> Path:
 
 
 def _cache_by_name(name: str, files: list[str]) -> None:
-    """Some mirrors of the Hub can't list a commit. `snapshot_download` then returns what is cached, if only
-    `config.json`."""
+    """Download the matching files one by one.
+
+    Some mirrors of the Hub can't list a commit. `snapshot_download` then returns what is cached, if only
+    `config.json`.
+    """
     from huggingface_hub import hf_hub_download, model_info, resolve_revision
 
     try:

@@ -106,7 +106,7 @@ class Pipeline:
         self._applied = len(updates)
 
     async def advance(self, version: int) -> None:
-        """Only a committed step's weights are sampled from, so every stored rollout stays valid on resume."""
+        """Give the sampler a committed step's weights. With no others sampled, stored rollouts stay valid."""
         if self.version == version:  # the actors were started from it
             return
         self.version, self._applied = version, 0
@@ -124,6 +124,8 @@ _MOST_DEATHS = 3  # within one step
 
 
 class Supervisor:
+    """Runs work on the pipeline, and restarts its actors when one dies."""
+
     def __init__(self, start: StartPipeline, run: RunFolder) -> None:
         self._start, self._run = start, run
         self._stack = AsyncExitStack()
@@ -167,7 +169,7 @@ class Supervisor:
         return self._pipeline
 
     async def _attempt(self, work: Callable[[Pipeline], Awaitable[T]], pipeline: Pipeline) -> T:
-        """At its first death only the trainer starts again, so that the rollouts in flight needn't notice."""
+        """Do the work. If the trainer dies, restart only it, once, so that rollouts in flight continue."""
         try:
             return await work(pipeline)
         except ActorDied as death:

@@ -1,4 +1,4 @@
-"""Who is evaluated, and the files that it needs."""
+"""The policy that is evaluated, and the files that it needs."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

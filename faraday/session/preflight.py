@@ -49,7 +49,7 @@ def check_warm_start(settings: Settings) -> None:
 
 
 def check_rollouts(settings: Settings, tasks: Sequence[Task], roles: Collection[Role]) -> None:
-    """For a command that plays or judges, and trains nothing."""
+    """Run the checks of a command that plays or judges, and trains nothing."""
     problems = [*role_problems(settings, roles), *sandbox_problems(settings)]
     problems += failures(lambda: local_gpu_slots(settings))
     refuse([*problems, *failures(lambda: load_env(settings).check_tasks(tasks, roles))])
@@ -134,13 +134,13 @@ def role_problems(settings: Settings, roles: Collection[Role]) -> Iterator[str]:
 
 
 def key_problems(needed: Iterable[Endpoint]) -> Iterator[str]:
-    """Once for each key, however many roles share it."""
+    """The missing or malformed API keys, each named once however many roles share it."""
     first_users = {endpoint.key_env: endpoint for endpoint in reversed(list(needed))}
     return failures(*(endpoint.key for endpoint in first_users.values()))
 
 
 def gpu_problems(settings: Settings, *, sampling: bool = True) -> Iterator[str]:
-    """Another cluster's machines are looked at when the run joins it."""
+    """Why the models don't fit this machine's GPUs. Another cluster's are checked when the run joins it."""
     if not settings.cluster.joined:
         yield from failures(
             lambda: local_placement(settings, sampling=sampling and not settings.train.replay)

@@ -25,9 +25,8 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
     """A node in this process, for work that needs neither Ray nor a model of ours."""
     with process_scratch(settings.run.scratch) as scratch:
         node = Node(settings, scratch, local_gpu_slots(settings) if gpus else ())
-        await asyncio.to_thread(
-            clear_episode_dirs, node.sandboxes.disk
-        )  # no worker may ever start on this machine
+        # A worker would clear them, but none may ever start on this machine.
+        await asyncio.to_thread(clear_episode_dirs, node.sandboxes.disk)
         async with node.gateway.serving():
             yield node
 

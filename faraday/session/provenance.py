@@ -99,12 +99,11 @@ def users_files(settings: Settings, sections: Collection[str] = (*AGENTS, "train
 
 
 def hash_prompts(settings: Settings) -> str:
-    """Of all the text that steers the agents and the judge."""
+    """A hash of all the text that steers the agents and the judge."""
     texts = load_env(settings).prompt_texts()
     own = [file.read_bytes() for file in users_files(settings)]
-    return hashlib.sha256(
-        b"".join([*texts[:1], *own, *texts[1:]])
-    ).hexdigest()  # the order is a stored format
+    # The order is a stored format.
+    return hashlib.sha256(b"".join([*texts[:1], *own, *texts[1:]])).hexdigest()
 
 
 def _refuse(run: RunFolder, difference: str) -> None:
@@ -114,7 +113,7 @@ def _refuse(run: RunFolder, difference: str) -> None:
 
 
 def _commit() -> str | None:
-    """Of the clone that Faraday runs from, or of the one that pip installed it from."""
+    """Faraday's git commit: of the clone that it runs from, or of the one that pip installed it from."""
     if (shipped.ROOT / ".git").exists():
         describe = [
             "git",

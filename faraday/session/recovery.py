@@ -28,14 +28,14 @@ _CAN_BE_MADE_AGAIN = ("verdicts*.json", "samples.json", "desk.json")  # without 
 
 
 class Recovery:
-    """One pass over a claimed run. If it's killed, the next pass comes to the same end."""
+    """Repairs a claimed run's folder. If a pass is killed, the next one comes to the same end."""
 
     def __init__(self, run: RunFolder) -> None:
         self._run = run
         self._metrics = run.path / "metrics.jsonl"
 
     def repair(self, steps: int) -> None:
-        """`steps` is how far the run is to go."""
+        """Make the run fit to resume. `steps` is how far it is to go."""
         if not self._run.begun:
             return
         self._drop_half_line()
@@ -110,7 +110,7 @@ class Recovery:
         )
 
     def _go_back(self, step: int, fault: str) -> None:
-        """The steps after this one are trained again, so nothing that came of their weights may stay."""
+        """Roll the run back to a step, and set aside all that came of later weights."""
         run = self._run
         for folder in _after(run.path, "evaluations/*", step):
             self._set_aside(folder)
@@ -130,7 +130,10 @@ class Recovery:
         )
 
     def _sampled_after(self, version: int) -> Iterator[Path]:
-        """Whole batches: those episodes of one that ended before the weights changed are its short ones."""
+        """The step folders with rollouts sampled from later weights than `version`.
+
+        A batch goes whole, since the episodes that ended before the weights changed are its short ones.
+        """
         for folder in _after(self._run.path, "rollouts/*", version):
             turns = (turn for file in folder.glob("*/*/episode.jsonl") for turn in read_so_far(file)[1])
             versions = (turn.reply.tokens.last_version for turn in turns if turn.reply.tokens)
@@ -138,7 +141,7 @@ class Recovery:
                 yield folder
 
     def _set_aside_damaged_rollouts(self) -> None:
-        """Of those that will be read again. A damaged workspace would be judged as the policy's work."""
+        """Set aside the damaged rollouts that would be read again, and judged as the policy's work."""
         run = self._run
         held_out = [folder for folder in run.path.glob("rollouts/*/step_*") if folder.parent.name != "train"]
         for step in [*_after(run.path, "rollouts/train", len(run.metrics())), *held_out]:
@@ -176,7 +179,7 @@ def _after(run: Path, parent: str, step: int) -> list[Path]:
 
 
 def _can_be_judged(folder: RolloutFolder) -> bool:
-    """True also of one that is still to be played."""
+    """Whether a rollout's stored workspace is intact. True also if it is still to be played."""
     if not (archive := folder.path / "workspace.tar.gz").exists():
         return True
     try:

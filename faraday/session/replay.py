@@ -17,7 +17,7 @@ _MUST_MATCH = ("seed", "train.tasks_per_step", "train.group_size", "sampler.temp
 
 
 class Replay:
-    """It stands in for the collector."""
+    """Reads batches from another run's folder, in place of the collector."""
 
     def __init__(self, settings: Settings, model_hash: str) -> None:
         assert settings.train.replay
@@ -61,6 +61,6 @@ def replay_problems(settings: Settings) -> Iterator[str]:
 
 
 def adopt_base_model(run: RunFolder, origin: RunFolder) -> None:
-    """A warm start made anew would differ in its last bits from the one that was sampled from."""
+    """Copy the replayed run's warm start. One made anew would differ from it in its last bits."""
     if origin.base_model.exists() and not run.base_model.exists():
         copy_model(origin.base_model, run.base_model)

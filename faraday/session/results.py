@@ -35,7 +35,10 @@ def stored_evaluation(
     held_out: bool,
     notes: Sequence[str] = (),
 ) -> Evaluation:
-    """Of `eval.rollouts` a task, which `store` keeps under the agent's step. The tasks are of one split."""
+    """The evaluation of the `eval.rollouts` a task that `store` keeps under the agent's step.
+
+    The tasks are of one split.
+    """
     split, step = tasks[0].split, agent.step or 0
     rollouts = store.path / store.step_purpose(split, step)
     home = RunFolder(settings.run.folder)
@@ -64,7 +67,7 @@ def stored_evaluation(
 
 
 def read_outcomes(store: RunFolder, tasks: Sequence[Task], step: int, rollouts: int) -> list[Outcome]:
-    """One for each rollout that is due, whether it was played or not."""
+    """An outcome for each rollout that is due, whether it was played or not."""
     return [
         _outcome(store.rollout(task.split, step, task.id, index), task, index)
         for task in tasks
@@ -91,7 +94,7 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
 
 
 def _rubrics(home: RunFolder, tasks: Sequence[Task]) -> dict[str, JsonValue]:
-    """The same settings write other rubrics on another machine, and a person may edit one."""
+    """A hash of the tasks' rubrics. The same settings write others elsewhere, and a person may edit one."""
     texts = sorted(read_rubric(file) for task in tasks if (file := home.rubric(task.id)).is_file())
     return {"rubrics": hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]} if texts else {}
 
@@ -101,7 +104,7 @@ def _part(part: str) -> str:
 
 
 def _named(file: Path) -> str:
-    """One that is missing is left to the checks before a run."""
+    """A file as NAME@HASH. A missing one is left to the checks before a run."""
     return (
         f"{file.name}@{hashlib.sha256(file.read_bytes()).hexdigest()[:12]}" if file.is_file() else str(file)
     )
@@ -125,6 +128,7 @@ def _outcome(folder: RolloutFolder, task: Task, index: int) -> Outcome:
 def read_evaluation(
     settings: Settings, spec: PolicySpec, tasks: Sequence[Task], name: str, store: RunFolder
 ) -> Evaluation:
+    """The policy's evaluation from what `store` holds so far, with any contamination warnings."""
     is_train = tasks[0].split == "train"
     warnings = (
         ["Not held out: these are training tasks."]

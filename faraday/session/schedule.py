@@ -10,7 +10,9 @@ from faraday.store.task import TaskT
 
 
 class Schedule(Generic[TaskT]):
-    """Every epoch visits each task once, and every batch spans the tasks' strata evenly.
+    """Chooses each batch's tasks.
+
+    Every epoch visits each task once, and every batch spans the tasks' strata evenly.
 
     Tasks are ranked by stratum and cut into as many bands as a batch has tasks; a batch takes one from each.
     A batch depends only on the arguments and its number, so a resumed run needs no state.
@@ -63,7 +65,7 @@ class Schedule(Generic[TaskT]):
         return picked
 
     def _by_stratum(self, tasks: list[TaskT]) -> list[TaskT]:
-        """Ties fall at random, and tasks without a stratum come last."""
+        """The tasks in order of stratum. Ties fall at random, and tasks without one come last."""
         return sorted(self._shuffled(tasks), key=lambda task: (task.stratum() is None, task.stratum()))
 
     def _shuffled(self, tasks: list[TaskT]) -> list[TaskT]:

@@ -185,9 +185,8 @@ class Session:
         await asyncio.to_thread(run.finish_step, line)
         self.history.append(line)
         self._batch = None
-        console.advance(
-            int(line["rollouts/judged"] + line["rollouts/failed"])
-        )  # a step weighs as its rollouts do
+        # On the bar, a step counts as much as its rollouts do.
+        console.advance(int(line["rollouts/judged"] + line["rollouts/failed"]))
         _log.info(step_line(line, self.settings.train.steps))
         check_health(self.settings, self.history, self._resumed_at)
 

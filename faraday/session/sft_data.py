@@ -54,7 +54,10 @@ def recorded_episodes(
 
 
 def examples(episodes: Iterable[Episode], usual: Renderer, context_tokens: int) -> list[TokenSequence]:
-    """Turns with a bad call are context and not targets. An episode is cut at the last turn that fits."""
+    """Encode episodes as supervised sequences.
+
+    Turns with a bad call are context and not targets. An episode is cut at the last turn that fits.
+    """
     sequences = []
     for episode in episodes:
         renderer = usual if episode.tools is None else usual.with_tools(episode.tools)

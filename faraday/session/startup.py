@@ -38,7 +38,10 @@ _log = logging.getLogger(__name__)
 async def start_pipeline(
     settings: Settings, model: Path, cluster: Cluster, after_a_death: bool
 ) -> AsyncIterator[Pipeline]:
-    """From the run's last step. Scores that are due come before the block, and the final one after it."""
+    """Start the actors from the run's last step.
+
+    Due scores come before the block, and the final one after.
+    """
     run, tasks = RunFolder(settings.run.folder), load_env(settings).checked_tasks
     if settings.warm_start.steps:
         if not run.base_model.exists():

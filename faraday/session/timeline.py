@@ -13,7 +13,10 @@ from faraday.store.task import Task
 
 
 def spread(sightings: Sequence[Sighting], most: int) -> list[Sighting]:
-    """The last, and then always the one furthest in time from those taken. So a larger `most` only adds."""
+    """Choose up to `most` commits, spread out in time.
+
+    The last comes first, and then always the one furthest from those taken. So a larger `most` only adds.
+    """
     taken, left = list(sightings[-1:]), list(sightings[:-1])
     while left and len(taken) < most:
         furthest = max(left, key=lambda seen: min(abs(seen.seconds - other.seconds) for other in taken))
@@ -39,7 +42,7 @@ def choose_commits(settings: Settings, tasks: Sequence[Task], step: int) -> list
 
 
 def read_timeline(rollout: RolloutFolder) -> list[Moment] | None:
-    """Every commit that was ever chosen, so that what was paid for outlasts a change of `eval.commits`."""
+    """The scores of every commit that was ever chosen, so that they outlast a change of `eval.commits`."""
     if not rollout.commits.is_dir():
         return None
     return [

@@ -1,4 +1,4 @@
-"""W&B gets a process of its own, which reads the run folder, so that nothing it does can stop training."""
+"""Syncing a run to W&B, from a process that only reads the run folder, and so can't stop training."""
 
 import logging
 import os

@@ -1,1 +1,1 @@
-"""The method's nouns (task, episode, verdict) and the run folder that stores them."""
+"""The stored records (tasks, episodes, verdicts, evaluations) and the folders that hold them."""

@@ -60,7 +60,7 @@ class Result(Record):
 
 
 class AgentRun(Record):
-    """The outcome of one agent job. Its episode and its workspace lie beside it."""
+    """One run of an agent. Its episode and its workspace lie beside this record."""
 
     agent: str
     ending: Ending

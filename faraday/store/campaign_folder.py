@@ -66,7 +66,10 @@ class CampaignFolder:
         return self.path / "references.bib"
 
     def draft(self, origin_hash: str) -> Path:
-        """A brief or task that is edited before it's accepted gets a new one."""
+        """The folder for drafting this brief or task.
+
+        One that is edited before it's accepted gets another.
+        """
         return self.path / "draft" / origin_hash[:8]
 
     @property
@@ -84,7 +87,7 @@ class CampaignFolder:
         return [require_record(path, Lease) for path in sorted(self.path.glob("cycles/*/lease.json"))]
 
     def cycles(self) -> list[Cycle]:
-        """Those that are finished."""
+        """The finished cycles."""
         return [require_record(path, Cycle) for path in sorted(self.path.glob("cycles/*/cycle.json"))]
 
     def monitors(self, cycle: Cycle) -> list[Path]:
@@ -109,7 +112,7 @@ class CampaignFolder:
         return require_record(self.search_result(candidate), Result)
 
     def score(self, candidate: str) -> float:
-        """Of a candidate that is known to be correct."""
+        """The score of a candidate that is known to be correct."""
         if (score := self.result(candidate).score) is None:
             raise FaradayError(f"{self.search_result(candidate)} has lost its score. Restore it from a copy.")
         return score
@@ -131,7 +134,7 @@ class CampaignFolder:
         return self.evidence / "facts.json"
 
     def frozen(self, name: str) -> Path:
-        """`initial`, `chosen`, or a variant."""
+        """The frozen program of `initial`, `chosen`, or a variant."""
         return self.evidence / "programs" / f"{name}.py"
 
     def final_result(self, name: str, seed: int) -> Path:
@@ -157,7 +160,7 @@ class CampaignFolder:
         return self.paper / "paper.pdf"
 
     def review(self, name: int | str) -> Path:
-        """By its number, or `meta`."""
+        """A review's file, by its number or `meta`."""
         return self.paper / "reviews" / f"{name}.json"
 
     def relative(self, path: Path) -> str:

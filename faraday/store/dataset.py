@@ -66,7 +66,7 @@ class ChatMessage(BaseModel):
 
 
 class Row(BaseModel):
-    """Only `task_id` and `messages` must outlast a user's edits."""
+    """One episode of a dataset. Only `task_id` and `messages` must outlast a user's edits."""
 
     format: Literal[1] = 1
     task_id: str
@@ -130,7 +130,7 @@ def dataset_file(source: Path) -> Path | None:
 
 
 def read_rows(file: Path) -> Iterator[tuple[Episode, float | None]]:
-    """Each with its reward."""
+    """The episodes in a dataset's file, each with its reward."""
     with file.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             if line := line.removeprefix(b"\xef\xbb\xbf").strip():

@@ -73,7 +73,7 @@ class _Record(BaseModel):
 
 
 class Message(_Record):
-    """Something said to the policy."""
+    """A message to the policy."""
 
     role: Literal["system", "user", "tool"]
     content: str
@@ -92,7 +92,7 @@ class MalformedCall(_Record):
 
 
 def _packed(typecode: str, item: core_schema.CoreSchema) -> GetPydanticSchema:
-    """A list in the file, and an array in memory."""
+    """The schema of a field that is a list in the file, and an array in memory."""
     items = core_schema.list_schema(item)
     schema = core_schema.no_info_after_validator_function(
         lambda values: array(typecode, values),
@@ -232,7 +232,7 @@ class EpisodeLog:
         return log
 
     def observations(self, notice: str | None) -> list[Message]:
-        """What has been said since the last reply."""
+        """The messages since the last reply."""
         return [*(self.turns[-1].results if self.turns else self._start.prompt), *_notice_messages(notice)]
 
     def add(self, turn: Turn) -> None:
@@ -242,7 +242,7 @@ class EpisodeLog:
     def end(
         self, ending: Ending, seconds: float, resumed: int = 0, coder: Spending | None = None, **rest: Any
     ) -> Episode:
-        """`rest` are further fields of `End`."""
+        """Write the last line, and return the episode. `rest` are further fields of `End`."""
         end = End(
             ending=ending,
             seconds=seconds,
@@ -260,7 +260,10 @@ class EpisodeLog:
 
 
 def count_turns(path: Path) -> int | None:
-    """Of an episode that was cut off anywhere. None if not even its start is there."""
+    """The whole turns in the file of an episode that was cut off anywhere.
+
+    None if it lacks even its start.
+    """
     lines = _whole_lines(path)
     return sum(isinstance(line, Turn) for line in lines) if lines else None
 

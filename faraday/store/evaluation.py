@@ -43,7 +43,7 @@ class Missing(BaseModel):
 def find_missing(
     rewards: Rewards, scale: tuple[float, float] = (0, 1), broke_judge: int = 0
 ) -> Missing | None:
-    """None if every rollout has a verdict. `scale` is the lowest and the highest possible score."""
+    """The missing verdicts' count and effect, or None. `scale` is the lowest and highest possible score."""
     every = [reward for seed in rewards for rollouts in seed.values() for reward in rollouts]
     if None not in every:
         return None
@@ -67,7 +67,7 @@ class _Record(BaseModel):
 
 
 class Agent(_Record):
-    """Who sat in the policy's seat."""
+    """The policy that was evaluated."""
 
     kind: Literal["checkpoint", "warm_start", "base", "api", "codex", "claude"]
     model: str
@@ -103,7 +103,7 @@ class Moment(_Record):
 
 
 class Outcome(_Record):
-    """One rollout."""
+    """The result of one rollout in an evaluation."""
 
     task: str
     index: int
@@ -145,7 +145,7 @@ class MeanScore(BaseModel):
 
 
 def mean_score(outcomes: Sequence[Outcome]) -> MeanScore | None:
-    """None if no rollout has a score."""
+    """The mean over tasks of these outcomes, or None if no rollout has a score."""
     scores: dict[str, list[float]] = {}
     for outcome in outcomes:
         if (score := outcome.score) is not None:
@@ -165,7 +165,7 @@ def mean_score(outcomes: Sequence[Outcome]) -> MeanScore | None:
 
 
 def rewards_by_task(outcomes: Iterable[Outcome]) -> dict[str, list[float | None]]:
-    """None stands for each rollout that has no verdict, whatever the cause."""
+    """Each task's rewards. None stands for a rollout that has no verdict, whatever the cause."""
     rewards: dict[str, list[float | None]] = {}
     for outcome in outcomes:
         rewards.setdefault(outcome.task, []).append(outcome.score if outcome.samples else None)
@@ -229,7 +229,10 @@ class HeldOutScore(MeanScore):
 
     @model_validator(mode="after")
     def _bound_an_older_line(self) -> Self:
-        """Such a line doesn't say how many verdicts each task had, so its range allows for any."""
+        """Fill in `missing` for an older line.
+
+        It lacks each task's count of verdicts, so the range is wide.
+        """
         if self.failed and self.missing is None:
             means, total = list(self.by_task.values()) or [self.mean], self.judged + self.failed
             least, most = (sum(means) + (self.judged - len(means)) * end(means) for end in (min, max))

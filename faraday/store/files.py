@@ -11,7 +11,10 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> None:
-    """Without `sync`, a crash of the machine may leave the file empty, which its reader must allow for."""
+    """Replace a file in one step.
+
+    Without `sync`, a crash of the machine may leave the file empty, which its reader must allow for.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_of(path)
     try:

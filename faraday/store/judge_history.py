@@ -37,7 +37,7 @@ class JudgeVersion(BaseModel):
 
 
 def read_judges(folder: Path) -> list[JudgeVersion]:
-    """The oldest first. The last is the one whose scores are shown."""
+    """The folder's judge versions, oldest first. The last is the one whose scores are shown."""
     try:
         lines = (folder / JUDGES).read_bytes().splitlines()
     except FileNotFoundError:

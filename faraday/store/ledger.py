@@ -91,7 +91,7 @@ class _Line(NamedTuple):
 
 
 class Ledger:
-    """Any number of ledgers, on any nodes, may share a folder. Each reads what all have written."""
+    """Records and sums spending. Any number, on any nodes, may share a folder and read each other's lines."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -102,14 +102,13 @@ class Ledger:
         self._total, self._unpriced_tokens = Spending(), 0
         self._sums: defaultdict[tuple[str, str], Spending] = defaultdict(Spending)  # by purpose and role
         self._estimates: dict[str, tuple[tuple[str, str], Spending]] = {}  # of requests with no second line
-        self._ended_early: set[str] = (
-            set()
-        )  # a writer that changed files may have its second lines read first
+        # A writer that changed files may have its second lines read first.
+        self._ended_early: set[str] = set()
         self._siblings: dict[Path, Ledger] = {}
         self._siblings_spent, self._siblings_due = Counted(), 0.0
 
     def __reduce__(self) -> tuple[type["Ledger"], tuple[Path]]:
-        """A copy in another process is another writer."""
+        """Pickle only the folder, since a copy in another process is another writer."""
         return Ledger, (self._folder,)
 
     def add(self, purpose: str, role: str, model: str, spending: Spending) -> None:
@@ -215,7 +214,7 @@ class Ledger:
                     pass
 
     def _read_some(self, path: Path, file: BinaryIO) -> bool:
-        """Whether there may be more."""
+        """Add up the file's next whole lines. Returns whether there may be more."""
         raw, offset = file.readlines(_BYTES_AT_ONCE), self._read_to[path]
         lines = []
         for text in takewhile(_is_whole, raw):
@@ -244,7 +243,7 @@ class Ledger:
 
 
 def _is_whole(line: bytes) -> bool:
-    """Its writer may be in the middle of it, or have died there. NFS shows bytes yet to arrive as zeros."""
+    """Whether a line is complete. Its writer may have died in it, and NFS shows unsent bytes as zeros."""
     return line.endswith(b"\n") and b"\0" not in line
 
 

@@ -76,7 +76,7 @@ class Rollout:
 
     @property
     def turn_tokens(self) -> list[TurnTokens]:
-        """One entry a turn if our sampler played the episode, and otherwise none."""
+        """Each turn's tokens if our sampler played the episode, and otherwise an empty list."""
         turns = self.episode.turns if self.episode else []
         return [turn.reply.tokens for turn in turns if turn.reply.tokens is not None]
 
@@ -134,7 +134,7 @@ class RolloutFolder:
         return self.path / "commits"
 
     def commit(self, name: str) -> "RolloutFolder":
-        """For the verdicts on the workspace as this commit left it."""
+        """The folder for the verdicts on the workspace as this commit left it."""
         return RolloutFolder(self.commits / name)
 
     def purpose(self, run: Path) -> str:
@@ -142,7 +142,7 @@ class RolloutFolder:
         return f"{os.path.relpath(self.path, run)}/"
 
     def save_live_dir(self, directory: Path) -> None:
-        """Where the live files of its unfinished episode are, on some machine's scratch disk."""
+        """Record where the unfinished episode's live files are, on some machine's scratch disk."""
         write_atomically(self._live_dir_file, json.dumps({"format": 1, "path": str(directory)}))
 
     def read_live_dir(self) -> Path | None:
@@ -201,7 +201,7 @@ class RolloutFolder:
         )
 
     def read_episode(self) -> Episode | None:
-        """None until it has ended."""
+        """The episode, or None until it has ended."""
         return read_episode(self.episode) if self.episode.exists() else None
 
     def read_activity(self) -> Activity:
@@ -209,7 +209,7 @@ class RolloutFolder:
         return Activity.model_validate_json(activity.read_bytes()) if activity.exists() else Activity()
 
     def save_samples(self, samples: dict[int, Verdict]) -> None:
-        """The judge's finished samples by number, until all are."""
+        """Store the judge's finished samples by number, until all are finished."""
         write_atomically(self.path / self.samples_name, _SAMPLES.dump_json(samples))
 
     def read_samples(self) -> dict[int, Verdict]:
@@ -225,7 +225,7 @@ class RolloutFolder:
     def save_verdicts(
         self, verdicts: list[Verdict], scoring: str | None = None, *, sync: bool = True
     ) -> None:
-        """A later scoring has a name, and its verdicts go beside the first ones."""
+        """Store the verdicts. A later scoring has a name, and its verdicts go beside the first ones."""
         if scoring is None:
             (self.path / "failure.txt").unlink(missing_ok=True)
         write_atomically(self._verdicts(scoring), _VERDICTS.dump_json(verdicts, indent=2), sync=sync)
@@ -264,7 +264,7 @@ class RolloutFolder:
 
 
 def find_rollouts(folder: Path) -> list[RolloutFolder]:
-    """Those at or below this folder. Passed over are a rollout's own files, and what a run no longer uses."""
+    """The rollouts at or below this folder, but for those that a run has set aside."""
     found = []
     for path, subfolders, files in os.walk(folder):
         if "episode.jsonl" in files:
@@ -283,7 +283,7 @@ class Entry:
 
 
 def read_workspace(archive: bytes) -> list[Entry]:
-    """Its files and links, or those before the damage. The sandbox bounded what the archive unpacks to."""
+    """An archive's files and links, or those before any damage. The sandbox bounded its unpacked size."""
     entries = []
     with (
         suppress(tarfile.TarError, EOFError, OSError, zlib.error),
@@ -301,7 +301,7 @@ def read_workspace(archive: bytes) -> list[Entry]:
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> list[str]:
-    """Plain files only, under names that a rollout chose. Returns those that no file here can have."""
+    """Write plain files under names that a rollout chose. Returns the names that no file here can have."""
     refused = []
     for name, content in files.items():
         try:

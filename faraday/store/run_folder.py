@@ -26,7 +26,7 @@ OPTIMIZER, STAMP = "optimizer.safetensors", "faraday.json"
 
 
 class RolloutCredit(BaseModel):
-    """A turn's tokens have, on average, `advantage` times that turn's credit."""
+    """What a rollout was trained on. A turn's tokens have, on average, `advantage` times its credit."""
 
     reward: float
     advantage: float
@@ -66,7 +66,7 @@ class RunFolder:
 
     @property
     def begun(self) -> bool:
-        """Until then nothing depends on the settings, and they may change freely."""
+        """Whether the run has stored any work. Until then its settings may change freely."""
         # Any one file may have been lost. An evaluation has rollouts too, but no trained_on.json.
         signs = (self.provenance, self.path / "metrics.jsonl", self.path / "held_out.jsonl")
         has_played = (self.path / "trained_on.json").exists() and (self.path / "rollouts").exists()
@@ -91,7 +91,7 @@ class RunFolder:
 
     @property
     def rubrics(self) -> Path:
-        """The run's own copies, so that its standard can't change halfway."""
+        """The folder of the run's own copies of rubrics, so that its standard can't change halfway."""
         return self.path / "rubrics"
 
     def scoring(self, name: str) -> Path:
@@ -141,16 +141,19 @@ class RunFolder:
         write_atomically(file, json.dumps([*self.collect_keys(step), key]))
 
     def tidy_step(self, split: str, step: int) -> None:
-        """The step is over, so none of its episodes will resume."""
+        """Remove what a finished step's episodes kept only for resuming."""
         for path in (self.path / self.step_purpose(split, step)).glob("*/*/"):
             RolloutFolder(path).tidy()
 
     def metrics(self) -> list[Metrics]:
-        """One entry for each finished step."""
+        """The metrics of each finished step."""
         return self._read("metrics.jsonl")
 
     def is_finished(self, steps: int) -> bool:
-        """The curves are drawn last, so older ones are from before the run was extended."""
+        """Whether all steps and scores are done.
+
+        The curves are drawn last, so older ones mean that it isn't.
+        """
         if len(self.metrics()) < steps or not self.curves.exists():
             return False
         for step in {0, len(self.metrics())} - self.held_out().keys():
@@ -159,7 +162,7 @@ class RunFolder:
         return self.curves.stat().st_mtime >= (self.path / "metrics.jsonl").stat().st_mtime
 
     def finish_step(self, metrics: Metrics) -> None:
-        """The step's line is what finishes it, so its checkpoint must be saved first."""
+        """Commit a step by appending its metrics. Its checkpoint must be saved first."""
         append_line(self.path / "metrics.jsonl", json.dumps(metrics, allow_nan=False))
 
     def held_out(self) -> dict[int, HeldOutScore]:
@@ -167,7 +170,7 @@ class RunFolder:
         return {line["step"]: HeldOutScore(**line) for line in lines}
 
     def add_held_out(self, score: HeldOutScore) -> None:
-        """It replaces an earlier score of the same step."""
+        """Store a held-out score, in place of any earlier one of the same step."""
         scores = self.held_out() | {score.step: score}
         self._write("held_out.jsonl", [scores[step].model_dump() for step in sorted(scores)])
 
@@ -179,7 +182,7 @@ class RunFolder:
             yield
 
     def discard_rubrics(self) -> None:
-        """They are copied anew, while nothing has been judged by them."""
+        """Remove the generated rubrics, to be copied anew. Nothing may have been judged by them yet."""
         discard(self.rubrics, is_generated_rubric)
 
     def discard_unfinished_step(self) -> None:

@@ -20,12 +20,14 @@ _LOCK_SECONDS = 10
 
 
 class Trial(BaseModel):
+    """One combination of a sweep's values."""
+
     name: str
     values: dict[str, str]  # of the keys that the sweep varies, as they were typed
 
     @property
     def arm(self) -> str:
-        """What it shares with the trials that differ from it only by seed."""
+        """The label that it shares with the trials that differ from it only by seed."""
         return " ".join(f"{key}={value}" for key, value in self.values.items() if key != "seed") or "trained"
 
 
@@ -80,11 +82,11 @@ class SweepFolder:
         return self.logs / f"{stage}-{index}.log"
 
     def failure(self, stage: Stage, index: int) -> Path:
-        """Why its last job stopped. Many clusters keep no account of that."""
+        """The file that says why a trial's last job stopped. Many clusters keep no account of that."""
         return self.logs / f"{stage}-{index}.failure"
 
     def last_loss(self, stage: Stage, index: int) -> Path:
-        """The step after which its job last lost a node."""
+        """The file with the step after which a trial's job last lost a node."""
         return self.logs / f"{stage}-{index}.lost"
 
     def ledgers(self) -> list[Path]:

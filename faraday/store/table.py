@@ -105,7 +105,7 @@ def _uncommented(lines: list[_Line]) -> list[_Line]:
 
 
 def _unwrapped(cell: str) -> str:
-    """Without the ="…" or apostrophe that keeps a spreadsheet from reading a number or a formula."""
+    """The cell without the ="…" or apostrophe that keeps a spreadsheet from reading a number or formula."""
     return re.sub(r"""^="(.*)"$|^'([\d=+@-].*)""", lambda m: m[1] or m[2] or "", cell.strip())
 
 

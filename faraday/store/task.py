@@ -17,7 +17,10 @@ SAME_TEXT = 0.3  # the share of five-word runs in common
 
 
 class Task(BaseModel):
-    """Subclass it with the fields that your prompt and your score need. They must be storable as JSON."""
+    """One task.
+
+    Subclass it with the fields that your prompt and score need, which must be storable as JSON.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     cluster_name: ClassVar[str] = "tasks"  # what messages call its clusters
@@ -62,7 +65,7 @@ class Task(BaseModel):
         return json.dumps(self.model_dump(mode="json"), sort_keys=True)
 
     def duplicate_key(self) -> str:
-        """The same for any copy of the task, under whatever id and split."""
+        """A key that is the same for any copy of the task, under whatever id and split."""
         content = self.model_dump(mode="json", exclude={"id", "split"}) or self.id
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
 
@@ -84,7 +87,7 @@ def held_out_tasks(tasks: Sequence[TaskT]) -> list[TaskT]:
 
 
 def content_hash(tasks: Iterable[Task]) -> str:
-    """Names a revision of these tasks, wherever their files are."""
+    """A hash that names a revision of these tasks, wherever their files are."""
     digest = hashlib.sha256()
     for task in sorted(tasks, key=lambda task: task.id):
         digest.update(task.fingerprint().encode())

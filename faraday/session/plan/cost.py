@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Dollars:
-    """None stands for an unknown price, and so does any sum that has one in it."""
+    """A plan's API costs. None stands for an unknown price, and so does any sum that has one in it."""
 
     by_role: dict[Role, float | None]  # for a step
     step: float | None
@@ -33,7 +33,10 @@ class Dollars:
     pilot: float | None  # one group, and its rubric
 
     def steps_for(self, budget: float) -> int | None:
-        """After the rubrics and both held-out scorings are paid for. None if steps are free or unpriced."""
+        """The steps that a budget buys, after rubrics and held-out scoring.
+
+        None if they are free or unpriced.
+        """
         if not self.step or self.held_out is None or self.rubrics is None:
             return None
         return max(0, math.floor((budget - self.held_out - self.rubrics) / self.step))
@@ -77,7 +80,7 @@ def _sum(*amounts: float | None) -> float | None:
 
 @dataclass(frozen=True)
 class Estimate:
-    """In dollars, with what is spent already. A model that has no price counts for nothing."""
+    """A command's expected cost in dollars, with what is spent already. Unpriced models count as free."""
 
     total: float = 0
     least: float = 0  # to finish the next `unit` of work
@@ -101,7 +104,7 @@ def check_cap(settings: Settings, estimate: Estimate) -> None:
 
 
 def training_estimate(settings: Settings) -> Estimate:
-    """From the cost of the run's last steps or, before it has any, from assumed figures."""
+    """A run's cost, from its last steps or, before it has any, from assumed figures."""
     run, train = RunFolder(settings.run.folder), settings.train
     if training_cap(settings) is None or (done := len(history := run.metrics())) >= train.steps:
         return Estimate()
@@ -127,7 +130,7 @@ def training_estimate(settings: Settings) -> Estimate:
 
 
 def sweep_estimate(trials: Iterable[Settings]) -> Estimate:
-    """The runs share one cap, which must pay for the first step of each."""
+    """A sweep's cost. Its runs share one cap, which must pay for the first step of each."""
     alike: dict[Settings, Settings] = {}  # so that a thousand seeds don't read the task set a thousand times
     counts: Counter[Settings] = Counter()
     for trial in trials:
@@ -148,7 +151,7 @@ def sweep_estimate(trials: Iterable[Settings]) -> Estimate:
 def rollouts_estimate(
     settings: Settings, roles: Collection[Role], count: int, tasks: Sequence[Task]
 ) -> Estimate:
-    """For `count` rollouts of these tasks. Once the command has spent, its real costs decide instead."""
+    """The cost of `count` rollouts of these tasks. Once the command has spent, real costs decide instead."""
     if not effective_cap(settings, roles) or Ledger(RunFolder(settings.run.folder).ledger).total().usd:
         return Estimate()
     each, rubrics = _rollout_usd(settings, roles), _rubrics_usd(settings, roles, tasks)
@@ -157,20 +160,20 @@ def rollouts_estimate(
 
 
 def rubrics_estimate(settings: Settings, tasks: Sequence[Task]) -> Estimate:
-    """Each rubric is kept as it's written, so any cap that pays for one is of use."""
+    """The cost of these tasks' missing rubrics. Each is kept, so any cap that pays for one is of use."""
     total = _rubrics_usd(settings, ["rubric"], tasks)
     one = _usd(load_env(settings).rubrics().endpoint, assume(settings).rubric_tokens)
     return Estimate(total, min(one, total), "one rubric")
 
 
 def campaign_estimate(settings: Settings, sittings: int) -> Estimate:
-    """For so many more sittings of a coding agent."""
+    """The cost of this many more runs of a coding agent."""
     each, spent = _rollout_usd(settings, ["coder"]), Ledger(RunFolder(settings.run.folder).ledger).total().usd
     return Estimate(spent + sittings * each, 0 if spent else each, "one sitting of an agent")
 
 
 def builder_estimate(settings: Settings, count: int, unit: str) -> Estimate:
-    """For `count` papers or variants."""
+    """The vision model's cost for `count` papers or variants."""
     each = _usd(endpoint_for(settings, "builder"), BUILDER_TOKENS)
     return Estimate(count * each, each, f"one {unit}")
 
@@ -186,7 +189,7 @@ def _rollout_usd(settings: Settings, roles: Collection[Role]) -> float:
 
 
 def _rubrics_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Task]) -> float:
-    """For those that are yet to be written."""
+    """The cost of the rubrics that are yet to be written."""
     if not any(model.role == "rubric" for model in endpoints(settings, roles)):
         return 0
     store, run = load_env(settings).rubrics(), RunFolder(settings.run.folder)

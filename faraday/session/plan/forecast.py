@@ -51,6 +51,8 @@ _CHECKPOINT_BYTES = 12  # for each of the adapter's numbers: it and Adam's two m
 
 @dataclass(frozen=True)
 class Pace:
+    """A run's expected timing, in minutes."""
+
     parts: dict[str, float | None]  # the step that each would allow by itself, or None if that's unknown
     first_batch: float
     held_out: float  # each of the two scorings
@@ -73,7 +75,7 @@ def find_pace(
     slots, samples = hardware.slots, settings.judge.samples
 
     def finish(rollouts: int) -> float:
-        """Episodes go through the slots in waves, and each judge sample takes a slot too."""
+        """The minutes for these rollouts, which pass through the slots in waves, as judge samples do."""
         if not rollouts:
             return 0
         playing = (math.ceil(rollouts / slots) - 1) * figures.episode_minutes + figures.slowest_minutes
@@ -110,7 +112,10 @@ def training_minutes(
 def _sampling_minutes(
     settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, figures: Figures
 ) -> float | None:
-    """Reading a prompt is bound by arithmetic, and writing a token by reading the weights and the cache."""
+    """The sampler's minutes for a batch.
+
+    Reading a prompt is bound by arithmetic, and writing a token by reading the weights and the cache.
+    """
     replicas = hardware.placement.samplers
     if shape is None or settings.sampler.name != "vllm" or (kind := kind_at(replicas)) is None:
         return None
@@ -124,13 +129,13 @@ def _sampling_minutes(
 
 
 def _attention_flops(shape: Architecture, length: float) -> float:
-    """Going forward, for the average token, which sees half of its episode."""
+    """Attention's forward FLOPs for the average token, which sees half of its episode."""
     attending = shape.layers - (len(shape.delta_net.layers) if shape.delta_net else 0)
     return 2 * attending * shape.heads * shape.head_size * length
 
 
 def find_config(settings: Settings) -> dict[str, Any] | None:
-    """Why there is none is for the checks to say."""
+    """The model's `config.json`, or None if it can't be found. The checks report why."""
     try:
         return model_config(settings)
     except FaradayError:
@@ -155,7 +160,7 @@ class Plan:
 
     @cached_property
     def pace(self) -> Pace | None:
-        """On a CPU the models set the pace, and only a pilot can say what it is. A replay plays nothing."""
+        """The expected timing. None for a replay, and on a CPU until a pilot has measured the models."""
         unmeasured = self.settings.model.device == "cpu" and not self.figures.trainer_rate
         if unmeasured or self.settings.train.replay:
             return None
@@ -190,7 +195,7 @@ class Plan:
 
     @property
     def kept_bytes(self) -> int:
-        """At the most, which is while one more is written and an earlier one is the last healthy."""
+        """The most disk that checkpoints take, with one being written and an old one kept as healthy."""
         run, every, steps = self.settings.run, self.settings.eval.every, self.settings.train.steps
         whole = min(steps, run.keep_checkpoints + 1)
         old = range(1, steps - whole + 1)
@@ -237,6 +242,6 @@ class Plan:
 
 
 def make_plan(settings: Settings, gpu: str | None = None, given: Mapping[str, Any] | None = None) -> Plan:
-    """`gpu` names the kind to plan for, and `given` holds figures by their names in `Figures`."""
+    """Plan a run. `gpu` names the kind to plan for, and `given` overrides fields of `Figures`."""
     hardware, work = find_hardware(settings, gpu), find_workload(settings)
     return Plan(settings, find_config(settings), hardware, work, assume(settings, given))

@@ -47,7 +47,10 @@ class Hardware:
 
 
 def find_hardware(settings: Settings, gpu: str | None = None) -> Hardware:
-    """This machine's, unless `gpu` names a kind, the run is for a cluster, or it doesn't fit here."""
+    """The hardware to plan for: this machine's, or else what the settings ask for.
+
+    The latter applies if `gpu` names a kind, the run is for a cluster, or it doesn't fit here.
+    """
     sampling = not settings.train.replay
     if gpu is None and not settings.cluster.joined:
         with suppress(FaradayError):
@@ -63,14 +66,14 @@ def named_gpu(name: str) -> GpuKind:
 
 
 def kind_at(places: tuple[ModelPlacement, ...]) -> GpuKind | None:
-    """The slowest of their cards, if all are known."""
+    """The slowest kind of GPU in these placements, if all are known."""
     kinds = [_kind(card.name) for model in places for card in model.cards]
     known = [kind for kind in kinds if kind]
     return min(known, key=lambda kind: kind.teraflops) if known and known == kinds else None
 
 
 def _kind(name: str) -> GpuKind | None:
-    """The one that has the most words in this name, such as NVIDIA A100-SXM4-40GB."""
+    """The known GPU that best matches a name such as NVIDIA A100-SXM4-40GB."""
     words = set(re.findall(r"[a-z0-9]+", name.lower()))
     matching = [kind for kind in GPUS if set(kind.name.lower().split()) <= words]
     return max(matching, key=lambda kind: len(kind.name), default=None)

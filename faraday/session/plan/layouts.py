@@ -37,7 +37,10 @@ def trainer_memory(settings: Settings, shape: Architecture) -> RankMemory:
 
 
 def largest_micro_batch(settings: Settings) -> int:
-    """A long episode gets one to itself, and none holds more than a rank's part of a step."""
+    """The most tokens in one micro-batch.
+
+    A long episode gets one to itself, and none holds more than a rank's part of a step.
+    """
     train, trainer, context = settings.train, settings.trainer, settings.rollout.context_tokens
     episodes = math.ceil(train.tasks_per_step * train.group_size / trainer.data_parallel)
     return max(context, min(trainer.micro_batch_tokens, episodes * context))
@@ -45,7 +48,7 @@ def largest_micro_batch(settings: Settings) -> int:
 
 @dataclass(frozen=True)
 class ReplicaMemory:
-    """Of each of a replica's cards."""
+    """The memory that a sampler replica takes on each of its cards."""
 
     weights: int
     adapter: int
@@ -53,7 +56,7 @@ class ReplicaMemory:
     state: int  # of one episode, in the delta-net layers
 
     def least(self, tokens: int) -> int:
-        """To hold one episode."""
+        """The bytes needed to hold one episode of this length."""
         return self.weights + self.adapter + tokens * self.token + self.state
 
     def cache(self, allowed: float) -> float:
@@ -105,7 +108,10 @@ def vllm_option(settings: Settings, name: str) -> str | None:
 
 
 def layout_problems(settings: Settings, config: dict[str, Any], placement: Placement | None) -> list[str]:
-    """`config` is the model's `config.json`. With no placement, memory is not looked at."""
+    """Why the parallel layout can't work.
+
+    `config` is the model's `config.json`. With no placement, memory is not looked at.
+    """
     try:
         shape = read_architecture(config)
     except FaradayError as error:
@@ -132,7 +138,7 @@ def division_problems(settings: Settings, shape: Architecture) -> Iterator[str]:
 
 
 def smallest_card(places: Iterable[ModelPlacement]) -> int | None:
-    """In GiB. A card that uses the machine's own memory has no size."""
+    """The size of the smallest card, in GiB. A card that uses the machine's own memory has none."""
     return min((card.gigabytes for model in places for card in model.cards if card.gigabytes), default=None)
 
 

@@ -21,7 +21,7 @@ _PUBLISHED_TRAIN, _PUBLISHED_HELD_OUT = 242, 68
 
 
 class Tokens(NamedTuple):
-    """Of an API model."""
+    """An API model's token counts, by how they are priced."""
 
     input: float  # neither read from the provider's cache nor written to it
     cached: float
@@ -42,6 +42,8 @@ _CHARS_A_TOKEN = 4
 
 @dataclass(frozen=True)
 class Figures:
+    """The sizes and speeds that a plan rests on, each assumed, given or measured."""
+
     episode_tokens: float  # at its end
     policy_share: float  # of those, what the policy wrote
     episode_minutes: float
@@ -62,7 +64,10 @@ class Figures:
 
 
 def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figures:
-    """An episode takes all its time and half its context, and an agent that judges half its time."""
+    """The default figures, with `given` on top.
+
+    An episode takes all its time and half its context, and an agent that judges half its time.
+    """
     given = given or {}
     tokens = given.get("episode_tokens", settings.rollout.context_tokens / 2)
     minutes = given.get("episode_minutes", settings.rollout.minutes)
@@ -85,7 +90,7 @@ def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figure
 
 
 def _within(tokens: Tokens, output_budget: int | None) -> Tokens:
-    """An agent that has spent its output tokens reads no more either."""
+    """The token counts, scaled down to an output budget. An agent that has spent it reads no more either."""
     share = min(1, (output_budget or tokens.output) / tokens.output)
     return Tokens(*(count * share for count in tokens))
 
@@ -101,7 +106,7 @@ class Workload:
 
 
 def played_tasks(settings: Settings, tasks: list[Task]) -> list[Task]:
-    """Those that a run will train on or score. A short run meets few."""
+    """The tasks that a run will train on or score. A short run meets few."""
     schedule = Schedule(
         [t for t in tasks if t.split == "train"], settings.train.tasks_per_step, settings.seed
     )
@@ -112,7 +117,7 @@ def played_tasks(settings: Settings, tasks: list[Task]) -> list[Task]:
 
 
 def find_workload(settings: Settings) -> Workload:
-    """Raises FaradayError if the coder or the judge can't be loaded."""
+    """Count a run's rollouts and rubrics. Raises FaradayError if the coder or the judge can't be loaded."""
     train, scored = settings.train, settings.eval.rollouts
     models = {endpoint.role: endpoint for endpoint in endpoints(settings, TRAINING_ROLES)}
     tasks = []
