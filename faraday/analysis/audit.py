@@ -146,7 +146,9 @@ def _check_one_judge(candidates: Sequence[Candidate]) -> None:
                 f"{first!r} and {name!r} were scored by different judges, so they can't be compared. "
                 f"They differ in {', '.join(differing)}. Evaluate both with one judge. After an edit to its "
                 "files or an upgrade, repeat the older one's `faraday evaluate` with out=ITS_FOLDER, which "
-                "scores the stored rollouts again. For rubrics, first copy the other's rubrics/ there."
+                "scores the stored rollouts again."
+                + " For rubrics, first copy the other's rubrics/ there."
+                * (not candidates[0].has_own_env)
             )
 
 

@@ -17,7 +17,7 @@ from faraday.store.evaluation import (
     find_missing,
     rewards_by_task,
 )
-from faraday.store.verdict import DIMENSIONS
+from faraday.store.verdict import DIMENSIONS, HEADLINE
 
 ERA_YEARS = 5
 
@@ -30,11 +30,25 @@ class Origin(NamedTuple):
 
 
 class Slice(NamedTuple):
-    feature: str  # "topic", "era" or "dimension", or "slice" for a table's
+    """A subset of the tasks, or one named score on all of them."""
+
+    # A replication's "topic", "era" or "dimension"; another environment's "score" or the name of a facet;
+    # or a table's "slice".
+    feature: str
     value: str
+    is_facet: bool = False  # a facet may have any name, also one of those above
+
+    @property
+    def kind(self) -> str:
+        """The section of a report that shows it."""
+        return "facet" if self.is_facet else self.feature
+
+    @property
+    def is_score(self) -> bool:
+        return self.kind in ("dimension", "score")
 
     def __str__(self) -> str:
-        return self.value if self.feature == "slice" else f"{self.feature} {self.value}"
+        return self.value if self.kind == "slice" else f"{self.feature} {self.value}"
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,13 @@ class Candidate:
     rewards: Rewards = field(default=(), repr=False)  # like `scores.seeds`, with the missing rollouts too
     scale: tuple[float, float] = (0, 1)  # the least and the most that a missing rollout could score
     splits: frozenset[str] = frozenset()  # a table may not say
+    # What its intervals count as independent: "paper" or, in a user's environment, "cluster" or "task".
+    cluster_name: str = "paper"
+
+    @property
+    def has_own_env(self) -> bool:
+        """Whether the scores are from a user's environment."""
+        return self.cluster_name != "paper"
 
     @cached_property
     def missing(self) -> Missing | None:
@@ -94,6 +115,22 @@ def pool(evaluations: Iterable[Evaluation]) -> list[Candidate]:
     for evaluation in evaluations:
         by_name[evaluation.name].append(evaluation)
     return [_candidate(name, seeds) for name, seeds in by_name.items()]
+
+
+def own_cluster_name(clusters: Mapping[str, str]) -> str:
+    """`Candidate.cluster_name` in a user's environment, given each task's cluster."""
+    return "task" if len(set(clusters.values())) == len(clusters) else "cluster"
+
+
+def score_names(evaluations: Iterable[Evaluation]) -> list[str]:
+    """The names of the scores in these evaluations, in order of appearance."""
+    samples = (sample for each in evaluations for rollout in each.rollouts for sample in rollout.samples)
+    return list(dict.fromkeys(name for sample in samples for name in dict(sample)))
+
+
+def score_slices(names: Sequence[str]) -> list[Slice]:
+    """A slice for each of an environment's scores that isn't the headline itself."""
+    return [Slice("score", name) for name in names if name != HEADLINE and len(names) > 1]
 
 
 def era(year: int) -> str:
@@ -128,7 +165,13 @@ def _candidate(name: str, seeds: list[Evaluation]) -> Candidate:
 
     scores = gather(lambda rollout: rollout.score)
     slices = {part: scores.only(members[part]) for part in sorted(members)}
-    slices |= {Slice("dimension", which): dimension(which) for which in DIMENSIONS}
+    names, cluster_name = score_names(seeds), "paper"
+    if any(task.facets is not None for seed in seeds for task in seed.tasks):
+        named = score_slices(names)
+        cluster_name = own_cluster_name({task: origin.paper for task, origin in origins.items()})
+    else:
+        named = [Slice("dimension", which) for which in names or DIMENSIONS]
+    slices |= {part: dimension(part.value) for part in named}
     judged = [bool(rollout.samples) for seed in seeds for rollout in seed.rollouts]
     return Candidate(
         name,
@@ -139,10 +182,13 @@ def _candidate(name: str, seeds: list[Evaluation]) -> Candidate:
         seeds,
         rewards=[rewards_by_task(seed.rollouts) for seed in seeds],
         splits=frozenset(seed.split for seed in seeds),
+        cluster_name=cluster_name,
     )
 
 
 def _slices_of(task: TaskFacts) -> list[Slice]:
+    if task.facets is not None:
+        return [Slice(name, value, is_facet=True) for name, value in task.facets.items()]
     return [
         Slice("topic", task.topic or "unknown"),
         Slice("era", "unknown" if task.year is None else era(task.year)),

@@ -19,7 +19,7 @@ def caveats(candidates: Sequence[Candidate], result: Audit) -> list[str]:
         for note in dict.fromkeys(_own(candidate)):
             about[note].append(candidate.name)
     for candidate, finding in zip(others, result.findings, strict=True):
-        for note in (*_pairing(candidate, baseline), *_slices(finding, result.margin)):
+        for note in (*_pairing(candidate, baseline), *_slices(finding, result.margin, baseline.cluster_name)):
             about[note].append(candidate.name)
     found += (f"{', '.join(names)}: {note}" for note, names in about.items())
     if any(not 0 <= score <= 1 for candidate in candidates for score in candidate.scores.means.values()):
@@ -91,7 +91,7 @@ def _pairing(candidate: Candidate, baseline: Candidate) -> Iterator[str]:
         yield f"Not audited, since the baseline has no score there: {_some(lone)}."
 
 
-def _slices(finding: Finding, margin: float) -> Iterator[str]:
+def _slices(finding: Finding, margin: float, cluster_name: str) -> Iterator[str]:
     unchanged = {
         str(e.slice): e.difference for e in finding.effects if e.change == "unchanged" and e.difference
     }
@@ -102,7 +102,8 @@ def _slices(finding: Finding, margin: float) -> Iterator[str]:
     if exact := [str(effect.slice) for effect in finding.effects if effect.basis == "none"]:
         yield f"One score has no measurable noise, so the margin alone judges {_some(exact)}."
     if narrow := [str(effect.slice) for effect in finding.effects if effect.basis in ("tasks", "rollouts")]:
-        yield f"The noise was measured within one paper or task, and may be understated, for {_some(narrow)}."
+        unit = " or ".join(dict.fromkeys([cluster_name, "task"]))
+        yield f"The noise was measured within one {unit}, and may be understated, for {_some(narrow)}."
 
 
 def _some(names: list[str]) -> str:

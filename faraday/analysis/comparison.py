@@ -13,21 +13,14 @@ FORMAT = 1
 
 
 def comparison_text(candidates: Sequence[Candidate], result: Audit) -> str:
-    header = [
-        "candidate",
-        "mean ± s.e.",
-        "95% interval",
-        "tasks",
-        "papers",
-        "seeds",
-        "rollouts",
-        "no verdict",
-    ]
-    rows = [header, *map(_candidate_row, candidates)]
+    cluster_name = candidates[0].cluster_name
+    counts = ["tasks", *[f"{cluster_name}s"] * (cluster_name != "task"), "seeds", "rollouts", "no verdict"]
+    header = ["candidate", "mean ± s.e.", "95% interval", *counts]
+    rows = [header, *(_candidate_row(candidate, cluster_name) for candidate in candidates)]
     if any(candidate.missing for candidate in candidates):
         cases = [[f"{m.worst:.4f}", f"{m.best:.4f}"] if (m := c.missing) else ["-", "-"] for c in candidates]
         rows = [row + more for row, more in zip(rows, [["worst case", "best case"], *cases], strict=True)]
-    blocks = [_table(rows), *map(_finding_text, result.findings)]
+    blocks = [_table(rows), *(_finding_text(finding, cluster_name) for finding in result.findings)]
     if notes := caveats(candidates, result):
         blocks.append([f"Note: {note}" for note in notes])
     if result.is_test:
@@ -68,18 +61,20 @@ def comparison_json(candidates: Sequence[Candidate], result: Audit) -> dict[str,
     }
 
 
-def _candidate_row(candidate: Candidate) -> list[str]:
+def _candidate_row(candidate: Candidate, cluster_name: str) -> list[str]:
     cells = ["no score", "-", "0", "0"]
     if score := mean(candidate.scores):
         cells = [_with_error(score, ""), _interval(score, ""), str(score.tasks), str(score.papers)]
+    if cluster_name == "task":
+        cells.pop()
     unjudged = candidate.rollouts_without_verdict
     return [candidate.name, *cells, str(candidate.seeds), str(candidate.rollouts + unjudged), str(unjudged)]
 
 
-def _finding_text(finding: Finding) -> list[str]:
+def _finding_text(finding: Finding, cluster_name: str) -> list[str]:
     lines = [finding.reason]
     if gap := finding.difference:
-        noise = "no interval from one paper"
+        noise = f"no interval from one {cluster_name}"
         if gap.noise:
             noise = f"95% interval {_interval(gap, '+')}, smallest detectable {gap.detectable:.4f}"
         won, tied, lost = finding.wins
@@ -87,11 +82,10 @@ def _finding_text(finding: Finding) -> list[str]:
             f"Difference {_with_error(gap, '+')}, {noise}.",
             f"Tasks won: {won} of {gap.tasks} ({finding.wins.share:.0%}), with {tied} tied and {lost} lost.",
             *([str(finding.separator)] if finding.separator else []),
-            "",
-            *_table(
-                [["slice", "difference", "threshold", "tasks", "effect"], *map(_effect_row, finding.effects)]
-            ),
         ]
+        if finding.effects:
+            header = ["slice", "difference", "threshold", "tasks", "effect"]
+            lines += ["", *_table([header, *map(_effect_row, finding.effects)])]
     return [f"{finding.name}: {finding.role}", *(f"  {line}".rstrip() for line in lines)]
 
 

@@ -9,17 +9,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from faraday.analysis.candidates import Candidate, Origin, Slice, TaskScores, pool
+from faraday.analysis.candidates import (
+    Candidate,
+    Origin,
+    Slice,
+    TaskScores,
+    own_cluster_name,
+    pool,
+    score_slices,
+)
 from faraday.errors import FaradayError
 from faraday.store.evaluation import Evaluation, EvaluationFolder
+from faraday.store.ownership import file_start
 from faraday.store.table import Row, read_table
 from faraday.store.verdict import DIMENSIONS
 
 MAX_SCORE = 1e12
-_REQUIRED = ("candidate", "task", "slice", "score")
+_REQUIRED: tuple[str, ...] = ("candidate", "task", "slice", "score")
 _COLUMNS = {name: [name, f"{name} id", f"{name} name"] for name in (*_REQUIRED, "paper", "seed")}
 # The further columns of results.csv.
 _REPORTED = ("era", "evaluation", "content_hash", "split", "judge_hash", *DIMENSIONS)
+# The results.csv of a user's environment has these too, and no slice.
+CLUSTER, FACET_PREFIX, SCORE_PREFIX = "cluster", "facet.", "score."
+_OWN_HEADING = re.compile(rf"\b{CLUSTER}\b|\b(?:facet|score)\.[\w -]*\w")
+_HEADER_BYTES = 1 << 16
 _NO_SCORE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"}
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -36,6 +49,7 @@ class Score(NamedTuple):
     dimensions: tuple[tuple[str, float | None], ...] = ()
     split: str = ""
     judge: str = ""
+    facets: tuple[tuple[str, str], ...] | None = None  # None unless it's from a user's environment
 
 
 def tabulate(rows: Iterable[Score]) -> list[Candidate]:
@@ -69,8 +83,13 @@ def read_scores(paths: Sequence[Path]) -> list[Score]:
         return spellings.setdefault((column, key), typed)
 
     for path in paths:
-        columns = _COLUMNS | {column: [column] for column in _REPORTED}
-        if not (rows := read_table(path, columns, required=_REQUIRED)):
+        columns, required = _COLUMNS | {column: [column] for column in _REPORTED}, _REQUIRED
+        facets, named = None, {which: which for which in DIMENSIONS}
+        if own := _own_headings(path):
+            columns |= {heading: [heading] for heading in own if heading != CLUSTER} | {"paper": [CLUSTER]}
+            required = ("candidate", "task", "score")
+            facets, named = _without(FACET_PREFIX, own), _without(SCORE_PREFIX, own)
+        if not (rows := read_table(path, columns, required=required)):
             raise FaradayError(f"{path} has no rows below its header.")
         _refuse_unclear_commas(path, rows)
         _refuse_mixed_percentages(path, rows)
@@ -89,12 +108,25 @@ def read_scores(paths: Sequence[Path]) -> list[Score]:
                     era=name(row, "era"),
                     evaluation=f"{path}: {evaluation}" if evaluation else name(row, "seed"),
                     content_hash=name(row, "content_hash"),
-                    dimensions=tuple((d, _number(path, row, d)) for d in DIMENSIONS if d in row.cells),
+                    dimensions=tuple((n, _number(path, row, c)) for n, c in named.items() if c in row.cells),
                     split=name(row, "split").casefold(),
                     judge=name(row, "judge_hash"),
+                    facets=None if facets is None else tuple((n, name(row, c)) for n, c in facets.items()),
                 )
             )
     return scores
+
+
+def _own_headings(path: Path) -> list[str]:
+    """The cluster, facet and score columns of a user's environment's results.csv. Empty for other tables."""
+    lines = file_start(path, _HEADER_BYTES).decode(errors="replace").splitlines()
+    found = _OWN_HEADING.findall(next((line for line in lines if "judge_hash" in line), ""))
+    return found if CLUSTER in found else []
+
+
+def _without(prefix: str, headings: list[str]) -> dict[str, str]:
+    """The headings that have this prefix, by the name that follows it."""
+    return {heading.removeprefix(prefix): heading for heading in headings if heading.startswith(prefix)}
 
 
 def _parted(rows: list[Score]) -> list[Score]:
@@ -143,26 +175,33 @@ def _candidate(name: str, rows: list[Score], papers: dict[str, str], scale: tupl
     seeds = {evaluation: i for i, evaluation in enumerate(dict.fromkeys(row.evaluation for row in rows))}
     gathered = defaultdict[Slice | None, list[dict[str, list[float]]]](lambda: [{} for _ in seeds])
     judged = [row for row in rows if row.score is not None]
+    is_own = any(row.facets is not None for row in rows)
+    names = list(dict.fromkeys(which for row in rows for which, _ in row.dimensions))
+    named = score_slices(names) if is_own else [Slice("dimension", which) for which in names]
     for row in judged:
-        values = {None: row.score, Slice("slice", row.slice): row.score}
-        values |= {Slice("era", row.era): row.score} if row.era else {}
-        values |= {Slice("dimension", which): value for which, value in row.dimensions}
+        parts = [Slice("slice", row.slice)] * (not is_own) + [Slice("era", row.era)] * bool(row.era)
+        parts += [Slice(facet, value, is_facet=True) for facet, value in row.facets or () if value]
+        values: dict[Slice | None, float | None] = dict.fromkeys([None, *parts], row.score)
+        values |= {part: dict(row.dimensions).get(part.value) for part in named}
         for part, value in values.items():
             if value is not None:
                 gathered[part][seeds[row.evaluation]].setdefault(row.task, []).append(value)
-    parts = {part: TaskScores(gathered[part], origins) for part in sorted(filter(None, gathered))}
+    slices = {part: TaskScores(gathered[part], origins) for part in sorted(filter(None, gathered))}
     rewards = [dict[str, list[float | None]]() for _ in seeds]
     for row in rows:
         rewards[seeds[row.evaluation]].setdefault(row.task, []).append(row.score)
     return Candidate(
         name,
         TaskScores(gathered[None], origins),
-        parts,
+        slices,
         len(judged),
         len(rows) - len(judged),
         rewards=rewards,
         scale=scale,
         splits=frozenset(row.split for row in rows if row.split),
+        cluster_name=own_cluster_name({t: origin.paper for t, origin in origins.items()})
+        if is_own
+        else "paper",
     )
 
 

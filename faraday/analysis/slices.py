@@ -44,18 +44,19 @@ def slice_differences(candidate: Candidate, baseline: Candidate) -> dict[Slice, 
     }
 
     @cache
-    def pooled(feature: str, basis: Basis) -> Noise | None:
-        return _spread(g for part in paired if part.feature == feature for g in paired[part].groups(basis))
+    def pooled(kind: str, feature: str, basis: Basis) -> Noise | None:
+        alike = (pair for part, pair in paired.items() if (part.kind, part.feature) == (kind, feature))
+        return _spread(group for pair in alike for group in pair.groups(basis))
 
     def measure(part: Slice) -> tuple[Estimate, Basis]:
         pair = paired[part]
         own = difference(pair.scores, pair.base)
         assert own
         # The dimensions share their papers, so none has anything to lend to another.
-        if own.noise and (own.papers >= ENOUGH_PAPERS or part.feature == "dimension"):
+        if own.noise and (own.papers >= ENOUGH_PAPERS or part.is_score):
             return own, "papers"
         for basis in ("papers", "tasks", "rollouts"):
-            if lent := pooled(part.feature, basis):
+            if lent := pooled(part.kind, part.feature, basis):
                 return replace(own, noise=_borrowed(pair, basis, lent)), basis
         return own, "none"
 
@@ -127,7 +128,7 @@ def best_separator(candidate: Candidate, baseline: Candidate) -> Separator | Non
     """None unless some papers gained and some lost, and a feature sorts them into groups."""
     features = defaultdict[str, dict[str, Floats]](dict)
     for part, papers in paper_gaps(candidate, baseline).items():
-        if part.feature != "dimension":  # which is part of the score, not of the input
+        if not part.is_score:  # which is part of the score, not of the input
             features[part.feature][part.value] = np.array([np.mean(paper) for paper in papers])
     tried = [found for name, groups in features.items() if (found := _check(name, groups))]
     if not tried:

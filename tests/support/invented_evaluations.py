@@ -56,3 +56,32 @@ def noisy(name: str, level: float, *, tasks: int = 12, seed: int = 0, **fields) 
         rollouts.append(rollout.model_copy(update={"index": i % 3, "samples": samples}))
     agent = Agent(kind="checkpoint", model="tiny", step=12, seed=seed)
     return evaluation_of(name, rollouts, **{"agent": agent} | fields)
+
+
+def in_own_env(
+    name: str, level: float, *, cluster_size: int = 1, facets=("level", "score"), **fields
+) -> Evaluation:
+    """Twelve tasks of a user's environment, with two named scores. `level` is the mean of `correct`."""
+    luck = random.Random(name)
+    tasks = [
+        TaskFacts(
+            id=f"sum-{i}",
+            paper_id=f"sum-{i // cluster_size * cluster_size}",
+            content_hash=f"hash{i}",
+            facets={facet: ("easy", "hard")[i >> k & 1] for k, facet in enumerate(facets)},
+        )
+        for i in range(12)
+    ]
+    rollouts = [
+        Outcome(
+            task=task.id,
+            index=index,
+            samples=[{"correct": level + luck.uniform(-0.05, 0.05), "is_brief": 0.5}],
+            ending=Ending.TURN_LIMIT,
+            seconds=1,
+        )
+        for task in tasks
+        for index in range(2)
+    ]
+    protocol = {"env.name": "sums.py@0123456789ab:Sums", "judge.name": "rubric", "coder.name": "codex"}
+    return evaluation_of(name, rollouts, **{"tasks": tasks, "protocol": protocol} | fields)

@@ -2,18 +2,22 @@
 
 import io
 import random
+import re
 import tarfile
 
 from PIL import Image
 
 from faraday.config.resolve import resolve
+from faraday.envs.base import load_env
 from faraday.envs.replication.task_set import load_tasks
 from faraday.session.credit import LearningRule, assign_credit
+from faraday.session.lineage import record_lineage
 from faraday.session.metrics import latest_rewards, rollout_metrics
 from faraday.session.provenance import record_settings
 from faraday.store.episode import Activity, Ending, EpisodeLog, Message, Reply, ToolCall, Turn
 from faraday.store.rollout import Group, Submission
 from faraday.store.run_folder import RunFolder
+from faraday.store.verdict import Verdict
 from tests.support.records import PROMPT, sampled_turn, verdict
 
 HEALTHY = {
@@ -131,3 +135,71 @@ class InventedRun:
                     )
             self.finish(metrics)
         return self
+
+
+OWN_ENV = """
+from faraday.parts import Env, Task
+
+class Sum(Task):
+    a: int
+
+class Sums(Env[Sum]):
+    def tasks(self):
+        return [Sum(id=f"sum-{a}", split="test" if a < 4 else "train", a=a) for a in range(40)]
+
+    def prompt(self, task):
+        return f"What is {task.a} plus one?"
+
+    def score(self, submission, sitting):
+        return 0
+"""
+# What nothing may say of a run that isn't a replication.
+REPLICATION_WORDS = re.compile(
+    r"(?i)\b(gold|plot|paper|coder|rubric|dimension|write-up|commit|topic|era)s?\b"
+)
+
+
+class InventedEnvRun(InventedRun):
+    """A run of a user's environment with no sandbox. Once it's set up, loading the user's file raises."""
+
+    def __init__(self, path, *words):
+        self.env_file = path.with_name(f"{path.name}_env.py")
+        self.env_file.write_text(OWN_ENV)
+        env = f"env={self.env_file}:Sums"
+        self.settings = resolve([env, "profile=laptop", "train.group_size=4", f"run.dir={path}", *words])
+        self.path, self.folder, self.luck = path, RunFolder(path), random.Random(0)
+        self.tasks = [task for task in load_env(self.settings).checked_tasks if task.split == "train"]
+        path.mkdir(parents=True)
+        record_lineage(self.folder, self.settings)
+        record_settings(self.folder, self.settings)
+        self.folder.provenance.write_text('{"format": 1, "hashes": {"tasks": ""}}')
+        self.env_file.write_text("raise SystemExit('the environment was imported')")
+
+    def rollout(
+        self,
+        step,
+        task,
+        number,
+        scores,
+        *,
+        split="train",
+        said="Seven.",
+        ending=Ending.FINISHED,
+        tools=(),
+        **end,
+    ):
+        """It's scored once, by the first of `scores`: a dict, or a number that stands for two scores."""
+        folder = self.folder.rollout(split, step, task, number)
+        prompt = [Message(role="user", content=f"What is {task.removeprefix('sum-')} plus one?")]
+        log = EpisodeLog(folder.episode, task, prompt, split, list(tools))
+        log.add(turn(said=said))
+        if ending:
+            log.end(ending, 1, has_workspace=False, **end)
+            named = [
+                s if isinstance(s, dict) else dict.fromkeys(["correct", "is_brief"], min(1.0, max(0.0, s)))
+                for s in scores[:1]
+            ]
+            folder.save_verdicts(
+                [Verdict(judge="Sums", scores=s, turn_weights=[1.0], reasons={}) for s in named]
+            )
+        return folder

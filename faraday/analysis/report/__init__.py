@@ -7,7 +7,7 @@ from pathlib import Path
 from faraday.analysis.audit import MARGIN, Audit
 from faraday.analysis.candidates import Candidate, pool
 from faraday.analysis.report.contents import Contents
-from faraday.analysis.report.spreadsheet import spreadsheet
+from faraday.analysis.report.spreadsheet import HEADER_STARTS, spreadsheet
 from faraday.analysis.report.summary import summary_json, summary_text
 from faraday.analysis.report.table import latex
 from faraday.analysis.report.tables import TABLES
@@ -49,7 +49,7 @@ def foreign_files(folder: Path) -> list[Path]:
     is_report = b'<p class="kind">Faraday ' in page
     is_own = {
         "report.html": True,
-        "results.csv": has("results.csv", "candidate,task,slice,score,paper,year,era,"),
+        "results.csv": any(has("results.csv", start) for start in HEADER_STARTS),
         **{f"tables/{name}.tex": has(f"tables/{name}.tex", rf"}}\label{{tab:{name}}}") for name in TABLES},
         **{f"plots/{name}.pdf": f'<figure id="plot-{name}">'.encode() in page for name in PLOTS},
     }

@@ -17,6 +17,14 @@ ABSENT = "–"
 # The folders of an absolute path, and not those of a URL, a relative path or a model's name on the Hub.
 _FOLDERS = re.compile(r"""(?:file://|(?<![\w/.…~)\]}*<-]))(?:/[^\s/"',;:]+)+/(?=[^\s/"',;:)])""")
 
+# The kinds of slice that get a table and a plot, with what a caption calls each.
+SLICE_KINDS = {
+    "dimension": "dimension",
+    "topic": "topic",
+    "score": "name",
+    "facet": "facet",
+    "slice": "slice",
+}
 SIDE_BY_SIDE = 8  # as many as a colour-blind reader can tell apart
 
 
@@ -38,6 +46,11 @@ def clipped(text: str, limit: int) -> str:
     """Cut in the middle, since long names tend to differ at their ends."""
     half = limit // 2
     return text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def slice_label(part: Slice) -> str:
+    """Its name in a table or plot of its own kind. All facets share one."""
+    return f"{part.feature}: {part.value}" if part.is_facet else part.value
 
 
 def count(number: int, noun: str) -> str:
@@ -147,9 +160,18 @@ class Contents:
         """Every score is from 0 to 1, as a judge's is. A CSV file's may be anything."""
         return all(score.bounded for score in self.means.values() if score)
 
-    def slices(self, feature: str) -> list[Slice]:
-        found = list(dict.fromkeys(p for c in self.shown for p in c.slices if p.feature == feature))
-        return found if feature == "dimension" else sorted(found)
+    @property
+    def cluster_name(self) -> str:
+        return self.candidates[0].cluster_name
+
+    @property
+    def has_own_env(self) -> bool:
+        return self.candidates[0].has_own_env
+
+    def slices(self, kind: str) -> list[Slice]:
+        """The slices of one kind: scores in their own order, and others sorted."""
+        found = list(dict.fromkeys(p for c in self.shown for p in c.slices if p.kind == kind))
+        return found if any(part.is_score for part in found) else sorted(found)
 
     def slice_means(self, part: Slice) -> list[Estimate | None]:
         """One for each of `shown`."""

@@ -17,16 +17,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from faraday.analysis.candidates import TaskScores
-from faraday.analysis.intervals import Estimate, mean, wins
+from faraday.analysis.intervals import TIE, Estimate, mean, wins
 from faraday.analysis.report.contents import (
+    SLICE_KINDS,
     Contents,
     count,
     is_timed,
     mean_at,
     outcomes,
     percent,
-    share_at_or_above,
     short,
+    slice_label,
 )
 
 WIDTH = 6.5  # inches: a paper's text
@@ -160,7 +161,7 @@ def _thresholds(figure: Figure, contents: Contents) -> str | None:
     for candidate in contents.shown:
         if scores := candidate.scores.means.values():
             steps = sorted({0, end, *(score for score in scores if score < end)})
-            shares = np.array([share_at_or_above(candidate.scores, step) for step in steps])
+            shares = (len(scores) - np.searchsorted(sorted(scores), np.array(steps) - TIE)) / len(scores)
             style = stroke(contents, candidate.name)
             (lines[candidate.name],) = axes.step(list(map(_nines, steps)), shares, where="pre", **style)
     ticks = [0, *([0.2, 0.4, 0.6] if end < 0.99 else []), 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.999]
@@ -173,27 +174,27 @@ def _thresholds(figure: Figure, contents: Contents) -> str | None:
     return "Share of scored tasks at or above each threshold. The axis stretches the scores near 1."
 
 
-def _by_slice(feature: str, figure: Figure, contents: Contents) -> str | None:
-    scored = [part for part in contents.slices(feature) if contents.slice_size(part)]
+def _by_slice(kind: str, figure: Figure, contents: Contents) -> str | None:
+    scored = [part for part in contents.slices(kind) if contents.slice_size(part)]
     largest = sorted(scored, key=contents.slice_size, reverse=True)[:MAX_SLICES]
     if len(parts := [part for part in scored if part in largest]) < 2:
         return None
     figure.set_size_inches(WIDTH, 0.7 + len(parts) * max(0.26, 0.1 + 0.055 * len(contents.shown)))
     axes = figure.subplots()
     points = _side_by_side(axes, contents, {y: contents.slice_means(p) for y, p in enumerate(parts)}, "x")
-    if feature == "dimension":
+    if parts[0].is_score:
         names = [part.value.replace("_", " ") for part in parts]
     else:
-        names = [f"{short(part.value)} ({contents.slice_size(part)})" for part in parts]
+        names = [f"{short(slice_label(part))} ({contents.slice_size(part)})" for part in parts]
     for y in range(1, len(parts), 2):
         axes.axhspan(y - 0.5, y + 0.5, color="#f4f4f4", linewidth=0, zorder=0)
     axes.set_yticks(range(len(parts)), names)
     axes.set(xlabel="Mean score", ylim=(len(parts) - 0.5, -0.5))
-    axes.set_ylabel("Dimension" if feature == "dimension" else f"{feature.capitalize()} (tasks)")
+    axes.set_ylabel(kind.capitalize() + " (tasks)" * (not parts[0].is_score))
     axes.grid(axis="x")
     _legend(figure, contents, points)
     cut = f" These are the {MAX_SLICES} largest of {len(scored)}." if len(scored) > MAX_SLICES else ""
-    return f"Mean score by {feature} ± standard error over tasks.{cut}"
+    return f"Mean score by {SLICE_KINDS.get(kind, kind)} ± standard error over tasks.{cut}"
 
 
 def _by_year(figure: Figure, contents: Contents) -> str | None:
@@ -307,7 +308,7 @@ PLOTS: dict[str, Builder] = {
     "differences": _differences,
     "wins": _wins,
     "thresholds": _thresholds,
-    **{f"by_{feature}": partial(_by_slice, feature) for feature in ("dimension", "topic", "slice")},
+    **{f"by_{kind}": partial(_by_slice, kind) for kind in SLICE_KINDS},
     "by_year": _by_year,
     "by_era": _by_era,
     "by_time": _by_time,

@@ -44,7 +44,7 @@ def headline(contents: Contents) -> str:
     )
     lead = f"{who} leads {baseline} by {figure(chosen.difference.value)}"
     if not chosen.difference.noise:
-        return f"{lead}, but one paper can't tell that from noise"
+        return f"{lead}, but one {contents.cluster_name} can't tell that from noise"
     return f"{lead}, {'beyond' if chosen.difference.beyond_noise else 'but within'} noise"
 
 
@@ -57,8 +57,9 @@ def standing(contents: Contents) -> list[str]:
     """What the scores rest on: the tasks, whether they are held out, and the verdicts that are missing."""
     origins = {task: o for candidate in contents.candidates for task, o in candidate.scores.origins.items()}
     tasks, papers = count(len(origins), "task"), len({origin.paper for origin in origins.values()})
-    if contents.evaluations or papers < len(origins):  # a CSV file may name none
-        tasks += f" from {count(papers, 'paper')}"
+    is_named = contents.evaluations and not contents.has_own_env  # a CSV file may name no paper
+    if is_named or papers < len(origins):
+        tasks += f" from {count(papers, contents.cluster_name)}"
     if splits := sorted({evaluation.split for evaluation in contents.evaluations}):
         tasks += f", in the {' and '.join(splits)} split"
     missing = sum(candidate.rollouts_without_verdict for candidate in contents.candidates)
@@ -95,12 +96,13 @@ def summary_text(contents: Contents) -> str:
     (candidate,) = contents.candidates
     estimates = {"score": contents.means[candidate.name]} | {
         f"  {part.value.replace('_', ' ')}": contents.slice_means(part)[0]
-        for part in contents.slices("dimension")
+        for part in contents.slices("score" if contents.has_own_env else "dimension")
     }
     rows = [
         ("", "mean ± s.e.", "95% interval"),
         *((name, with_error(estimate), interval(estimate)) for name, estimate in estimates.items()),
     ]
+    width = max(27, *(len(name) + 1 for name in estimates))
     ended = ", ".join(f"{n} {ending.replace('_', ' ')}" for ending, n in endings(candidate).most_common())
     tasks, held_out, verdicts = standing(contents)
     if candidate.rollouts_without_verdict:
@@ -111,7 +113,7 @@ def summary_text(contents: Contents) -> str:
         [
             f"{plain(candidate.name)}: {tasks} {held_out}",
             "",
-            *(f"{name:<27}{score:>13}{ends:>18}" for name, score, ends in rows),
+            *(f"{name:<{width}}{score:>13}{ends:>18}" for name, score, ends in rows),
             "",
             verdicts,
             *(f"  {number} × {cause}" for cause, number in causes(candidate, most=3)),
@@ -123,14 +125,17 @@ def summary_text(contents: Contents) -> str:
 
 def summary_json(contents: Contents) -> dict[str, Any]:
     (candidate,) = contents.candidates
-    slices: dict[str, dict[str, float | None]] = {"dimension": {}, "topic": {}, "era": {}}
-    for feature, means in slices.items():
-        for part in contents.slices(feature):
+    kinds = ("score", "facet") if contents.has_own_env else ("dimension", "topic", "era")
+    slices: dict[str, dict[str, Any]] = {kind: {} for kind in kinds}
+    for kind, means in slices.items():
+        for part in contents.slices(kind):
             (score,) = contents.slice_means(part)
-            means[part.value] = score.value if score else None
+            (means.setdefault(part.feature, {}) if part.is_facet else means)[part.value] = (
+                score and score.value
+            )
     return {
         **comparison_json([candidate], contents.audit)["candidates"][candidate.name],
-        **{f"by_{feature}": means for feature, means in slices.items()},
+        **{f"by_{kind}": means for kind, means in slices.items()},
         "by_task": {task: candidate.scores.means.get(task) for task in candidate.scores.origins},
         "endings": endings(candidate),
     }

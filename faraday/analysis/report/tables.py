@@ -1,6 +1,7 @@
 """A report's tables. One that is None, or has no rows, is left out."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from statistics import median
@@ -10,6 +11,7 @@ from faraday.analysis.candidates import Candidate, TaskScores
 from faraday.analysis.intervals import difference, mean, wins
 from faraday.analysis.report.contents import (
     ABSENT,
+    SLICE_KINDS,
     Contents,
     causes,
     cost,
@@ -22,6 +24,7 @@ from faraday.analysis.report.contents import (
     percent,
     share_at_or_above,
     short,
+    slice_label,
     with_error,
 )
 from faraday.analysis.report.summary import is_held_out
@@ -29,6 +32,7 @@ from faraday.analysis.report.table import Bad, Good, Table
 
 MAX_TASKS = 1000
 THRESHOLDS = (0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_ANY_ENV = re.compile(r"(env|sampler|rollout)\.(?!prompt$)")
 
 
 def _scores(contents: Contents) -> Table:
@@ -40,7 +44,7 @@ def _scores(contents: Contents) -> Table:
             with_error(score),
             interval(score),
             Bad(f"{tasks - lost} of {tasks}") if (lost := candidate.tasks_without_verdict) else str(tasks),
-            str(score.papers if score else 0),
+            *[str(score.papers if score else 0)] * len(clusters),
             str(candidate.seeds),
             f"{candidate.rollouts + missing:,}",
             Bad(f"{missing:,}") if missing else "0",
@@ -50,13 +54,14 @@ def _scores(contents: Contents) -> Table:
     def cases(candidate: Candidate) -> list[str]:
         return [figure(m.worst), figure(m.best)] if (m := candidate.missing) else [ABSENT, ABSENT]
 
+    clusters = [f"{contents.cluster_name.capitalize()}s"] * (contents.cluster_name != "task")
     has_cases = any(candidate.missing for candidate in contents.candidates)
     caption = (
-        "Mean score ± standard error over tasks. The 95% interval treats papers, and training seeds where "
-        "there are several, as the independent units. Rollouts without a verdict are left out, or score 0 if "
-        "they broke the judge."
+        f"Mean score ± standard error over tasks. The 95% interval treats {contents.cluster_name}s, and "
+        "training seeds where there are several, as the independent units. Rollouts without a verdict are "
+        "left out, or score 0 if they broke the judge."
     )
-    header = ["Agent", "Score", "95% interval", "Tasks", "Papers", "Seeds", "Rollouts", "No verdict"]
+    header = ["Agent", "Score", "95% interval", "Tasks", *clusters, "Seeds", "Rollouts", "No verdict"]
     return Table(
         caption + " The worst and best case give them the lowest and the highest score." * has_cases,
         header + ["Worst case", "Best case"] * has_cases,
@@ -180,13 +185,13 @@ def _thresholds(contents: Contents) -> Table | None:
     )
 
 
-def _by_slice(feature: str, contents: Contents) -> Table:
+def _by_slice(kind: str, contents: Contents) -> Table:
     return Table(
-        f"Mean score by {feature} ± standard error over tasks.",
-        [feature.capitalize(), "Tasks", *_columns(contents)],
+        f"Mean score by {SLICE_KINDS.get(kind, kind)} ± standard error over tasks.",
+        [kind.capitalize(), "Tasks", *_columns(contents)],
         [
-            [short(part.value, 48), str(size), *map(with_error, contents.slice_means(part))]
-            for part in contents.slices(feature)
+            [short(slice_label(part), 48), str(size), *map(with_error, contents.slice_means(part))]
+            for part in contents.slices(kind)
             if (size := contents.slice_size(part))
         ],
     )
@@ -268,8 +273,11 @@ def _protocol(contents: Contents) -> Table:
         return short(values.pop(), 200) if len(values) == 1 else Bad("differs: see the notes")
 
     keys = sorted({key for evaluation in contents.evaluations for key in evaluation.protocol})
-    rows = [[pathless(key), value(key)] for key in keys]
-    return Table("The settings that a fair comparison holds equal.", ["Setting", "Value"], rows, words=2)
+    caption = "The settings that a fair comparison holds equal."
+    if contents.has_own_env:  # an evaluation doesn't record which of the other sections it used
+        keys = [key for key in keys if _ANY_ENV.match(key) or isinstance(value(key), Bad)]
+        caption += " These apply to any environment, and results.json has the rest."
+    return Table(caption, ["Setting", "Value"], [[pathless(key), value(key)] for key in keys], words=2)
 
 
 def _columns(contents: Contents) -> list[str]:
@@ -288,7 +296,7 @@ TABLES: dict[str, Callable[[Contents], Table | None]] = {
     "wins": _wins,
     "effects": _effects,
     "thresholds": _thresholds,
-    **{f"by_{feature}": partial(_by_slice, feature) for feature in ("dimension", "topic", "slice", "era")},
+    **{f"by_{kind}": partial(_by_slice, kind) for kind in (*SLICE_KINDS, "era")},
     "by_year": _by_year,
     "by_task": _by_task,
     "no_verdict": _no_verdict,

@@ -164,9 +164,10 @@ def _notes(stored: Stored, judges: Mapping[str, Judge]) -> Iterator[str]:
     for name, judge in judges.items():
         counts = stored.scorings[name].counts
         if counts.max() == 1:
+            when = ", if the environment has uses_model = True" * stored.has_own_env
             yield (
                 f"{name} has one sample a rollout, so its noise is unknown. "
-                "To measure it: faraday judge score RUN judge.samples=3"
+                f"To measure it{when}: faraday judge score RUN judge.samples=3"
             )
         elif alone := int((counts == 1).sum()):
             yield f"Rollouts with only one sample of {name} are left out of its noise: {alone:,}."

@@ -1,7 +1,7 @@
 """The judges' samples as arrays, and their statistics: agreement by Kendall's τ-b, noise, and disputes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -21,11 +21,12 @@ class Layout:
     """Rollouts by their folders, which end in `TASK/INDEX`. A group's rollouts stand together."""
 
     folders: Sequence[str]
+    groups: Sequence[Hashable] = ()  # each rollout's group, if a task's folder may hold several
 
     @cached_property
     def group(self) -> Ints:
-        """Each rollout's."""
-        return _numbered([folder.rpartition("/")[0] for folder in self.folders])
+        """The number of each rollout's group."""
+        return _numbered(self.groups or [folder.rpartition("/")[0] for folder in self.folders])
 
     @cached_property
     def rows(self) -> list[slice]:
@@ -74,8 +75,8 @@ def _over(totals: Floats, counts: Ints) -> Floats:
     return totals / np.where(counts > 0, counts, np.nan)
 
 
-def _numbered(names: list[str]) -> Ints:
-    numbers = dict[str, int]()
+def _numbered(names: Sequence[Hashable]) -> Ints:
+    numbers = dict[Hashable, int]()
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], dtype=np.intp)
 
 

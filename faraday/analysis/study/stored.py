@@ -2,16 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from faraday.analysis.study.statistics import Draws, Layout
+from faraday.config.resolve import read_settings
+from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.judge.ensemble import LOWEST
 from faraday.store.evaluation import EvaluationFolder
-from faraday.store.rollout import find_rollouts
+from faraday.store.rollout import RolloutFolder, find_rollouts
 from faraday.store.run_folder import RunFolder
 
 ORIGINAL = "original"
@@ -23,6 +27,7 @@ class Stored:
     run: Path  # the layout's folders are relative to it
     layout: Layout
     scorings: dict[str, Draws]
+    has_own_env: bool = False
 
 
 def read_stored(path: Path) -> Stored:
@@ -60,6 +65,22 @@ def _locate(path: Path) -> tuple[Path, Path]:
 def _from_rollouts(run: Path, below: Path) -> Stored:
     skip = len(run.parts)
     folders = [f for f in find_rollouts(below) if len(f.path.parts) == skip + 1 + _DEPTH]
+    settings = _settings(run)
+
+    def group(folder: RolloutFolder) -> tuple[Path, int]:
+        """`batch.collect` numbers a task's further groups on from its first."""
+        task, index = folder.path.parent, folder.path.name
+        if settings and index.isdecimal() and has_further_groups(task.parent):
+            return task, int(index) // settings.train.group_size
+        return task, 0
+
+    @cache
+    def has_further_groups(step: Path) -> bool:
+        number = step.name.removeprefix("step_")
+        is_training = step.parent.name == "train" and number.isdecimal()
+        return is_training and bool(RunFolder(run).collect_keys(int(number)))
+
+    folders.sort(key=group)
     scores = defaultdict[str | None, dict[int, list[float]]](dict)
     judges = defaultdict[str | None, set[str]](set)
     for row, folder in enumerate(folders):
@@ -70,12 +91,20 @@ def _from_rollouts(run: Path, below: Path) -> Stored:
                 judges[scoring].update(verdict.judge for verdict in judged)
     return Stored(
         run,
-        Layout(["/".join(folder.path.parts[skip:]) for folder in folders]),
+        Layout(["/".join(folder.path.parts[skip:]) for folder in folders], list(map(group, folders))),
         {
             _name(scoring): _draws(len(folders), scores[scoring], judges[scoring])
             for scoring in sorted(scores, key=lambda scoring: scoring or "")
         },
+        has_own_env=bool(settings and not settings.is_replication),
     )
+
+
+def _settings(run: Path) -> Settings | None:
+    """The run's settings, if it has any. Its rollouts can be studied without them."""
+    with suppress(FaradayError, OSError):
+        return read_settings(RunFolder(run).config)
+    return None
 
 
 def _name(scoring: str | None) -> str:
