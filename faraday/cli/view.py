@@ -34,7 +34,7 @@ def _run(args: argparse.Namespace) -> None:
         raise FaradayError(f"--tasks {args.tasks} is not a task set: it has no tasks.jsonl.")
     site = Site(args.paths, task_set)
     for subject in site.subjects.values():
-        if subject.figures.folder is None:
+        if subject.figures.folder is None and subject.source.is_replication:
             print(
                 f"The task set of {subject.source.name} isn't here, so it shows no gold plots. Give --tasks."
             )

@@ -30,6 +30,8 @@ def plot_curves(run: RunFolder) -> None:
         for key, label in (series or score_series(history)).items():
             steps = [step for step in history if key in step]
             axes.plot([step["step"] for step in steps], [step[key] for step in steps], ".-", label=label)
+        if not (series or axes.lines):
+            axes.text(0.5, 0.5, "The reward is the only score", ha="center", transform=axes.transAxes)
         axes.set_title(title, loc="left")
         axes.grid(alpha=0.3)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

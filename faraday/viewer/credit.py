@@ -23,6 +23,11 @@ KINDS = {  # a turn is of the first that fits
 PROFILE_SHAPE = (2, POSITIONS + len(KINDS))  # shares of tokens and of credit, by position and then by kind
 
 
+def kind_labels(is_replication: bool) -> dict[str, str]:
+    """What each kind of turn is called. A user's environment may have none of a sandbox's tools."""
+    return KINDS if is_replication else KINDS | {"tool": "Calls a tool", "speech": "Replies"}
+
+
 def kind_of(turn: Turn) -> str:
     calls = [call for call in turn.reply.calls if isinstance(call, ToolCall)]
     names = {call.name for call in calls}

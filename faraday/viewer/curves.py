@@ -1,10 +1,11 @@
 """The curves of a run, and the panels that they are drawn in."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from faraday.store.episode import Ending
 from faraday.store.evaluation import MeanScore
-from faraday.store.run_folder import Metrics
+from faraday.store.run_folder import Metrics, score_series
 from faraday.store.verdict import DIMENSIONS
 from faraday.viewer.sources import Source
 
@@ -20,6 +21,7 @@ _PANELS: dict[str, dict[str, dict[str, str]]] = {
             HELD_OUT: "held out",
         },
         "Dimensions": {f"reward/{name}": name.replace("_", " ") for name in DIMENSIONS},
+        "Scores": {},  # whichever a user's environment names
         "Judge noise": {"judge/sample_std": "std among samples"},
         "Groups that teach nothing": {"groups/tied": "tied", "groups/skipped": "too few verdicts"},
     },
@@ -46,6 +48,13 @@ _PANELS: dict[str, dict[str, dict[str, str]]] = {
         "Dollars on training": {SPENT: "so far"},
     },
 }
+# In a user's environment these panels are left out while this metric stays at zero.
+_ONLY_IF_USED = {
+    "Judge noise": "judge/sample_std",
+    "Invalid calls": "episode/invalid_calls",
+    "Dollars a step": "cost/usd",
+    "Dollars on training": "cost/usd",
+}
 
 
 def scores_apart(source: Source) -> dict[str, dict[int, MeanScore]]:
@@ -68,21 +77,43 @@ def missing_by_step(source: Source) -> dict[str, dict[int, dict[str, Any]]]:
     }
 
 
-def curves(source: Source, history: list[Metrics]) -> dict[str, list[tuple[float, float]]]:
-    keys = [key for section in _PANELS.values() for panel in section.values() for key in panel]
+def curves(
+    source: Source, history: list[Metrics], sections: list[dict[str, Any]]
+) -> dict[str, list[tuple[float, float]]]:
+    """The points of each curve in these sections, which `panels` gives."""
+    keys = [key for section in sections for panel in section["panels"] for key in panel["labels"]]
     points = {key: [(step["step"], step[key]) for step in history if key in step] for key in keys}
     points |= {
         key: [(step, scores[step].mean) for step in sorted(scores)]
         for key, scores in scores_apart(source).items()
     }
     total = 0.0
-    if len(points["cost/usd"]) == len(history):  # or else a price is unknown, and any sum would be too low
+    # Where a step has no cost a price is unknown, and any sum would be too low.
+    if SPENT in points and len(points["cost/usd"]) == len(history):
         points[SPENT] = [(step, total := total + usd) for step, usd in points["cost/usd"]]
     return points
 
 
-def panels() -> list[dict[str, Any]]:
+def panels(runs: Sequence[Source], histories: Sequence[list[Metrics]]) -> list[dict[str, Any]]:
+    """The sections of panels that these runs are drawn in."""
+    steps = [
+        step
+        for run, history in zip(runs, histories, strict=True)
+        if not run.is_replication
+        for step in history
+    ]
+    changed = {"Scores": score_series(steps)}
+    if not any(run.is_replication for run in runs):
+        changed["Dimensions"] = {}
+        changed |= {name: {} for name, key in _ONLY_IF_USED.items() if not any(s.get(key) for s in steps)}
     return [
-        {"title": title, "panels": [{"title": name, "labels": labels} for name, labels in section.items()]}
+        {
+            "title": title,
+            "panels": [
+                {"title": name, "labels": labels}
+                for name, usual in section.items()
+                if (labels := changed.get(name, usual))
+            ],
+        }
         for title, section in _PANELS.items()
     ]

@@ -29,6 +29,7 @@ _LIMITS = {
     "context_full": "rollout.context_tokens, or lower rollout.output_chars",
     "turn_too_long": "rollout.turn_tokens",
     "out_of_time": "rollout.minutes",
+    "turn_limit": "the scenario's max_turns",
 }
 
 
@@ -122,14 +123,17 @@ def _collapse(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
 
 
 def _ties(settings: Settings, recent: list[Metrics]) -> Iterator[Cause]:
-    if (share := _mean(recent, "groups/tied") / settings.train.tasks_per_step) >= 0.5:
+    rollouts = _mean(recent, "rollouts/judged") + _mean(recent, "rollouts/failed")
+    groups = max(settings.train.tasks_per_step, rollouts / settings.train.group_size)  # a loop may add some
+    if (share := _mean(recent, "groups/tied") / groups) >= 0.5:
         reward = _mean(recent, "reward/mean")
         if reward < 0.2:
             cure = "Hardly any rollout gets anywhere. Use a warm start, easier tasks or more time."
         elif reward > 0.8:
             cure = "The tasks are solved. Use harder ones."
         else:
-            cure = "Siblings are alike. Raise sampler.temperature or train.group_size, or use a finer judge."
+            finer = "use a finer judge" if settings.is_replication else "give partial scores"
+            cure = f"Siblings are alike. Raise sampler.temperature or train.group_size, or {finer}."
         evidence = f"In {share:.0%} of groups all rollouts got the same reward, so none has an advantage."
         yield Cause("Tied groups", evidence, cure)
 

@@ -14,6 +14,16 @@ def is_trained_on(source: Source, step: Step) -> bool:
     return step.split == "train" and not source.is_evaluation
 
 
+def split_groups(source: Source, rows: list[Summary]) -> dict[str | None, list[Summary]]:
+    """One task's rollouts in a step, by the key that `batch.collect` gave their group. The first has None."""
+    if not (rows and (keys := source.collect_keys(rows[0].place.step))):
+        return {None: rows}
+    names, size, groups = [None, *keys], source.settings.train.group_size, dict[str | None, list[Summary]]()
+    for row in rows:
+        groups.setdefault(names[min(row.place.number // size, len(keys))], []).append(row)
+    return groups
+
+
 def advantages(source: Source, group: list[Summary], settings: Settings) -> list[Summary]:
     """Until the step is over they are of the rewards so far, or unknown if a user's function makes them."""
     if not (group and is_trained_on(source, (place := group[0].place).step)):
@@ -23,7 +33,8 @@ def advantages(source: Source, group: list[Summary], settings: Settings) -> list
     elif isinstance(settings.reward, FunctionSettings) or isinstance(settings.advantage, FunctionSettings):
         leads = [None] * len(group)
     else:
-        leads = group_advantages([row.reward for row in group], settings.advantage)
+        rewards = ([row.reward for row in rows] for rows in split_groups(source, group).values())
+        leads = [lead for each in rewards for lead in group_advantages(each, settings.advantage)]
     return [replace(row, advantage=lead) for row, lead in zip(group, leads, strict=True)]
 
 

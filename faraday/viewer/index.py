@@ -22,16 +22,16 @@ from faraday.viewer.summary import FLAGS, UNFINISHED, Summary, searched_words, s
 
 PAGE_ROWS = 50
 
-_VERSION = 1  # part of the file's name: raise it when a row's meaning changes
+_VERSION = 2  # part of the file's name: raise it when a row's meaning changes
 # A contentless table can't forget, so an id is never used twice.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS rollouts (
     id INTEGER PRIMARY KEY AUTOINCREMENT, split, step, task, number, reward, advantage, ending, turns,
-    seconds, flags, stamp, profile, UNIQUE (step, split, task, number)
+    seconds, flags, has_plot, answer, stamp, profile, UNIQUE (step, split, task, number)
 );
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, content='', detail=none, tokenize=ascii);
 """
-_SUMMARY = "split, step, task, number, reward, advantage, ending, turns, seconds, flags"
+_SUMMARY = "split, step, task, number, reward, advantage, ending, turns, seconds, flags, has_plot, answer"
 _IN_GROUP = "split = ? AND step = ? AND task = ?"
 
 
@@ -73,9 +73,9 @@ class Index:
                 continue
             settings, tasks, rows = source.settings, source.tasks(step), list[Summary]()
             with self._opened() as db:
-                marks = ",".join("?" * len(tasks))
-                test = f"split = ? AND step = ? AND task NOT IN ({marks})"
-                db.execute(f"DELETE FROM rollouts WHERE {test}", (*step, *tasks))
+                known = db.execute("SELECT DISTINCT task FROM rollouts WHERE split = ? AND step = ?", step)
+                removed = {task for (task,) in known}.difference(tasks)
+                db.executemany(f"DELETE FROM rollouts WHERE {_IN_GROUP}", [(*step, task) for task in removed])
             for task in tasks:
                 rows += self.group(step, task, settings, for_search=True)
                 yield
@@ -130,8 +130,8 @@ class Index:
         flags = sum(1 << bit for bit, flag in enumerate(FLAGS) if flag in row.flags)
         fields = (*place.step, place.task, place.number, row.reward, None, row.ending, row.turns, row.seconds)
         added = db.execute(
-            f"REPLACE INTO rollouts ({_SUMMARY}, stamp, profile) VALUES ({','.join('?' * 12)})",
-            (*fields, flags, stamp, None if shares is None else shares.tobytes()),
+            f"REPLACE INTO rollouts ({_SUMMARY}, stamp, profile) VALUES ({','.join('?' * 14)})",
+            (*fields, flags, row.has_plot, row.answer, stamp, None if shares is None else shares.tobytes()),
         )
         if for_search and row.ending != UNFINISHED:
             text = " ".join(searched_words(rollout))
@@ -160,6 +160,7 @@ def _stamp(folder: str) -> str:
 
 
 def _summaries(db: sqlite3.Connection, where: str, values: tuple[str | float, ...]) -> list[Summary]:
+    rows = db.execute(f"SELECT {_SUMMARY} FROM rollouts WHERE {where}", values)
     return [
         Summary(
             Place(Step(split, step), task, number),
@@ -169,8 +170,8 @@ def _summaries(db: sqlite3.Connection, where: str, values: tuple[str | float, ..
             turns,
             seconds,
             [flag for bit, flag in enumerate(FLAGS) if flags >> bit & 1],
+            bool(plot),
+            answer,
         )
-        for split, step, task, number, reward, advantage, ending, turns, seconds, flags in db.execute(
-            f"SELECT {_SUMMARY} FROM rollouts WHERE {where}", values
-        )
+        for split, step, task, number, reward, advantage, ending, turns, seconds, flags, plot, answer in rows
     ]

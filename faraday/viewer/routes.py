@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -186,6 +187,14 @@ class Visit:
             body=picture, content_type="image/png", headers={"Cache-Control": "private, max-age=600"}
         )
 
+    @staticmethod
+    def _traits(subject: Subject | None) -> dict[str, bool]:
+        """What a run has to show. With unreadable settings, the page is the one that says so."""
+        with suppress(FaradayError, OSError):
+            if source := subject and subject.source:
+                return {"is_replication": source.is_replication, "has_turn_weights": source.has_turn_weights}
+        return {"is_replication": True, "has_turn_weights": True}
+
     def _page(self, template: str, values: dict[str, Any], status: int = 200) -> web.Response:
         subject = self._site.subjects.get(self._parts.get("key", ""))
         campaign = self._site.campaigns.get(self._parts.get("campaign", ""))
@@ -194,6 +203,7 @@ class Visit:
             "root": self._root,
             "subject": subject,
             "folder": subject.source if subject else campaign and campaign.folder,
+            **self._traits(subject),
             "base": f"{self._root}{address}/" if address else self._root,
             "is_one_of_many": len(self._site.subjects) + len(self._site.campaigns) > 1,
         }

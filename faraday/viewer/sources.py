@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
@@ -22,6 +22,12 @@ from faraday.store.versioned import read_fields
 MAX_SOURCES = 100
 SPLITS: tuple[str, ...] = get_args(Split)
 TASK_ID = r"[A-Za-z0-9][A-Za-z0-9._-]*"
+# The settings that training in a user's environment never reads, in the form of Pydantic's `exclude`.
+REPLICATION_SETTINGS: dict[str, Any] = {
+    **dict.fromkeys(("tasks", "rubric", "builder", "rewriter", "campaign"), True),
+    "judge": {"name", "prompt", "evidence_chars"},
+    "rollout": {"prompt"},
+}
 
 _DEPTH = 3  # a folder of sweeps holds its runs this far down
 
@@ -80,6 +86,15 @@ class Source(Folder):
     def is_evaluation(self) -> bool:
         return (self.path / "evaluation.json").exists()
 
+    @cached_property
+    def is_replication(self) -> bool:
+        return self.settings.is_replication
+
+    @property
+    def has_turn_weights(self) -> bool:
+        """Whether its verdicts weigh turns. An environment's plain score gives each the same weight."""
+        return self.is_replication or self.settings.advantage.credit == "turn"
+
     @property
     def has_own_harness(self) -> bool:
         """Whether it evaluates Codex or Claude Code alone, which have their own tools."""
@@ -105,6 +120,14 @@ class Source(Folder):
                 group = _credit(file, file.stat().st_mtime_ns).tasks.get(task, [])
                 return {number: credit for number, credit in enumerate(group) if credit}
         return None
+
+    def collect_keys(self, step: Step) -> list[str]:
+        """The keys of the step's further groups, which `batch.collect` played."""
+        if step.split == "train":
+            with suppress(OSError, ValueError):
+                self.inside(self.step_folder(step) / ".keys.json")
+                return self.run.collect_keys(step.number)
+        return []
 
     def step_folder(self, step: Step) -> Path:
         return self.inside(self.path / self.run.step_purpose(*step))

@@ -34,6 +34,17 @@ class Stored:
     has_plot: bool = False
     failure: str | None = None  # why it will get no verdict, or can't be read
     credit: RolloutCredit | None = None  # once it has been trained on
+    is_replication: bool = True
+
+    @property
+    def question(self) -> str:
+        """The prompt's last message, which is usually the one that differs between tasks."""
+        return self.prompt[-1].content if self.prompt else ""
+
+    @property
+    def answer(self) -> str:
+        """The text of the last reply, without its reasoning and tool calls."""
+        return self.turns[-1].reply.content if self.turns else ""
 
     @property
     def reward(self) -> float | None:
@@ -63,6 +74,7 @@ def read_stored_rollout(source: Source, place: Place) -> Stored:
             (folder.path / "plot.png").exists(),
             failure.read_text(errors="replace").strip() if failure.exists() and not verdicts else None,
             (source.credit(place.step, place.task) or {}).get(place.number),
+            source.is_replication,
         )
     except (FaradayError, OSError, ValueError, TypeError) as error:
         return Stored(failure=f"It can't be read: {error}")

@@ -20,8 +20,10 @@ FLAGS = {
     "resumed": "It went on after an interruption",
 }
 GRAVE_FLAGS = ("low integrity", "blocked host", "broke the judge")
+REPLICATION_FLAGS = ("low integrity", "no plot")
 FAILED, UNFINISHED = "no_verdict", "unfinished"
 
+_ANSWER_CHARS = 300
 _WORD = re.compile(r"[^\W_]{1,40}")
 
 
@@ -34,10 +36,8 @@ class Summary:
     turns: int
     seconds: float
     flags: list[str]
-
-    @property
-    def has_plot(self) -> bool:
-        return "no plot" not in self.flags and self.ending not in (FAILED, UNFINISHED)
+    has_plot: bool
+    answer: str  # the start of its last reply. Empty for a replication
 
 
 def summarise(place: Place, rollout: Stored) -> Summary:
@@ -55,6 +55,8 @@ def summarise(place: Place, rollout: Stored) -> Summary:
         "files omitted": bool(rollout.omitted),
         "resumed": bool(end and end.resumed),
     }
+    if not rollout.is_replication:
+        is_raised |= dict.fromkeys(REPLICATION_FLAGS, False)
     return Summary(
         place,
         rollout.reward,
@@ -63,13 +65,16 @@ def summarise(place: Place, rollout: Stored) -> Summary:
         len(rollout.turns),
         end.seconds if end else max((turn.seconds for turn in rollout.turns), default=0),
         [flag for flag in FLAGS if is_raised[flag]],
+        rollout.has_plot and bool(end and verdicts),
+        "" if rollout.is_replication else rollout.answer.strip()[:_ANSWER_CHARS],
     )
 
 
 def searched_words(rollout: Stored) -> set[str]:
-    """Not the prompt's, which all rollouts share."""
+    """The words that find a rollout. A replication's prompt is left out, since all of them share it."""
     texts = [step.text for step in rollout.activity.steps] + [v.host for v in rollout.activity.visits]
     texts += [reason for verdict in rollout.verdicts for reason in verdict.reasons.values()]
+    texts += [] if rollout.is_replication else [rollout.question]
     for turn in rollout.turns:
         texts += [turn.reply.reasoning, turn.reply.content, *map(describe_call, turn.reply.calls)]
         texts += [*(result.content for result in turn.results), *turn.changed_files]

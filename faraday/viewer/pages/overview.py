@@ -15,7 +15,10 @@ from faraday.viewer.curves import VALIDATION, curves, missing_by_step, panels, s
 from faraday.viewer.diagnosis import Diagnosis, diagnose
 from faraday.viewer.rendering import duration
 from faraday.viewer.site import Site, Subject
-from faraday.viewer.sources import MAX_SOURCES, Source
+from faraday.viewer.sources import MAX_SOURCES, REPLICATION_SETTINGS, Source
+from faraday.viewer.stored import Place, read_stored_rollout
+
+_LISTED_TASKS = 1000
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def all_sources(site: Site) -> dict[str, Any]:
 
 def one_source(subject: Subject) -> dict[str, Any]:
     source, now = subject.source, standing(subject.source)
-    values = flatten(source.settings.model_dump(mode="json"))
+    values = flatten(used_settings(source))
     source.inside(source.path / JUDGES)
     validation = scores_apart(source)[VALIDATION]
     return {
@@ -98,26 +101,49 @@ def one_source(subject: Subject) -> dict[str, Any]:
             ),
             *judge_change_notes(source.path),
         ],
-        "tasks": task_means(now.evaluation) if now.evaluation else [],
+        "tasks": task_means(now.evaluation)[:_LISTED_TASKS] if now.evaluation else [],
         "steps": source.steps(),
         "replayed": source.settings.train.replay,
         "settings": {key: value for key, value in values.items() if value not in (None, [])},
     }
 
 
+def used_settings(source: Source) -> dict[str, Any]:
+    """The settings, without those that the folder shows a user's environment to have no use for."""
+    if source.is_replication:
+        return source.settings.model_dump(mode="json")
+    unused: dict[str, Any] = dict(REPLICATION_SETTINGS)
+    if not source.run.ledger.exists():
+        unused |= dict.fromkeys(("coder", "judge", "researcher", "api"), True)
+    if _has_no_sandbox(source):
+        unused |= dict.fromkeys(("coder", "sandbox"), True) | {"eval": {"commits"}}
+    return source.settings.model_dump(mode="json", exclude=unused)
+
+
+def _has_no_sandbox(source: Source) -> bool:
+    """Whether its earliest rollout ended without a workspace."""
+    for step in source.steps()[-1:]:
+        for task in source.tasks(step)[:1]:
+            end = read_stored_rollout(source, Place(step, task, 0)).end
+            return bool(end and not end.has_workspace)
+    return False
+
+
 def curves_json(site: Site, keys: list[str]) -> dict[str, Any]:
     runs = [site.subject(key).source for key in keys]
+    histories = [run.history() for run in runs]
+    sections = panels(runs, histories)
     drawn = [
         {
             "key": run.key,
             "name": run.name,
-            "curves": curves(run, run.history()),
+            "curves": curves(run, history, sections),
             "missing": missing_by_step(run),
             "held_out_split": "test" if (run.path / "rollouts/test").exists() else "validation",
         }
-        for run in runs
+        for run, history in zip(runs, histories, strict=True)
     ]
-    return {"sections": panels(), "runs": drawn}
+    return {"sections": sections, "runs": drawn}
 
 
 def version(site: Site) -> str:

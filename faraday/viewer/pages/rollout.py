@@ -2,17 +2,20 @@
 
 import json
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from faraday.config.plugins import FunctionSettings
 from faraday.errors import FaradayError
 from faraday.store.episode import AgentStep, MalformedCall, ToolCall, Turn
-from faraday.store.verdict import DIMENSIONS, Verdict
-from faraday.viewer.credit import KINDS, credits, kind_of, length_of
-from faraday.viewer.groups import is_trained_on
+from faraday.store.verdict import HEADLINE, Verdict
+from faraday.viewer.credit import credits, kind_labels, kind_of, length_of
+from faraday.viewer.groups import is_trained_on, split_groups
 from faraday.viewer.pages.workspace import open_workspace
 from faraday.viewer.site import Missing, Subject
+from faraday.viewer.sources import Source
 from faraday.viewer.stored import Place, Stored, read_stored_rollout, rollout_folder
 
 _SHADES = (0.25, 0.6, 1.25, 2, 3.5)  # the credits at which a turn gets darker
@@ -43,10 +46,24 @@ class ShownTurn:
 
 def heading(subject: Subject, place: Place) -> dict[str, Any]:
     """What all of a rollout's pages begin with."""
-    group = subject.index.group(place.step, place.task, subject.source.settings)
-    if (row := next((row for row in group if row.place == place), None)) is None:
-        raise Missing("There is no such rollout.")
-    return {"place": place, "row": row, "group": group}
+    source = subject.source
+    rows = subject.index.group(place.step, place.task, source.settings)
+    for group in split_groups(source, rows).values():
+        for row in group:
+            if row.place == place:
+                return {"place": place, "row": row, "group": group, "tabs": _tabs(source, place)}
+    raise Missing("There is no such rollout.")
+
+
+def _tabs(source: Source, place: Place) -> dict[str, str]:
+    """The rollout's pages by address. In a user's environment, only those that have something to show."""
+    has_files = has_commits = source.is_replication
+    if not source.is_replication:
+        with suppress(FaradayError):  # the transcript's page says why
+            workspace = open_workspace(source, place)
+            has_files, has_commits = workspace.is_kept, ".git/HEAD" in workspace.files
+    tabs = [("", "Transcript"), *[("/files", "Files")] * has_files, *[("/commits", "Commits")] * has_commits]
+    return dict(tabs)
 
 
 def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str, Any]:
@@ -59,7 +76,9 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
     except FaradayError as error:
         files, later, values["fault"] = {}, {}, str(error)
     rubric = source.inside(source.run.rubric(place.task))
-    shares = credits(rollout, settings.advantage) if rollout.verdicts else None
+    state = rollout.end.state if rollout.end and not source.is_replication else None
+    has_credit = source.has_turn_weights or isinstance(settings.advantage, FunctionSettings)
+    shares = credits(rollout, settings.advantage) if rollout.verdicts and has_credit else None
     return (
         {"fault": None}
         | values
@@ -72,7 +91,9 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
             "scorings": {
                 name: verdicts for name, verdicts in ({"": rollout.verdicts} | later).items() if verdicts
             },
-            "dimensions": DIMENSIONS,
+            "score_rows": _score_rows,
+            "tools": [] if source.is_replication else _own_tools(source, place),
+            "state": None if state is None else json.dumps(state, indent=1, ensure_ascii=False),
             "reasons": _reasons,
             "kept": files.keys(),
             "writeup": files["writeup.md"].decode(errors="replace") if "writeup.md" in files else None,
@@ -97,7 +118,7 @@ def _turns(rollout: Stored, shares: list[float] | None) -> list[ShownTurn]:
     return [
         ShownTurn(
             turn,
-            KINDS[kind_of(turn)],
+            kind_labels(rollout.is_replication)[kind_of(turn)],
             length_of(turn),
             list(map(_call, turn.reply.calls)),
             steps[k],
@@ -106,6 +127,23 @@ def _turns(rollout: Stored, shares: list[float] | None) -> list[ShownTurn]:
         )
         for k, turn in enumerate(rollout.turns)
     ]
+
+
+def _own_tools(source: Source, place: Place) -> list[str]:
+    """The tools that a finished episode was offered, unless they were a sandbox's own."""
+    with suppress(FaradayError):  # the page shows what is wrong with it
+        episode = rollout_folder(source, place).read_episode()
+        tools = (episode.tools or []) if episode else []
+        return [json.dumps(tool.get("function", tool), indent=1, ensure_ascii=False) for tool in tools]
+    return []
+
+
+def _score_rows(verdicts: list[Verdict]) -> dict[str, list[float | None]]:
+    """Each name's score in every sample. The headline has a row only for the sake of its reasons."""
+    scores = [dict(verdict.scores) for verdict in verdicts]
+    names = [name for each in scores for name in each if name != HEADLINE]
+    names += [name for verdict in verdicts for name, reason in verdict.reasons.items() if reason]
+    return {name: [each.get(name) for each in scores] for name in names}
 
 
 def _reasons(verdicts: list[Verdict], dimension: str) -> dict[str, list[int]]:

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from faraday.store.episode import Ending
-from faraday.viewer.credit import KINDS, POSITIONS
+from faraday.viewer.credit import POSITIONS, kind_labels
 from faraday.viewer.filters import ORDERS, Filters
 from faraday.viewer.index import PAGE_ROWS
 from faraday.viewer.site import Subject
-from faraday.viewer.sources import SPLITS
-from faraday.viewer.summary import FAILED, FLAGS, UNFINISHED
+from faraday.viewer.sources import SPLITS, Source
+from faraday.viewer.summary import FAILED, FLAGS, REPLICATION_FLAGS, UNFINISHED
 
 _CHOICES = {
     "split": SPLITS,
     "ending": [*(ending.value for ending in Ending), FAILED, UNFINISHED],
-    "flag": list(FLAGS),
     "advantage": ["positive", "negative"],
     "order": list(ORDERS),
 }
@@ -32,7 +31,7 @@ class Bar:
 
 def rollouts_page(subject: Subject, filters: Filters) -> dict[str, Any]:
     found = subject.index.search(filters)
-    return _form(filters) | {
+    return _form(subject.source, filters) | {
         "found": found,
         "page": filters.page,
         "pages": math.ceil(found.count / PAGE_ROWS),
@@ -43,15 +42,16 @@ def credit_page(subject: Subject, filters: Filters) -> dict[str, Any]:
     profiles = subject.index.profiles(filters)
     tokens, credit = profiles.sum(axis=0, dtype=np.float64) / max(len(profiles), 1)
     labels = [f"{100 * n // POSITIONS}–{100 * (n + 1) // POSITIONS}%" for n in range(POSITIONS)]
-    bars = list(map(Bar, [*labels, *KINDS.values()], tokens, credit))
+    bars = list(map(Bar, [*labels, *kind_labels(subject.source.is_replication).values()], tokens, credit))
     kinds = sorted((bar for bar in bars[POSITIONS:] if bar.tokens), key=lambda bar: -bar.credit)
-    return _form(filters) | {
+    return _form(subject.source, filters) | {
         "count": len(profiles),
         "charts": {"By position in the episode": bars[:POSITIONS], "By kind of turn": kinds},
         "is_uniform": subject.source.settings.advantage.credit == "uniform",
     }
 
 
-def _form(filters: Filters) -> dict[str, Any]:
+def _form(source: Source, filters: Filters) -> dict[str, Any]:
     query = filters.model_dump(exclude_defaults=True, exclude={"page"})
-    return {"filters": filters, "query": query, "choices": _CHOICES}
+    flags = [flag for flag in FLAGS if source.is_replication or flag not in REPLICATION_FLAGS]
+    return {"filters": filters, "query": query, "choices": _CHOICES | {"flag": flags}}

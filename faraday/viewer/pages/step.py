@@ -1,4 +1,4 @@
-"""A step's groups, each beside its gold plot."""
+"""A step's groups, each beside its task's gold plot or prompt."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from statistics import fmean
 from typing import Any
 
 from faraday.config.settings import MIN_GROUP
-from faraday.viewer.groups import is_trained_on
+from faraday.viewer.groups import is_trained_on, split_groups
 from faraday.viewer.site import Missing, Subject
 from faraday.viewer.sources import Step
+from faraday.viewer.stored import read_stored_rollout
 from faraday.viewer.summary import Summary
 
 PAGE_GROUPS = 12
@@ -17,7 +18,8 @@ PAGE_GROUPS = 12
 @dataclass(frozen=True)
 class ShownGroup:
     task: str
-    caption: str
+    key: str | None  # of the `batch.collect` call that played it
+    caption: str  # of the gold plot, or else the task's prompt
     has_gold: bool
     rows: list[Summary]  # the best first
     mean: float | None
@@ -43,24 +45,34 @@ def step_page(subject: Subject, step: Step, page: int, task: str | None) -> dict
         "metrics": metrics,
         "is_training": is_training,
         "groups": [
-            _group(subject, step, task, is_trained=metrics is not None)
+            _group(subject, task, key, rows, is_trained=metrics is not None)
             for task in tasks[(page - 1) * PAGE_GROUPS : page * PAGE_GROUPS]
+            for key, rows in split_groups(source, subject.index.group(step, task, source.settings)).items()
         ],
         "page": page,
         "pages": pages,
     }
 
 
-def _group(subject: Subject, step: Step, task: str, *, is_trained: bool) -> ShownGroup:
-    rows = subject.index.group(step, task, subject.source.settings)
+def _group(
+    subject: Subject, task: str, key: str | None, rows: list[Summary], *, is_trained: bool
+) -> ShownGroup:
+    source, caption = subject.source, subject.figures.caption(task)
+    if rows and not source.is_replication:
+        caption = read_stored_rollout(source, rows[0].place).question
     rewards, remark = [row.reward for row in rows if row.reward is not None], ""
+    stored = source.credit(rows[0].place.step, task) if rows else None
+    is_left_out = stored is not None and not any(row.place.number in stored for row in rows)
     if is_trained and len(rewards) < MIN_GROUP:
         remark = "too few verdicts to train on"
+    elif is_trained and is_left_out:
+        remark = "not trained on"
     elif is_trained and not any(row.advantage for row in rows):
         remark = "tied, so it teaches nothing"
     return ShownGroup(
         task,
-        subject.figures.caption(task),
+        key,
+        caption,
         subject.figures.has_gold(task),
         sorted(rows, key=lambda row: math.inf if row.reward is None else -row.reward),
         fmean(rewards) if rewards else None,

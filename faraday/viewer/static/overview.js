@@ -32,7 +32,7 @@ function panelsOf({ title, labels }, runs) {
   const keys = Object.keys(labels).filter((key) => has(key, ([, value]) => value || !key.startsWith("ending/")));
   if (!boxes.length) {
     const order = Object.keys(labels);
-    return [[title, keys.map((key) => line(runs[0], key, labels[key], COLOURS[order.indexOf(key)]))]];
+    return [[title, keys.map((key) => line(runs[0], key, labels[key], COLOURS[order.indexOf(key) % COLOURS.length]))]];
   }
   return keys.map((key) => [
     Object.keys(labels).length > 1 ? `${title}: ${labels[key]}` : title,
