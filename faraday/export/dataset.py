@@ -1,22 +1,29 @@
 """A run's judged rollouts as a folder that `datasets` loads and `faraday warm-start` takes."""
 
 import json
+import sys
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from faraday.config.plugins import CreditSettings
 from faraday.errors import FaradayError
 from faraday.export.cards import code, public_name, table, write_card
 from faraday.rollout.tools import tool_schemas
-from faraday.session.lineage import Lineage, training_data_of_episodes
+from faraday.session.lineage import (
+    RECORD,
+    Lineage,
+    TaskCluster,
+    TrainingData,
+    run_lineage,
+    training_data_of_episodes,
+)
 from faraday.store.dataset import Row, chat_messages
-from faraday.store.episode import read_episode
+from faraday.store.episode import Episode, read_episode
 from faraday.store.files import atomic_folder
-from faraday.store.verdict import DIMENSIONS, Scores, reaches
+from faraday.store.verdict import mean_scores, reaches
 from faraday.viewer.credit import credits
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source
@@ -39,20 +46,23 @@ _MESSAGE = _fields(
     weight="int64",
     credit="float64",
 )
-_FEATURES = _fields(
-    format="int64",
-    task_id="string",
-    split="string",
-    step="int64",
-    index="int64",
-    reward="float64",
-    advantage="float64",
-    scores={"struct": _fields(**dict.fromkeys(DIMENSIONS, "float64"))},
-    ending="string",
-    seconds="float64",
-    flags={"list": "string"},
-    messages={"list": _MESSAGE},
-)
+
+
+def _features(score_names: Iterable[str]) -> list[dict[str, Any]]:
+    return _fields(
+        format="int64",
+        task_id="string",
+        split="string",
+        step="int64",
+        index="int64",
+        reward="float64",
+        advantage="float64",
+        scores={"struct": _fields(**dict.fromkeys(score_names, "float64"))},
+        ending="string",
+        seconds="float64",
+        flags={"list": "string"},
+        messages={"list": _MESSAGE},
+    )
 
 
 @dataclass
@@ -61,6 +71,8 @@ class Tally:
     unjudged: int = 0
     below: int = 0
     held_out: Counter[str] = field(default_factory=Counter)  # by split, of those that weren't asked for
+    score_names: dict[str, None] = field(default_factory=dict)  # in order of appearance
+    tools: dict[str, str] = field(default_factory=dict)  # `Episode.tools` as JSON, by task
 
     @property
     def held_out_note(self) -> str:
@@ -73,7 +85,7 @@ class Tally:
 
 
 def export_dataset(source: Source, out: Path, splits: Collection[str], min_reward: float | None) -> Tally:
-    tally, trained = Tally(), set()
+    tally, trained, rule = Tally(), set(), source.settings.advantage
     for step in (step for step in source.steps() if step.split not in ("train", *splits)):
         tally.held_out += Counter(
             {step.split: sum(len(source.indexes(step, task)) for task in source.tasks(step))}
@@ -86,15 +98,20 @@ def export_dataset(source: Source, out: Path, splits: Collection[str], min_rewar
                 elif not reaches(summary.reward, min_reward):
                     tally.below += 1
                 else:
+                    episode = read_episode(rollout_folder(source, summary.place).episode)
+                    assert episode, "it has verdicts"
+                    row = _row(summary, rollout, episode, rule)
                     with (draft / f"{split}.jsonl").open("ab") as file:
-                        file.write(_row(source, summary, rollout).model_dump_json().encode() + b"\n")
+                        file.write(row.model_dump_json().encode() + b"\n")
+                    tally.score_names |= dict.fromkeys(dict(row.scores or {}))
+                    tally.tools[row.task_id] = sys.intern(json.dumps(episode.tools))
                     tally.written[split] += 1
                     trained |= {summary.place.task} if split == "train" else set()
         if not tally.written:
             wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
             note = f"\n{tally.held_out_note}" if tally.held_out else ""
             raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.{note}")
-        Lineage(adapter=training_data_of_episodes(trained, source.path, source.settings)).save(draft)
+        Lineage(adapter=_training_data(source, trained)).save(draft)
         _describe(source, draft, tally, min_reward)
     return tally
 
@@ -107,11 +124,20 @@ def _rollouts(source: Source, split: str) -> Iterator[tuple[Summary, Stored]]:
                 yield summary if step.number <= trained else replace(summary, advantage=None), rollout
 
 
-def _row(source: Source, summary: Summary, rollout: Stored) -> Row:
+def _training_data(source: Source, tasks: set[str]) -> TrainingData:
+    """What a model would learn from these tasks' rows. A user's environment is never loaded to find out."""
+    if source.is_replication:
+        return training_data_of_episodes(tasks, source.path, source.settings)
+    recorded = run_lineage(source.run).adapter.papers if (source.path / RECORD).is_file() else []
+    known = [cluster for cluster in recorded if tasks.intersection(cluster.tasks)]
+    if unknown := sorted(tasks.difference(*(cluster.tasks for cluster in known))):
+        gap = f"{len(unknown)} tasks that it learned from, such as {unknown[0]}, are known only by their ids"
+        return TrainingData(papers=[*known, TaskCluster(tasks=unknown)], gaps=[gap])
+    return TrainingData(papers=known)
+
+
+def _row(summary: Summary, rollout: Stored, episode: Episode, rule: CreditSettings) -> Row:
     place = summary.place
-    episode = read_episode(rollout_folder(source, place).episode)
-    assert episode, "it has verdicts"
-    means = {name: fmean(getattr(v.scores, name) for v in rollout.verdicts) for name in DIMENSIONS}
     return Row.model_validate(
         {
             "task_id": place.task,
@@ -120,11 +146,11 @@ def _row(source: Source, summary: Summary, rollout: Stored) -> Row:
             "index": place.number,
             "reward": summary.reward,
             "advantage": summary.advantage,
-            "scores": Scores(**means),
+            "scores": mean_scores(verdict.scores for verdict in rollout.verdicts),
             "ending": episode.ending,
             "seconds": episode.seconds,
             "flags": summary.flags,
-            "messages": chat_messages(episode, credits(rollout, source.settings.advantage)),
+            "messages": chat_messages(episode, credits(rollout, rule)),
         }
     )
 
@@ -135,16 +161,27 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
     facts = {
         "tags": ["faraday"],
         "configs": [{"config_name": "default", "data_files": files}],
-        "dataset_info": {"features": _FEATURES},
+        "dataset_info": {"features": _features(tally.score_names)},
     }
-    tools = ""
-    with suppress(FaradayError):  # a tool of the user's own has moved
-        if not source.has_own_harness:
-            (folder / "tools.json").write_text(json.dumps(tool_schemas(settings.rollout.tools), indent=1))
-            tools = "`tools.json` has the tools that the agent was offered."
-    rows = {
-        "Tasks": code(public_name(settings.task_source)),
-        "Judge": code(public_name(settings.judge.name)),
+    if source.is_replication:
+        about = (
+            "In each row an agent tries to reproduce one figure of a paper, "
+            "and a judge scores it from 0 to 1."
+        )
+        origin = "The transcripts were written by models, and quote the papers, whose licences apply."
+        rows = {
+            "Tasks": code(public_name(settings.task_source)),
+            "Judge": code(public_name(settings.judge.name)),
+        }
+    else:
+        about = "Each row is one episode on a task of the environment below, with its scores from 0 to 1."
+        origin = "The replies were written by a model. The licences of that model and of the tasks apply."
+        rows = {
+            "Environment": code(public_name(settings.env.name)),
+            "Scores": ", ".join(map(code, tally.score_names)),
+        }
+    tools = _write_tools(source, folder, tally.tools)
+    rows |= {
         "Rollouts": ", ".join(f"{count:,} {split}" for split, count in tally.written.items()),
         "Least reward": "any" if min_reward is None else f"{min_reward:g}",
     }
@@ -152,9 +189,30 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
         folder,
         facts,
         f"# Rollouts of {code(source.name)}",
-        "In each row an agent tries to reproduce one figure of a paper, and a judge scores it from 0 to 1.",
+        about,
         table(dict(rows)),
         f"A reply has a `weight` of 0 if it made an invalid call, and the `credit` of its turn. {tools}",
         "It includes held-out tasks. Don't train on those rows." * bool(tally.written.keys() - {"train"}),
-        "The transcripts were written by models, and quote the papers, whose licences apply.",
+        origin,
     )
+
+
+def _write_tools(source: Source, folder: Path, recorded: dict[str, str]) -> str:
+    """Write the tools that the episodes were offered, and return the card's sentence about them."""
+    if source.has_own_harness:
+        return ""
+    schemas = {text: json.loads(text) for text in set(recorded.values())}
+    if "null" in schemas:  # a sandbox's own and, in a run from before they were recorded, `rollout.tools`
+        try:
+            schemas["null"] = list(tool_schemas(source.settings.rollout.tools))
+        except FaradayError:  # a tool of the user's own has moved
+            return ""
+    first, *others = schemas.values()
+    if any(other != first for other in others):
+        by_task = {task: schemas[text] for task, text in recorded.items()}
+        (folder / "tools_by_task.json").write_text(json.dumps(by_task))
+        return "`tools_by_task.json` has the tools that the agent was offered on each task."
+    if not first:
+        return "The agent was offered no tools."
+    (folder / "tools.json").write_text(json.dumps(first, indent=1))
+    return "`tools.json` has the tools that the agent was offered."

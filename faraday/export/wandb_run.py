@@ -24,11 +24,12 @@ from faraday.store.files import write_atomically
 from faraday.store.judge_history import judge_change_notes, read_judges
 from faraday.store.run_folder import Metrics
 from faraday.store.sweep_folder import SweepFolder
+from faraday.store.verdict import HEADLINE, mean_scores
 from faraday.store.versioned import read_fields
 from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
 from faraday.viewer.groups import read_group
-from faraday.viewer.sources import Source, Step
-from faraday.viewer.stored import rollout_folder
+from faraday.viewer.sources import REPLICATION_SETTINGS, Source, Step
+from faraday.viewer.stored import Stored, rollout_folder
 from faraday.viewer.summary import Summary
 
 _log = logging.getLogger(__name__)
@@ -107,21 +108,22 @@ class Copy:
 
     def _step(self, metrics: Metrics) -> dict[str, Any]:
         number, every = int(metrics["step"]), self.settings.wandb.every
+        if not self.settings.is_replication:  # each of thousands of tasks would get a chart of its own
+            metrics = {key: value for key, value in metrics.items() if not key.startswith("task_reward/")}
         if every and (number % every == 0 or number in (1, self.settings.train.steps)):
             with suppress(FaradayError, OSError):
                 return {**metrics, **self._samples(Step("train", number))}
         return dict(metrics)
 
     def _samples(self, step: Step) -> dict[str, Any]:
-        table, plots = self.sdk.Table(columns=_COLUMNS), list[Any]()
+        rows, plots = list[dict[str, Any]](), list[Any]()
         for n, task in enumerate(self.source.tasks(step)):
             group = read_group(self.source, step, task)
-            for row, rollout in group:
-                said = rollout.turns[-1].reply.content[:_REPLY_CHARS] if rollout.turns else ""
-                facts = (row.reward, row.advantage, row.ending, row.turns, row.seconds, ", ".join(row.flags))
-                table.add_data(task, row.place.number, *facts, said)
+            rows += (_sample_row(row, rollout) for row, rollout in group)
             ranked = sorted((row for row, _ in group if row.has_plot), key=lambda row: -(row.reward or 0))
             plots += map(self._plot, ranked[:1] + ranked[1:][-1:]) if n < _PLOTTED_GROUPS else []
+        columns = list(dict.fromkeys([*_COLUMNS, *(column for row in rows for column in row)]))
+        table = self.sdk.Table(columns=columns, data=[list(map(row.get, columns)) for row in rows])
         samples = {"samples/rollouts": table, "samples/plots": [plot for plot in plots if plot]}
         return {key: value for key, value in samples.items() if value != []}
 
@@ -131,6 +133,18 @@ class Copy:
             return None
         caption = f"{row.place.task} #{row.place.number}: {row.reward:.2f}"
         return self.sdk.Image(Image.open(io.BytesIO(picture)), caption=caption)
+
+
+def _sample_row(row: Summary, rollout: Stored) -> dict[str, Any]:
+    """One rollout in the table of samples. In a user's environment it has its prompt and scores too."""
+    facts = (row.reward, row.advantage, row.ending, row.turns, row.seconds, ", ".join(row.flags))
+    values = (row.place.task, row.place.number, *facts, rollout.answer[:_REPLY_CHARS])
+    cells = dict(zip(_COLUMNS, values, strict=True))
+    if not rollout.is_replication:
+        scores = mean_scores(verdict.scores for verdict in rollout.verdicts)
+        cells["prompt"] = rollout.question[:_REPLY_CHARS]
+        cells |= {f"score/{name}": value for name, value in scores.items() if name != HEADLINE}
+    return cells
 
 
 @contextmanager
@@ -163,7 +177,8 @@ def wandb_copy(source: Source, settings: Settings, *, must_be_online: bool = Fal
         )
         is_whole = False
         try:
-            remote.config.update(settings.model_dump(mode="json", exclude=_UNSENT), allow_val_change=True)
+            unsent = _UNSENT | ({} if settings.is_replication else REPLICATION_SETTINGS)
+            remote.config.update(settings.model_dump(mode="json", exclude=unsent), allow_val_change=True)
             for key, axis in (
                 {"*": "step"} | {axis.replace("step", "*"): axis for axis in _AXES.values()}
             ).items():

@@ -6,11 +6,12 @@ import pytest
 from faraday import cli
 from faraday.cli import run_command
 from faraday.errors import FaradayError
-from faraday.session.lineage import warm_start_training_data
+from faraday.session.lineage import model_training_data, warm_start_training_data
 from faraday.session.sft_data import recorded_episodes
-from faraday.store.episode import MalformedCall, Message, Reply, ToolCall, Turn
-from tests.support.invented_run import TURNS, InventedRun
+from faraday.store.episode import Ending, MalformedCall, Message, Reply, ToolCall, Turn
+from tests.support.invented_run import REPLICATION_WORDS, TURNS, InventedEnvRun, InventedRun
 
+ADD = {"type": "function", "function": {"name": "add"}}
 CALLS = [
     ToolCall(name="read_file", arguments={"path": "größe\u2028.py", "limit": 3}),
     MalformedCall(text="{oops", error="It isn't JSON."),
@@ -151,3 +152,23 @@ def test_out_never_replaces_what_is_there(run, tmp_path, capsys, command, out):
     assert cli.main([*command.split(), "--out", out]) == 1
     assert f"{out} already exists" in capsys.readouterr().err
     assert [file.read_text() for file in (tmp_path / "mine").iterdir()] == ["My notes"]
+
+
+@pytest.mark.parametrize(
+    ("tools", "files"),
+    [([[], []], []), ([[ADD], [ADD]], ["tools.json"]), ([[ADD], []], ["tools_by_task.json"])],
+)
+def test_a_users_environment_is_exported_with_its_own_scores_and_tools(tmp_path, tools, files):
+    run, out = InventedEnvRun(tmp_path / "own"), tmp_path / "set"
+    run.rollout(1, "sum-5", 0, [{"correct": 1.0}], tools=tools[0], ending=Ending.TURN_LIMIT)
+    run.rollout(1, "sum-6", 0, [{"correct": 0.0, "is_brief": 0.5}], tools=tools[1])
+    run_command(["export", str(run.path), "--out", str(out)])
+    rows = load(out)["train"]
+    assert list(rows["scores"]) == [{"correct": 1, "is_brief": None}, {"correct": 0, "is_brief": 0.5}]
+    assert [message["content"] for message in rows[0]["messages"]] == ["What is 5 plus one?", "Seven."]
+    assert list(rows["flags"]) == [[], []] and rows[0]["ending"] == "turn_limit"
+    assert [file.name for file in out.glob("tools*")] == files
+    assert all(json.dumps(ADD) in json.dumps(json.loads((out / name).read_text())) for name in files)
+    card = (out / "README.md").read_text()
+    assert "`own_env.py:Sums`" in card and str(tmp_path) not in card and not REPLICATION_WORDS.search(card)
+    assert model_training_data(out).seen(run.tasks) == ["sum-5", "sum-6"]

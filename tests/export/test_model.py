@@ -12,14 +12,14 @@ from faraday.errors import FaradayError
 from faraday.session.lineage import model_training_data
 from faraday.session.models import hash_model
 from tests.support.chat_models import save_chat_model
-from tests.support.invented_run import InventedRun
+from tests.support.invented_run import REPLICATION_WORDS, InventedEnvRun, InventedRun
 
 IDS = torch.arange(12)[None]
 
 
-def trained(tmp_path, dtype=torch.float32, size=0.05, **options):
+def trained(tmp_path, dtype=torch.float32, size=0.05, kind=InventedRun, **options):
     """A run with one checkpoint, and what peft makes of it."""
-    run = InventedRun(tmp_path / "run", "model.name=someone/tiny").train(1)
+    run = kind(tmp_path / "run", "model.name=someone/tiny").train(1)
     save_chat_model(base := run.folder.base_model)
     AutoModelForCausalLM.from_pretrained(base, dtype=dtype).save_pretrained(base)
     torch.manual_seed(0)
@@ -116,3 +116,11 @@ def test_an_adapter_with_another_scale_equals_peft_and_one_of_another_base_is_re
     run, _ = trained(tmp_path / "pissa", init_lora_weights="pissa")
     with pytest.raises(FaradayError, match="init_lora_weights=pissa"):
         run_command(["export", str(run.path), "--model", "--out", str(tmp_path / "wrong")])
+
+
+def test_the_card_of_a_users_environment_names_it_and_nothing_of_replication(tmp_path):
+    run, _ = trained(tmp_path, kind=InventedEnvRun)
+    run_command(["export", str(run.path), "--model", "--out", str(tmp_path / "merged")])
+    card = (tmp_path / "merged/README.md").read_text()
+    assert "| Environment | `run_env.py:Sums` |" in card and "recipe=grpo env=run_env.py:Sums" in card
+    assert "36 tasks" in card and str(tmp_path) not in card and not REPLICATION_WORDS.search(card)

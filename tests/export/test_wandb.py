@@ -13,7 +13,7 @@ from faraday.session import wandb_sync as mirroring
 from faraday.store.evaluation import Missing
 from faraday.store.run_folder import HeldOutScore
 from tests.support.command import Command
-from tests.support.invented_run import InventedRun
+from tests.support.invented_run import InventedEnvRun, InventedRun
 from tests.support.logs import logged
 from tests.support.wandb_server import KEY, WandbServer
 
@@ -136,3 +136,15 @@ def test_it_is_off_without_a_project(server, tmp_path):
     run = InventedRun(tmp_path / "run")
     assert follow(run, lambda: run.train(1)) == ""
     assert not (run.path / "wandb").exists() and not server.bodies
+
+
+def test_a_users_environment_sends_its_prompts_and_scores_and_no_curve_for_each_task(server, tmp_path):
+    run = InventedEnvRun(tmp_path / "own", "wandb.project=science").train(1)
+    Command(tmp_path, "export", str(run.path), "--wandb").output()
+    (remote,) = server.runs.values()
+    (row,) = remote.history
+    assert "reward/correct" in row and not [key for key in row if key.startswith(("task_", "samples/plots"))]
+    table = json.loads(server.files[row["samples/rollouts"]["path"]])
+    first = dict(zip(table["columns"], table["data"][0], strict=True))
+    assert first["prompt"].startswith("What is") and first["score/correct"] == first["reward"]
+    assert "rubric" not in remote.config and remote.config["env"]["name"].endswith(":Sums")
