@@ -36,6 +36,11 @@ class Finding:
 
 
 async def examine(settings: Settings, roles: Collection[Role], *, training: bool) -> AsyncIterator[Finding]:
+    try:
+        load_env(settings)
+    except FaradayError as error:  # every other check would repeat it
+        yield Finding("env", str(error), ok=False)
+        return
     if training:
         for finding in _judged("tasks", preflight.task_problems(settings), settings.task_source):
             yield finding
@@ -59,7 +64,8 @@ async def examine_machine(
     """What a machine that plays rollouts needs."""
     parts = preflight.role_problems(settings, roles)
     agents = f"coder={settings.coder.name}, judge={settings.judge.name}"
-    for finding in _judged("agents", parts, agents if settings.is_replication else settings.env.name):
+    subject, fine = ("agents", agents) if settings.is_replication else ("env", settings.env.name)
+    for finding in _judged(subject, parts, fine):
         yield finding
 
     programs = _programs(settings)
@@ -145,7 +151,8 @@ def _program(settings: Settings, name: ProgramName) -> Finding:
 
 async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
     """The programs that a rollout needs must start in there, and not only on the host."""
-    commands, mounts = ["git --version", "python -c 'import matplotlib, numpy'"], {}
+    commands, mounts = ["git --version"], {}
+    commands += ["python -c 'import matplotlib, numpy'"] * node.settings.is_replication
     for name in programs:
         with suppress(FaradayError):  # it has a finding of its own
             mounts[f"/opt/{name}"] = find_program(name, node.settings.api, install=False)

@@ -7,7 +7,6 @@ from typing import Any
 
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
-from faraday.envs.replication.env import require_replication
 from faraday.envs.replication.task_set import INDEX, load_tasks, store_task
 from faraday.errors import FaradayError
 from faraday.session.loop import launch_training
@@ -20,20 +19,20 @@ from faraday.store.run_folder import RunFolder
 
 
 class Pilot:
-    """Its folder holds a run of one step, and a set of one task, so that only one rubric is written."""
+    """A run of one step on one task. A replication gets a set of that task alone, to write one rubric."""
 
     def __init__(self, settings: Settings) -> None:
-        require_replication(settings, "A pilot")
         if settings.train.replay:
             raise FaradayError("A pilot plays rollouts, and train.replay plays none. Leave one of them out.")
         self._stage = settings
         self.folder = Path(f"{settings.run.folder}-pilot")
         self.run = RunFolder(self.folder / "run")
+        tasks = {"path": str(self.folder / "tasks")} if settings.is_replication else {}
         self._settings = settings.in_folder(self.run.path).model_copy(
             update={
                 "train": settings.train.model_copy(update={"steps": 1, "tasks_per_step": 1}),
                 "eval": settings.eval.model_copy(update={"rollouts": 0}),
-                "tasks": settings.tasks.model_copy(update={"path": str(self.folder / "tasks")}),
+                "tasks": settings.tasks.model_copy(update=tasks),
             }
         )
 
@@ -44,7 +43,7 @@ class Pilot:
     def run_pilot(self) -> None:
         """An interrupted pilot resumes, as any run does."""
         self._check_settings()
-        if not (self._settings.tasks.folder / INDEX).exists():
+        if self._settings.is_replication and not (self._settings.tasks.folder / INDEX).exists():
             self._copy_task()
         launch_training(self._settings)
 

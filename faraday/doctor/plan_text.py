@@ -10,7 +10,9 @@ from faraday.session.plan.layouts import (
     GIB,
     largest_micro_batch,
     replica_memory,
+    sampler_beside_trainer,
     smallest_card,
+    trainer_gpu_bytes,
     trainer_memory,
 )
 from faraday.session.plan.workload import GIVABLE, Tokens
@@ -21,6 +23,7 @@ Row = tuple[str, str]
 _WIDTH, _LABEL = 110, 18
 _REMEDIES = {
     "sandboxes": "the sandboxes: more of them, and rollout.slots to match, would speed it up",
+    "slots": "how many episodes run at once: raise rollout.slots",
     "staleness": "how long an episode takes: train.staleness admits no more of them at once",
     "trainer": "the trainer: raise trainer.data_parallel",
     "sampler": "the sampler: raise sampler.replicas",
@@ -83,7 +86,10 @@ def _hardware(plan: Plan) -> Iterator[Row]:
     where = f"{len(cards)} × {cards[0].name}, {each}" if cards else "no GPU"
     slots = plan.hardware.slots
     limits = f"{_count(slots * sandbox.cpus, 'core')} and {slots * sandbox.memory_mb / 1024:,.0f} GiB of RAM"
-    yield "sandboxes", f"{slots} at once, on {where}; at most {limits}"
+    if plan.work.uses_sandbox:
+        yield "sandboxes", f"{slots} at once, on {where}; at most {limits}"
+    else:
+        yield "episodes", f"{slots} at once, with no sandbox"
     if total := len({gpu for where in placement.models for gpu in where.gpus}) + len(cards):
         yield "in all", _count(total, "GPU")
 
@@ -113,6 +119,8 @@ def _memory(plan: Plan) -> Iterator[Row]:
     elif placement.samplers and settings.sampler.name == "in_process":
         cache = settings.sampler.cache_tokens * replica.token
         yield "sampler", f"weights {_gib(replica.weights)} GiB, KV cache up to {_gib(cache)}"
+        if card and sampler_beside_trainer(settings, shape, placement):
+            yield "together", f"{_gib(trainer_gpu_bytes(settings, shape, placement))} of {card} GiB"
     if (held := plan.episodes_cached) is not None:
         yield (
             "KV cache",
@@ -128,10 +136,16 @@ def _time(plan: Plan) -> Iterator[Row]:
     elif pace is None:
         yield "a step", "unknown on a CPU, until --pilot measures it"
     else:
-        floor = "at least " * (pace.parts["trainer"] is None)
+        # Without a sandbox, sampling is most of an episode's time.
+        lacks_sampler = pace.parts["sampler"] is None and not plan.work.uses_sandbox
+        if lacks_sampler and not plan.figures.episode_minutes:
+            yield "a step", "unknown, until --pilot measures the sampler"
+            yield "training on it", _duration(pace.parts["trainer"])
+            return
+        floor = "at least " * (pace.parts["trainer"] is None or lacks_sampler)
         held_out = f", with {_duration(2 * pace.held_out)} of held-out scoring" * bool(pace.held_out)
         yield "a step", floor + _duration(pace.step)
-        yield "the stage", floor + _duration(pace.stage(settings.train.steps)) + held_out
+        yield _whole(plan), floor + _duration(pace.stage(settings.train.steps)) + held_out
         yield "bottleneck", _REMEDIES[pace.bottleneck]
         yield "each part alone", ", ".join(f"{name} {_duration(own)}" for name, own in pace.parts.items())
 
@@ -139,7 +153,7 @@ def _time(plan: Plan) -> Iterator[Row]:
 def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
     work, dollars, steps = plan.work, plan.dollars, plan.settings.train.steps
     if not work.models or plan.settings.train.replay:
-        yield "the stage", "$0: it calls none"
+        yield _whole(plan), "$0: it calls none"
         return
     roles = (f"{role} {usd(own)} ({work.models[role].model})" for role, own in dollars.by_role.items())
     yield "a step", f"{usd(dollars.step)}: {', '.join(roles)}"
@@ -150,13 +164,15 @@ def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
         )
     if work.rubrics:
         yield "rubrics", f"{usd(dollars.rubrics)} for {work.rubrics}"
-    yield "the stage", usd(dollars.stage)
+    yield _whole(plan), usd(dollars.stage)
     for role, model in work.models.items():
         if model.price is None:
             yield "no price", f"for {model.model}. Set {role}.price=[INPUT,CACHED,OUTPUT]."
     if budget and (bought := dollars.steps_for(budget)) is not None:
-        besides = ", besides held-out scoring and rubrics" * bool(dollars.held_out or dollars.rubrics)
-        yield "the budget", f"{usd(budget)} buys {_count(bought, 'step')}{besides}. The stage has {steps}."
+        besides = ", besides held-out scoring" + " and rubrics" * plan.settings.is_replication
+        besides *= bool(dollars.held_out or dollars.rubrics)
+        whole = _whole(plan).capitalize()
+        yield "the budget", f"{usd(budget)} buys {_count(bought, 'step')}{besides}. {whole} has {steps}."
 
 
 def _disk(plan: Plan) -> Iterator[Row]:
@@ -182,10 +198,11 @@ def _figures(plan: Plan) -> Iterator[Row]:
     if on_gpus or plan.pace:
         yield row("episode_tokens", f"an episode ends at {figures.episode_tokens:,.0f} tokens")
         yield row("policy_share", f"the policy writes {figures.policy_share:.0%} of them")
-    if plan.pace or "coder" in models:
+    if (plan.pace and figures.episode_minutes) or "coder" in models:
         yield row("episode_minutes", f"an episode takes {_duration(figures.episode_minutes)}")
-    if plan.pace:
+    if plan.pace and figures.slowest_minutes:
         yield row("slowest_minutes", f"a batch's slowest takes {_duration(figures.slowest_minutes)}")
+    if plan.pace and figures.judge_minutes:
         yield row("judge_minutes", f"a judge sample takes {_duration(figures.judge_minutes)}")
     if figures.trainer_rate:
         yield row("trainer_rate", f"a rank trains on {figures.trainer_rate:,.0f} tokens a second")
@@ -199,8 +216,13 @@ def _figures(plan: Plan) -> Iterator[Row]:
         yield row("judge_tokens", f"a judge sample takes {_tokens(figures.judge_tokens)}")
     if models and plan.work.rubrics:
         yield row("rubric_tokens", f"a rubric takes {_tokens(figures.rubric_tokens)}")
-    if not plan.work.tasks_found:
+    if plan.settings.is_replication and not plan.work.tasks_found:
         yield "assumed", "tasks.path will have as many tasks as the published set"
+
+
+def _whole(plan: Plan) -> str:
+    """What the plan calls all of its steps together."""
+    return "the stage" if plan.settings.is_replication else "the run"
 
 
 def _line(label: str, text: str) -> str:

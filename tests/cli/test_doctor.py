@@ -3,6 +3,7 @@ import json
 import pytest
 
 from faraday.trainer.architecture import QWEN3_6_27B
+from tests.support.invented_run import OWN_ENV, REPLICATION_WORDS
 from tests.support.model_server import Fail, ModelServer, Say
 
 LAPTOP = ["doctor", "recipe=stage_iv", "profile=laptop"]
@@ -73,3 +74,12 @@ def test_a_login_node_gets_the_plan_with_its_faults_and_flies_no_pilot(faraday, 
 def test_an_option_that_cannot_be_meant_is_refused_before_any_check(faraday, words, cure):
     printed = faraday(*words, code=1)
     assert cure in printed and len(printed.splitlines()) == 1
+
+
+def test_a_users_environment_needs_no_recipe_and_its_fault_is_told_once(faraday, tmp_path):
+    (tmp_path / "sums.py").write_text(OWN_ENV)
+    printed = faraday("doctor", "env=sums.py:Sums", "profile=laptop").replace(str(tmp_path), "")
+    assert "\nReady to train.\n" in printed and not REPLICATION_WORDS.search(printed)
+    (tmp_path / "bare.py").write_text(OWN_ENV.replace("def score", "def marks"))
+    [fault] = failures(faraday("doctor", "env=bare.py:Sums", "profile=laptop", code=1))
+    assert "must define score()" in fault

@@ -14,9 +14,11 @@ from faraday.session.launch import _check_plan
 from faraday.session.plan import forecast as shapes
 from faraday.session.plan import layout_problems
 from faraday.session.plan.forecast import Plan, make_plan
-from faraday.session.plan.hardware import Hardware, kind_at
+from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
 from faraday.session.plan.layouts import replica_memory
 from faraday.session.plan.workload import Tokens, assume, find_workload
+from faraday.trainer.memory import frozen_parameters
+from tests.support.invented_run import OWN_ENV, REPLICATION_WORDS
 
 STAGES = ["stage_i", "stage_ii", "stage_iii", "stage_iv", "stage_v"]
 
@@ -176,3 +178,32 @@ def test_a_run_on_gpus_prints_the_warnings_for_the_hardware_that_it_finds(tmp_pa
     _check_plan(plan.settings, plan.hardware.placement, tmp_path)
     printed = capsys.readouterr().out
     assert "Sandboxes at once: 16" in printed and "Warning: The KV cache holds" in printed
+
+
+def own_env_plan(tmp_path, *words, more="", gpu="A100 40GB", **given):
+    (file := tmp_path / "sums.py").write_text(OWN_ENV + more)
+    settings = resolve([f"env={file}:Sums", *words])
+    hardware, config = find_hardware(settings, gpu), shapes.KNOWN[settings.model.name]
+    return Plan(settings, config, hardware, find_workload(settings), assume(settings, given))
+
+
+def test_the_grpo_recipe_fits_one_gpu_of_40_gb_and_its_plan_says_nothing_of_replication(tmp_path):
+    plan = own_env_plan(tmp_path)
+    text = printed(plan)
+    assert plan.warnings() == [] and "sampler the trainer's GPU" in text and "in all 1 GPU" in text
+    assert frozen_parameters(plan.shape) == pytest.approx(1.72e9, rel=0.005)
+    assert "with no sandbox" in text and "a step unknown" in text and "the run $0" in text
+    assert not REPLICATION_WORDS.search(text) and "sandboxes" not in text and "judge" not in text
+    assert "bottleneck how many episodes" in printed(
+        own_env_plan(tmp_path, "rollout.slots=8", episode_minutes=2)
+    )
+
+
+def test_the_cache_of_a_sampler_on_the_trainers_gpu_counts_against_it(tmp_path):
+    [warning] = own_env_plan(tmp_path, gpu="RTX 4090").warnings()
+    assert "may run out of memory" in warning and "sampler.cache_tokens" in warning
+
+
+def test_a_score_that_asks_a_model_is_not_priced_as_an_agent(tmp_path):
+    plan = own_env_plan(tmp_path, "judge.model=mine", "judge.price=[1,0,0]", more="    uses_model = True\n")
+    assert plan.dollars.by_role == {"judge": pytest.approx(128 * plan.figures.episode_tokens / 1e6)}

@@ -19,30 +19,31 @@ from faraday.session.plan.layouts import (
     sampler_beside_trainer,
     smallest_card,
     trainer_fixes,
-    trainer_memory,
+    trainer_gpu_bytes,
     vllm_share,
 )
-from faraday.session.plan.workload import Figures, Workload, assume, find_workload
+from faraday.session.plan.workload import Figures, Workload, assume, find_workload, is_single_turn
 from faraday.trainer.architecture import QWEN3_6_27B, Architecture, read_architecture
 from faraday.trainer.memory import adapter_parameters, projection_parameters
 
 BANDWIDTH_SHARE = 0.5  # of a GPU's, what decoding reaches
 
+_QWEN3: dict[str, Any] = {
+    "model_type": "qwen3",
+    "vocab_size": 151_936,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "max_position_embeddings": 40_960,
+    "rope_theta": 1_000_000,
+    "tie_word_embeddings": True,
+}
+# The configs of the models that the recipes name, for a machine that can't fetch them.
 KNOWN: dict[str, dict[str, Any]] = {
     "Qwen/Qwen3.6-27B": QWEN3_6_27B,
-    "Qwen/Qwen3-4B": {
-        "model_type": "qwen3",
-        "vocab_size": 151_936,
-        "num_hidden_layers": 36,
-        "hidden_size": 2560,
-        "intermediate_size": 9728,
-        "num_attention_heads": 32,
-        "num_key_value_heads": 8,
-        "head_dim": 128,
-        "max_position_embeddings": 40_960,
-        "rope_theta": 1_000_000,
-        "tie_word_embeddings": True,
-    },
+    "Qwen/Qwen3-4B": _QWEN3
+    | {"num_hidden_layers": 36, "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
+    "Qwen/Qwen3-1.7B": _QWEN3
+    | {"num_hidden_layers": 28, "hidden_size": 2048, "intermediate_size": 6144, "num_attention_heads": 16},
 }
 
 _TIGHT = 0.9  # of a card. CUDA, NCCL and the gaps between tensors take the rest.
@@ -89,6 +90,10 @@ def find_pace(
         "trainer": trainer,
         "sampler": _sampling_minutes(settings, shape, hardware, work, figures),
     }
+    if not (work.uses_sandbox or figures.episode_minutes or figures.judge_minutes):
+        parts = {name: parts[name] for name in ("trainer", "sampler")}
+    elif not work.uses_sandbox:
+        parts = {"slots" if name == "sandboxes" else name: minutes for name, minutes in parts.items()}
     return Pace(parts, finish(work.batch), finish(work.held_out))
 
 
@@ -215,14 +220,17 @@ class Plan:
     def _memory_warnings(self) -> Iterator[str]:
         settings, placement = self.settings, self.hardware.placement
         if self.shape and (card := smallest_card(placement.trainer)):
-            need = trainer_memory(settings, self.shape).likely
-            need += sampler_beside_trainer(settings, self.shape, placement)
+            need = trainer_gpu_bytes(settings, self.shape, placement)
+            is_shared = sampler_beside_trainer(settings, self.shape, placement) > 0
             if need > _TIGHT * card * GIB:
                 yield (
                     f"The trainer may run out of memory on its longest micro-batch: about {need / GIB:.0f} "
                     f"GiB of {card}. {trainer_fixes(settings)}"
+                    + " The sampler shares that GPU, so a lower sampler.cache_tokens helps too."
+                    * is_shared
                 )
-        if (held := self.episodes_cached) is not None and held < self.episodes_at_once:
+        held = self.episodes_cached
+        if held is not None and held < self.episodes_at_once and not is_single_turn(settings):
             more = (
                 "sampler.replicas or sampler.tensor_parallel" if self.vllm_bytes else "sampler.cache_tokens"
             )

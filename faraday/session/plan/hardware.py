@@ -79,6 +79,13 @@ def _kind(name: str) -> GpuKind | None:
     return max(matching, key=lambda kind: len(kind.name), default=None)
 
 
+def _shares_one_gpu(settings: Settings) -> bool:
+    """Whether the plan is for one GPU, which is the least that a user's environment trains on."""
+    can_share = settings.sampler.name == "in_process" and settings.trainer.ranks == 1
+    is_alone = settings.sandbox.gpu == "none" and not settings.cluster.joined
+    return can_share and is_alone and not settings.is_replication
+
+
 def _machine_asked_for(settings: Settings, kind: GpuKind) -> Machine:
     def card(number: int, slices: int = 0) -> Card:
         pieces = tuple(Gpu(f"MIG-{number}-{i}", "", ()) for i in range(slices))
@@ -88,7 +95,7 @@ def _machine_asked_for(settings: Settings, kind: GpuKind) -> Machine:
     whole = 0
     if settings.model.device == "cuda":
         whole += settings.trainer.ranks
-        if not (sampler.urls or settings.train.replay):
+        if not (sampler.urls or settings.train.replay or _shares_one_gpu(settings)):
             whole += sampler.replicas * sampler.tensor_parallel
     if sandbox.gpu == "shared":
         whole += math.ceil(slots / sandbox.per_gpu)

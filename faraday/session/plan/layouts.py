@@ -148,6 +148,14 @@ def sampler_beside_trainer(settings: Settings, shape: Architecture, placement: P
     return replica_memory(settings, shape).weights if shared else 0
 
 
+def trainer_gpu_bytes(settings: Settings, shape: Architecture, placement: Placement) -> int:
+    """The likely peak on a trainer's GPU, with the weights and full KV cache of a sampler that shares it."""
+    need = trainer_memory(settings, shape).likely
+    if weights := sampler_beside_trainer(settings, shape, placement):
+        need += weights + settings.sampler.cache_tokens * replica_memory(settings, shape).token
+    return need
+
+
 def trainer_fixes(settings: Settings) -> str:
     trainer = settings.trainer
     fixes = ["set trainer.recompute=true"] * (not trainer.recompute)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from faraday.config.endpoints import Endpoint, Price, Role
 from faraday.config.settings import Settings
-from faraday.envs.base import load_env
+from faraday.envs.base import Env, load_env
 from faraday.errors import FaradayError
 from faraday.session.preflight import TRAINING_ROLES, endpoints
 from faraday.session.schedule import Schedule
@@ -38,6 +38,7 @@ _AGENT_JUDGE = Tokens(100_000, 800_000, 10_000)
 _SINGLE_JUDGE_OUTPUT = 3_000
 _RUBRIC = Tokens(30_000, 0, 5_000)
 _CHARS_A_TOKEN = 4
+_PROMPT_SHARE = 0.2  # of an episode that is one prompt and one reply
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,32 @@ def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figure
         judge_tokens=_within(judge, settings.judge.output_tokens),
         rubric_tokens=_RUBRIC,
     )
+    if not settings.is_replication:
+        figures = _in_own_env(settings, figures, given)
     return figures.with_values("given", given)
+
+
+def _in_own_env(settings: Settings, figures: Figures, given: Mapping[str, Any]) -> Figures:
+    """Without a sandbox an episode waits only for the sampler. A score asks a model once, if at all."""
+    env, rollout = load_env(settings), settings.rollout
+    if is_single_turn(settings):
+        tokens = min(rollout.turn_tokens / 2 / (1 - _PROMPT_SHARE), rollout.context_tokens)
+        figures = replace(figures, episode_tokens=tokens, policy_share=1 - _PROMPT_SHARE)
+    if not env.uses_sandbox:
+        minutes = given.get("episode_minutes", 0)
+        figures = replace(figures, episode_minutes=minutes, slowest_minutes=minutes)
+    judge = Tokens(given.get("episode_tokens", figures.episode_tokens), 0, _SINGLE_JUDGE_OUTPUT)
+    return replace(
+        figures,
+        judge_minutes=min(figures.judge_minutes, 1) if env.uses_model else 0,
+        judge_tokens=_within(judge, settings.judge.output_tokens),
+    )
+
+
+def is_single_turn(settings: Settings) -> bool:
+    """Whether every episode is one prompt and one reply."""
+    env = load_env(settings)
+    return type(env).scenario is Env.scenario and not (env.uses_sandbox or settings.rollout.tools)
 
 
 def _within(tokens: Tokens, output_budget: int | None) -> Tokens:
@@ -103,6 +129,7 @@ class Workload:
     rubrics: int  # that are yet to be written
     models: dict[Role, Endpoint]
     tasks_found: bool  # otherwise the set is taken to be as large as the published one
+    uses_sandbox: bool
 
 
 def played_tasks(settings: Settings, tasks: list[Task]) -> list[Task]:
@@ -138,8 +165,9 @@ def find_workload(settings: Settings) -> Workload:
     return Workload(
         batch=batch,
         in_flight=batch * min(train.staleness + 1, train.steps),
-        held_out=scored * (len(held_out) if tasks else _PUBLISHED_HELD_OUT),
+        held_out=scored * (len(held_out) if tasks or not settings.is_replication else _PUBLISHED_HELD_OUT),
         rubrics=rubrics,
         models=models,
         tasks_found=bool(tasks),
+        uses_sandbox=load_env(settings).uses_sandbox,
     )
