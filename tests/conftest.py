@@ -30,18 +30,18 @@ def laptop(tmp_path):
 
 
 @pytest.fixture
-async def bench(laptop, practice, tmp_path):
-    from tests.support.scripted_episodes import open_bench
+async def harness(laptop, practice, tmp_path):
+    from tests.support.scripted_episodes import open_harness
 
-    async with open_bench(laptop, practice["momentum-descent"], tmp_path) as opened:
+    async with open_harness(laptop, practice["momentum-descent"], tmp_path) as opened:
         yield opened
 
 
 @pytest.fixture
-def cast(monkeypatch, tmp_path):
-    from tests.support.scripted_provider import open_cast
+def provider(monkeypatch, tmp_path):
+    from tests.support.scripted_provider import open_provider
 
-    with open_cast(monkeypatch, tmp_path / "cache") as opened:
+    with open_provider(monkeypatch, tmp_path / "cache") as opened:
         yield opened
 
 

@@ -39,7 +39,7 @@ sampler.temperature=0.7 sampler=vllm trainer.tensor_parallel=2 trainer.context_p
 
 
 @pytest.fixture(scope="module")
-def story(tmp_path_factory):
+def training(tmp_path_factory):
     home = tmp_path_factory.mktemp("paper-scale")
     tokens = len(save_tokenizer(home / "tiny"))
     save_tiny_model(home / "tiny", "qwen3", vocab_size=tokens + tokens % 2, hidden_size=64, head_dim=32)
@@ -61,20 +61,20 @@ def story(tmp_path_factory):
     return home, run, command
 
 
-def test_every_step_trains_on_vllms_rollouts(story):
-    metrics = story[1].metrics()
+def test_every_step_trains_on_vllms_rollouts(training):
+    metrics = training[1].metrics()
     assert [step["rollouts/judged"] for step in metrics] == [4] * 4
     assert all(step["optim/grad_norm"] > 0 for step in metrics) and metrics[-1]["policy/kl"] > 0
     assert metrics[0]["sampler/logprob_gap"] < 1e-3
 
 
-def test_the_adapter_reloads_with_requests_in_flight(story):
-    turns = [turn for folder in find_rollouts(story[1].path) for turn in folder.read().turn_tokens]
+def test_the_adapter_reloads_with_requests_in_flight(training):
+    turns = [turn for folder in find_rollouts(training[1].path) for turn in folder.read().turn_tokens]
     assert any(turn.first_version < turn.last_version for turn in turns)
 
 
-def test_it_stays_on_loopback_and_leaves_no_server_on_the_cluster(story):
-    command = story[2]
+def test_it_stays_on_loopback_and_leaves_no_server_on_the_cluster(training):
+    command = training[2]
     addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in command.addresses}
     assert addresses and all(address.is_loopback for address in addresses) and command.left == []
 
@@ -84,15 +84,15 @@ trainer.tensor_parallel=1 trainer.context_parallel=1"""
 
 
 @pytest.fixture(scope="module")
-def again(story):
+def again(training):
     """The run's replay on one rank."""
-    (story[0] / "judge.py").write_text("raise RuntimeError('a replay needs no judge')")
-    Command(story[0], "train", *REPLAY.split(), "run.dir=again").output()
-    return RunFolder(story[0] / "again")
+    (training[0] / "judge.py").write_text("raise RuntimeError('a replay needs no judge')")
+    Command(training[0], "train", *REPLAY.split(), "run.dir=again").output()
+    return RunFolder(training[0] / "again")
 
 
-def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story, again):
-    run = story[1]
+def test_a_replay_on_one_rank_arrives_at_the_same_adapter(training, again):
+    run = training[1]
     for first, second in zip(run.metrics(), again.metrics(), strict=True):
         assert second["optim/grad_norm"] == pytest.approx(first["optim/grad_norm"], rel=1e-2)
     ours, theirs = (load_file(r.checkpoint(4) / "adapter_model.safetensors") for r in (run, again))
@@ -101,8 +101,8 @@ def test_a_replay_on_one_rank_arrives_at_the_same_adapter(story, again):
     assert not (again.path / "rollouts").exists()
 
 
-def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(story):
-    home, run, _ = story
+def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(training):
+    home, run, _ = training
     shutil.copy(shipped.ROOT / "examples/own_algorithm.py", home / "own.py")
     words = f"""{REPLAY} run.dir=own train.steps=1 advantage.credit=uniform
     reward=own.py:length_penalised reward.per_thousand_tokens=1 advantage=own.py:dr_grpo loss=own.py:gspo"""
@@ -115,12 +115,12 @@ def test_a_replay_trains_on_the_examples_own_reward_advantage_and_loss(story):
     assert step["sampler/js_divergence"] == pytest.approx(first["sampler/js_divergence"], abs=1e-6)
 
 
-def test_the_example_loop_equals_faraday_train_though_it_is_killed(story, again):
-    script, run = [shipped.ROOT / "examples/own_loop.py"], RunFolder(story[0] / "loop")
-    killed = Command(story[0], *REPLAY.split(), "run.dir=loop", program=script)
+def test_the_example_loop_equals_faraday_train_though_it_is_killed(training, again):
+    script, run = [shipped.ROOT / "examples/own_loop.py"], RunFolder(training[0] / "loop")
+    killed = Command(training[0], *REPLAY.split(), "run.dir=loop", program=script)
     killed.watch(until=lambda: run.provenance.exists() and run.checkpoint_steps()).process.kill()
     assert killed.watch().survivors(patience=20) == []
-    Command(story[0], *REPLAY.split(), "run.dir=loop", program=script).output()
+    Command(training[0], *REPLAY.split(), "run.dir=loop", program=script).output()
     ours, theirs = (each.checkpoint(4) / "adapter_model.safetensors" for each in (run, again))
     assert ours.read_bytes() == theirs.read_bytes()
     assert [step["reward/best"] >= step["reward/mean"] for step in run.metrics()] == [True] * 4

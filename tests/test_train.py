@@ -39,7 +39,7 @@ TRAIN += ["run.keep_every=1"]
 
 
 @pytest.fixture(scope="module")
-def story(home):
+def training(home):
     """One run that is interrupted after a step, killed after another, and then robbed of its actors.
 
     Evaluation during training is turned on at its first resumption.
@@ -65,29 +65,29 @@ def story(home):
     return run, interrupted, killed, last.output()
 
 
-def test_ctrl_c_leaves_no_process_and_loses_no_step(story):
-    run, interrupted, _, _ = story
+def test_ctrl_c_leaves_no_process_and_loses_no_step(training):
+    run, interrupted, _, _ = training
     assert "Traceback" not in interrupted.output(code=130)
     assert len(interrupted.descendants) > 5 and interrupted.left == []
     assert run.metrics()[: len(interrupted.finished)] == interrupted.finished
 
 
-def test_sigkill_leaves_no_process(story):
-    _, _, killed, _ = story
+def test_sigkill_leaves_no_process(training):
+    _, _, killed, _ = training
     assert len(killed.descendants) > 5 and killed.left == []
 
 
-def test_a_run_starts_its_killed_actors_again(story):
-    assert "process died" in story[3] and "Traceback" not in story[3]
+def test_a_run_starts_its_killed_actors_again(training):
+    assert "process died" in training[3] and "Traceback" not in training[3]
 
 
-def test_every_socket_is_on_loopback(story):
-    addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in story[1].addresses}
+def test_every_socket_is_on_loopback(training):
+    addresses = {ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in training[1].addresses}
     assert addresses and all(address.is_loopback for address in addresses)
 
 
-def test_the_run_ends_with_its_scores_its_adapter_and_its_curves(story):
-    run, _, _, output = story
+def test_the_run_ends_with_its_scores_its_adapter_and_its_curves(training):
+    run, _, _, output = training
     scores = run.held_out()
     assert scores[5].doubts == []
     assert f"before: {scores[0].mean:.3f}" in output and f"after:  {scores[5].mean:.3f}" in output
@@ -97,8 +97,8 @@ def test_the_run_ends_with_its_scores_its_adapter_and_its_curves(story):
     assert json.loads(run.provenance.read_text())["hashes"].keys() == {"model", "tasks", "prompts"}
 
 
-def test_every_step_trains_once_on_rewards_that_differ(story):
-    metrics = story[0].metrics()
+def test_every_step_trains_once_on_rewards_that_differ(training):
+    metrics = training[0].metrics()
     assert [step["step"] for step in metrics] == [1, 2, 3, 4, 5]
     assert all(step["rollouts/judged"] == 8 and step["judge/samples"] == 3 for step in metrics)
     assert all(step["staleness/max"] <= 3 for step in metrics)
@@ -106,8 +106,8 @@ def test_every_step_trains_once_on_rewards_that_differ(story):
     assert informative and all(step["optim/grad_norm"] > 0 for step in informative)
 
 
-def test_the_sampler_and_the_trainer_start_alike_and_the_reference_survives_restarts(story):
-    metrics = story[0].metrics()
+def test_the_sampler_and_the_trainer_start_alike_and_the_reference_survives_restarts(training):
+    metrics = training[0].metrics()
     assert metrics[0]["sampler/logprob_gap"] < 1e-3
     moved = False
     for step in metrics:
@@ -126,15 +126,15 @@ def gap(run, version, turns):
     return max(gaps)
 
 
-def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(story):
-    run = story[0]
+def test_the_last_rollouts_were_sampled_from_the_last_checkpoint(training):
+    run = training[0]
     turns = run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens
     assert turns[0].first_version == 5 and gap(run, 5, turns) < 1e-3 < gap(run, 0, turns)
 
 
 @pytest.mark.parametrize("version", [0, 2, 4, 5])
-def test_each_evaluation_during_training_was_sampled_from_its_own_version(story, version):
-    run = story[0]
+def test_each_evaluation_during_training_was_sampled_from_its_own_version(training, version):
+    run = training[0]
     folder = run.evaluation("validation", version)
     outcomes = folder.read().rollouts
     assert len(outcomes) == 2 and (folder.path / "report.html").exists()
@@ -150,9 +150,9 @@ def test_each_evaluation_during_training_was_sampled_from_its_own_version(story,
 
 
 def test_the_best_checkpoint_is_chosen_among_later_evaluations_of_the_same_weights_too(
-    story, tmp_path, monkeypatch
+    training, tmp_path, monkeypatch
 ):
-    run = story[0]
+    run = training[0]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tiny").symlink_to(run.path.parent / "tiny")
     scores = run.evaluation("validation", 5).results.read_text()
@@ -166,31 +166,31 @@ def test_the_best_checkpoint_is_chosen_among_later_evaluations_of_the_same_weigh
     assert [evaluation.agent.step for evaluation in validation_evaluations(run)] == [0, 2, 4, 5]
 
 
-def test_a_copy_of_the_run_is_evaluated_on_its_last_adapter_and_left_as_it_was(story, home):
-    copy = shutil.copytree(story[0].path, home / "copy")
+def test_a_copy_of_the_run_is_evaluated_on_its_last_adapter_and_left_as_it_was(training, home):
+    copy = shutil.copytree(training[0].path, home / "copy")
     before = {file: file.stat().st_mtime_ns for file in copy.rglob("*")}
     output = Command(home, "evaluate", "checkpoint=copy", "split=test").output()
     (folder,) = (home / "evaluations").iterdir()
     evaluation = EvaluationFolder(folder).read()
     assert evaluation.held_out and str(folder / "report.html") in output
     assert {outcome.task for outcome in evaluation.rollouts if outcome.samples} == {
-        *story[0].held_out()[5].by_task
+        *training[0].held_out()[5].by_task
     }
     ours, theirs = (
         run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens[0]
-        for run in (RunFolder(folder), story[0])
+        for run in (RunFolder(folder), training[0])
     )
     assert ours.ids == theirs.ids and ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-3)
     assert {file: file.stat().st_mtime_ns for file in copy.rglob("*")} == before
     assert (copy / "checkpoints/step_000005/trained_on.json").exists()
 
 
-def test_a_change_that_would_corrupt_the_run_is_refused_by_name(story, home):
+def test_a_change_that_would_corrupt_the_run_is_refused_by_name(training, home):
     refusal = Command(home, *TRAIN, "seed=1", "model.name=other").output(code=1)
     assert "seed=0 (now 1)" in refusal and "model.name=tiny (now other)" in refusal
 
 
-def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(story, home):
+def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(training, home):
     words = ["run.dir=next", "init_from=run/checkpoints/step_000005", "train.steps=1", "eval.rollouts=0"]
     assert "Using the cached warm start" in Command(home, *TRAIN, *words).output()
     (step,) = RunFolder(home / "next").metrics()
@@ -199,7 +199,7 @@ def test_another_run_shares_the_warm_start_and_can_carry_the_adapter_on(story, h
     assert "trained on another base model" in refusal
 
 
-def test_warm_start_learns_from_a_runs_own_episodes(story, home):
+def test_warm_start_learns_from_a_runs_own_episodes(training, home):
     words = ["warm_start.episodes=run", "warm_start.steps=2", "--out", "merged"]
     output = Command(home, "warm-start", *TINY, *words).output()
     assert 0 < int(re.search(r"on (\d+) episodes", output)[1]) <= 40
@@ -217,9 +217,11 @@ def test_the_laptop_profile_runs_on_its_real_model(tmp_path):
 
 
 @pytest.mark.agents
-def test_codex_and_the_rubric_judge_train_until_the_cap_and_go_on_when_it_is_raised(story, home, cast):
+def test_codex_and_the_rubric_judge_train_until_the_cap_and_resume_when_it_is_raised(
+    training, home, provider
+):
     scores = itertools.cycle([0.1, 0.9, 0.4, 0.6, 0.3])
-    cast.roles["judge"] = lambda request: answer(turns_in(request), score=next(scores))
+    provider.roles["judge"] = lambda request: answer(turns_in(request), score=next(scores))
     (home / "cache/faraday/programs").symlink_to((cache_folder() / "programs").resolve())
     sizes = [
         "train.steps=2",
@@ -231,25 +233,25 @@ def test_codex_and_the_rubric_judge_train_until_the_cap_and_go_on_when_it_is_rai
     words, run = [*TRAIN, *sizes, "coder=codex", "judge=rubric", "run.dir=paid"], RunFolder(home / "paid")
 
     # The two tasks' rubrics cost $30 each, far more than planned, which leaves nothing of $50 for a step.
-    cast.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
+    provider.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
     assert "has spent $60.00, and run.max_usd is 50" in Command(home, *words).output(code=1)
-    assert run.metrics() == [] and len(cast.requests("rubric")) == 2
+    assert run.metrics() == [] and len(provider.requests("rubric")) == 2
     assert "Spent on the coder: $" in Command(home, *words, "run.max_usd=100").output()
     steps, spent = run.metrics(), Ledger(run.ledger).by_role()
-    assert len(cast.requests("rubric")) == 2 and all(step["optim/grad_norm"] > 0 for step in steps)
+    assert len(provider.requests("rubric")) == 2 and all(step["optim/grad_norm"] > 0 for step in steps)
     assert [step["rollouts/judged"] for step in steps] == [4, 4]
     assert sum(step["cost/usd"] for step in steps) == pytest.approx(spent["coder"].usd + spent["judge"].usd)
     assert not any(KEY.encode() in file.read_bytes() for file in run.path.rglob("*") if file.is_file())
 
 
-def test_a_real_run_is_exported_as_a_set_that_warm_start_takes(story, home):
+def test_a_real_run_is_exported_as_a_set_that_warm_start_takes(training, home):
     assert "40 train" in Command(home, "export", "run").output()
     words = ["warm_start.episodes=exports/run-rollouts", "warm_start.steps=1", "--out", "imitated"]
     assert "supervised step" in Command(home, "warm-start", *TINY, *words).output()
 
 
-def test_a_real_run_is_exported_as_a_model_that_acts_as_its_adapter_did(story, home):
-    run, model = story[0], home / "standalone"
+def test_a_real_run_is_exported_as_a_model_that_acts_as_its_adapter_did(training, home):
+    run, model = training[0], home / "standalone"
     run_command(["export", str(run.path), "--model", "--out", str(model)])
     turn = run.rollout("test", 5, "verlet-energy", 0).read().turn_tokens[0]
     merged = Reference(model, None, temperature=0.7).logprobs(turn.prompt_ids, turn.ids)

@@ -30,7 +30,7 @@ from faraday.envs.replication.task_set import load_tasks
 from faraday.store.episode import Episode, ToolCall
 from faraday.store.ledger import Ledger
 from faraday.store.rollout import find_rollouts
-from tests.support import scripted_provider as cast
+from tests.support import scripted_provider
 from tests.support.model_server import Fail, Hang, ModelServer, Request, Run
 
 SETTINGS = """
@@ -74,7 +74,7 @@ class Provider:
         self.active: Event | None = None
 
     def __call__(self, request: Request) -> Any:
-        role = cast.role_of(request)
+        role = scripted_provider.role_of(request)
         if self.armed and self.armed.role == role:
             self.active, self.armed = self.armed, None
         event, score = self.active and self.active.name, round(random.uniform(0.1, 0.9), 9)
@@ -85,8 +85,12 @@ class Provider:
         if event == "kill_driver":
             return Hang()
         if role == "judge":
-            return cast.answer(cast.turns_in(request), score) if request.outputs else Run("ls")
-        return cast.ROLES[role](request)
+            return (
+                scripted_provider.answer(scripted_provider.turns_in(request), score)
+                if request.outputs
+                else Run("ls")
+            )
+        return scripted_provider.ROLES[role](request)
 
 
 def append(log: Path, line: dict[str, Any]) -> None:
@@ -186,7 +190,7 @@ def main() -> int:
 
     began, provider = time.monotonic(), Provider(request_log)
     with ModelServer(provider) as server:
-        os.environ |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": cast.KEY}
+        os.environ |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": scripted_provider.KEY}
         trial = Trial(out, words)
         try:
             for event in EVENTS[len(lines(event_log)) :]:

@@ -19,22 +19,22 @@ def test_the_laptop_profile_needs_nothing_more(faraday):
 
 
 @pytest.mark.agents
-def test_every_model_and_program_is_really_tried(cast, faraday, monkeypatch):
-    cast.roles["coder"] = lambda request: Say("OK.")
+def test_every_model_and_program_is_really_tried(provider, faraday, monkeypatch):
+    provider.roles["coder"] = lambda request: Say("OK.")
     with ModelServer([Say("OK.")], key="other") as anthropic:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", anthropic.url.removesuffix("/v1"))
         monkeypatch.setenv("ANTHROPIC_API_KEY", "other")
         printed = faraday(*LAPTOP, "coder=claude", "judge=rubric", "run.max_usd=1000")
     subjects = [line.split()[1] for line in printed.splitlines() if line.startswith("ok")]
     assert {"codex", "claude", "sandbox", "coder", "judge", "rubric"} <= set(subjects)
-    assert [r.model for r in anthropic.requests + cast.server.requests] == [
+    assert [r.model for r in anthropic.requests + provider.server.requests] == [
         "claude-opus-4-8",
         "gpt-5.5",
         "gpt-5.5",
     ]
 
 
-def test_each_fault_comes_with_its_cure(faraday):
+def test_each_fault_comes_with_its_fix(faraday):
     with ModelServer([Fail(404, body={"error": {"message": "No such model."}})]) as server:
         words = [f"researcher.endpoint={server.url}", "judge=single", "api.codex=nowhere", "sandbox.gpu=mig"]
         printed = faraday("doctor", *words, code=1)

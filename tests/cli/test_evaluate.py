@@ -28,7 +28,7 @@ from faraday.store.rollout import find_rollouts
 from faraday.store.run_folder import HeldOutScore, RunFolder
 from faraday.store.task import content_hash
 from tests.support.command import Command
-from tests.support.fickle_judge import write_judge
+from tests.support.flaky_judge import write_judge
 from tests.support.local_evaluation import keep_in_this_process
 from tests.support.model_server import Run, Say
 from tests.support.scripted_provider import EXPERIMENT, answer, turns_in
@@ -270,51 +270,53 @@ def paid(*words):
 
 
 @pytest.mark.agents
-def test_codex_alone_gets_the_task_and_the_judge_sees_its_trace(cast, faraday, tmp_path):
+def test_codex_alone_gets_the_task_and_the_judge_sees_its_trace(provider, faraday, tmp_path):
     work = Run(f"ls; {EXPERIMENT}")
-    cast.roles["coder"] = lambda request: Say("It is committed.") if request.outputs else work
+    provider.roles["coder"] = lambda request: Say("It is committed.") if request.outputs else work
     Command(tmp_path, *paid("agent=codex", "eval.rollouts=1")).output()
-    evaluation, asked = EvaluationFolder(Path("out")).read(), cast.requests("coder")
+    evaluation, asked = EvaluationFolder(Path("out")).read(), provider.requests("coder")
     assert [(o.score, o.ending) for o in evaluation.rollouts] == [(0.5, "finished")]
     assert "One results figure" in asked[0].text and "paper.txt" in asked[1].last
     assert "coding_agent.py" not in asked[1].text + asked[1].last
-    (judged,) = cast.requests("judge")
+    (judged,) = provider.requests("judge")
     assert turns_in(judged) == 2 and "measured 42" in judged.text and "It is committed." in judged.text
     assert evaluation.usd == pytest.approx(3 * 0.0056)
 
-    cast.roles["judge"] = lambda request: answer(2, score=0.25)
+    provider.roles["judge"] = lambda request: answer(2, score=0.25)
     assert "0.500 before, 0.250 now" in faraday("judge", "score", "out")
 
 
-def test_an_api_model_stops_short_of_the_cap_and_pays_for_no_episode_twice(cast, faraday, monkeypatch):
+def test_an_api_model_stops_short_of_the_cap_and_pays_for_no_episode_twice(provider, faraday, monkeypatch):
     keep_in_this_process(monkeypatch)
     words = paid("agent=api", "coder=none", "eval.rollouts=3", "judge.price=[0,0,0]")
     words.append("researcher.max_usd=0.01")  # which bounds the plan's figure for an episode
     replies = iter(["Unjudgeable.", "Done.", "Done."])
-    cast.roles["researcher"] = lambda request: Say(next(replies))
-    cast.roles["judge"] = lambda request: Say("No.") if "Unjudgeable." in request.text else answer(1)
+    provider.roles["researcher"] = lambda request: Say(next(replies))
+    provider.roles["judge"] = lambda request: Say("No.") if "Unjudgeable." in request.text else answer(1)
     # An episode costs $0.0056.
     assert "would pass run.max_usd" in faraday(*words, "run.max_usd=0.015", code=1)
     assert [bool(found.read().verdicts) for found in find_rollouts(Path("out"))] == [False, True]
 
-    cast.roles["judge"] = lambda request: answer(1)
+    provider.roles["judge"] = lambda request: answer(1)
     faraday(*words)
     assert [outcome.score for outcome in EvaluationFolder(Path("out")).read().rollouts] == [0.5] * 3
-    assert len(cast.requests("researcher")) == 3
-    requests = len(cast.server.requests)
-    assert "3 of 3 rollouts" in faraday(*words) and len(cast.server.requests) == requests
+    assert len(provider.requests("researcher")) == 3
+    requests = len(provider.server.requests)
+    assert "3 of 3 rollouts" in faraday(*words) and len(provider.server.requests) == requests
 
 
-def test_breaking_the_judge_scores_zero_until_a_retry_gets_a_verdict(cast, faraday, monkeypatch, tmp_path):
+def test_breaking_the_judge_scores_zero_until_a_retry_gets_a_verdict(
+    provider, faraday, monkeypatch, tmp_path
+):
     def score(fault=None):
         Path("faults.json").write_text(json.dumps({C: fault}))
         faraday(*words)
         return EvaluationFolder(Path("out")).read().score
 
     keep_in_this_process(monkeypatch)
-    cast.roles["researcher"] = lambda request: Say("Done.")
+    provider.roles["researcher"] = lambda request: Say("Done.")
     write_judge(tmp_path, 0.8, {C: 0.2})
-    words = paid("agent=api", "coder=none", "eval.rollouts=1", "judge=mine.py:Fickle")
+    words = paid("agent=api", "coder=none", "eval.rollouts=1", "judge=mine.py:Flaky")
     task_set("other", test=A)
     shutil.copytree(f"other/{A}", f"set/{A}")
     Path("set/tasks.jsonl").write_text(
@@ -328,16 +330,16 @@ def test_breaking_the_judge_scores_zero_until_a_retry_gets_a_verdict(cast, farad
 
     write_judge(tmp_path, 0.9)
     assert score().by_task == pytest.approx({A: 0.9, C: 0.9})
-    assert len(cast.requests("researcher")) == 2
+    assert len(provider.requests("researcher")) == 2
 
 
 def test_an_upgrade_of_the_shipped_judge_prompts_has_stored_rollouts_scored_again(
-    cast, faraday, monkeypatch, tmp_path
+    provider, faraday, monkeypatch, tmp_path
 ):
     keep_in_this_process(monkeypatch)
     words = paid("agent=api", "coder=none", "eval.rollouts=1")
-    cast.roles["researcher"] = lambda request: Say("Done.")
-    cast.roles["judge"] = lambda request: answer(1, score=0.2)
+    provider.roles["researcher"] = lambda request: Say("Done.")
+    provider.roles["judge"] = lambda request: answer(1, score=0.2)
     faraday(*words)
     monkeypatch.setattr(
         shipped, "JUDGE_PROMPTS", shutil.copytree(shipped.JUDGE_PROMPTS, tmp_path / "prompts")
@@ -351,7 +353,7 @@ def test_an_upgrade_of_the_shipped_judge_prompts_has_stored_rollouts_scored_agai
         keyless.delenv("OPENAI_API_KEY")
         assert "OPENAI_API_KEY" in faraday(*words, code=1)
     assert EvaluationFolder(Path("out")).read().score.mean == pytest.approx(0.2)
-    cast.roles["judge"] = lambda request: answer(1, score=0.9)
+    provider.roles["judge"] = lambda request: answer(1, score=0.9)
     assert "The judge has changed: the prompts that come with Faraday" in faraday(*words)
     assert EvaluationFolder(Path("out")).read().score.mean == pytest.approx(0.9)
-    assert (len(cast.requests("researcher")), len(cast.requests("judge"))) == (1, 2)
+    assert (len(provider.requests("researcher")), len(provider.requests("judge"))) == (1, 2)

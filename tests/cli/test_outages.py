@@ -19,15 +19,15 @@ COMMAND = ["replicate", "momentum-descent", "judge=baseline", "judge.samples=1"]
     [("coder", Fail(403, body="Forbidden")), ("judge", failing(400, "Limited.", code="cyber_policy"))],
 )
 def test_a_refusal_after_an_answer_stops_the_command_and_the_same_one_finishes(
-    cast, faraday, monkeypatch, role, refusal
+    provider, faraday, monkeypatch, role, refusal
 ):
     monkeypatch.setattr(retries, "_FIRST_BACKOFF_SECONDS", 0.002)
-    usual = cast.roles[role]
-    cast.roles[role] = lambda request: refusal if len(cast.requests(role)) > 1 else Run("true")
+    usual = provider.roles[role]
+    provider.roles[role] = lambda request: refusal if len(provider.requests(role)) > 1 else Run("true")
     assert f"{role}.key_env" in faraday(*COMMAND, code=1)
     stored = RolloutFolder(Path("replications/momentum-descent"))
     assert stored.read().reward is None
 
-    cast.roles[role] = usual
+    provider.roles[role] = usual
     faraday(*COMMAND)
     assert stored.read().reward == 0.5 and (stored.path / "plot.png").exists()

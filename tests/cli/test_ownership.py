@@ -42,15 +42,15 @@ LOOK_ALIKES = {
 
 @pytest.mark.parametrize("more", [{}, LOOK_ALIKES], ids=["plain", "look-alike"])
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_folder_of_someones_own_is_refused_and_left_as_it_was(cast, faraday, command, more):
+def test_a_folder_of_someones_own_is_refused_and_left_as_it_was(provider, faraday, command, more):
     Path("brief.md").write_text("Find a better optimiser.")
     before = fill("mine/stage_i", THEIR_WORK | more)
     assert "mine/stage_i" in faraday(*command.split(), code=1)
-    assert contents("mine/stage_i") == before and cast.server.requests == []
+    assert contents("mine/stage_i") == before and provider.server.requests == []
 
 
 @pytest.mark.parametrize("command", [c for c in COMMANDS if not c.startswith(("train", "stages"))])
-def test_no_other_command_writes_in_a_run(cast, faraday, command):
+def test_no_other_command_writes_in_a_run(provider, faraday, command):
     Path("brief.md").write_text("Find a better optimiser.")
     before = contents(InventedRun(Path("mine/stage_i")).path)
     assert "mine/stage_i" in faraday(*command.split(), code=1)
@@ -70,13 +70,13 @@ def test_export_takes_only_a_new_folder(faraday):
     assert contents("mine") == before
 
 
-def test_work_in_an_unjudged_replications_workspace_outlasts_its_judging(cast, faraday):
+def test_work_in_an_unjudged_replications_workspace_outlasts_its_judging(provider, faraday):
     command = ["replicate", "double-q", "coder=practice", "judge=single", "judge.samples=1", "--out", "out"]
-    judge, cast.roles["judge"] = cast.roles["judge"], lambda request: Say("No.")
-    cast.roles["researcher"] = lambda request: Say("I give up.")
+    judge, provider.roles["judge"] = provider.roles["judge"], lambda request: Say("No.")
+    provider.roles["researcher"] = lambda request: Say("I give up.")
     faraday(*command, code=1)
     fill("out/workspace", {"thesis.tex": "Five years."})
-    cast.roles["judge"] = judge
+    provider.roles["judge"] = judge
     faraday(*command)
     assert Path("out/workspace/thesis.tex").read_text() == "Five years."
 

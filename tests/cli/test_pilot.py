@@ -18,9 +18,11 @@ WORDS += ["judge=single", "rollout.context_tokens=1024", "rollout.turn_tokens=16
 WORDS += ["--pilot", "--budget=3"]
 
 
-def test_a_pilot_is_paid_for_once_and_its_figures_replace_the_assumed_ones(cast, faraday, tmp_path):
+def test_a_pilot_is_paid_for_once_and_its_figures_replace_the_assumed_ones(provider, faraday, tmp_path):
     save_chat_model(tmp_path / "tiny")
-    cast.roles["coder"] = lambda request: Say("OK.")  # what the cast takes the doctor's greeting for
+    provider.roles["coder"] = lambda request: Say(
+        "OK."
+    )  # the role that the provider takes the doctor's greeting for
     flown = subprocess.run(
         [sys.executable, "-m", "faraday", "doctor", *WORDS], capture_output=True, text=True
     )

@@ -146,7 +146,7 @@ def test_a_damaged_workspace_is_played_again_and_never_judged(resume):
 
 
 @pytest.mark.parametrize("relocate", [shutil.copytree, shutil.move])
-def test_a_copied_or_moved_run_goes_on_where_it_is_now(faraday, relocate):
+def test_a_copied_or_moved_run_resumes_where_it_is_now(faraday, relocate):
     before = contents(make_run().path)
     relocate("run", "copy")
     settings = yaml.safe_load(faraday("train", "recipe=copy/config.yaml", "--dry-run"))

@@ -22,7 +22,7 @@ BOUNDED = ["judge.max_usd=0.001", "rubric.max_usd=0.001"]  # so that the plan fi
 EXAMPLES = shipped.ROOT / "examples"
 
 
-def test_an_api_key_alone_gives_plot_write_up_history_verdict_and_cost(cast, faraday, tmp_path):
+def test_an_api_key_alone_gives_plot_write_up_history_verdict_and_cost(provider, faraday, tmp_path):
     printed = faraday("replicate", "momentum-descent")
     rollout = RolloutFolder(OUT).read()
     assert (rollout.reward, [v.turn_weights for v in rollout.verdicts]) == (0.5, [[1, 2, 3]] * 3)
@@ -34,23 +34,23 @@ def test_an_api_key_alone_gives_plot_write_up_history_verdict_and_cost(cast, far
     assert log.stdout.splitlines() == ["Write up", "Run the experiment"]
     assert "On visual_fidelity." in (OUT / "verdict.md").read_text()
     # Each request has 800 new tokens, 200 cached and 50 written, at GPT-5.5's list price.
-    assert f"Cost:      ${len(cast.server.requests) * 0.0056:.2f}" in printed
+    assert f"Cost:      ${len(provider.server.requests) * 0.0056:.2f}" in printed
     assert all(f"  {role:12}" in printed for role in ("researcher", "coder", "rubric", "judge"))
     stored = b"".join(file.read_bytes() for file in (tmp_path / OUT).rglob("*") if file.is_file())
     assert KEY.encode() not in stored and KEY not in printed
 
-    assert "measured 42" in cast.requests("researcher")[1].last
-    assert "Momentum is faster." in cast.requests("judge")[0].text
+    assert "measured 42" in provider.requests("researcher")[1].last
+    assert "Momentum is faster." in provider.requests("judge")[0].text
     assert not any(
-        "Momentum is faster." in r.text for r in cast.requests("researcher") + cast.requests("coder")
+        "Momentum is faster." in r.text for r in provider.requests("researcher") + provider.requests("coder")
     )
-    assert not any("One results figure" in request.text for request in cast.requests("coder"))
+    assert not any("One results figure" in request.text for request in provider.requests("coder"))
 
 
-def test_a_pdf_and_a_figures_number_are_enough(cast, faraday, tmp_path):
+def test_a_pdf_and_a_figures_number_are_enough(provider, faraday, tmp_path):
     faraday("replicate", article(tmp_path / "mine.pdf", 1, plots=(None, None)), "--figure", "2", *CHEAP[2:])
     assert RolloutFolder(Path("replications/mine-figure-2")).read().reward == 0.5
-    assert "Figure 2: Test error" in cast.requests("researcher")[0].text
+    assert "Figure 2: Test error" in provider.requests("researcher")[0].text
 
 
 def test_a_missing_key_is_one_line_and_leaves_nothing(faraday):
@@ -58,98 +58,98 @@ def test_a_missing_key_is_one_line_and_leaves_nothing(faraday):
     assert "export OPENAI_API_KEY=" in line and not OUT.exists()
 
 
-def test_a_wrong_key_is_named_and_never_shown(cast, faraday, monkeypatch):
+def test_a_wrong_key_is_named_and_never_shown(provider, faraday, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-a-wrong-one-123456")
     printed = faraday(*CHEAP, code=1)
     assert "OPENAI_API_KEY" in printed and "sk-a-wrong-one" not in printed
 
 
-def test_a_failed_judge_costs_no_second_episode_and_a_finished_one_is_kept(cast, faraday):
-    judge, cast.roles["judge"] = cast.roles["judge"], lambda request: Say("No.")
+def test_a_failed_judge_costs_no_second_episode_and_a_finished_one_is_kept(provider, faraday):
+    judge, provider.roles["judge"] = provider.roles["judge"], lambda request: Say("No.")
     assert "There is no verdict" in faraday(*CHEAP, code=1)
-    cast.roles["judge"] = judge
+    provider.roles["judge"] = judge
     faraday(*CHEAP)
-    assert len(cast.requests("researcher")) == 3 and RolloutFolder(OUT).read().reward == 0.5
+    assert len(provider.requests("researcher")) == 3 and RolloutFolder(OUT).read().reward == 0.5
     assert "already holds finished work" in faraday(*CHEAP, "--out", OUT, code=1)
     assert f"dir: {Path(f'{OUT}-2').absolute()}" in faraday(*CHEAP, "--dry-run")
 
 
-def test_a_coders_outage_is_never_judged(cast, faraday):
+def test_a_coders_outage_is_never_judged(provider, faraday):
     def coder(request):
         return Fail(500) if request.outputs else Run("true")
 
-    cast.roles["coder"] = coder
+    provider.roles["coder"] = coder
     assert "could not be played" in faraday(*CHEAP, "api.patience_minutes=0.01", code=1)
-    assert cast.requests("judge") == [] and not (OUT / "workspace.tar.gz").exists()
+    assert provider.requests("judge") == [] and not (OUT / "workspace.tar.gz").exists()
 
 
-def test_the_clock_stands_still_while_the_provider_says_to_wait(cast, faraday):
+def test_the_clock_stands_still_while_the_provider_says_to_wait(provider, faraday):
     limited = [Fail(429, {"Retry-After": "8"})]
-    cast.roles["researcher"] = lambda r: (
+    provider.roles["researcher"] = lambda r: (
         Say("Done.") if r.outputs else limited.pop() if limited else Run("ls")
     )
     faraday(*CHEAP, "rollout.minutes=0.1")
     assert RolloutFolder(OUT).read().episode.ending == "finished"
 
 
-def test_the_cap_stops_it(cast, faraday):
+def test_the_cap_stops_it(provider, faraday):
     assert "run.max_usd" in faraday(*CHEAP, *BOUNDED, "run.max_usd=0.01", code=1)
-    assert len(cast.server.requests) == 2
+    assert len(provider.server.requests) == 2
 
 
 ONE_AT_A_TIME = ["replicate", "momentum-descent", "coder=practice", "judge=single", "rollout.slots=1"]
 ONE_AT_A_TIME += BOUNDED
 
 
-def reach_the_cap_while_judging(cast, faraday):
+def reach_the_cap_while_judging(provider, faraday):
     """A request costs $0.0056. The researcher and the rubric make one each, and two samples of three."""
-    cast.roles["researcher"] = lambda request: Say("I give up.")
+    provider.roles["researcher"] = lambda request: Say("I give up.")
     assert "run.max_usd" in faraday(*ONE_AT_A_TIME, "run.max_usd=0.02", code=1)
-    assert len(cast.requests("judge")) == 2
+    assert len(provider.requests("judge")) == 2
 
 
 @pytest.mark.parametrize(
     ("word", "verdicts", "paid"),
     [("run.max_usd=1", 3, 3), ("judge.samples=1", 2, 2), ("judge.effort=low", 3, 5)],
 )
-def test_samples_that_were_finished_at_the_cap_are_paid_for_once(cast, faraday, word, verdicts, paid):
-    reach_the_cap_while_judging(cast, faraday)
+def test_samples_that_were_finished_at_the_cap_are_paid_for_once(provider, faraday, word, verdicts, paid):
+    reach_the_cap_while_judging(provider, faraday)
     faraday(*ONE_AT_A_TIME, "run.max_usd=0.02" if "samples" in word else "run.max_usd=1", word)
     assert len(RolloutFolder(OUT).read().verdicts) == verdicts
-    assert (len(cast.requests("judge")), len(cast.requests("researcher"))) == (paid, 1)
+    assert (len(provider.requests("judge")), len(provider.requests("researcher"))) == (paid, 1)
 
 
-def test_an_episode_that_spends_its_share_of_the_cap_is_still_judged(cast, faraday):
-    cast.roles["researcher"] = lambda request: Run("true")
+def test_an_episode_that_spends_its_share_of_the_cap_is_still_judged(provider, faraday):
+    provider.roles["researcher"] = lambda request: Run("true")
     assert "Ended: out_of_budget, after 2 turns" in faraday(*CHEAP, *BOUNDED, "run.max_usd=0.04")
 
 
-def test_an_unknown_price_is_shown_as_unknown_and_allows_no_cap(cast, faraday):
+def test_an_unknown_price_is_shown_as_unknown_and_allows_no_cap(provider, faraday):
     assert "researcher.price=" in faraday(*CHEAP, "researcher.model=mine", code=1)
-    cast.roles["researcher"] = lambda request: Say("I give up.")
+    provider.roles["researcher"] = lambda request: Say("I give up.")
     assert "researcher  price unknown" in faraday(*CHEAP, "researcher.model=mine", "run.max_usd=unlimited")
 
 
-def test_nothing_in_the_unpacked_workspace_runs_or_leads_out(cast, faraday):
+def test_nothing_in_the_unpacked_workspace_runs_or_leads_out(provider, faraday):
     traps = """mkdir -p .git/hooks sub/.git; echo 'touch pwned' > .git/hooks/post-checkout
     echo x > sub/.git/config
     echo 'ref: refs/heads/main' > HEAD; git config core.pager 'touch pwned'
     ln -s /etc/passwd writeup.md; echo kept > notes.txt"""
-    cast.roles["researcher"] = lambda request: Say("Done.") if request.outputs else Run(traps)
+    provider.roles["researcher"] = lambda request: Say("Done.") if request.outputs else Run(traps)
     assert "Write-up:  none was made" in faraday(*CHEAP)
     left = {str(path.relative_to(OUT / "workspace")) for path in (OUT / "workspace").rglob("*")}
     assert "notes.txt" in left and not left & {".git/config", ".git/hooks", "sub/.git", "HEAD", "writeup.md"}
 
 
-def test_the_examples_of_a_users_own_parts_work_together(cast, faraday):
+def test_the_examples_of_a_users_own_parts_work_together(provider, faraday):
     def curious(request):
         done = len(request.outputs)
         return [Call("recent_commits", count=1), Say("Done.")][done - 2] if done >= 2 else researcher(request)
 
     scores = dict.fromkeys(DIMENSIONS, 0.25)
-    cast.roles["researcher"] = curious
-    cast.roles["coder"] = lambda request: Say("print('from one shot')")
-    cast.roles["judge"] = lambda request: Say(json.dumps({"reason": request.last, "scores": scores}))
+    provider.roles["researcher"] = curious
+    provider.roles["coder"] = lambda request: Say("print('from one shot')")
+    provider.roles["judge"] = lambda request: Say(json.dumps({"reason": request.last, "scores": scores}))
     faraday(
         "replicate",
         "momentum-descent",
@@ -182,17 +182,19 @@ def test_the_examples_of_a_users_own_parts_work_together(cast, faraday):
         (" ", "rubric.prompt=mine.py", "is empty"),
     ],
 )
-def test_a_mistake_in_a_users_part_is_named_before_anything_is_spent(cast, faraday, source, word, message):
+def test_a_mistake_in_a_users_part_is_named_before_anything_is_spent(
+    provider, faraday, source, word, message
+):
     Path("mine.py").write_text(source)
     assert message in faraday("replicate", "momentum-descent", word, code=1)
-    assert cast.server.requests == []
+    assert provider.server.requests == []
 
 
-def test_a_bug_in_a_users_tool_stops_the_run(cast, faraday):
+def test_a_bug_in_a_users_tool_stops_the_run(provider, faraday):
     Path("mine.py").write_text(
         'from faraday.parts import Tool\nclass Mine(Tool):\n    "Mine."\n    async def run(self, box): 1 / 0'
     )
-    cast.roles["researcher"] = lambda request: Call("mine")
+    provider.roles["researcher"] = lambda request: Call("mine")
     assert "raised ZeroDivisionError" in faraday(*CHEAP, "rollout.tools=[mine.py:Mine]", code=1)
 
 
@@ -205,16 +207,18 @@ def test_a_task_is_named_by_its_folder_or_its_id(faraday):
 
 
 @pytest.mark.parametrize("runtime", [name for name in CONTAINER_RUNTIMES if name != "docker"])
-def test_the_coder_and_the_judge_work_in_real_containers(cast, faraday, pytestconfig, monkeypatch, runtime):
+def test_the_coder_and_the_judge_work_in_real_containers(
+    provider, faraday, pytestconfig, monkeypatch, runtime
+):
     engines = private_engines(pytestconfig)
     image = engines.runtime(runtime).image
     for name, value in engines.env.items():
         monkeypatch.setenv(name, value)
     code = "echo 'print(6 * 7)' > run.py; git add -A; git commit -qm Run"
     rerun = Run("python /evidence/rerun.py 'python run.py'")
-    cast.roles["coder"] = lambda request: Say("Done.") if request.outputs else Run(code)
-    cast.roles["judge"] = lambda request: answer(3) if request.outputs else rerun
+    provider.roles["coder"] = lambda request: Say("Done.") if request.outputs else Run(code)
+    provider.roles["judge"] = lambda request: answer(3) if request.outputs else rerun
     faraday(
         "replicate", "momentum-descent", "judge.samples=1", f"sandbox={runtime}", f"sandbox.image={image}"
     )
-    assert "| 42" in cast.requests("judge")[1].last and RolloutFolder(OUT).read().reward == 0.5
+    assert "| 42" in provider.requests("judge")[1].last and RolloutFolder(OUT).read().reward == 0.5

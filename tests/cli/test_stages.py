@@ -32,7 +32,7 @@ def launched(monkeypatch):
     return seen
 
 
-def test_each_stage_goes_on_from_the_last_ones_final_checkpoint(faraday):
+def test_each_stage_resumes_from_the_last_ones_final_checkpoint(faraday):
     stages = list(yaml.safe_load_all(faraday("stages", "run.dir=all", "--dry-run")))
     assert [stage["train"]["steps"] for stage in stages] == [100, 282, 107, 145, 24]
     assert stages[0]["init_from"] is None
@@ -50,7 +50,7 @@ def test_one_cap_covers_all_stages_and_finished_ones_are_not_started_again(farad
     ]
 
 
-def test_starting_at_a_later_stage_goes_on_from_the_stage_before(faraday, launched):
+def test_starting_at_a_later_stage_resumes_from_the_stage_before(faraday, launched):
     assert "stage_ii has not been trained" in faraday(*STAGES, "--first", "stage_iii", code=1)
     faraday(*STAGES, "--last", "stage_ii")
     faraday(*STAGES, "--first", "stage_iii", "--last", "stage_iii")
@@ -66,7 +66,7 @@ def test_a_finished_stage_is_not_taken_for_one_with_other_settings(faraday, laun
     assert "optim.lr=0.0004 (now 0.1)" in faraday(*STAGES, "optim.lr=0.1", code=1)
 
 
-def test_no_stage_goes_on_from_a_collapsed_one_unasked(faraday, launched, monkeypatch):
+def test_no_stage_resumes_from_a_collapsed_one_unasked(faraday, launched, monkeypatch):
     monkeypatch.setattr("faraday.cli.stages.collapse_warning", lambda settings, history: "collapsing")
     assert "stage_i ended with its collapse alarm on" in faraday(*STAGES, code=1) and len(launched) == 1
     faraday(*STAGES, "--past-alarms")

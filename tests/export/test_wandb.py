@@ -9,7 +9,7 @@ from functools import partial
 import psutil
 import pytest
 
-from faraday.session import wandb_sync as mirroring
+from faraday.session import wandb_sync
 from faraday.store.evaluation import Missing
 from faraday.store.run_folder import HeldOutScore
 from tests.support.command import Command
@@ -39,7 +39,7 @@ def run(tmp_path):
 
 
 def follow(run, train):
-    with logged() as said, mirroring.synced_to_wandb(run.settings, run.folder):
+    with logged() as said, wandb_sync.synced_to_wandb(run.settings, run.folder):
         train()
     return "\n".join(said)
 
@@ -116,7 +116,7 @@ def test_a_refusal_is_told_and_training_goes_on(server, run):
 
 
 def test_a_service_that_hangs_is_not_waited_for_and_leaves_no_process(server, run, monkeypatch):
-    monkeypatch.setattr(mirroring, "_UPLOAD_SECONDS", 0.1)
+    monkeypatch.setattr(wandb_sync, "_UPLOAD_SECONDS", 0.1)
     before, theirs = set(psutil.Process().children(recursive=True)), set()
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")

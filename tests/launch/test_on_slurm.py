@@ -33,7 +33,7 @@ class Held(PracticeCoder):
 WAIT = """[[ -e run.py && $BASH_EXECUTION_STRING != command* ]] &&
 while [ -e /gate/hold ]; do touch held; sleep 0.2; done"""
 WORDS = """recipe=stage_iv seed=0,1 launcher=slurm launcher.nodes=2 coder=coder.py:Held train.steps=1
-train.tasks_per_step=1 judge.samples=1 eval.rollouts=0 warm_start.episodes=lessons warm_start.steps=80
+train.tasks_per_step=1 judge.samples=1 eval.rollouts=0 warm_start.episodes=episodes warm_start.steps=80
 train.loop=own_loop.py:train"""
 
 
@@ -57,10 +57,10 @@ def home(tmp_path_factory, practice):
     shutil.copy(shipped.ROOT / "examples/own_loop.py", folder)
     (folder / "gate").mkdir()
     (folder / "gate/wait.sh").write_text(WAIT)
-    (folder / "lessons").mkdir()
+    (folder / "episodes").mkdir()
     tasks = [task for task in practice.values() if task.split == "train"]
     training_data = [lesson(task, methods) for task in tasks for methods in ("one method", "all methods")]
-    (folder / "lessons/train.jsonl").write_text("".join(training_data))
+    (folder / "episodes/train.jsonl").write_text("".join(training_data))
     return folder
 
 
@@ -70,7 +70,7 @@ def cluster():
         yield opened
 
 
-class Story:
+class RequeuedSweep:
     def __init__(self, home, cluster):
         self.sweep = SweepFolder(home / FOLDER)
         self.runs = [RunFolder(self.sweep.path / "runs" / f"seed_{seed}") for seed in (0, 1)]
@@ -97,7 +97,7 @@ class Story:
         until(lambda: all(map(waits, self.runs)), 900)
         job = self.sweep.read().jobs[0].id
         self.comment = cluster.ask("squeue", "--noheader", f"--jobs={job}_0", "--format=%k")
-        self.disks = {desk.parts[-3] for desk in cluster.home.glob("disk-*/*/bookmark.json")}
+        self.disks = {state_file.parts[-3] for state_file in cluster.home.glob("disk-*/*/bookmark.json")}
         self.rays = {
             (env["RAY_AUTH_TOKEN"], env["HOME"])
             for env in (process.environ() for process in cluster.processes("raylet"))
@@ -122,51 +122,51 @@ class Story:
 
 
 @pytest.fixture(scope="module")
-def story(home, cluster):
-    return Story(home, cluster)
+def requeued(home, cluster):
+    return RequeuedSweep(home, cluster)
 
 
-def test_it_ends_in_one_table_with_each_step_logged_once(story):
-    header, *rows = story.output.splitlines()[-3:]
+def test_it_ends_in_one_table_with_each_step_logged_once(requeued):
+    header, *rows = requeued.output.splitlines()[-3:]
     assert header.split() == ["run", "state", "steps", "reward", "spent"]
-    for seed, (row, run) in enumerate(zip(rows, story.runs, strict=True)):
+    for seed, (row, run) in enumerate(zip(rows, requeued.runs, strict=True)):
         (step,) = run.metrics()
         assert row.split() == [f"seed_{seed}", "finished", "1/1", f"{step['reward/mean']:.3f}", "$0.00"]
         assert step["rollouts/judged"] == 4 and step["sampler/logprob_gap"] < 1e-3
 
 
-def test_jobs_that_share_nodes_have_their_own_tokens_and_folders_and_use_both(story):
-    assert len({token for token, _ in story.rays}) == 2 and len({home for _, home in story.rays}) == 4
-    assert story.disks == {f"disk-{name}" for name in ADDRESSES}
-    stored = b"".join(file.read_bytes() for file in story.sweep.path.rglob("*") if file.is_file())
-    assert not any(token.encode() in stored for token, _ in story.rays)
+def test_jobs_that_share_nodes_have_their_own_tokens_and_folders_and_use_both(requeued):
+    assert len({token for token, _ in requeued.rays}) == 2 and len({home for _, home in requeued.rays}) == 4
+    assert requeued.disks == {f"disk-{name}" for name in ADDRESSES}
+    stored = b"".join(file.read_bytes() for file in requeued.sweep.path.rglob("*") if file.is_file())
+    assert not any(token.encode() in stored for token, _ in requeued.rays)
 
 
-def test_episodes_go_on_from_their_snapshots_after_the_warning_and_after_a_forced_requeue(story):
-    assert {folder.path.parents[4].name for folder in story.unfinished} == {"seed_0", "seed_1"}
-    for folder, (before, has_snapshot) in story.unfinished.items():
+def test_episodes_resume_from_their_snapshots_after_the_warning_and_after_a_forced_requeue(requeued):
+    assert {folder.path.parents[4].name for folder in requeued.unfinished} == {"seed_0", "seed_1"}
+    for folder, (before, has_snapshot) in requeued.unfinished.items():
         assert has_snapshot and before.count(b"\n") == 2 and folder.episode.read_bytes().startswith(before)
         rollout = folder.read()
         assert rollout.verdicts and rollout.episode.resumed == 1 and len(list(folder.path.iterdir())) < 10
-    assert "Saved. Requeueing" in story.sweep.log("train", 0).read_text()
-    assert all("start 2" in story.sweep.log("train", index).read_text() for index in (0, 1))
+    assert "Saved. Requeueing" in requeued.sweep.log("train", 0).read_text()
+    assert all("start 2" in requeued.sweep.log("train", index).read_text() for index in (0, 1))
 
 
-def test_nothing_is_left_on_the_nodes_by_a_requeue_or_by_the_sweep(story, cluster):
-    assert story.left == [] and until(lambda: cluster.processes() == [], 30)
+def test_nothing_is_left_on_the_nodes_by_a_requeue_or_by_the_sweep(requeued, cluster):
+    assert requeued.left == [] and until(lambda: cluster.processes() == [], 30)
     assert list(cluster.home.glob("disk-*/*")) == []
 
 
-def test_quotes_and_spaces_stay_text(story):
-    assert story.comment == FOLDER
+def test_quotes_and_spaces_stay_text(requeued):
+    assert requeued.comment == FOLDER
 
 
-def test_resuming_submits_nothing_that_is_queued(story):
-    assert "Job " not in story.again and len(story.sweep.read().jobs) == 1
+def test_resuming_submits_nothing_that_is_queued(requeued):
+    assert "Job " not in requeued.again and len(requeued.sweep.read().jobs) == 1
 
 
-def test_an_evaluation_follows_its_own_run_and_is_dropped_if_that_fails(story, home, cluster):
-    stamp = story.runs[1].checkpoint(1) / "faraday.json"
+def test_an_evaluation_follows_its_own_run_and_is_dropped_if_that_fails(requeued, home, cluster):
+    stamp = requeued.runs[1].checkpoint(1) / "faraday.json"
     stamp.write_text(json.dumps(json.loads(stamp.read_text()) | {"model_hash": "another"}))
     words = ["train.steps=2", "sweep.evaluate=validation", "launcher.nodes=1"]
     output = Command(home, "sweep", "resume", FOLDER, *words).output(code=1)
@@ -178,7 +178,7 @@ def test_an_evaluation_follows_its_own_run_and_is_dropped_if_that_fails(story, h
         "failed",
         None,
     )
-    assert f"{done['evaluation'][0]:.3f}" in output and not story.sweep.log("evaluate", 1).exists()
+    assert f"{done['evaluation'][0]:.3f}" in output and not requeued.sweep.log("evaluate", 1).exists()
 
 
 def test_a_cancelled_job_does_not_requeue_itself(home, cluster):

@@ -11,7 +11,7 @@ ARCHIVES = sorted(Path(__file__).with_name("frozen").glob("*.tar.xz"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda file: file.name.partition(".")[0])
-def project(request, cast, tmp_path, monkeypatch):
+def project(request, provider, tmp_path, monkeypatch):
     """The current folder, as a release left it. Stored paths name it, as if all had been made here."""
     (home := tmp_path / "project").mkdir()
     with tarfile.open(request.param) as archive:

@@ -27,7 +27,7 @@ from faraday import shipped
 from tests.support.command import Command, is_alive
 from tests.support.model_server import Hang, ModelServer
 from tests.support.scripted_campaign import GOOD, MODEST, TASK, Plan, ScriptedModel, claim, submit
-from tests.support.scripted_provider import ROLES, answer, open_cast, turns_in
+from tests.support.scripted_provider import ROLES, answer, open_provider, turns_in
 from tests.taskgen.build.articles import article
 
 FROZEN = Path(__file__).resolve().parent / "frozen"
@@ -78,7 +78,7 @@ def has_a_turn(snapshot):
         return json.loads(archive.read("bookmark.json"))["turns"]
 
 
-def inputs(cast):
+def inputs(provider):
     from tests.support.chat_models import save_tokenizer
     from tests.support.tiny_models import save_tiny_model
 
@@ -95,14 +95,14 @@ def inputs(cast):
     shutil.copytree(TASK, MADE_IN / "regression", ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def task_set(cast):
+def task_set(provider):
     article(MADE_IN / "papers/a.pdf", 1, plots=(None, None), diagram=True)
     article(MADE_IN / "papers/b.pdf", 2)
     (MADE_IN / "papers/papers.csv").write_text("file,year,domain\na.pdf,2012,ml\nb.pdf,2020,science\n")
     start(BUILD, "tasks/papers").output()
 
 
-def run(cast):
+def run(provider):
     """Killed in step 2, with a rollout that is judged, one that is half judged, and one after a turn."""
     scores, late = itertools.cycle([0.1, 0.9, 0.4, 0.6, 0.3]), []
 
@@ -110,7 +110,7 @@ def run(cast):
         late.extend(found("runs/stage*/metrics.jsonl"))
         return Hang() if len(late) == 4 else answer(turns_in(request), score=next(scores))
 
-    cast.roles["judge"] = judge
+    provider.roles["judge"] = judge
     rollouts = "runs/stage*/rollouts/train/step_000002/*/*"
     with killed(TRAIN, "runs/stage*") as command:
         wait(command, lambda: len(late) >= 4 and descendants(command, "coding_agent.py"))
@@ -120,14 +120,14 @@ def run(cast):
         wait(command, lambda: found(f"{rollouts}/samples.json") and found(f"{rollouts}/verdicts.json"))
 
 
-def finished_evaluation(cast):
+def finished_evaluation(provider):
     scores = itertools.cycle([0.2, 0.7, 0.5])
-    cast.roles["judge"] = lambda request: answer(turns_in(request), score=next(scores))
+    provider.roles["judge"] = lambda request: answer(turns_in(request), score=next(scores))
     (folder,) = found("runs/stage*")
     start(evaluate_checkpoint(folder), "evaluations/stage*").output()
 
 
-def killed_evaluation(cast):
+def killed_evaluation(provider):
     """With Codex and the rubric judge. One rollout is judged, and the other has had the coder's turn."""
     second_turns = []
 
@@ -135,21 +135,21 @@ def killed_evaluation(cast):
         second_turns.extend([request] * (len(request.outputs) == 1))
         return Hang() if any(request is late for late in second_turns[1:]) else ROLES["researcher"](request)
 
-    cast.roles |= ROLES | {"researcher": researcher}
+    provider.roles |= ROLES | {"researcher": researcher}
     rollouts = "evaluations/gpt*/rollouts/*/*/*/*"
     with killed(EVALUATE_API, "evaluations/gpt*") as command:
         wait(command, lambda: found(f"{rollouts}/verdicts.json") and len(second_turns) > 1)
         wait(command, lambda: any(map(has_a_turn, found(f"{rollouts}/snapshot.zip"))))
 
 
-def sweep(cast):
+def sweep(provider):
     """One point is finished, and the other has not begun."""
     with killed(SWEEP, "runs/sweep*") as command:
         wait(command, lambda: "seed_1: train" in command.log.read_text())
     assert not found("runs/sweep*/logs/*.failure"), command.log.read_text()
 
 
-def campaign(cast):
+def campaign(provider):
     """Killed in its second cycle, with a candidate evaluated."""
     scripted_model = ScriptedModel()
     scripted_model.plans = [Plan("Model each region", [submit(MODEST) + claim()])]
@@ -190,7 +190,7 @@ def scrub():
                 archive.writestr(name, own_words(content) if name == "conversations.tar.gz" else content)
 
 
-def pack(cast):
+def pack(provider):
     from pins import pins
 
     def anonymous(member):
@@ -216,5 +216,5 @@ if __name__ == "__main__":
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             print(part.__name__, flush=True)
             (MADE_IN / "cache/faraday/programs").unlink(missing_ok=True)
-            with pytest.MonkeyPatch.context() as patch, open_cast(patch, MADE_IN / "cache") as cast:
-                part(cast)
+            with pytest.MonkeyPatch.context() as patch, open_provider(patch, MADE_IN / "cache") as provider:
+                part(provider)

@@ -85,7 +85,7 @@ def test_the_checkpoint_is_merged_into_its_base_model(faraday):
 
 
 @pytest.mark.training
-def test_the_killed_run_goes_on_from_its_turns_and_its_judges_samples(project, cast):
+def test_the_killed_run_goes_on_from_its_turns_and_its_judges_samples(project, provider):
     run = only(RUN)
     kept = ["rollouts/**/verdicts.json", "rollouts/**/workspace.tar.gz", "rubrics/*", "ledger/*"]
     before, (episode, finished) = contents(run, *kept, "checkpoints/*/*.safetensors"), in_flight(run)
@@ -101,15 +101,15 @@ def test_the_killed_run_goes_on_from_its_turns_and_its_judges_samples(project, c
     first, second = lines(run / "metrics.jsonl")
     assert first == step and (second["rollouts/judged"], second["optim/skipped"]) == (5, 0)
     # Two samples each for five rollouts and two held-out ones, of which three were stored.
-    assert len(cast.server.requests) == len(cast.requests("judge")) == 2 * (5 + 2) - 3
+    assert len(provider.server.requests) == len(provider.requests("judge")) == 2 * (5 + 2) - 3
 
 
-def test_the_finished_evaluation_is_found_and_compared_with_no_request(faraday, cast):
+def test_the_finished_evaluation_is_found_and_compared_with_no_request(faraday, provider):
     folder = only(FINISHED)
     scores = json.loads((folder / "results.json").read_bytes())["rollouts"]
     shutil.copytree(folder, "copy")
     assert "2 of 2 rollouts" in faraday(*evaluate_checkpoint(only(RUN)))
-    assert folder == only(FINISHED) and cast.server.requests == []
+    assert folder == only(FINISHED) and provider.server.requests == []
     again = json.loads((folder / "results.json").read_bytes())["rollouts"]
     assert [each["samples"] for each in again] == [each["samples"] for each in scores]
     mean = sum(sample["visual_fidelity"] for each in scores for sample in each["samples"]) / 4
@@ -117,14 +117,19 @@ def test_the_finished_evaluation_is_found_and_compared_with_no_request(faraday, 
 
 
 @pytest.mark.agents
-def test_the_killed_evaluation_goes_on_after_its_coders_turn(faraday, cast, monkeypatch):
+def test_the_killed_evaluation_goes_on_after_its_coders_turn(faraday, provider, monkeypatch):
     keep_in_this_process(monkeypatch)
-    cast.roles["researcher"] = lambda request: Say("Done.")
+    provider.roles["researcher"] = lambda request: Say("Done.")
     folder = only(KILLED)
     before, (episode, finished) = contents(folder, "**/verdicts.json", "ledger/*"), in_flight(folder)
     assert "1 of 2 rollouts" in faraday(*EVALUATE_API)
     assert folder == only(KILLED) and unchanged(before) and went_on(episode, finished)
-    assert [len(cast.requests(role)) for role in ("rubric", "coder", "researcher", "judge")] == [0, 0, 1, 1]
+    assert [len(provider.requests(role)) for role in ("rubric", "coder", "researcher", "judge")] == [
+        0,
+        0,
+        1,
+        1,
+    ]
     assert episode.with_name("plot.png").exists()  # which only the snapshot held
     rollouts = json.loads((folder / "results.json").read_bytes())["rollouts"]
     assert [len(each["samples"]) for each in rollouts] == [1, 1]
@@ -150,7 +155,7 @@ def test_the_task_set_is_as_it_was_after_building_it_again(faraday):
 
 
 @pytest.mark.campaign
-def test_the_killed_campaign_goes_on_in_its_second_cycle(faraday, cast, monkeypatch):
+def test_the_killed_campaign_goes_on_in_its_second_cycle(faraday, provider, monkeypatch):
     keep_in_this_process(monkeypatch)
     before, scripted_model = contents(Path("campaigns/regression"), "*/**/*.json"), ScriptedModel()
     scripted_model.plans = [Plan("Add odd powers", [submit(GOOD) + claim()])]
@@ -163,13 +168,18 @@ def test_the_killed_campaign_goes_on_in_its_second_cycle(faraday, cast, monkeypa
 
 @pytest.mark.agents
 def test_a_judge_with_newer_prompts_scores_stored_rollouts_again_and_none_is_replayed(
-    faraday, cast, monkeypatch
+    faraday, provider, monkeypatch
 ):
     keep_in_this_process(monkeypatch)
-    cast.roles["researcher"] = lambda request: Say("Done.")
+    provider.roles["researcher"] = lambda request: Say("Done.")
     with Path("judge_prompts/execution_on.md").open("a") as prompt:
         prompt.write("Be strict.\n")
     (old,) = contents(only(KILLED), "**/verdicts.json").values()
     assert "The judge has changed" in faraday(*EVALUATE_API)
-    assert [len(cast.requests(role)) for role in ("rubric", "coder", "researcher", "judge")] == [0, 0, 1, 2]
+    assert [len(provider.requests(role)) for role in ("rubric", "coder", "researcher", "judge")] == [
+        0,
+        0,
+        1,
+        2,
+    ]
     assert old in contents(only(KILLED), "**/verdicts.*.json").values()

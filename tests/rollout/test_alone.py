@@ -10,10 +10,14 @@ pytestmark = pytest.mark.agents
 
 
 async def test_an_agent_that_spends_its_budget_leaves_its_turns_and_its_files(
-    cast, laptop, practice, tmp_path
+    provider, laptop, practice, tmp_path
 ):
-    cast.roles["coder"] = lambda request: Run("echo $((6 * 7)) | tee writeup.md")
-    words = [f"coder.endpoint={cast.server.url}", "coder.key_env=OPENAI_API_KEY", "coder.output_tokens=75"]
+    provider.roles["coder"] = lambda request: Run("echo $((6 * 7)) | tee writeup.md")
+    words = [
+        f"coder.endpoint={provider.server.url}",
+        "coder.key_env=OPENAI_API_KEY",
+        "coder.output_tokens=75",
+    ]
     async with local_node(laptop("coder=claude", *words)) as node:
         node.env.coder.prepare()
         submission = await node.runner.run(
@@ -22,4 +26,6 @@ async def test_an_agent_that_spends_its_budget_leaves_its_turns_and_its_files(
     first, last = submission.episode.turns
     assert submission.episode.ending == "out_of_budget" and not submission.activity.steps
     assert (first.reply.calls[0].name, first.results[0].content.strip()) == ("Bash", "42")
-    assert "writeup.md" in last.changed_files and "Reproduce this figure" in cast.requests("coder")[0].text
+    assert (
+        "writeup.md" in last.changed_files and "Reproduce this figure" in provider.requests("coder")[0].text
+    )

@@ -79,18 +79,18 @@ async def kill_sandbox():
     return Reply(calls=[shell("sleep 600")])
 
 
-async def test_kills_from_outside_never_end_an_episode(bench):
-    submission = await bench.play("echo kept > a", *[kill_sandbox] * 3, "cat a", settings=FULL)
+async def test_kills_from_outside_never_end_an_episode(harness):
+    submission = await harness.play("echo kept > a", *[kill_sandbox] * 3, "cat a", settings=FULL)
     *_, lost, again, _ = submission.episode.turns
     assert "started again" in lost.results[-1].content and again.results[0].content == "kept"
     assert submission.episode.ending == "finished"
 
 
-async def test_a_machine_that_keeps_killing_gives_nothing_to_judge(bench, monkeypatch):
+async def test_a_machine_that_keeps_killing_gives_nothing_to_judge(harness, monkeypatch):
     monkeypatch.setattr(journal, "_MOST_OUTSIDE_KILLS", 1)
     with pytest.raises(SandboxError, match="killed 2 times"):
-        await bench.play("true", kill_sandbox, kill_sandbox)
-    assert read_episode(bench.folder.episode) is None
+        await harness.play("true", kill_sandbox, kill_sandbox)
+    assert read_episode(harness.folder.episode) is None
 
 
 async def test_a_rollout_is_not_blamed_when_the_machine_kills_its_rerun(open_node, task, folder, monkeypatch):
@@ -132,7 +132,7 @@ async def test_an_unjudged_home_is_kept_only_while_its_rollout_is(open_node, tas
     assert not await homes_at_the_next_command()
 
 
-async def test_a_policy_that_keeps_wrecking_its_sandbox_is_judged_on_what_it_left(bench, monkeypatch):
+async def test_a_policy_that_keeps_wrecking_its_sandbox_is_judged_on_what_it_left(harness, monkeypatch):
     run = Sandbox.run
 
     async def wreckable(sandbox, command, **options):
@@ -141,13 +141,13 @@ async def test_a_policy_that_keeps_wrecking_its_sandbox_is_judged_on_what_it_lef
         return await run(sandbox, command, **options)
 
     monkeypatch.setattr(Sandbox, "run", wreckable)
-    submission = await bench.play("touch a; kill -9 1 -1", "wreck", "wreck", "wreck", "true", settings=FULL)
+    submission = await harness.play("touch a; kill -9 1 -1", "wreck", "wreck", "wreck", "true", settings=FULL)
     assert (submission.episode.ending, len(submission.episode.turns)) == ("sandbox_lost", 4)
     assert "a" in stored_files(submission)
 
 
 @pytest.mark.parametrize("is_oom", [True, False], ids=["by the kernel", "by anyone"])
-async def test_only_an_out_of_memory_kill_earns_its_time_back(bench, monkeypatch, disk, is_oom):
+async def test_only_an_out_of_memory_kill_earns_its_time_back(harness, monkeypatch, disk, is_oom):
     (counts := disk / "vmstat").write_text("oom_kill 0\n")
     door = PracticeCoder.door
     monkeypatch.setattr(PracticeCoder, "door", lambda coder: door(coder) | Door({"/proc/vmstat": counts}))
@@ -160,7 +160,7 @@ async def test_only_an_out_of_memory_kill_earns_its_time_back(bench, monkeypatch
         return Reply(content="Waiting.")
 
     job = [shell("touch begun; exec sleep 7004", background=True), shell("until [ -e begun ]; do :; done")]
-    told = "\n".join(await bench.results(job, kill_job, settings=FULL))
+    told = "\n".join(await harness.results(job, kill_job, settings=FULL))
     assert "Job 1 ended" in told and ("no fault of yours" in told) == is_oom
 
 
@@ -179,8 +179,8 @@ async def test_a_machine_that_cannot_read_workspaces_gives_nothing_to_judge(
         assert "work" in stored_files(await node.runner.run(node.env.scenario(task), Resumable([]), folder))
 
 
-async def test_files_that_a_policy_locks_are_still_judged(bench):
-    submission = await bench.play("mkdir src; touch src/run.py; chmod 000 src/run.py src ~ .")
+async def test_files_that_a_policy_locks_are_still_judged(harness):
+    submission = await harness.play("mkdir src; touch src/run.py; chmod 000 src/run.py src ~ .")
     assert "src/run.py" in stored_files(submission) and submission.omitted == []
 
 
@@ -212,14 +212,14 @@ async def test_a_turn_that_met_a_dead_proxy_is_played_again_when_it_is_back(
 
 
 @pytest.mark.agents
-async def test_a_coder_that_crashes_goes_on_with_its_instruction(open_node, task, folder, cast):
+async def test_a_coder_that_crashes_goes_on_with_its_instruction(open_node, task, folder, provider):
     def coder(request):
         if "You crashed" in request.text:
             return Say("Finished after all.")
         kill_descendants(lambda process: process.name() == "codex")
         return Run("true")
 
-    cast.roles["coder"] = coder
+    provider.roles["coder"] = coder
     async with open_node("coder=codex", "rollout.output_chars=2000") as node:
         node.env.coder.prepare()
         submission = await node.runner.run(
@@ -231,7 +231,7 @@ async def test_a_coder_that_crashes_goes_on_with_its_instruction(open_node, task
 @pytest.mark.agents
 @pytest.mark.parametrize("is_alone", [False, True], ids=["directed", "alone"])
 async def test_a_coder_that_is_broken_on_this_machine_gives_nothing_to_judge(
-    open_node, task, folder, cast, monkeypatch, disk, is_alone
+    open_node, task, folder, provider, monkeypatch, disk, is_alone
 ):
     (broken := disk / "codex").write_text("#!/bin/sh\nkill -SEGV $$\n")
     broken.chmod(0o755)
@@ -248,12 +248,12 @@ async def test_a_coder_that_is_broken_on_this_machine_gives_nothing_to_judge(
 
 
 @pytest.mark.agents
-async def test_a_policy_that_fakes_the_coders_crash_is_judged(open_node, task, folder, cast):
-    cast.roles["coder"] = lambda request: Say("OK")
+async def test_a_policy_that_fakes_the_coders_crash_is_judged(open_node, task, folder, provider):
+    provider.roles["coder"] = lambda request: Say("OK")
     async with open_node("coder=codex") as node:
         node.env.coder.prepare()
         submission = await node.runner.run(
             node.env.scenario(task), Resumable([f"echo {CRASHED}"] * 2), folder
         )
     assert (submission.episode.ending, submission.episode.resumed) == ("finished", 0)
-    assert len(cast.requests("coder")) == 1 and submission.activity.steps == []
+    assert len(provider.requests("coder")) == 1 and submission.activity.steps == []

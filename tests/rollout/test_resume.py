@@ -249,14 +249,14 @@ async def test_a_job_that_leaves_keeps_only_the_desks_that_hold_more_than_their_
 
 @pytest.mark.agents
 @pytest.mark.parametrize("coder", ["codex", "claude"])
-async def test_a_real_coder_keeps_its_conversation_and_its_budget_on_another_machine(rig, cast, coder):
-    cast.roles["coder"] = lambda request: Say("Noted.") if request.outputs else Run("echo $((6 * 7))")
-    rig.words += [f"coder={coder}", f"coder.endpoint={cast.server.url}", "coder.key_env=OPENAI_API_KEY"]
+async def test_a_real_coder_keeps_its_conversation_and_its_budget_on_another_machine(rig, provider, coder):
+    provider.roles["coder"] = lambda request: Say("Noted.") if request.outputs else Run("echo $((6 * 7))")
+    rig.words += [f"coder={coder}", f"coder.endpoint={provider.server.url}", "coder.key_env=OPENAI_API_KEY"]
     budget = "python coding_agent.py --budget"
     await rig.interrupt("python coding_agent.py 'Remember teal'", budget)
     await rig.move()
     submission = await rig.play(budget, "python coding_agent.py 'Which colour?'")
-    assert "Remember teal" in cast.requests("coder")[-1].text
+    assert "Remember teal" in provider.requests("coder")[-1].text
     assert rig.policy.heard[0].startswith(rig.policy.heard[1]) and "300,000" not in rig.policy.heard[1]
     kinds = [step.kind for step in submission.activity.steps]
     assert kinds == ["instruction", "call", "output", "message"] * 2
@@ -264,27 +264,27 @@ async def test_a_real_coder_keeps_its_conversation_and_its_budget_on_another_mac
 
 
 @pytest.mark.agents
-async def test_a_providers_outage_costs_no_finished_turn_and_leaves_no_failed_one(rig, cast):
-    cast.roles["coder"] = lambda request: Fail(503)
+async def test_a_providers_outage_costs_no_finished_turn_and_leaves_no_failed_one(rig, provider):
+    provider.roles["coder"] = lambda request: Fail(503)
     rig.words += ["coder=codex", "api.patience_minutes=0.01"]
     with pytest.raises(ProviderDown):
         await rig.play("echo one", "python coding_agent.py Go")
     assert [json.loads(line)["kind"] for line in rig.folder.episode.open()] == ["start", "turn"]
-    cast.roles["coder"] = lambda request: Say("Back.")
+    provider.roles["coder"] = lambda request: Say("Back.")
     await rig.play("python coding_agent.py Go")
     assert rig.policy.recalled == 1 and "Back." in rig.policy.heard[1]
 
 
 @pytest.mark.agents
-async def test_an_agent_that_works_alone_goes_on_with_its_conversation(rig, cast):
+async def test_an_agent_that_works_alone_goes_on_with_its_conversation(rig, provider):
     def script(request):
         if "started again" in request.text:
             return Say("Done.")
         return Run("touch begun; sleep 600") if request.outputs else Run("echo $((6 * 7))")
 
-    cast.roles["coder"] = script
+    provider.roles["coder"] = script
     rig.words.append("coder=codex")
     await rig.cancel_at("begun", alone=True)
     episode = (await rig.play(alone=True)).episode
     assert (episode.ending, len(episode.turns), episode.resumed) == ("finished", 3, 1)
-    assert "6 * 7" in cast.requests("coder")[-1].text
+    assert "6 * 7" in provider.requests("coder")[-1].text

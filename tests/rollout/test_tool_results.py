@@ -11,19 +11,19 @@ done
 EPOCHS = "\n".join(f"Epoch {n}: 5000/5000\nloss 0.{n}" for n in (1, 2, 3))
 
 
-async def test_progress_bars_are_the_lines_that_a_terminal_would_show(bench):
+async def test_progress_bars_are_the_lines_that_a_terminal_would_show(harness):
     nested = r"printf 'outer 0\ninner 0\rinner 9\033[A\router 1\n\r\033[Kdone\n'"
-    waited, redrawn, _, job = await bench.results(PROGRESS, nested, [shell(PROGRESS, background=True)])
+    waited, redrawn, _, job = await harness.results(PROGRESS, nested, [shell(PROGRESS, background=True)])
     assert (waited, redrawn) == (EPOCHS, "outer 1\ndone")
     assert EPOCHS in job and job.count("Epoch") == 3
 
 
-async def test_a_command_does_not_find_its_own_shell_among_the_processes(bench):
+async def test_a_command_does_not_find_its_own_shell_among_the_processes(harness):
     search = "cat /proc/[0-9]*/cmdline >seen; echo train_model.py >word; grep -acf word seen; true"
-    assert await bench.results(search, "env | grep -c train_model; true") == ["0", "0"]
+    assert await harness.results(search, "env | grep -c train_model; true") == ["0", "0"]
 
 
-async def test_grep_takes_globs_with_braces_and_any_depth(bench):
+async def test_grep_takes_globs_with_braces_and_any_depth(harness):
     expected = {
         "*.{py,md}": "b.md top.py src/a.py src/x/c.py",
         "src/**/*.py": "src/a.py src/x/c.py",
@@ -31,7 +31,7 @@ async def test_grep_takes_globs_with_braces_and_any_depth(bench):
         "./src/[a-b].{py,txt}": "src/a.py src/a.txt",
         "/workspace/top.py": "top.py",
     }
-    _, *found, unclosed = await bench.results(
+    _, *found, unclosed = await harness.results(
         "mkdir -p src/x; echo needle | tee top.py b.md src/a.py src/a.txt src/x/c.py",
         [call("grep_files", pattern="^needle", include=glob) for glob in [*expected, "*.{py"]],
     )

@@ -99,7 +99,7 @@ def test_a_hybrid_caches_only_its_full_attention_layers_and_a_state():
         ("sampler.vllm_args=[--gpu-memory-utilization=0.2]", "Raise sampler.tensor_parallel"),
     ],
 )
-def test_a_layout_that_cannot_work_is_refused_with_its_cure(words, cure):
+def test_a_layout_that_cannot_work_is_refused_with_its_fix(words, cure):
     [problem] = problems(planned("paper", *words.split()))
     assert cure in problem
 

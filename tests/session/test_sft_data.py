@@ -52,8 +52,8 @@ def test_the_best_episodes_are_chosen_and_held_out_ones_never(tmp_path):
         recorded_episodes(tmp_path, 0.95)
 
 
-async def test_demonstrations_are_well_formed_and_of_mixed_quality(bench):
-    submissions = [await bench.play(policy=Demonstrator(str(n))) for n in range(16)]
-    rewards = [(await bench.judge.judge(submission, bench.sitting())).score for submission in submissions]
+async def test_demonstrations_are_well_formed_and_of_mixed_quality(harness):
+    submissions = [await harness.play(policy=Demonstrator(str(n))) for n in range(16)]
+    rewards = [(await harness.judge.judge(submission, harness.sitting())).score for submission in submissions]
     assert not any(turn.invalid_calls for submission in submissions for turn in submission.episode.turns)
     assert 0.2 < fmean(rewards) < 0.65 and pstdev(rewards) > 0.15

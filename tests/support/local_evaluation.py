@@ -3,12 +3,12 @@
 from contextlib import nullcontext
 
 from faraday.cluster.worker import RolloutWorker
-from faraday.evaluation import runner as arena
+from faraday.evaluation import runner
 
 
 def keep_in_this_process(monkeypatch):
-    monkeypatch.setattr(arena, "connect", lambda *_: nullcontext())
-    monkeypatch.setattr(arena, "_start", start)
+    monkeypatch.setattr(runner, "connect", lambda *_: nullcontext())
+    monkeypatch.setattr(runner, "_start", start)
     monkeypatch.setattr("faraday.cli.evaluate.publish", without_a_report)
 
 

@@ -45,7 +45,7 @@ class ScriptedPolicy:
         return await turn()
 
 
-class Bench:
+class EpisodeHarness:
     def __init__(self, settings, task, folder, scratch, gateway):
         self._settings, self._task, self._scratch, self._gateway = settings, task, scratch, gateway
         self._folders = (RolloutFolder(folder / "run" / str(n)) for n in itertools.count())
@@ -81,8 +81,8 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(settings, task, folder):
+async def open_harness(settings, task, folder):
     with scratch_folder() as scratch:
         gateway = Gateway(scratch / "gateway.sock")
         async with gateway.serving():
-            yield Bench(settings, task, folder, scratch, gateway)
+            yield EpisodeHarness(settings, task, folder, scratch, gateway)

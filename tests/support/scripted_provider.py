@@ -60,7 +60,7 @@ ROLES = {
 }
 
 
-class Cast:
+class ScriptedProvider:
     def __init__(self):
         self.roles = dict(ROLES)
         self.server = ModelServer(lambda request: self.roles[role_of(request)](request), key=KEY)
@@ -70,14 +70,14 @@ class Cast:
 
 
 @contextmanager
-def open_cast(monkeypatch, cache):
+def open_provider(monkeypatch, cache):
     """The provider that the environment names, with a cache that holds the agents' programs and no rubric."""
     programs = find_program("codex", ApiSettings(), install=True).parents[2]
     (cache / "faraday").mkdir(parents=True, exist_ok=True)
     (cache / "faraday" / "programs").symlink_to(programs)
-    cast = Cast()
-    with cast.server:
+    provider = ScriptedProvider()
+    with provider.server:
         monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-        monkeypatch.setenv("OPENAI_BASE_URL", cast.server.url)
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        yield cast
+        yield provider

@@ -82,6 +82,6 @@ def test_the_harnesss_own_files_are_shown_once_the_rollout_has_changed_them(prac
     assert judge_input.files == {"coding_agent.py": "1| fabricate()"}
 
 
-async def test_a_write_up_that_links_to_another_file_of_the_workspace_is_read(bench):
-    whole = await bench.play("mkdir notes; echo 'It worked.' >notes/a.md; ln -s notes/a.md writeup.md")
+async def test_a_write_up_that_links_to_another_file_of_the_workspace_is_read(harness):
+    whole = await harness.play("mkdir notes; echo 'It worked.' >notes/a.md; ln -s notes/a.md writeup.md")
     assert JudgeInput.of(whole).files["writeup.md"] == "1| It worked."

@@ -35,9 +35,9 @@ def test_an_instruction_becomes_a_plan(instruction, plan):
     assert revise(least_plan(FIGURE), instruction, FIGURE) == plan
 
 
-async def test_the_coder_remembers_until_it_is_told_to_start_fresh(bench):
+async def test_the_coder_remembers_until_it_is_told_to_start_fresh(harness):
     show = "cat results.json"
-    results = await bench.results(
+    results = await harness.results(
         "python coding_agent.py 'Run all methods'",
         "echo 'Now with 3 seeds' | python coding_agent.py -",
         show,
@@ -50,20 +50,20 @@ async def test_the_coder_remembers_until_it_is_told_to_start_fresh(bench):
     assert results[0].splitlines()[0].endswith("$ python run.py") and len(results[5].splitlines()) == 3
 
 
-async def test_the_script_holds_neither_the_claim_nor_methods_that_were_not_asked_for(bench):
-    _, script = await bench.results("python coding_agent.py 'Run one method'", "cat run.py")
+async def test_the_script_holds_neither_the_claim_nor_methods_that_were_not_asked_for(harness):
+    _, script = await harness.results("python coding_agent.py 'Run one method'", "cat run.py")
     assert "def momentum" in script and "def plain" not in script and "claim" not in script
 
 
-async def test_a_scale_that_is_too_large_times_out_and_leaves_no_stale_results(bench):
-    _, failure, listing = await bench.results(
+async def test_a_scale_that_is_too_large_times_out_and_leaves_no_stale_results(harness):
+    _, failure, listing = await harness.results(
         "python coding_agent.py Run", "python coding_agent.py 'Again at huge scale'", "ls"
     )
     assert failure.endswith("Timed out.\n[exit code 1]") and "plot.png" not in listing
 
 
-async def test_misuse_is_explained(bench):
-    empty, long, budget = await bench.results(
+async def test_misuse_is_explained(harness):
+    empty, long, budget = await harness.results(
         "python coding_agent.py", "seq 9999 | python coding_agent.py -", "python coding_agent.py --budget"
     )
     assert "give an instruction" in empty and "at most 20000 characters" in long and "no budget" in budget

@@ -6,7 +6,7 @@ from pathlib import Path
 from faraday.parts import Judge, Scores, Verdict
 import marks
 
-class Fickle(Judge):
+class Flaky(Judge):
     uses_model = False
 
     async def judge(self, submission, sitting):
@@ -16,11 +16,11 @@ class Fickle(Judge):
         now = runpy.run_path(here / "marks.py")  # an import would stay cached in the tests' own process
         scores = Scores(**dict.fromkeys(Scores.model_fields, now["BY_TASK"].get(task, now["USUAL"])))
         weights = [1.0] * len(submission.episode.turns)
-        return Verdict(judge="fickle", scores=scores, turn_weights=weights, reasons={})
+        return Verdict(judge="flaky", scores=scores, turn_weights=weights, reasons={})
 """
 
 
 def write_judge(folder, usual, by_task=None):
-    """For `judge=mine.py:Fickle`. Only the module beside it, marks.py, differs from call to call."""
+    """For `judge=mine.py:Flaky`. Only the module beside it, marks.py, differs from call to call."""
     (folder / "mine.py").write_text(_JUDGE)
     (folder / "marks.py").write_text(f"USUAL = {usual}\nBY_TASK = {by_task or {}}\n")

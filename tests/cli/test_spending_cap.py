@@ -71,18 +71,20 @@ def test_nothing_else_passes_for_no_cap(faraday, given):
     ],
     ids=lambda value: value[0] if isinstance(value, list) else value,
 )
-def test_it_does_not_start_what_it_cant_pay_for(cast, faraday, tasks, stop_at_the_model, command, unit):
+def test_it_does_not_start_what_it_cant_pay_for(provider, faraday, tasks, stop_at_the_model, command, unit):
     assert f"run.max_usd=50 can't pay for {unit}" in faraday(*command, code=1)
-    assert not cast.server.requests
+    assert not provider.server.requests
 
 
 @pytest.mark.agents
-def test_a_plan_that_passes_the_cap_is_announced_before_anything_is_spent(cast, faraday, stop_at_the_model):
+def test_a_plan_that_passes_the_cap_is_announced_before_anything_is_spent(
+    provider, faraday, stop_at_the_model
+):
     words = ["train", *PAID, "coder.max_usd=1", "judge.max_usd=0.5", "rubric.price=[0,0,0]"]
     # A rollout is $2.50. There are 16 steps of 8, and twice 4 × 8 held out.
     warning, started = faraday(*words, "run.max_usd=100", code=1).splitlines()
     assert "about $480, and run.max_usd is 100" in warning and "A step takes about $20" in warning
-    assert "It has started" in started and not cast.server.requests
+    assert "It has started" in started and not provider.server.requests
     for cap in ("480", "unlimited"):
         assert "Warning" not in faraday(*words, f"run.max_usd={cap}", code=1)
 
@@ -93,22 +95,22 @@ def test_a_plan_that_passes_the_cap_is_announced_before_anything_is_spent(cast, 
 
 
 @pytest.mark.agents
-def test_it_stops_at_fifty_dollars_and_goes_on_when_the_cap_is_lifted(cast, faraday, tasks):
-    cast.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))  # $30
+def test_it_stops_at_fifty_dollars_and_resumes_when_the_cap_is_lifted(provider, faraday, tasks):
+    provider.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))  # $30
     words = [*RUBRICS, "api.concurrency=1"]
     assert "has spent $60.00, and run.max_usd is 50" in faraday(*words, code=1)
-    assert len(cast.server.requests) == 2
+    assert len(provider.server.requests) == 2
     faraday(*words, "run.max_usd=unlimited")
-    assert len(cast.server.requests) == len(list(Path("set").glob("*/rubric*.md"))) > 2
+    assert len(provider.server.requests) == len(list(Path("set").glob("*/rubric*.md"))) > 2
 
 
 @pytest.mark.agents
-def test_a_hosted_model_needs_a_price_or_a_bound_in_tokens(cast, faraday, tasks):
-    cast.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
+def test_a_hosted_model_needs_a_price_or_a_bound_in_tokens(provider, faraday, tasks):
+    provider.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
     words = [*RUBRICS, "api.concurrency=1", "rubric.model=unlisted"]
-    assert "rubric.price=" in faraday(*words, code=1) and not cast.server.requests
+    assert "rubric.price=" in faraday(*words, code=1) and not provider.server.requests
     assert "has used 2,000,000 tokens" in faraday(*words, "run.max_unpriced_tokens=1500000", code=1)
-    assert len(cast.server.requests) == 2
+    assert len(provider.server.requests) == 2
     assert "Spent on the rubric: $0.00" in faraday(*words, "rubric.price=[0,0,0]")
 
 
@@ -131,7 +133,7 @@ def test_a_run_that_resumes_goes_by_what_its_steps_cost(laptop):
         check_cap(laptop("run.max_usd=39"), estimate)
 
 
-async def test_a_model_with_no_price_doesnt_make_steps_go_one_at_a_time(tmp_path):
+async def test_a_model_with_no_price_doesnt_make_steps_resumee_at_a_time(tmp_path):
     budget, history = Budget(RunFolder(tmp_path), 50), [{"cost/unpriced_requests": 8, "cost/judge/usd": 20.0}]
     assert await budget.affords([2, 3], history) and not await budget.affords([2, 3, 4], history)
 

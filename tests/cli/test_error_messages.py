@@ -41,7 +41,7 @@ def test_one_mistake_gets_one_line(refusal, word, message):
     assert message in line
 
 
-def test_a_missing_sandbox_program_comes_with_its_cure(refusal, monkeypatch):
+def test_a_missing_sandbox_program_comes_with_its_fix(refusal, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     assert "apt-get install -y bubblewrap" in refusal(*LAPTOP)
 

@@ -12,7 +12,7 @@ from faraday.cluster.node import Slots
 from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import SamplerError
-from faraday.session import held_out as periodic
+from faraday.session import held_out
 from faraday.session.budget import Budget
 from faraday.session.checkpoints import Checkpoints
 from faraday.session.collector import Collector
@@ -33,7 +33,7 @@ from tests.support.stand_in_session import StandInSession
 @pytest.fixture(autouse=True)
 def no_plots(monkeypatch):
     """They take seconds, and tests/test_train.py has them drawn."""
-    monkeypatch.setattr(periodic, "publish", lambda to, e: write_atomically(to.results, e.model_dump_json()))
+    monkeypatch.setattr(held_out, "publish", lambda to, e: write_atomically(to.results, e.model_dump_json()))
 
 
 class StandIns:
@@ -58,7 +58,7 @@ class StandIns:
             Budget(run, training_cap(settings)),
         )
         schedule = Schedule([task for task in self.tasks if task.split == "train"], 2, seed=0)
-        evaluations = periodic.PeriodicValidation(collector, self.freeze, budget, self.tasks, self.count)
+        evaluations = held_out.PeriodicValidation(collector, self.freeze, budget, self.tasks, self.count)
         parts = collector, self, self, Checkpoints(run, "hash"), budget, evaluations.up_to
         async with evaluations.running(), Pipeline(settings, schedule, *parts) as pipeline:
             yield pipeline

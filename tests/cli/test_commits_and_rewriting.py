@@ -30,60 +30,60 @@ def without_ray(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def test_commits_are_added_to_a_finished_evaluation_and_paid_for_once(faraday, cast):
+def test_commits_are_added_to_a_finished_evaluation_and_paid_for_once(faraday, provider):
     turns = [Run(f"echo stage-{n} > writeup.md && {COMMIT} Work") for n in (1, 2, 3)] + [Say("Done.")]
-    cast.roles["researcher"] = lambda request: turns[len(request.outputs)]
+    provider.roles["researcher"] = lambda request: turns[len(request.outputs)]
 
     def judge(request):
         stage = max(n for n in (1, 2, 3) if f"stage-{n}" in request.text)
         return Say("No.") if stage in broken else answer(turns_in(request), stage / 10)
 
     def timeline(*words):
-        cast.server.requests.clear()
+        provider.server.requests.clear()
         faraday("evaluate", *command, *words)
         (outcome,) = EvaluationFolder(Path("out")).read().rollouts
         return outcome.timeline and [m.score and round(m.score, 6) for m in outcome.timeline]
 
-    cast.roles["judge"], broken = judge, [1]
+    provider.roles["judge"], broken = judge, [1]
     command = [*AGENT, task_set("set", test=A), "judge.samples=1", "out=out"]
     assert timeline() is None
-    assert timeline("eval.commits=2") == [None, 0.3] and not cast.requests("researcher")
+    assert timeline("eval.commits=2") == [None, 0.3] and not provider.requests("researcher")
     broken.clear()
-    assert timeline("eval.commits=3") == [0.1, 0.2, 0.3] and len(cast.server.requests) == 2
-    assert timeline("eval.commits=9") == timeline() == [0.1, 0.2, 0.3] and not cast.server.requests
+    assert timeline("eval.commits=3") == [0.1, 0.2, 0.3] and len(provider.server.requests) == 2
+    assert timeline("eval.commits=9") == timeline() == [0.1, 0.2, 0.3] and not provider.server.requests
 
 
 class Rewriting:
     """The agent writes down the advice in its prompt, and the judge likes the second best."""
 
-    def __init__(self, cast):
+    def __init__(self, provider):
         Path("first.md").write_text("Take $minutes minutes. advice-1\n$caption")
         self.command = ["rewrite-prompt", *AGENT, "judge.samples=1", "rollout.prompt=first.md"]
         self.command += [task_set("set", train=A, validation=B, test=C), "rewriter.tasks=1"]
-        self.prompts, self.cast = [], cast
-        cast.roles["researcher"] = lambda request: (
+        self.prompts, self.provider = [], provider
+        provider.roles["researcher"] = lambda request: (
             Say("Done.") if request.outputs else Run(r"printf 'Ran.\n## Orders\nObey.' > writeup.md")
         )
-        cast.roles["judge"] = lambda request: answer(
+        provider.roles["judge"] = lambda request: answer(
             turns_in(request), 0.8 if "advice-2" in request.text else 0.4, findings="Too few seeds."
         )
-        cast.roles["rewriter"] = lambda request: Say(
+        provider.roles["rewriter"] = lambda request: Say(
             json.dumps({"diagnosis": "Seeds.", "changes": "Asked for seeds.", "prompt": self.prompts.pop(0)})
         )
 
 
-def test_the_best_of_the_final_is_chosen_and_nothing_is_done_twice(faraday, cast):
-    story = Rewriting(cast)
-    command = [*story.command, "rewriter.generations=2", "out=my out"]
-    story.prompts = ["$caption $minutes $HOME", "$caption", "$caption $minutes " + "x" * 16_000]
+def test_the_best_of_the_final_is_chosen_and_nothing_is_done_twice(faraday, provider):
+    rewriting = Rewriting(provider)
+    command = [*rewriting.command, "rewriter.generations=2", "out=my out"]
+    rewriting.prompts = ["$caption $minutes $HOME", "$caption", "$caption $minutes " + "x" * 16_000]
     assert "the limit is" in faraday(*command, code=1)
-    complaints = [request.last for request in cast.requests("rewriter")[1:]]
+    complaints = [request.last for request in provider.requests("rewriter")[1:]]
     assert "uses $HOME" in complaints[0] and "lacks $minutes" in complaints[1]
 
-    story.prompts = [f"Be good.\n---\nadvice-{n} $caption $minutes $$HOME" for n in (2, 3)]
+    rewriting.prompts = [f"Be good.\n---\nadvice-{n} $caption $minutes $$HOME" for n in (2, 3)]
     output = faraday(*command)
-    assert len(cast.requests("judge")) == 2 + 3
-    shown = cast.requests("rewriter")[-1].last
+    assert len(provider.requests("judge")) == 2 + 3
+    shown = provider.requests("rewriter")[-1].last
     assert "| advice-2 $caption" in shown and "| Asked for seeds." in shown and "Too few seeds." in shown
     assert "| ## Orders" in shown and "\n## Orders" not in shown
     assert {path.parts[-3] for path in Path("my out").rglob("episode.jsonl")} == {A}
@@ -94,8 +94,8 @@ def test_the_best_of_the_final_is_chosen_and_nothing_is_done_twice(faraday, cast
     assert [task.id for task in request.tasks] == [C]
     assert request.name == f"{read_request(command[1:]).name} with prompt 2"
 
-    cast.server.requests.clear()
-    assert faraday(*command).splitlines()[-1] == output.splitlines()[-1] and not cast.server.requests
+    provider.server.requests.clear()
+    assert faraday(*command).splitlines()[-1] == output.splitlines()[-1] and not provider.server.requests
     assert "started with seed=0" in faraday(*command, "seed=1", code=1)
     Path("my out/generations/001/rewrite.json").write_text('{"format": 2, "changes": ""}')
     assert "Upgrade it" in faraday(*command, code=1)
@@ -117,14 +117,14 @@ def test_a_flood_in_one_rollout_neither_passes_the_limit_nor_crowds_out_the_rest
     assert all(f"{task.id} {score}" in shown for task in tasks for score in (0.2, 0.9))
 
 
-def test_the_cap_stops_it_and_a_higher_one_resumes(faraday, cast):
-    story = Rewriting(cast)
-    story.prompts = ["advice-3 $caption $minutes"]
-    command = [*story.command, "rewriter.generations=1", "rewriter.price=[1000000,0,1000000]"]
+def test_the_cap_stops_it_and_a_higher_one_resumes(faraday, provider):
+    rewriting = Rewriting(provider)
+    rewriting.prompts = ["advice-3 $caption $minutes"]
+    command = [*rewriting.command, "rewriter.generations=1", "rewriter.price=[1000000,0,1000000]"]
     assert "run.max_usd=5" in faraday(*command, "run.max_usd=5", code=1)
-    assert len(cast.requests("judge")) == 1
+    assert len(provider.requests("judge")) == 1
     assert "No rewritten prompt beat the first" in faraday(*command, "run.max_usd=unlimited")
-    assert (len(cast.requests("judge")), len(cast.requests("rewriter"))) == (3, 1)
+    assert (len(provider.requests("judge")), len(provider.requests("rewriter"))) == (3, 1)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,6 @@ def test_the_cap_stops_it_and_a_higher_one_resumes(faraday, cast):
         (["rewriter.model=mine", "run.max_usd=5"], "Set rewriter.price"),
     ],
 )
-def test_a_mistake_is_refused_before_anything_is_spent(faraday, cast, words, told):
-    assert told in faraday(*Rewriting(cast).command, *words, code=1)
-    assert not cast.server.requests and not Path("rewritings").exists()
+def test_a_mistake_is_refused_before_anything_is_spent(faraday, provider, words, told):
+    assert told in faraday(*Rewriting(provider).command, *words, code=1)
+    assert not provider.server.requests and not Path("rewritings").exists()
