@@ -27,7 +27,7 @@ from faraday.store.rollout import Rollout, RolloutFolder, Submission
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
 
-_JUDGE_PRIORITY = -1  # ahead of every batch, since a verdict finishes work that is already paid for
+JUDGE_PRIORITY = -1  # ahead of every batch, since a verdict finishes work that is already paid for
 
 # Who is the researcher: our model, `researcher.*`, or the coder alone.
 PolicyKind = Literal["sampler", "api", "coder"]
@@ -118,7 +118,7 @@ class Node:
         """Judge a submission. `keep` stores each sample as it comes, for a caller that is interrupted."""
         if self.ensemble.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
-        slot = partial(self.slots.lease, _JUDGE_PRIORITY)
+        slot = partial(self.slots.lease, JUDGE_PRIORITY)
         if has_workspace := submission.episode.has_workspace:
             submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
         purpose = folder.purpose(self.run.path)

@@ -1,6 +1,6 @@
 import asyncio
 
-from faraday.cluster.node import JUDGES, Slots
+from faraday.cluster.node import JUDGE_PRIORITY, Slots
 
 
 async def test_judges_go_first_and_then_the_oldest_batch():
@@ -12,7 +12,8 @@ async def test_judges_go_first_and_then_the_oldest_batch():
 
     async with slots.lease(0):
         waiting = [
-            asyncio.create_task(use(*job)) for job in [("c", 3), ("a", 2), ("judge", JUDGES), ("b", 2)]
+            asyncio.create_task(use(*job))
+            for job in [("c", 3), ("a", 2), ("judge", JUDGE_PRIORITY), ("b", 2)]
         ]
         await asyncio.sleep(0)
         assert served == []
