@@ -65,7 +65,7 @@ def test_values_that_look_alike_as_names_get_different_folders():
         ("launcher.memory=lots", "launcher.memory"),
         (
             f"seed={','.join(map(str, range(40)))} lora.rank={','.join(map(str, range(1, 41)))}",
-            "1,600 points",
+            "1,600 trials",
         ),
     ],
 )
