@@ -97,7 +97,7 @@ async def test_one_cap_covers_all_its_runs_and_evaluations(sweep, faraday, tmp_p
     costs = CostTracker(Ledger(tmp_path / "grid/runs/seed_1/ledger"), 10)
     account = Account(Endpoint("coder", "openai", "", "m", price=Price(1, 1, 1)), "")
     with pytest.raises(CapReached, match=r"The sweep has spent \$12\.00"):
-        await costs.begin(account, question=None, on_wait=None)
+        await costs.begin(account, request=None, on_wait=None)
     Path("seed_1.fails").unlink()
     assert "The sweep has spent $12.00" in faraday("sweep", "resume", "grid", code=1)
     table = faraday("sweep", "resume", "grid", "run.max_usd=20").splitlines()

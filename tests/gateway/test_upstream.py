@@ -110,8 +110,8 @@ async def test_silence_is_a_failure(monkeypatch):
 
 
 async def test_a_silent_connection_is_probed_so_that_no_nat_forgets_it(monkeypatch):
-    made, make = [], upstream._probed_socket
-    monkeypatch.setattr(upstream, "_probed_socket", lambda address: made.append(make(address)) or made[-1])
+    made, make = [], upstream._keepalive_socket
+    monkeypatch.setattr(upstream, "_keepalive_socket", lambda address: made.append(make(address)) or made[-1])
     async with rigged([Hang()]) as rig:
         rig.caller().start()
         await until(lambda: rig.requests)
