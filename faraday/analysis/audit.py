@@ -31,7 +31,7 @@ class Effect:
 
 @dataclass(frozen=True)
 class Finding:
-    """One candidate against the baseline."""
+    """The audit of one candidate against the baseline."""
 
     name: str
     role: Role
@@ -56,7 +56,7 @@ class Audit:
 
 
 def audit(candidates: Sequence[Candidate], margin: float = MARGIN) -> Audit:
-    """Audits each against the first, and selects the best defended one or else the first."""
+    """Audit each candidate against the first, and select the best defended one or else the first."""
     baseline, *others = candidates
     if not baseline.scores.means:
         raise FaradayError(f"The baseline, {baseline.name!r}, has no score. Put another candidate first.")
@@ -96,14 +96,14 @@ def rivals(candidates: Sequence[Candidate], result: Audit) -> list[str]:
 
 
 def effects(candidate: Candidate, baseline: Candidate, margin: float = MARGIN) -> list[Effect]:
-    """One for each slice that the baseline scored."""
+    """The candidate's effect on each slice that the baseline scored."""
     measured = slice_differences(candidate, baseline)
     found = []
     for part, scores in baseline.slices.items():
         if part in measured:
             estimate, basis = measured[part]
             # Bonferroni's correction, since slices overlap in ways that no sharper one may assume away.
-            threshold = max(margin, estimate.noise.reach(ALPHA / len(measured)) if estimate.noise else 0)
+            threshold = max(margin, estimate.noise.half_width(ALPHA / len(measured)) if estimate.noise else 0)
             change: Change = "unchanged"
             if abs(estimate.value) > threshold + TIE:
                 change = "helps" if estimate.value > 0 else "hurts"
@@ -114,7 +114,10 @@ def effects(candidate: Candidate, baseline: Candidate, margin: float = MARGIN) -
 
 
 def examine(candidate: Candidate, baseline: Candidate, margin: float, lead: float | None = None) -> Finding:
-    """`lead` is the difference in a score that need not be the tasks' mean, such as an evaluator's own."""
+    """Audit one candidate against the baseline.
+
+    `lead` is the difference in a score that need not be the tasks' mean, such as an evaluator's own.
+    """
     overall = difference(candidate.scores, baseline.scores)
     found = effects(candidate, baseline, margin)
     own, base = mean(candidate.scores), mean(baseline.scores)
@@ -131,7 +134,7 @@ def examine(candidate: Candidate, baseline: Candidate, margin: float, lead: floa
 
 
 def _in_the_worst_case(finding: Finding, candidate: Candidate, baseline: Candidate) -> Finding:
-    """A lead that the missing verdicts could undo defends nothing."""
+    """Reject a defended candidate if its missing verdicts could undo its lead."""
     if finding.role != "defended" or (lead := fmean(worst_gaps(candidate, baseline).values())) > TIE:
         return finding
     reason = f"Its lead doesn't survive the worst case for the missing scores ({lead:+z.3f})."
@@ -198,7 +201,10 @@ def _role(
 
 
 def _largest_drop(found: list[Effect], margin: float) -> str:
-    """A slice ruined on only some tasks is noisy for that very reason, so a large drop can pass."""
+    """A sentence on the largest drop that passed as noise.
+
+    A slice ruined on only some tasks is noisy for that very reason, so a large drop can pass.
+    """
     drops = [(e.difference.value, str(e.slice), e.threshold) for e in found if e.difference]
     if not drops or (worst := min(drops))[0] >= -margin - TIE:
         return ""
@@ -207,7 +213,7 @@ def _largest_drop(found: list[Effect], margin: float) -> str:
 
 
 def _best(defended: list[Candidate], baseline: Candidate) -> Candidate:
-    """Each meets the best so far in the worst case, so that no missing verdict can decide it."""
+    """The best defended candidate, compared in the worst case so that no missing verdict decides it."""
     best, *challengers = defended or [baseline]
     for challenger in challengers:
         own, rival = (worst_gaps(c, baseline) for c in (challenger, best))

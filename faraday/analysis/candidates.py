@@ -22,10 +22,10 @@ from faraday.store.verdict import DIMENSIONS, HEADLINE
 ERA_YEARS = 5
 
 
-class Origin(NamedTuple):
+class TaskOrigin(NamedTuple):
     """Where a task comes from. Two scores are paired only if their tasks have the same id and origin."""
 
-    paper: str
+    cluster: str
     content_hash: str = ""
 
 
@@ -56,7 +56,7 @@ class TaskScores:
     """Scores on some tasks. A rollout or a task without a score is absent, never zero."""
 
     seeds: Sequence[Mapping[str, Sequence[float]]]  # for each training seed, each task's rollouts
-    origins: Mapping[str, Origin]  # of these tasks at least
+    origins: Mapping[str, TaskOrigin]  # of these tasks at least
 
     @cached_property
     def means(self) -> dict[str, float]:
@@ -78,6 +78,8 @@ class TaskScores:
 
 @dataclass(frozen=True)
 class Candidate:
+    """One agent's scores, over all its training seeds."""
+
     name: str
     scores: TaskScores  # its origins hold every task that it was given, scored or not
     slices: Mapping[Slice, TaskScores]  # a dimension is a slice too: every task, and one part of the score
@@ -139,9 +141,9 @@ def era(year: int) -> str:
 
 
 def _candidate(name: str, seeds: list[Evaluation]) -> Candidate:
-    origins, members = dict[str, Origin](), defaultdict[Slice, set[str]](set)
+    origins, members = dict[str, TaskOrigin](), defaultdict[Slice, set[str]](set)
     for task in (task for seed in seeds for task in seed.tasks):
-        origin = Origin(task.paper_id, task.content_hash)
+        origin = TaskOrigin(task.paper_id, task.content_hash)
         if origins.setdefault(task.id, origin) != origin:
             raise FaradayError(
                 f"The evaluations named {name!r} hold different versions of the task {task.id}, so they "
@@ -168,7 +170,7 @@ def _candidate(name: str, seeds: list[Evaluation]) -> Candidate:
     names, cluster_name = score_names(seeds), "paper"
     if any(task.facets is not None for seed in seeds for task in seed.tasks):
         named = score_slices(names)
-        cluster_name = own_cluster_name({task: origin.paper for task, origin in origins.items()})
+        cluster_name = own_cluster_name({task: origin.cluster for task, origin in origins.items()})
     else:
         named = [Slice("dimension", which) for which in names or DIMENSIONS]
     slices |= {part: dimension(part.value) for part in named}

@@ -12,6 +12,7 @@ NAMED = 5  # slices in one sentence
 
 
 def caveats(candidates: Sequence[Candidate], result: Audit) -> list[str]:
+    """The notes to show beside this audit."""
     baseline, *others = candidates
     found = [*_splits(candidates), *_protocols(candidates)]
     about = defaultdict[str, list[str]](list)  # a note that fits several candidates is given once

@@ -64,7 +64,7 @@ def comparison_json(candidates: Sequence[Candidate], result: Audit) -> dict[str,
 def _candidate_row(candidate: Candidate, cluster_name: str) -> list[str]:
     cells = ["no score", "-", "0", "0"]
     if score := mean(candidate.scores):
-        cells = [_with_error(score, ""), _interval(score, ""), str(score.tasks), str(score.papers)]
+        cells = [_with_error(score, ""), _interval(score, ""), str(score.tasks), str(score.clusters)]
     if cluster_name == "task":
         cells.pop()
     unjudged = candidate.rollouts_without_verdict
@@ -131,5 +131,7 @@ def _finding_json(finding: Finding) -> dict[str, Any]:
 
 
 def _estimate_json(estimate: Estimate | None) -> dict[str, Any] | None:
-    fields = ("value", "standard_error", "interval", "detectable", "tasks", "papers")
-    return {name: getattr(estimate, name) for name in fields} if estimate else None
+    if estimate is None:
+        return None
+    fields = ("value", "standard_error", "interval", "detectable", "tasks")
+    return {name: getattr(estimate, name) for name in fields} | {"papers": estimate.clusters}

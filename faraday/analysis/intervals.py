@@ -1,8 +1,9 @@
 """A mean over tasks, or a paired difference, with its noise.
 
-Tasks of one paper aren't independent, and neither are the tasks of one training seed. So the noise is
-measured between whole papers (the CR2 variance, with Bell and McCaffrey's degrees of freedom), the seeds add
-theirs, and the interval is Student's. A plain jackknife is too narrow when a few papers differ in size.
+Tasks of one cluster, such as a paper, aren't independent, and neither are the tasks of one training seed. So
+the noise is measured between whole clusters (the CR2 variance, with Bell and McCaffrey's degrees of freedom),
+the seeds add theirs, and the interval is Student's. A plain jackknife is too narrow when a few clusters
+differ in size.
 """
 
 import math
@@ -30,37 +31,39 @@ class Noise(NamedTuple):
     variance: float
     degrees: float
 
-    def reach(self, alpha: float = ALPHA) -> float:
+    def half_width(self, alpha: float = ALPHA) -> float:
         """Half the width of the interval that misses with probability `alpha`."""
         return _quantile(self.degrees, 1 - alpha / 2) * math.sqrt(self.variance)
 
     def detectable(self, alpha: float = ALPHA) -> float:
         """The true difference whose interval excludes zero in about `POWER` of experiments like this."""
-        return self.reach(alpha) + _quantile(self.degrees, POWER) * math.sqrt(self.variance)
+        return self.half_width(alpha) + _quantile(self.degrees, POWER) * math.sqrt(self.variance)
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean or a difference of means, with its uncertainty."""
+
     value: float
     standard_error: float | None  # over tasks, as the method reports it. None with one task
-    noise: Noise | None  # over papers and seeds. None with one paper
+    noise: Noise | None  # over clusters and seeds. None with one cluster
     tasks: int
-    papers: int
+    clusters: int
     bounded: bool = False  # a mean of scores from 0 to 1
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """95%."""
+        """The 95% interval. None if the noise can't be measured."""
         from scipy.special import expit, logit
 
         if self.noise is None:
             return None
-        value, reach = self.value, self.noise.reach()
-        if self.bounded and 0 < value < 1 and reach > TIE:
+        value, half_width = self.value, self.noise.half_width()
+        if self.bounded and 0 < value < 1 and half_width > TIE:
             # Scores are skewed near a bound, and on the logit scale the interval leans with them.
-            reach /= value * (1 - value)
-            return float(expit(logit(value) - reach)), float(expit(logit(value) + reach))
-        return value - reach, value + reach
+            half_width /= value * (1 - value)
+            return float(expit(logit(value) - half_width)), float(expit(logit(value) + half_width))
+        return value - half_width, value + half_width
 
     @property
     def detectable(self) -> float | None:
@@ -68,7 +71,7 @@ class Estimate:
 
     @property
     def beyond_noise(self) -> bool:
-        return self.noise is not None and abs(self.value) > self.noise.reach() + TIE
+        return self.noise is not None and abs(self.value) > self.noise.half_width() + TIE
 
 
 class Wins(NamedTuple):
@@ -78,12 +81,12 @@ class Wins(NamedTuple):
 
     @property
     def share(self) -> float | None:
-        """Of the tasks that both scored. A tie is not a win."""
+        """The share of the shared tasks that were won. A tie is not a win."""
         return self.won / sum(self) if sum(self) else None
 
 
 def mean(scores: TaskScores) -> Estimate | None:
-    """None if no task has a score."""
+    """The mean over tasks. None if no task has a score."""
     return _estimate(scores.means, [scores], bounded=all(0 <= s <= 1 for s in scores.means.values()))
 
 
@@ -99,11 +102,12 @@ def wins(scores: TaskScores, baseline: TaskScores) -> Wins:
 
 
 def gaps(scores: TaskScores, baseline: TaskScores) -> dict[str, float]:
+    """Each shared task's score minus the baseline's."""
     return {task: scores.means[task] - baseline.means[task] for task in scores.shared_with(baseline)}
 
 
 def with_seeds(noise: Noise, sides: list[TaskScores], tasks: Collection[str]) -> Noise:
-    """`noise` between papers, and what other training seeds would add to it on these tasks."""
+    """Add to the noise between clusters what other training seeds would add on these tasks."""
     if not (seeded := [found for side in sides if (found := _between_seeds(side, tasks))]):
         return noise
     total = sum(between.variance for between, _ in seeded)
@@ -120,31 +124,33 @@ def _estimate(
 ) -> Estimate | None:
     if not by_task:
         return None
-    values, papers = np.array(list(by_task.values())), _papers(sides[0], by_task)
+    values, clusters = np.array(list(by_task.values())), _clusters(sides[0], by_task)
     error = float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else None
-    noise = with_seeds(_between_papers(values, papers), sides, by_task) if papers.any() else None
+    noise = with_seeds(_between_clusters(values, clusters), sides, by_task) if clusters.any() else None
     return Estimate(
-        math.fsum(values) / len(values), error, noise, len(values), int(papers.max()) + 1, bounded
+        math.fsum(values) / len(values), error, noise, len(values), int(clusters.max()) + 1, bounded
     )
 
 
-def _papers(scores: TaskScores, tasks: Collection[str]) -> Indices:
-    return np.unique([scores.origins[task].paper for task in tasks], return_inverse=True)[1]
+def _clusters(scores: TaskScores, tasks: Collection[str]) -> Indices:
+    return np.unique([scores.origins[task].cluster for task in tasks], return_inverse=True)[1]
 
 
-def _between_papers(values: Floats, papers: Indices) -> Noise:
-    sizes = np.bincount(papers)
+def _between_clusters(values: Floats, clusters: Indices) -> Noise:
+    sizes = np.bincount(clusters)
     shares = sizes / len(values)
-    residuals = np.bincount(papers, values - values.mean()) / sizes
-    weights = shares**2 / (1 - shares)  # a large paper draws the mean to itself, and so shrinks its residual
+    residuals = np.bincount(clusters, values - values.mean()) / sizes
+    weights = shares**2 / (
+        1 - shares
+    )  # a large cluster draws the mean to itself, and so shrinks its residual
     degrees = 1 / (shares @ shares + weights.sum() ** 2 - weights @ weights)
     return Noise(float(weights @ residuals**2), float(degrees))
 
 
 def _between_seeds(scores: TaskScores, tasks: Collection[str]) -> tuple[Noise, float] | None:
-    """The variance of the mean over seeds, and the part of it that the variance between papers holds too.
+    """The variance of the mean over seeds, and the part of it that the variance between clusters holds too.
 
-    That part is the rollouts' own luck, which moves a seed's mean and a paper's alike.
+    That part is the rollouts' own luck, which moves a seed's mean and a cluster's alike.
     """
     seeds = [seed for seed in scores.seeds if any(task in seed for task in tasks)]
     if len(seeds) < 2:
@@ -154,8 +160,8 @@ def _between_seeds(scores: TaskScores, tasks: Collection[str]) -> tuple[Noise, f
         scored = [task for task in tasks if task in seed]
         residuals = np.array([fmean(seed[task]) - scores.means[task] for task in scored])
         shifts.append(float(residuals.mean()))
-        if (papers := _papers(scores, scored)).any():
-            counted += _between_papers(residuals, papers).variance
+        if (clusters := _clusters(scores, scored)).any():
+            counted += _between_clusters(residuals, clusters).variance
     degrees = len(seeds) - 1
     return Noise(float(np.var(shifts)) / degrees, degrees), counted / len(seeds) / degrees
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from faraday.analysis.candidates import (
     Candidate,
-    Origin,
     Slice,
+    TaskOrigin,
     TaskScores,
     own_cluster_name,
     pool,
@@ -38,6 +38,8 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 class Score(NamedTuple):
+    """One row of a table of scores."""
+
     candidate: str
     task: str
     slice: str
@@ -53,23 +55,26 @@ class Score(NamedTuple):
 
 
 def tabulate(rows: Iterable[Score]) -> list[Candidate]:
-    """In order of appearance. Rows of one task and slice are rollouts. A task may be in several slices."""
+    """The candidates in these rows, in order of appearance.
+
+    Rows of one task and slice are rollouts. A task may be in several slices.
+    """
     by_name, papers = defaultdict[str, list[Score]](list), dict[str, str]()
-    parted = _parted(list(rows))
-    _refuse_moved_tasks(parted)
-    for row in parted:
+    split_rows = _split_by_slice(list(rows))
+    _refuse_moved_tasks(split_rows)
+    for row in split_rows:
         by_name[row.candidate].append(row)
         if row.paper and papers.setdefault(row.task, row.paper) != row.paper:
             raise FaradayError(
                 f"The task {row.task!r} is in two papers, {papers[row.task]!r} and {row.paper!r}. "
                 "Give different tasks different names."
             )
-    if len(judges := {row.judge for row in parted if row.judge}) > 1:
+    if len(judges := {row.judge for row in split_rows if row.judge}) > 1:
         raise FaradayError(
             f"The judge_hash column names {len(judges)} judges, whose scores can't be compared. "
             "Evaluate every candidate with one."
         )
-    ends = [0, 1, *(row.score for row in parted if row.score is not None)]
+    ends = [0, 1, *(row.score for row in split_rows if row.score is not None)]
     return [_candidate(name, own, papers, (min(ends), max(ends))) for name, own in by_name.items()]
 
 
@@ -129,7 +134,7 @@ def _without(prefix: str, headings: list[str]) -> dict[str, str]:
     return {heading.removeprefix(prefix): heading for heading in headings if heading.startswith(prefix)}
 
 
-def _parted(rows: list[Score]) -> list[Score]:
+def _split_by_slice(rows: list[Score]) -> list[Score]:
     """Where a task's score depends on the slice, each of its slices is a task, and together they are a paper.
 
     Averaged as one task, a candidate that lacks the row of a hard slice would gain by it.
@@ -152,7 +157,7 @@ def _parted(rows: list[Score]) -> list[Score]:
 
 
 def _refuse_moved_tasks(rows: list[Score]) -> None:
-    """Such a task would count in the mean, and in no slice's audit."""
+    """Refuse a task whose slice differs between candidates, which no slice's audit would count."""
     slices = defaultdict[tuple[str, str], dict[str, set[str]]](dict)
     for row in rows:
         if row.score is not None:
@@ -169,7 +174,9 @@ def _refuse_moved_tasks(rows: list[Score]) -> None:
 
 def _candidate(name: str, rows: list[Score], papers: dict[str, str], scale: tuple[float, float]) -> Candidate:
     origins = {
-        r.task: Origin(f"paper {papers[r.task]}" if r.task in papers else f"task {r.task}", r.content_hash)
+        r.task: TaskOrigin(
+            f"paper {papers[r.task]}" if r.task in papers else f"task {r.task}", r.content_hash
+        )
         for r in rows
     }
     seeds = {evaluation: i for i, evaluation in enumerate(dict.fromkeys(row.evaluation for row in rows))}
@@ -199,7 +206,7 @@ def _candidate(name: str, rows: list[Score], papers: dict[str, str], scale: tupl
         rewards=rewards,
         scale=scale,
         splits=frozenset(row.split for row in rows if row.split),
-        cluster_name=own_cluster_name({t: origin.paper for t, origin in origins.items()})
+        cluster_name=own_cluster_name({t: origin.cluster for t, origin in origins.items()})
         if is_own
         else "paper",
     )
@@ -222,7 +229,7 @@ def _number(path: Path, row: Row, column: str) -> float | None:
 
 
 def _refuse_mixed_percentages(path: Path, rows: list[Row]) -> None:
-    """Beside 70%, a bare 0.65 is a share, but a bare 65 has probably lost its sign."""
+    """Refuse a bare 65 beside 70%, since it has probably lost its sign. A bare 0.65 is a share."""
     bare = [row for row in rows if not row.cells["score"].endswith("%")]
     if len(bare) == len(rows):
         return
@@ -234,7 +241,7 @@ def _refuse_mixed_percentages(path: Path, rows: list[Row]) -> None:
 
 
 def _refuse_unclear_commas(path: Path, rows: list[Row]) -> None:
-    """1,234 has a decimal comma only where other scores plainly do, and none has a point."""
+    """Refuse 1,234 unless other scores plainly have a decimal comma and none has a point."""
     cells = [row.cells["score"] for row in rows]
     unclear = next((row for row in rows if _THOUSANDS.fullmatch(row.cells["score"])), None)
     plain = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
@@ -247,7 +254,7 @@ def _refuse_unclear_commas(path: Path, rows: list[Row]) -> None:
 
 
 def read_candidates(arguments: Sequence[str | Path]) -> list[Candidate]:
-    """In order of appearance, from evaluation folders or from CSV files."""
+    """The candidates in these evaluation folders or CSV files, in order of appearance."""
     sources = [source for argument in arguments for source in _sources(str(argument))]
     seen = set[tuple[str | None, Path]]()
     for name, path in sources:
@@ -263,8 +270,8 @@ def read_candidates(arguments: Sequence[str | Path]) -> list[Candidate]:
     return tabulate(read_scores(tables))
 
 
-def find(typed: str) -> Path | None:
-    """The file or folder, if there is one."""
+def find_path(typed: str) -> Path | None:
+    """The file or folder that was typed, if it exists."""
     with suppress(OSError, RuntimeError):  # too long to be a name, or an unknown ~user
         if typed and (path := Path(typed).expanduser()).exists():
             return path
@@ -273,16 +280,16 @@ def find(typed: str) -> Path | None:
 
 def _sources(argument: str) -> list[tuple[str | None, Path]]:
     name, equals, listed = argument.partition("=")
-    if not equals or find(argument):
+    if not equals or find_path(argument):
         return [(None, _existing(argument))]
-    paths = [listed] if find(listed) else listed.split(",")
+    paths = [listed] if find_path(listed) else listed.split(",")
     if not name.strip() or not all(paths):
         raise FaradayError(f"{argument!r} lacks a name or a folder. Write NAME=DIR or NAME=DIR,DIR.")
     return [(name.strip(), _existing(path)) for path in paths]
 
 
 def _existing(typed: str) -> Path:
-    if not (path := find(typed)):
+    if not (path := find_path(typed)):
         raise FaradayError(f"There is no file or folder {typed!r}.")
     return path.parent if path == EvaluationFolder(path.parent).results else path
 

@@ -12,10 +12,10 @@ import numpy as np
 from faraday.analysis.candidates import Candidate, Slice, TaskScores
 from faraday.analysis.intervals import ALPHA, TIE, Estimate, Floats, Noise, difference, gaps, with_seeds
 
-ENOUGH_PAPERS = 5
+ENOUGH_CLUSTERS = 5
 
 # Between what the noise was measured, from best to worst. With "none" the scores are taken as exact.
-Basis = Literal["papers", "tasks", "rollouts", "none"]
+Basis = Literal["clusters", "tasks", "rollouts", "none"]
 
 SHUFFLES = 999
 _BATCH = 111  # shuffles in memory at once. It divides them
@@ -24,23 +24,23 @@ _BATCH = 111  # shuffles in memory at once. It divides them
 class _Paired(NamedTuple):
     scores: TaskScores
     base: TaskScores
-    papers: list[list[float]]  # each paper's tasks' differences
+    clusters: list[list[float]]  # each cluster's tasks' differences
 
     def groups(self, basis: Basis) -> Sequence[Sequence[float]]:
-        """The values within a group differ by noise alone."""
-        if basis == "papers":
-            return [[fmean(paper) for paper in self.papers]]
+        """Groups of values, within each of which they differ by noise alone."""
+        if basis == "clusters":
+            return [[fmean(cluster) for cluster in self.clusters]]
         if basis == "tasks":
-            return self.papers
+            return self.clusters
         tasks = self.scores.shared_with(self.base)
         return [_repeats(side, task) for side in (self.scores, self.base) for task in tasks]
 
 
 def slice_differences(candidate: Candidate, baseline: Candidate) -> dict[Slice, tuple[Estimate, Basis]]:
-    """For the slices in which both scored a task."""
+    """The difference in each slice in which both scored a task, and where its noise was measured."""
     paired = {
-        part: _Paired(candidate.slices[part], baseline.slices[part], papers)
-        for part, papers in paper_gaps(candidate, baseline).items()
+        part: _Paired(candidate.slices[part], baseline.slices[part], clusters)
+        for part, clusters in cluster_gaps(candidate, baseline).items()
     }
 
     @cache
@@ -52,37 +52,39 @@ def slice_differences(candidate: Candidate, baseline: Candidate) -> dict[Slice, 
         pair = paired[part]
         own = difference(pair.scores, pair.base)
         assert own
-        # The dimensions share their papers, so none has anything to lend to another.
-        if own.noise and (own.papers >= ENOUGH_PAPERS or part.is_score):
-            return own, "papers"
-        for basis in ("papers", "tasks", "rollouts"):
-            if lent := pooled(part.kind, part.feature, basis):
-                return replace(own, noise=_borrowed(pair, basis, lent)), basis
+        # Named scores are all on the same tasks, so pooling them adds nothing.
+        if own.noise and (own.clusters >= ENOUGH_CLUSTERS or part.is_score):
+            return own, "clusters"
+        for basis in ("clusters", "tasks", "rollouts"):
+            if pooled_noise := pooled(part.kind, part.feature, basis):
+                return replace(own, noise=_pooled_estimate(pair, basis, pooled_noise)), basis
         return own, "none"
 
     return {part: measure(part) for part in paired}
 
 
-def paper_gaps(candidate: Candidate, baseline: Candidate) -> dict[Slice, list[list[float]]]:
-    """For each slice in which both scored a task, each paper's tasks' differences."""
+def cluster_gaps(candidate: Candidate, baseline: Candidate) -> dict[Slice, list[list[float]]]:
+    """For each slice in which both scored a task, each cluster's tasks' differences."""
     found = {}
     for part, base in baseline.slices.items():
         if part not in candidate.slices:
             continue
-        by_paper = defaultdict[str, list[float]](list)
+        by_cluster = defaultdict[str, list[float]](list)
         for task, gap in gaps(candidate.slices[part], base).items():
-            by_paper[base.origins[task].paper].append(gap)
-        if by_paper:
-            found[part] = list(by_paper.values())
+            by_cluster[base.origins[task].cluster].append(gap)
+        if by_cluster:
+            found[part] = list(by_cluster.values())
     return found
 
 
-def _borrowed(pair: _Paired, basis: Basis, lent: Noise) -> Noise:
-    """A small slice is taken to be as noisy as its feature's slices together, unless it looks noisier."""
+def _pooled_estimate(pair: _Paired, basis: Basis, pooled_noise: Noise) -> Noise:
+    """A small slice's noise: that of its feature's slices together, unless it looks noisier."""
     groups = pair.groups(basis)
     own = _spread(groups)
-    variance = max(lent.variance, own.variance if own else 0) * sum(1 / len(group) for group in groups)
-    noise = Noise(variance, lent.degrees)
+    variance = max(pooled_noise.variance, own.variance if own else 0) * sum(
+        1 / len(group) for group in groups
+    )
+    noise = Noise(variance, pooled_noise.degrees)
     if basis == "rollouts":  # which are the seeds, where there are several
         return noise
     return with_seeds(noise, [pair.scores, pair.base], pair.scores.shared_with(pair.base))
@@ -106,10 +108,12 @@ def _spread(groups: Iterable[Sequence[float]]) -> Noise | None:
 
 @dataclass(frozen=True)
 class Separator:
+    """The feature that best tells the tasks that gained from those that lost."""
+
     feature: str
     best: str  # the feature's value where the candidate did best against the baseline
     worst: str
-    explained: float  # its share of the variance of the papers' differences, less what chance explains
+    explained: float  # its share of the variance of the clusters' differences, less what chance explains
     p_value: float  # of a permutation test, corrected for the number of features tried
 
     @property
@@ -125,11 +129,11 @@ class Separator:
 
 
 def best_separator(candidate: Candidate, baseline: Candidate) -> Separator | None:
-    """None unless some papers gained and some lost, and a feature sorts them into groups."""
+    """The best separator. None unless some clusters gained, some lost, and a feature groups them."""
     features = defaultdict[str, dict[str, Floats]](dict)
-    for part, papers in paper_gaps(candidate, baseline).items():
+    for part, clusters in cluster_gaps(candidate, baseline).items():
         if not part.is_score:  # which is part of the score, not of the input
-            features[part.feature][part.value] = np.array([np.mean(paper) for paper in papers])
+            features[part.feature][part.value] = np.array([np.mean(cluster) for cluster in clusters])
     tried = [found for name, groups in features.items() if (found := _check(name, groups))]
     if not tried:
         return None
@@ -138,6 +142,7 @@ def best_separator(candidate: Candidate, baseline: Candidate) -> Separator | Non
 
 
 def _check(feature: str, groups: dict[str, Floats]) -> Separator | None:
+    """Test one feature as a separator, by shuffling the differences among its groups."""
     values = np.concatenate(list(groups.values()))
     if not 1 < len(groups) < len(values) or values.min() > -TIE or values.max() < TIE:
         return None

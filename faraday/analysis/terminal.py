@@ -1,4 +1,4 @@
-"""Text for the terminal, which a name from a file must not steer."""
+"""Text for the terminal, without the control characters that a name from a file may hold."""
 
 from collections.abc import Iterable, Sequence
 

@@ -126,7 +126,7 @@ def _final(table: _FactTable, campaign: CampaignFolder, results: Results) -> Non
             gaps = [
                 ours - theirs for ours, theirs in zip(series[CHOSEN][key], series[name][key], strict=True)
             ]
-            gap, reach = fmean(gaps), Noise(variance(gaps) / len(gaps), len(gaps) - 1).reach()
+            gap, reach = fmean(gaps), Noise(variance(gaps) / len(gaps), len(gaps) - 1).half_width()
             start, both = f"final.chosen_minus_{name}.{_short(key)}", files[CHOSEN] + files[name]
             about = f"{key} of chosen minus that of {name}, paired by seed"
             table.add(start, gap, f"Mean {about}", both)

@@ -8,7 +8,7 @@ from pathlib import Path
 from faraday.analysis.audit import MARGIN, Audit, audit
 from faraday.analysis.candidates import Candidate, pool
 from faraday.analysis.comparison import comparison_json, comparison_text
-from faraday.analysis.score_table import find, read_candidates
+from faraday.analysis.score_table import find_path, read_candidates
 from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 from faraday.store.evaluation import EvaluationFolder
@@ -69,7 +69,7 @@ def _run(args: argparse.Namespace) -> None:
 
 def _unfolded(source: str) -> list[str]:
     """The folders that a source stands for. For a sweep, those are its trials' evaluations."""
-    if not ((path := find(source)) and (sweep := SweepFolder(path)).exists):
+    if not ((path := find_path(source)) and (sweep := SweepFolder(path)).exists):
         return [source]
     from faraday.launch.status import job_statuses
 
@@ -84,7 +84,7 @@ def _unfolded(source: str) -> list[str]:
 
 
 def _only_run(sources: list[str]) -> RunFolder | None:
-    for path in filter(None, map(find, sources)):
+    for path in filter(None, map(find_path, sources)):
         run = RunFolder(path)
         if run.checkpoint(0).parent.is_dir() or run.evaluations("validation").parent.is_dir():
             if len(sources) > 1:
@@ -123,7 +123,7 @@ def _check(candidates: list[Candidate], run: RunFolder | None) -> None:
 def _report(out: Path, sources: list[str], candidates: list[Candidate], result: Audit) -> Path:
     from faraday.analysis.report import foreign_files, write_report
 
-    inputs = {path.resolve() for path in filter(None, map(find, sources))}
+    inputs = {path.resolve() for path in filter(None, map(find_path, sources))}
     try:
         if EvaluationFolder(out).results.exists() or (out / "results.csv").resolve() in inputs:
             raise FaradayError(f"A report would overwrite the results in {out}. Give --out another folder.")

@@ -21,7 +21,7 @@ from faraday.session import preflight
 from faraday.session.plan.cost import check_cap, training_estimate, usd
 from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import GPUS, named_gpu
-from faraday.session.plan.workload import GIVABLE, Tokens
+from faraday.session.plan.workload import OVERRIDABLE, Tokens
 
 
 def _positive(text: str) -> float:
@@ -80,7 +80,7 @@ def add_arguments(parser: CommandParser) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     training = chooses_recipe(args.settings)
-    given = {name: value for name in GIVABLE if (value := getattr(args, name)) is not None}
+    given = {name: value for name in OVERRIDABLE if (value := getattr(args, name)) is not None}
     wants_plan = args.pilot or args.budget or args.gpu or given
     if not training and (wants_plan or args.submit):
         raise FaradayError("A plan, a pilot and --submit are for training. Give recipe=NAME.")
@@ -173,5 +173,5 @@ def _run_pilot(pilot: Pilot, plan: Plan, budget: float | None) -> None:
         print(f"Pilot: one task's {rollouts} rollouts, and a step on them. {price}.", flush=True)
         pilot.run_pilot()
     print(f"The pilot cost {pilot.spent()}.")
-    measured = replace(plan, figures=plan.figures.with_values("measured", pilot.measured()))
+    measured = replace(plan, inputs=plan.inputs.with_values("measured", pilot.measured()))
     print(f"\n{describe(measured, budget)}\n", flush=True)

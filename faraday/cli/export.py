@@ -57,14 +57,14 @@ def _dataset(args: argparse.Namespace) -> None:
 
     source = one_run(args.run)
     out = new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
-    tally = export_dataset(source, out, list(dict.fromkeys(args.split or ["train"])), args.min_reward)
-    print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in tally.written.items())}")
-    if tally.unjudged or tally.below:
-        print(f"Left out: {tally.unjudged:,} with no verdict, {tally.below:,} under --min-reward")
-    if tally.held_out:
-        print(tally.held_out_note)
+    counts = export_dataset(source, out, list(dict.fromkeys(args.split or ["train"])), args.min_reward)
+    print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in counts.written.items())}")
+    if counts.unjudged or counts.below:
+        print(f"Left out: {counts.unjudged:,} with no verdict, {counts.below:,} under --min-reward")
+    if counts.held_out:
+        print(counts.held_out_note)
     print(f"Load them with: datasets.load_dataset({str(out)!r})")
-    if tally.written["train"]:
+    if counts.written["train"]:
         print(f"Learn from them with: faraday warm-start {shlex.quote(f'warm_start.episodes={out}')} …")
 
 
@@ -88,7 +88,7 @@ def _model(args: argparse.Namespace) -> None:
 
 
 def _wandb(args: argparse.Namespace) -> None:
-    from faraday.export.wandb_run import wandb_copy
+    from faraday.export.wandb_run import open_wandb_run
     from faraday.session.wandb_sync import separate_copy
 
     source = one_run(args.run)
@@ -105,7 +105,7 @@ def _wandb(args: argparse.Namespace) -> None:
     separate_copy(source.run)
     try:
         settings = settings.model_copy(update={"wandb": wanted})
-        with wandb_copy(source, settings, must_be_online=True) as copy:
-            copy.catch_up()
+        with open_wandb_run(source, settings, must_be_online=True) as uploader:
+            uploader.upload_new()
     except Exception as error:  # the SDK's have no one base
         raise FaradayError(f"W&B failed: {error}") from None

@@ -44,14 +44,14 @@ def _main(args: argparse.Namespace) -> None:
 def _study(args: argparse.Namespace) -> None:
     from faraday.analysis.study.findings import study
     from faraday.analysis.study.rankings import read_rankings
-    from faraday.analysis.study.stored import read_stored
+    from faraday.analysis.study.stored import read_run_verdicts
     from faraday.analysis.study.text import study_text
 
     sheets = [path.expanduser() for path in args.people]
     if len({path.resolve() for path in sheets}) < len(sheets):
         raise FaradayError("--people has one file twice, which would agree with itself. Give it once.")
-    stored = read_stored(args.run.expanduser())
-    found = study(stored, read_rankings(sheets, stored.layout))
+    stored = read_run_verdicts(args.run.expanduser())
+    found = study(stored, read_rankings(sheets, stored.grouping))
     print(json.dumps(asdict(found), indent=2, allow_nan=False) if args.json else study_text(found))
     if args.out:
         from faraday.analysis.study.plot import write_plot
@@ -63,13 +63,13 @@ def _study(args: argparse.Namespace) -> None:
 
 def _sheet(args: argparse.Namespace) -> None:
     from faraday.analysis.study.rankings import write_sheet
-    from faraday.analysis.study.stored import read_stored
+    from faraday.analysis.study.stored import read_run_verdicts
 
     if args.people or args.json or args.out:
         raise FaradayError("--sheet shows no scores, so it can't go with --people, --json or --out.")
     if (groups := _SHEET_GROUPS if args.groups is None else args.groups) < 1:
         raise FaradayError(f"--groups must be 1 or more, not {groups}.")
-    stored = read_stored(args.run.expanduser())
+    stored = read_run_verdicts(args.run.expanduser())
     written = write_sheet(args.sheet.expanduser(), stored, groups)
     print(
         f"Wrote {args.sheet}. Groups: {written}. Its folders are in {stored.run}.\n"

@@ -33,9 +33,9 @@ def _run(args: argparse.Namespace) -> None:
     if task_set and not (task_set / "tasks.jsonl").is_file():
         raise FaradayError(f"--tasks {args.tasks} is not a task set: it has no tasks.jsonl.")
     site = Site(args.paths, task_set)
-    for subject in site.subjects.values():
-        if subject.figures.folder is None and subject.source.is_replication:
+    for viewed in site.runs.values():
+        if viewed.gold_plots.folder is None and viewed.source.is_replication:
             print(
-                f"The task set of {subject.source.name} isn't here, so it shows no gold plots. Give --tasks."
+                f"The task set of {viewed.source.name} isn't here, so it shows no gold plots. Give --tasks."
             )
     asyncio.run(serve_until_stopped(serving(site, args.port), "Whoever has the address can read the runs."))

@@ -24,25 +24,28 @@ from faraday.session.plan import layout_problems
 from faraday.session.prepare import local_node
 from faraday.session.replay import replay_problems
 
-_PATIENCE_SECONDS = 45
-_GREETING = [{"role": "user", "content": "Say OK."}]
+_TIMEOUT_SECONDS = 45
+_MESSAGES = [{"role": "user", "content": "Say OK."}]
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check."""
+
     subject: str
     text: str
     ok: bool = True
 
 
 async def examine(settings: Settings, roles: Collection[Role], *, training: bool) -> AsyncIterator[Finding]:
+    """Check everything that a run, or a command with these roles, needs."""
     try:
         load_env(settings)
     except FaradayError as error:  # every other check would repeat it
         yield Finding("env", str(error), ok=False)
         return
     if training:
-        for finding in _judged("tasks", preflight.task_problems(settings), settings.task_source):
+        for finding in _findings("tasks", preflight.task_problems(settings), settings.task_source):
             yield finding
         for finding in _model(settings):
             yield finding
@@ -50,7 +53,7 @@ async def examine(settings: Settings, roles: Collection[Role], *, training: bool
     for finding in gpus:
         yield finding
     if training and settings.train.replay:  # it needs no agent and no sandbox
-        for finding in _judged("replay", replay_problems(settings), str(settings.train.replay)):
+        for finding in _findings("replay", replay_problems(settings), str(settings.train.replay)):
             yield finding
         return
     is_here = not (training and settings.cluster.joined)
@@ -61,11 +64,11 @@ async def examine(settings: Settings, roles: Collection[Role], *, training: bool
 async def examine_machine(
     settings: Settings, roles: Collection[Role], *, sandbox: bool, gpus: bool
 ) -> AsyncIterator[Finding]:
-    """What a machine that plays rollouts needs."""
+    """Check what a machine needs to play rollouts: programs, a sandbox and API models."""
     parts = preflight.role_problems(settings, roles)
     agents = f"coder={settings.coder.name}, judge={settings.judge.name}"
     subject, fine = ("agents", agents) if settings.is_replication else ("env", settings.env.name)
-    for finding in _judged(subject, parts, fine):
+    for finding in _findings(subject, parts, fine):
         yield finding
 
     programs = _programs(settings)
@@ -76,7 +79,7 @@ async def examine_machine(
     elif not sandbox:
         yield Finding("sandbox", "not tried here: each of the cluster's workers checks its own")
     elif problems := list(preflight.sandbox_problems(settings)):
-        for finding in _judged("sandbox", problems, ""):
+        for finding in _findings("sandbox", problems, ""):
             yield finding
     else:
         async with local_node(settings, gpus=gpus) as node:
@@ -85,7 +88,8 @@ async def examine_machine(
         yield finding
 
 
-def _judged(subject: str, problems: Iterable[str], fine: str) -> list[Finding]:
+def _findings(subject: str, problems: Iterable[str], fine: str) -> list[Finding]:
+    """A failed finding for each problem or, if there is none, one that says `fine`."""
     return [Finding(subject, text, ok=False) for text in problems] or [Finding(subject, fine)]
 
 
@@ -102,7 +106,7 @@ def _model(settings: Settings) -> list[Finding]:
         problems += layout_problems(settings, model_config(settings), placement)
     except FaradayError as error:
         problems.append(str(error))
-    return _judged("model", problems, f"{settings.model.name}, sampler={settings.sampler.name}")
+    return _findings("model", problems, f"{settings.model.name}, sampler={settings.sampler.name}")
 
 
 def _gpus(settings: Settings, training: bool) -> list[Finding]:
@@ -150,7 +154,7 @@ def _program(settings: Settings, name: ProgramName) -> Finding:
 
 
 async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
-    """The programs that a rollout needs must start in there, and not only on the host."""
+    """Start a sandbox, and run in it each program that a rollout needs."""
     commands, mounts = ["git --version"], {}
     commands += ["python -c 'import matplotlib, numpy'"] * node.settings.is_replication
     for name in programs:
@@ -162,13 +166,13 @@ async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
         async with node.sandboxes.gpu_slot() as gpu, node.sandboxes.fresh(Door(mounts), gpu) as sandbox:
             for command in commands + ["nvidia-smi -L"] * bool(gpu):
                 if (result := await sandbox.run(command, timeout=120)).exit_code != 0:
-                    cure = (
+                    fix = (
                         "Install it on this machine."
                         if runtime == "bubblewrap"
                         else "Run: faraday image build"
                     )
                     return Finding(
-                        "sandbox", f"`{command}` fails in it: {result.output.strip()[-300:]}. {cure}", False
+                        "sandbox", f"`{command}` fails in it: {result.output.strip()[-300:]}. {fix}", False
                     )
     except (SandboxError, SandboxLost) as error:
         return Finding("sandbox", str(error), ok=False)
@@ -176,7 +180,7 @@ async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
 
 
 def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
-    """What can't even be tried has been reported under "agents"."""
+    """The endpoints that can be tried. A missing key or model has its own finding."""
     found = []
     for role in roles:
         with suppress(FaradayError):
@@ -185,14 +189,14 @@ def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
 
 
 async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
-    """One short request through a gateway, so that the key, model, effort and proxy are all tried."""
+    """Send one short request through a gateway, which tries the key, model, effort and proxy."""
     is_codex = endpoint.role == "judge" and _has_codex_judge(settings)
     if endpoint.provider == "anthropic":
-        route, body = "messages", {"messages": _GREETING, "max_tokens": 16}
+        route, body = "messages", {"messages": _MESSAGES, "max_tokens": 16}
     elif endpoint.protocol == "chat" and not is_codex:
-        route, body = "chat/completions", {"messages": _GREETING}
+        route, body = "chat/completions", {"messages": _MESSAGES}
     else:
-        route, body = "responses", {"input": _GREETING, "max_output_tokens": 16, "store": False}
+        route, body = "responses", {"input": _MESSAGES, "max_output_tokens": 16, "store": False}
     where = f"{endpoint.model} at {urlsplit(endpoint.url).netloc.rpartition('@')[2]}"
     with scratch_folder(settings.run.scratch) as scratch:
         api = settings.api.model_copy(update={"patience_minutes": 10 / 60})
@@ -200,7 +204,7 @@ async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
         account = gateway.account(endpoint, "doctor")
         try:
             async with (
-                asyncio.timeout(_PATIENCE_SECONDS),
+                asyncio.timeout(_TIMEOUT_SECONDS),
                 gateway.serving(),
                 account.guard(),
                 aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(gateway.socket))) as session,
@@ -215,9 +219,9 @@ async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
         except FaradayError as error:
             return Finding(endpoint.role, str(error), ok=False)
         except (ProviderDown, TimeoutError) as error:
-            cause = str(error) or f"nothing came in {_PATIENCE_SECONDS} s"
-            cure = f"Check {endpoint.role}.endpoint, and HTTPS_PROXY if your site needs one."
-            return Finding(endpoint.role, f"{where} doesn't answer ({cause}). {cure}", ok=False)
+            cause = str(error) or f"nothing came in {_TIMEOUT_SECONDS} s"
+            fix = f"Check {endpoint.role}.endpoint, and HTTPS_PROXY if your site needs one."
+            return Finding(endpoint.role, f"{where} doesn't answer ({cause}). {fix}", ok=False)
     price = endpoint.price
     cost = f"${price.input:g} in and ${price.output:g} out for a million tokens" if price else "price unknown"
     return Finding(endpoint.role, f"{where} answers; {cost}")

@@ -24,7 +24,7 @@ class Pilot:
     def __init__(self, settings: Settings) -> None:
         if settings.train.replay:
             raise FaradayError("A pilot plays rollouts, and train.replay plays none. Leave one of them out.")
-        self._stage = settings
+        self._full_settings = settings
         self.folder = Path(f"{settings.run.folder}-pilot")
         self.run = RunFolder(self.folder / "run")
         tasks = {"path": str(self.folder / "tasks")} if settings.is_replication else {}
@@ -41,7 +41,7 @@ class Pilot:
         return bool(self.run.metrics())
 
     def run_pilot(self) -> None:
-        """An interrupted pilot resumes, as any run does."""
+        """Run the pilot, or resume one that was interrupted."""
         self._check_settings()
         if self._settings.is_replication and not (self._settings.tasks.folder / INDEX).exists():
             self._copy_task()
@@ -51,7 +51,7 @@ class Pilot:
         return Ledger(self.run.ledger).total()
 
     def measured(self) -> dict[str, Any]:
-        """By the names of `Figures`."""
+        """What the finished pilot measured, by the field names of `PlanInputs`."""
         self._check_settings()
         [step], then = self.run.metrics(), read_settings(self.run.config)
         purpose = self.run.step_purpose("train", 1)
@@ -60,7 +60,7 @@ class Pilot:
         turns = [turn for rollout in rollouts for turn in rollout.turn_tokens]
         written, read = sum(len(turn.ids) for turn in turns), sum(len(turn.prompt_ids) for turn in turns)
         slowest = max(episode.seconds for episode in episodes) / 60
-        figures: dict[str, Any] = {
+        inputs: dict[str, Any] = {
             "episode_tokens": (written + read) / len(episodes),
             "policy_share": written / (written + read),
             "episode_minutes": fmean(episode.seconds for episode in episodes) / 60,
@@ -70,16 +70,16 @@ class Pilot:
         slots, samples = then.rollout.slots, len(episodes) * then.judge.samples
         judging = (step["time/wait"] / 60 - slowest) / math.ceil(samples / slots)
         if len(episodes) <= slots and 0 < judging <= then.judge.minutes:
-            figures["judge_minutes"] = judging
+            inputs["judge_minutes"] = judging
         if step["tokens/total"]:
-            figures["trainer_rate"] = step["tokens/total"] / step["time/train"] / then.trainer.ranks
+            inputs["trainer_rate"] = step["tokens/total"] / step["time/train"] / then.trainer.ranks
 
         ledger = Ledger(self.run.ledger)
         for role, spent in (ledger.by_role(purpose) | ledger.by_role("rubrics/")).items():
-            figures[f"{role}_tokens"] = _each(
+            inputs[f"{role}_tokens"] = _each(
                 spent, {"coder": len(episodes), "judge": samples, "rubric": 1}[role]
             )
-        return figures
+        return inputs
 
     def _check_settings(self) -> None:
         if not self.run.begun:
@@ -90,8 +90,8 @@ class Pilot:
             raise FaradayError(f"{error}\nFor a new pilot, delete {self.folder}.") from None
 
     def _copy_task(self) -> None:
-        tasks = [task for task in load_tasks(self._stage.tasks.folder) if task.split == "train"]
-        [task] = Schedule(tasks, 1, self._stage.seed).batch(0)
+        tasks = [task for task in load_tasks(self._full_settings.tasks.folder) if task.split == "train"]
+        [task] = Schedule(tasks, 1, self._full_settings.seed).batch(0)
         files = {file.name: file.read_bytes() for file in task.folder.iterdir() if file.is_file()}
         copy = task.model_copy(update={"folder": self._settings.tasks.folder / task.id})
         try:

@@ -15,13 +15,13 @@ from faraday.session.plan.layouts import (
     trainer_gpu_bytes,
     trainer_memory,
 )
-from faraday.session.plan.workload import GIVABLE, Tokens
+from faraday.session.plan.workload import OVERRIDABLE, Tokens
 from faraday.trainer.memory import frozen_parameters
 
 Row = tuple[str, str]
 
 _WIDTH, _LABEL = 110, 18
-_REMEDIES = {
+_BOTTLENECKS = {
     "sandboxes": "the sandboxes: more of them, and rollout.slots to match, would speed it up",
     "slots": "how many episodes run at once: raise rollout.slots",
     "staleness": "how long an episode takes: train.staleness admits no more of them at once",
@@ -31,13 +31,14 @@ _REMEDIES = {
 
 
 def describe(plan: Plan, budget: float | None = None) -> str:
+    """The text of a plan. With a `budget` in dollars, it says how many steps that buys."""
     sections = {
         "Hardware": _hardware(plan),
         "Memory of each GPU": _memory(plan),
         "Time": _time(plan),
         "Dollars, for API models only": _dollars(plan, budget),
         "Disk": _disk(plan),
-        "What this rests on": _figures(plan),
+        "What this rests on": _inputs(plan),
         "Warnings": [("warning", text) for text in plan.warnings()],
     }
     blocks = [textwrap.fill(_title(plan), _WIDTH)]
@@ -129,25 +130,25 @@ def _memory(plan: Plan) -> Iterator[Row]:
 
 
 def _time(plan: Plan) -> Iterator[Row]:
-    settings, pace = plan.settings, plan.pace
+    settings, timing = plan.settings, plan.timing
     if settings.train.replay:
-        minutes = training_minutes(settings, plan.shape, plan.hardware, plan.work.batch, plan.figures)
+        minutes = training_minutes(settings, plan.shape, plan.hardware, plan.work.batch, plan.inputs)
         yield "a step", _duration(minutes)
-    elif pace is None:
+    elif timing is None:
         yield "a step", "unknown on a CPU, until --pilot measures it"
     else:
         # Without a sandbox, sampling is most of an episode's time.
-        lacks_sampler = pace.parts["sampler"] is None and not plan.work.uses_sandbox
-        if lacks_sampler and not plan.figures.episode_minutes:
+        lacks_sampler = timing.parts["sampler"] is None and not plan.work.uses_sandbox
+        if lacks_sampler and not plan.inputs.episode_minutes:
             yield "a step", "unknown, until --pilot measures the sampler"
-            yield "training on it", _duration(pace.parts["trainer"])
+            yield "training on it", _duration(timing.parts["trainer"])
             return
-        floor = "at least " * (pace.parts["trainer"] is None or lacks_sampler)
-        held_out = f", with {_duration(2 * pace.held_out)} of held-out scoring" * bool(pace.held_out)
-        yield "a step", floor + _duration(pace.step)
-        yield _whole(plan), floor + _duration(pace.stage(settings.train.steps)) + held_out
-        yield "bottleneck", _REMEDIES[pace.bottleneck]
-        yield "each part alone", ", ".join(f"{name} {_duration(own)}" for name, own in pace.parts.items())
+        floor = "at least " * (timing.parts["trainer"] is None or lacks_sampler)
+        held_out = f", with {_duration(2 * timing.held_out)} of held-out scoring" * bool(timing.held_out)
+        yield "a step", floor + _duration(timing.step)
+        yield _whole(plan), floor + _duration(timing.stage(settings.train.steps)) + held_out
+        yield "bottleneck", _BOTTLENECKS[timing.bottleneck]
+        yield "each part alone", ", ".join(f"{name} {_duration(own)}" for name, own in timing.parts.items())
 
 
 def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
@@ -186,36 +187,38 @@ def _disk(plan: Plan) -> Iterator[Row]:
         yield "the model", f"about {_gb(2 * frozen_parameters(plan.shape))}"
 
 
-def _figures(plan: Plan) -> Iterator[Row]:
-    """Only those that the plan above has used."""
-    figures, on_gpus = plan.figures, plan.settings.model.device == "cuda"
+def _inputs(plan: Plan) -> Iterator[Row]:
+    """The inputs that the plan used, each with whether it was assumed, given or measured."""
+    inputs, on_gpus = plan.inputs, plan.settings.model.device == "cuda"
     models = {} if plan.settings.train.replay else plan.work.models
 
     def row(name: str, text: str) -> Row:
-        option = f"  (--{name.replace('_', '-')})" * (name in GIVABLE and figures.source(name) == "assumed")
-        return figures.source(name), text + option
+        option = f"  (--{name.replace('_', '-')})" * (
+            name in OVERRIDABLE and inputs.source(name) == "assumed"
+        )
+        return inputs.source(name), text + option
 
-    if on_gpus or plan.pace:
-        yield row("episode_tokens", f"an episode ends at {figures.episode_tokens:,.0f} tokens")
-        yield row("policy_share", f"the policy writes {figures.policy_share:.0%} of them")
-    if (plan.pace and figures.episode_minutes) or "coder" in models:
-        yield row("episode_minutes", f"an episode takes {_duration(figures.episode_minutes)}")
-    if plan.pace and figures.slowest_minutes:
-        yield row("slowest_minutes", f"a batch's slowest takes {_duration(figures.slowest_minutes)}")
-    if plan.pace and figures.judge_minutes:
-        yield row("judge_minutes", f"a judge sample takes {_duration(figures.judge_minutes)}")
-    if figures.trainer_rate:
-        yield row("trainer_rate", f"a rank trains on {figures.trainer_rate:,.0f} tokens a second")
+    if on_gpus or plan.timing:
+        yield row("episode_tokens", f"an episode ends at {inputs.episode_tokens:,.0f} tokens")
+        yield row("policy_share", f"the policy writes {inputs.policy_share:.0%} of them")
+    if (plan.timing and inputs.episode_minutes) or "coder" in models:
+        yield row("episode_minutes", f"an episode takes {_duration(inputs.episode_minutes)}")
+    if plan.timing and inputs.slowest_minutes:
+        yield row("slowest_minutes", f"a batch's slowest takes {_duration(inputs.slowest_minutes)}")
+    if plan.timing and inputs.judge_minutes:
+        yield row("judge_minutes", f"a judge sample takes {_duration(inputs.judge_minutes)}")
+    if inputs.trainer_rate:
+        yield row("trainer_rate", f"a rank trains on {inputs.trainer_rate:,.0f} tokens a second")
     if on_gpus:
-        yield row("peak_share", f"GPUs reach {figures.peak_share:.0%} of their peak FLOP/s")
+        yield row("peak_share", f"GPUs reach {inputs.peak_share:.0%} of their peak FLOP/s")
     if plan.vllm_bytes:
         yield "assumed", f"decoding reaches {BANDWIDTH_SHARE:.0%} of their memory bandwidth"
     if "coder" in models:
-        yield row("coder_tokens", f"a rollout's coder takes {_tokens(figures.coder_tokens)}")
+        yield row("coder_tokens", f"a rollout's coder takes {_tokens(inputs.coder_tokens)}")
     if "judge" in models:
-        yield row("judge_tokens", f"a judge sample takes {_tokens(figures.judge_tokens)}")
+        yield row("judge_tokens", f"a judge sample takes {_tokens(inputs.judge_tokens)}")
     if models and plan.work.rubrics:
-        yield row("rubric_tokens", f"a rubric takes {_tokens(figures.rubric_tokens)}")
+        yield row("rubric_tokens", f"a rubric takes {_tokens(inputs.rubric_tokens)}")
     if plan.settings.is_replication and not plan.work.tasks_found:
         yield "assumed", "tasks.path will have as many tasks as the published set"
 

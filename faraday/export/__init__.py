@@ -1,1 +1,1 @@
-"""What leaves a run: a dataset, a merged model, and its mirror on Weights & Biases."""
+"""Exports of a run: a dataset, a merged model, and its upload to Weights & Biases."""

@@ -17,6 +17,7 @@ from faraday.store.run_folder import RunFolder
 
 
 def write_card(folder: Path, facts: dict[str, Any], *paragraphs: str) -> None:
+    """Write README.md, with `facts` as its YAML header. Empty paragraphs are left out."""
     header = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)
     text = "\n\n".join([f"---\n{header}---", *filter(None, paragraphs)])
     (folder / "README.md").write_text(text + "\n", encoding="utf-8", errors="replace")
@@ -28,7 +29,7 @@ def code(value: object) -> str:
 
 
 def public_name(name: str) -> str:
-    """Without the folders of whoever trained it, since a card gets published."""
+    """A name without the folders of whoever trained the model, since a card gets published."""
     is_path = name.startswith(("/", ".", "~")) or name.count("/") > 1 or Path(name).exists()
     return Path(name).name if is_path else name
 

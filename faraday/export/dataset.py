@@ -27,7 +27,7 @@ from faraday.store.verdict import mean_scores, reaches
 from faraday.viewer.credit import credits
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import Stored, rollout_folder
+from faraday.viewer.stored import StoredRollout, rollout_folder
 from faraday.viewer.summary import Summary
 
 
@@ -66,7 +66,9 @@ def _features(score_names: Iterable[str]) -> list[dict[str, Any]]:
 
 
 @dataclass
-class Tally:
+class ExportCounts:
+    """What an export wrote and what it left out."""
+
     written: Counter[str] = field(default_factory=Counter)  # by split
     unjudged: int = 0
     below: int = 0
@@ -76,47 +78,50 @@ class Tally:
 
     @property
     def held_out_note(self) -> str:
-        counts = ", ".join(f"{count:,} {split}" for split, count in self.held_out.items())
+        listed = ", ".join(f"{count:,} {split}" for split, count in self.held_out.items())
         options = " ".join(f"--split {split}" for split in [*self.written, *self.held_out])
         return (
-            f"Held-out rollouts left out: {counts}. Once published, they may be trained on, which spoils "
+            f"Held-out rollouts left out: {listed}. Once published, they may be trained on, which spoils "
             f"scores on their tasks. To include them: {options}"
         )
 
 
-def export_dataset(source: Source, out: Path, splits: Collection[str], min_reward: float | None) -> Tally:
-    tally, trained, rule = Tally(), set(), source.settings.advantage
+def export_dataset(
+    source: Source, out: Path, splits: Collection[str], min_reward: float | None
+) -> ExportCounts:
+    """Write the judged rollouts of these splits to the new folder `out`, with a card."""
+    counts, trained, rule = ExportCounts(), set(), source.settings.advantage
     for step in (step for step in source.steps() if step.split not in ("train", *splits)):
-        tally.held_out += Counter(
+        counts.held_out += Counter(
             {step.split: sum(len(source.indexes(step, task)) for task in source.tasks(step))}
         )
     with atomic_folder(out) as draft:
         for split in splits:
             for summary, rollout in _rollouts(source, split):
                 if summary.reward is None:
-                    tally.unjudged += 1
+                    counts.unjudged += 1
                 elif not reaches(summary.reward, min_reward):
-                    tally.below += 1
+                    counts.below += 1
                 else:
                     episode = read_episode(rollout_folder(source, summary.place).episode)
                     assert episode, "it has verdicts"
                     row = _row(summary, rollout, episode, rule)
                     with (draft / f"{split}.jsonl").open("ab") as file:
                         file.write(row.model_dump_json().encode() + b"\n")
-                    tally.score_names |= dict.fromkeys(dict(row.scores or {}))
-                    tally.tools[row.task_id] = sys.intern(json.dumps(episode.tools))
-                    tally.written[split] += 1
+                    counts.score_names |= dict.fromkeys(dict(row.scores or {}))
+                    counts.tools[row.task_id] = sys.intern(json.dumps(episode.tools))
+                    counts.written[split] += 1
                     trained |= {summary.place.task} if split == "train" else set()
-        if not tally.written:
+        if not counts.written:
             wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
-            note = f"\n{tally.held_out_note}" if tally.held_out else ""
+            note = f"\n{counts.held_out_note}" if counts.held_out else ""
             raise FaradayError(f"{source.path} has no judged {' or '.join(splits)} rollout{wanted}.{note}")
         Lineage(adapter=_training_data(source, trained)).save(draft)
-        _describe(source, draft, tally, min_reward)
-    return tally
+        _describe(source, draft, counts, min_reward)
+    return counts
 
 
-def _rollouts(source: Source, split: str) -> Iterator[tuple[Summary, Stored]]:
+def _rollouts(source: Source, split: str) -> Iterator[tuple[Summary, StoredRollout]]:
     trained = len(source.history())
     for step in sorted(step for step in source.steps() if step.split == split):
         for task in source.tasks(step):
@@ -136,7 +141,7 @@ def _training_data(source: Source, tasks: set[str]) -> TrainingData:
     return TrainingData(papers=known)
 
 
-def _row(summary: Summary, rollout: Stored, episode: Episode, rule: CreditSettings) -> Row:
+def _row(summary: Summary, rollout: StoredRollout, episode: Episode, rule: CreditSettings) -> Row:
     place = summary.place
     return Row.model_validate(
         {
@@ -155,13 +160,13 @@ def _row(summary: Summary, rollout: Stored, episode: Episode, rule: CreditSettin
     )
 
 
-def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | None) -> None:
+def _describe(source: Source, folder: Path, counts: ExportCounts, min_reward: float | None) -> None:
     settings = source.settings
-    files = [{"split": split, "path": f"{split}.jsonl"} for split in tally.written]
+    files = [{"split": split, "path": f"{split}.jsonl"} for split in counts.written]
     facts = {
         "tags": ["faraday"],
         "configs": [{"config_name": "default", "data_files": files}],
-        "dataset_info": {"features": _features(tally.score_names)},
+        "dataset_info": {"features": _features(counts.score_names)},
     }
     if source.is_replication:
         about = (
@@ -178,11 +183,11 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
         origin = "The replies were written by a model. The licences of that model and of the tasks apply."
         rows = {
             "Environment": code(public_name(settings.env.name)),
-            "Scores": ", ".join(map(code, tally.score_names)),
+            "Scores": ", ".join(map(code, counts.score_names)),
         }
-    tools = _write_tools(source, folder, tally.tools)
+    tools = _write_tools(source, folder, counts.tools)
     rows |= {
-        "Rollouts": ", ".join(f"{count:,} {split}" for split, count in tally.written.items()),
+        "Rollouts": ", ".join(f"{count:,} {split}" for split, count in counts.written.items()),
         "Least reward": "any" if min_reward is None else f"{min_reward:g}",
     }
     write_card(
@@ -192,7 +197,7 @@ def _describe(source: Source, folder: Path, tally: Tally, min_reward: float | No
         about,
         table(dict(rows)),
         f"A reply has a `weight` of 0 if it made an invalid call, and the `credit` of its turn. {tools}",
-        "It includes held-out tasks. Don't train on those rows." * bool(tally.written.keys() - {"train"}),
+        "It includes held-out tasks. Don't train on those rows." * bool(counts.written.keys() - {"train"}),
         origin,
     )
 

@@ -28,8 +28,8 @@ _TOKEN_KEYS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
 @dataclass(frozen=True)
-class _Measured(Update):
-    """It notes how much of it the weight's type rounds away."""
+class _MeasuredUpdate(Update):
+    """A LoRA update that records how much of it is lost by rounding to the weight's type."""
 
     in_fp32: bool
     squares: list[tuple[float, float]]  # of each update, and of its error
@@ -43,7 +43,7 @@ class _Measured(Update):
 
 
 def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool) -> float:
-    """Returns the size of the rounding error, as a share of the size of what the adapter learned."""
+    """Write the merged model to `out`. Returns the rounding error, as a share of the update's size."""
     checkpoint = origin.checkpoint
     assert checkpoint, "the command makes sure"
     if not (stamp := read_stamp(checkpoint)):
@@ -60,7 +60,7 @@ def export_model(origin: Origin, out: Path, base: Path | None, *, in_fp32: bool)
         )
         names = file.offset_keys()
         updates = {
-            name.removeprefix(_PREFIX): _Measured(
+            name.removeprefix(_PREFIX): _MeasuredUpdate(
                 file.get_tensor(name + _A), file.get_tensor(name + _B), scale, in_fp32, squares
             )
             for name in (name.removesuffix(_A) for name in names if name.endswith(_A))
@@ -108,7 +108,7 @@ def declare_stop_tokens(model: Path) -> None:
 
 
 def _declare_fp32(file: Path) -> None:
-    """Or else a loader would round the weights after all."""
+    """Set the config's type to float32, or a loader would round the weights after all."""
     config = read_json(file)
     for part in filter(None, (config, config.get("text_config"))):
         part.pop("torch_dtype", None)

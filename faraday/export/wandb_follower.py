@@ -1,4 +1,4 @@
-"""The process that keeps W&B up with a live run. It reads the settings, and leaves when its input ends."""
+"""The process that uploads a live run to W&B. It reads settings on stdin, and exits when stdin closes."""
 
 import logging
 import os
@@ -10,11 +10,11 @@ from contextlib import suppress
 from functools import partial
 
 from faraday.config.settings import Settings
-from faraday.export.wandb_run import wandb_copy
+from faraday.export.wandb_run import open_wandb_run
 from faraday.viewer.sources import Source
 
-_LOOK_SECONDS, _RETRY_SECONDS = 10, 120
-_LAST_SECONDS = 120  # after the run has ended, however it did
+_POLL_SECONDS, _RETRY_SECONDS = 10, 120
+_EXIT_SECONDS = 120  # after the run has ended, however it did
 
 
 _log = logging.getLogger("faraday")
@@ -30,17 +30,17 @@ class _PipeHandler(logging.Handler):
 
 def _follow(settings: Settings, ended: threading.Event) -> None:
     folder = settings.run.folder.resolve()
-    with wandb_copy(Source(folder.name, folder), settings) as copy:
-        while not ended.wait(_LOOK_SECONDS):
-            copy.catch_up()
-        copy.catch_up()
+    with open_wandb_run(Source(folder.name, folder), settings) as uploader:
+        while not ended.wait(_POLL_SECONDS):
+            uploader.upload_new()
+        uploader.upload_new()
 
 
 def _await_end(ended: threading.Event) -> None:
     while os.read(sys.stdin.fileno(), 1):
         pass
     ended.set()
-    time.sleep(_LAST_SECONDS)
+    time.sleep(_EXIT_SECONDS)
     os._exit(1)
 
 

@@ -1,4 +1,4 @@
-"""A run folder's copy on Weights & Biases. All of it is read from the folder, so it can always catch up."""
+"""Uploading a run to Weights & Biases. Everything is read from its folder, so an upload can always resume."""
 
 import io
 import json
@@ -26,10 +26,10 @@ from faraday.store.run_folder import Metrics
 from faraday.store.sweep_folder import SweepFolder
 from faraday.store.verdict import HEADLINE, mean_scores
 from faraday.store.versioned import read_fields
-from faraday.viewer.curves import HELD_OUT, VALIDATION, scores_apart
+from faraday.viewer.curves import HELD_OUT, VALIDATION, held_out_scores
 from faraday.viewer.groups import read_group
 from faraday.viewer.sources import REPLICATION_SETTINGS, Source, Step
-from faraday.viewer.stored import Stored, rollout_folder
+from faraday.viewer.stored import StoredRollout, rollout_folder
 from faraday.viewer.summary import Summary
 
 _log = logging.getLogger(__name__)
@@ -56,8 +56,8 @@ _SDK = {
 
 
 @dataclass
-class Copy:
-    """W&B counts a run's rows, and `order` names them, so together they say what has arrived."""
+class WandbUploader:
+    """Uploads the rows that a W&B run lacks. W&B counts a run's rows, and `order` names them."""
 
     source: Source
     settings: Settings
@@ -66,12 +66,12 @@ class Copy:
     order: list[str]
     sent: int
 
-    def catch_up(self) -> None:
+    def upload_new(self) -> None:
         rows = self._rows()
         if not (new := [name for name in rows if name not in self.order]) and self.sent >= len(self.order):
             return
         self.order += new
-        _save_journal(self.source, self.remote.id, self.order)
+        _save_state(self.source, self.remote.id, self.order)
         for number in range(self.sent, len(self.order)):
             self.remote.log(rows.get(self.order[number], dict)(), step=number, commit=True)
             self.sent = number + 1
@@ -82,7 +82,7 @@ class Copy:
         }
         with suppress(FaradayError, OSError):  # the steps' metrics go regardless
             judge = max(1, len(read_judges(self.source.path)))
-            for key, scores in scores_apart(self.source).items():
+            for key, scores in held_out_scores(self.source).items():
                 for step, score in sorted(scores.items()):
                     # A score that has gained verdicts, or is by another judge, is another row.
                     name = f"{key} {step}" + f" lacking {score.failed}" * bool(score.failed)
@@ -92,9 +92,12 @@ class Copy:
         return rows
 
     def _score(self, key: str, step: int, score: MeanScore, judge: int) -> dict[str, Any]:
-        """W&B can't take a row back, so a later judge's scores go on curves of their own."""
+        """The row of a held-out or validation score.
+
+        W&B can't delete a row, so a later judge's scores go on curves of their own.
+        """
         doubts = (score.doubts or []) if isinstance(score, HeldOutScore) else []
-        notes = [doubt.partition(":")[0] + "." for doubt in doubts] + judge_change_notes(self.source.path)
+        notes = [warning.partition(":")[0] + "." for warning in doubts] + judge_change_notes(self.source.path)
         if notes and (key == HELD_OUT or not self.remote.notes):
             self.remote.notes = " ".join(notes)
         missing, (split, _, _), suffix = score.missing, key.partition("/"), f"_judge_{judge}" * (judge > 1)
@@ -135,7 +138,7 @@ class Copy:
         return self.sdk.Image(Image.open(io.BytesIO(picture)), caption=caption)
 
 
-def _sample_row(row: Summary, rollout: Stored) -> dict[str, Any]:
+def _sample_row(row: Summary, rollout: StoredRollout) -> dict[str, Any]:
     """One rollout in the table of samples. In a user's environment it has its prompt and scores too."""
     facts = (row.reward, row.advantage, row.ending, row.turns, row.seconds, ", ".join(row.flags))
     values = (row.place.task, row.place.number, *facts, rollout.answer[:_REPLY_CHARS])
@@ -148,10 +151,13 @@ def _sample_row(row: Summary, rollout: Stored) -> dict[str, Any]:
 
 
 @contextmanager
-def wandb_copy(source: Source, settings: Settings, *, must_be_online: bool = False) -> Iterator[Copy]:
+def open_wandb_run(
+    source: Source, settings: Settings, *, must_be_online: bool = False
+) -> Iterator[WandbUploader]:
+    """Open this run's W&B run, or create it, and yield its uploader."""
     home, wanted = source.path / "wandb", settings.wandb
     sdk = _import_sdk(home)
-    with _alone_in(home):
+    with _locked(home):
         is_online = "offline" not in (
             wanted.mode,
             os.environ.get("WANDB_MODE", "").replace("dryrun", "offline"),
@@ -161,7 +167,7 @@ def wandb_copy(source: Source, settings: Settings, *, must_be_online: bool = Fal
             is_online = False
         if must_be_online and not is_online:
             raise FaradayError("nothing can be sent without a login, or while WANDB_MODE is offline.")
-        name, order = _read_journal(source)
+        name, order = _read_state(source)
         sweep = SweepFolder.around(source.path)
         earlier = [*home.glob("run-*"), *home.glob("offline-run-*")]
         remote = sdk.init(
@@ -188,7 +194,7 @@ def wandb_copy(source: Source, settings: Settings, *, must_be_online: bool = Fal
             for replaced in set(earlier) - {folder}:  # what W&B lacks of them is logged again
                 shutil.rmtree(replaced, ignore_errors=True)
             _log.info(f"W&B: {remote.url}" if is_online else f"W&B is offline. `wandb sync` uploads {folder}")
-            yield Copy(source, settings, sdk, remote, order, remote.step)
+            yield WandbUploader(source, settings, sdk, remote, order, remote.step)
             is_whole = len(source.history()) >= settings.train.steps
         finally:
             remote.finish(exit_code=0 if is_whole else 1)
@@ -207,7 +213,7 @@ def _import_sdk(home: Path) -> Any:
 
 
 @contextmanager
-def _alone_in(home: Path) -> Iterator[None]:
+def _locked(home: Path) -> Iterator[None]:
     home.mkdir(exist_ok=True)
     try:
         held = FileLock(home / ".lock", timeout=10).acquire()
@@ -217,12 +223,12 @@ def _alone_in(home: Path) -> Iterator[None]:
         yield
 
 
-def _read_journal(source: Source) -> tuple[str, list[str]]:
+def _read_state(source: Source) -> tuple[str, list[str]]:
     if not (file := source.path / "wandb/run.json").exists():
-        _save_journal(source, uuid.uuid4().hex[:12], [])
-    journal = read_fields(file, "id", "rows")
-    return journal["id"], journal["rows"]
+        _save_state(source, uuid.uuid4().hex[:12], [])
+    state = read_fields(file, "id", "rows")
+    return state["id"], state["rows"]
 
 
-def _save_journal(source: Source, name: str, order: list[str]) -> None:
+def _save_state(source: Source, name: str, order: list[str]) -> None:
     write_atomically(source.path / "wandb/run.json", json.dumps({"format": 1, "id": name, "rows": order}))

@@ -23,6 +23,7 @@ _PANELS = {
 
 
 def plot_curves(run: RunFolder) -> None:
+    """Draw the run's metrics and held-out scores into curves.png."""
     history = run.metrics()
     figure = Figure(figsize=(13, 7), layout="constrained")
     panels = figure.subplots(2, 3, sharex=True).flatten()

@@ -16,36 +16,40 @@ from faraday.viewer.sources import Folder
 # Where the overview's records land. Storing one changes its folder's time.
 _WATCHED = ("draft/*", "draft/*/*", "cycles/*", "evidence", "evidence/runs/*", "paper/*", "paper/drafts/*")
 
-Fate = Literal["promoted", "demoted", "other"]
+CandidateStatus = Literal["promoted", "demoted", "other"]
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedCycle:
+    """A finished cycle, with the candidates that the audit demoted in it."""
+
     cycle: Cycle
     demoted: frozenset[str | None]
 
     @property
-    def candidates(self) -> list[tuple[LeaderboardEntry, Fate]]:
-        return [(each, fate_of(each, self.demoted)) for each in self.cycle.standings]
+    def candidates(self) -> list[tuple[LeaderboardEntry, CandidateStatus]]:
+        return [(each, candidate_status(each, self.demoted)) for each in self.cycle.standings]
 
 
-def fate_of(standing: LeaderboardEntry, demoted: frozenset[str | None]) -> Fate:
-    """One that the audit demoted can still be promoted, once the judge has struck its rival."""
-    return "promoted" if standing.promoted else "demoted" if standing.candidate in demoted else "other"
+def candidate_status(entry: LeaderboardEntry, demoted: frozenset[str | None]) -> CandidateStatus:
+    """A candidate's status. A demoted one can still be promoted, if the judge rejects its rival."""
+    return "promoted" if entry.promoted else "demoted" if entry.candidate in demoted else "other"
 
 
 class Campaign:
+    """Reads a campaign's records, following no link."""
+
     def __init__(self, folder: Folder) -> None:
         self.folder, self.paths = folder, CampaignFolder(folder.path)
         self._ledger = Ledger(folder.run.ledger)
-        self._finished: dict[int, tuple[int, Finished]] = {}  # by number, with the time of its record
+        self._finished: dict[int, tuple[int, FinishedCycle]] = {}  # by number, with the time of its record
 
     @property
     def address(self) -> str:
         return f"campaign/{self.folder.key}"
 
     def has(self, path: Path) -> bool:
-        """Whether it's a plain file. Opening a pipe would hold up every page."""
+        """Whether the path is a regular file. Opening a pipe would block every page."""
         return self.folder.inside(path).is_file()
 
     def read(self, path: Path, kind: type[R]) -> R | None:
@@ -55,11 +59,11 @@ class Campaign:
         """The name by which a page asks for the file, if it's there."""
         return self.paths.relative(path) if self.has(path) else None
 
-    def transcript(self, sitting: Path) -> str | None:
-        return self.paths.relative(sitting) if self.has(sitting / "episode.jsonl") else None
+    def transcript(self, agent_run: Path) -> str | None:
+        return self.paths.relative(agent_run) if self.has(agent_run / "episode.jsonl") else None
 
     def numbered(self, folder: Path, prefix: str = "") -> dict[int, Path]:
-        """Such as round_1 and round_2, in order."""
+        """The numbered subfolders, such as round_1 and round_2, by number."""
         names = self.folder.subfolders(folder, prefix + r"\d{1,4}")
         return dict(sorted((int(name.removeprefix(prefix)), folder / name) for name in names))
 
@@ -67,8 +71,8 @@ class Campaign:
         """The transcripts of an agent that may have been asked more than once."""
         return list(filter(None, map(self.transcript, self.numbered(folder, "try_").values())))
 
-    def cycles(self) -> tuple[list[Finished], list[Lease]]:
-        """Those that are finished, and those that are only leased."""
+    def cycles(self) -> tuple[list[FinishedCycle], list[Lease]]:
+        """The finished cycles, and the leases of the unfinished ones."""
         finished, leased = [], []
         for number in self.numbered(self.paths.path / "cycles"):
             if found := self._finished_cycle(number):
@@ -84,14 +88,14 @@ class Campaign:
         except FileNotFoundError:
             return Spending()
         except TypeError:
-            raise FaradayError(f"{self.folder.run.ledger} has a damaged line. Mend or delete it.") from None
+            raise FaradayError(f"{self.folder.run.ledger} has a damaged line. Fix or delete it.") from None
 
     def version(self) -> str:
-        """It changes when the overview would, but for the cost."""
+        """A value that changes whenever the overview would, apart from its cost."""
         return version_of(self.paths.path, _WATCHED)
 
-    def _finished_cycle(self, number: int) -> Finished | None:
-        """Kept, because the rounds of a long campaign come to many megabytes."""
+    def _finished_cycle(self, number: int) -> FinishedCycle | None:
+        """A cycle, if it's finished. It's cached, since a long campaign's rounds take many megabytes."""
         folder = self.paths.cycle(number)
         if not self.has(folder.outcome):
             return None
@@ -101,12 +105,13 @@ class Campaign:
         if (cycle := self.read(folder.outcome, Cycle)) is None:
             return None
         rounds = [self.read(folder.monitor(n), Round) for n in self.numbered(folder.path, "round_")]
-        found = Finished(cycle, demotions(list(filter(None, rounds))))
+        found = FinishedCycle(cycle, demotions(list(filter(None, rounds))))
         self._finished[number] = time, found
         return found
 
 
 def version_of(folder: Path, patterns: tuple[str, ...]) -> str:
+    """A value that changes when the folder, or anything that matches these patterns, does."""
     times = []
     for path in (folder, *(path for pattern in patterns for path in folder.glob(pattern))):
         with suppress(OSError):

@@ -7,7 +7,7 @@ from faraday.config.plugins import CreditSettings
 from faraday.envs.replication.judges.judge_input import describe_call
 from faraday.session.credit import turn_shares
 from faraday.store.episode import ToolCall, Turn
-from faraday.viewer.stored import Stored
+from faraday.viewer.stored import StoredRollout
 
 POSITIONS = 10
 KINDS = {  # a turn is of the first that fits
@@ -47,27 +47,30 @@ def kind_of(turn: Turn) -> str:
 
 
 def length_of(turn: Turn) -> int:
-    """Its tokens. Characters stand in for those of a model behind an API, which aren't stored."""
+    """A turn's length in tokens, or in characters for an API model, whose tokens aren't stored."""
     reply = turn.reply
     if reply.tokens:
         return len(reply.tokens.ids)
     return len(reply.reasoning) + len(reply.content) + sum(len(describe_call(call)) for call in reply.calls)
 
 
-def credits(rollout: Stored, rule: CreditSettings) -> list[float]:
-    """The factor on the advantage of each turn's tokens, as the trainer takes it. It must have verdicts."""
+def credits(rollout: StoredRollout, rule: CreditSettings) -> list[float]:
+    """Each turn's credit, as the trainer multiplies the advantage by it. The rollout must have verdicts."""
     if rollout.credit and len(rollout.credit.turns) == len(rollout.turns):
         return rollout.credit.turns
     return _judges_credits(rollout, rule)
 
 
-def _judges_credits(rollout: Stored, rule: CreditSettings) -> list[float]:
+def _judges_credits(rollout: StoredRollout, rule: CreditSettings) -> list[float]:
     shares = turn_shares(rollout.verdicts, list(map(length_of, rollout.turns)), rule)
     return [min(share, rule.max_credit) for share in shares]
 
 
-def profile(rollout: Stored, rule: CreditSettings) -> NDArray[np.float32] | None:
-    """By the judge's weights, also where the run ignores them."""
+def profile(rollout: StoredRollout, rule: CreditSettings) -> NDArray[np.float32] | None:
+    """A rollout's shares of tokens and credit, in `PROFILE_SHAPE`.
+
+    It uses the judge's turn weights, even if the run ignores them.
+    """
     lengths = np.array([length_of(turn) for turn in rollout.turns], float)
     if not (rollout.verdicts and lengths.any()):
         return None

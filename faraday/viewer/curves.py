@@ -57,7 +57,7 @@ _ONLY_IF_USED = {
 }
 
 
-def scores_apart(source: Source) -> dict[str, dict[int, MeanScore]]:
+def held_out_scores(source: Source) -> dict[str, dict[int, MeanScore]]:
     """The held-out and validation scores by step. Each is a mean over tasks."""
     run, validation = source.run, {}
     source.inside(run.path / "held_out.jsonl")
@@ -68,12 +68,12 @@ def scores_apart(source: Source) -> dict[str, dict[int, MeanScore]]:
 
 
 def missing_by_step(source: Source) -> dict[str, dict[int, dict[str, Any]]]:
-    """For each point of those two curves that lacks verdicts, its worst and best case and what to say."""
+    """The worst and best case of each held-out or validation score that lacks verdicts."""
     return {
         key: {
             step: m.model_dump() | {"text": str(m)} for step, score in scores.items() if (m := score.missing)
         }
-        for key, scores in scores_apart(source).items()
+        for key, scores in held_out_scores(source).items()
     }
 
 
@@ -85,7 +85,7 @@ def curves(
     points = {key: [(step["step"], step[key]) for step in history if key in step] for key in keys}
     points |= {
         key: [(step, scores[step].mean) for step in sorted(scores)]
-        for key, scores in scores_apart(source).items()
+        for key, scores in held_out_scores(source).items()
     }
     total = 0.0
     # Where a step has no cost a price is unknown, and any sum would be too low.

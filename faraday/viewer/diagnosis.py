@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 from scipy.special import stdtrit
 
-from faraday.analysis.study.statistics import Draws, Layout, Noise, estimate_noise
+from faraday.analysis.study.statistics import Grouping, JudgeSamples, Noise, estimate_noise
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.alarm import collapse_warning
 from faraday.store.run_folder import Metrics
 from faraday.viewer.sources import Source, Step
-from faraday.viewer.stored import Place, rollout_folder
+from faraday.viewer.stored import RolloutId, rollout_folder
 
 LEAST_STEPS = 8
 
@@ -35,18 +35,20 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Trend:
+    """How much reward changed over some steps, by a fitted line."""
+
     change: float  # in reward, from the first of the steps to the last
-    reach: float  # of its 95% interval
+    half_width: float  # half the width of its 95% interval
 
     @property
-    def course(self) -> Literal["rising", "falling", "flat"]:
-        if abs(self.change) <= max(self.reach, _LEAST_CHANGE):
+    def direction(self) -> Literal["rising", "falling", "flat"]:
+        if abs(self.change) <= max(self.half_width, _LEAST_CHANGE):
             return "flat"
         return "rising" if self.change > 0 else "falling"
 
 
 def reward_trend(history: list[Metrics]) -> Trend | None:
-    """A line through the groups' rewards. Once tasks come up again, each is compared only with itself."""
+    """Fit a line to the groups' rewards. Once tasks repeat, each is compared only with itself."""
     groups = [(k, step["step"], step[k]) for step in history for k in step if k.startswith(_TASK)]
     if len(history) < LEAST_STEPS or not groups:
         return None
@@ -65,52 +67,57 @@ def reward_trend(history: list[Metrics]) -> Trend | None:
 
 @dataclass(frozen=True)
 class Cause:
+    """A likely reason why reward isn't rising."""
+
     title: str
     evidence: str
-    cure: str
-    query: dict[str, str] = field(default_factory=dict)  # that finds the rollouts behind it
+    fix: str
+    query: dict[str, str] = field(default_factory=dict)  # the search that finds its rollouts
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    course: str  # early, rising, level, flat or falling
+    direction: str  # early, rising, level, flat or falling
     headline: str
     causes: list[Cause]
 
 
 def diagnose(source: Source, history: list[Metrics]) -> Diagnosis:
+    """The trend of a run's reward, and the problems that its latest steps show."""
     settings, recent = source.settings, history[-RECENT_STEPS:]
-    course, headline = _course(history)
+    direction, headline = _direction(history)
     causes = [
         *_collapse(settings, history),
         *_ties(settings, recent),
         *_noise(settings, _recent_noise(source, recent)),
         *_truncation(recent),
-        *_stillness(settings, history),
+        *_no_movement(settings, history),
         *_masking(recent),
         *_failures(recent),
     ]
-    return Diagnosis(course, headline, causes)
+    return Diagnosis(direction, headline, causes)
 
 
-def _course(history: list[Metrics]) -> tuple[str, str]:
-    def told(trend: Trend, steps: list[Metrics]) -> str:
-        return f"{trend.change:+.2f} ± {trend.reach:.2f} from step {steps[0]['step']} to {steps[-1]['step']}"
+def _direction(history: list[Metrics]) -> tuple[str, str]:
+    def describe(trend: Trend, steps: list[Metrics]) -> str:
+        first, last = steps[0]["step"], steps[-1]["step"]
+        return f"{trend.change:+.2f} ± {trend.half_width:.2f} from step {first} to {last}"
 
     if (whole := reward_trend(history)) is None:
         return "early", f"It takes {LEAST_STEPS} steps to tell whether reward rises."
     later = history[len(history) // 2 :]
-    lately = reward_trend(later)
-    if lately and lately.course == "falling":
-        return "falling", f"Reward is falling: {told(lately, later)}."
+    later_trend = reward_trend(later)
+    if later_trend and later_trend.direction == "falling":
+        return "falling", f"Reward is falling: {describe(later_trend, later)}."
     # A later half that is merely too noisy to show a rise hasn't levelled off.
-    is_slower = lately and lately.change + lately.reach < whole.change / 2
-    if lately and whole.course == "rising" and lately.course == "flat" and is_slower:
+    is_slower = later_trend and later_trend.change + later_trend.half_width < whole.change / 2
+    if later_trend and whole.direction == "rising" and later_trend.direction == "flat" and is_slower:
         return (
             "level",
-            f"Reward rose by {told(whole, history)}, but not clearly of late: {told(lately, later)}.",
+            f"Reward rose by {describe(whole, history)}, "
+            f"but not clearly in the later half: {describe(later_trend, later)}.",
         )
-    return whole.course, f"Reward is {whole.course}: {told(whole, history)}."
+    return whole.direction, f"Reward is {whole.direction}: {describe(whole, history)}."
 
 
 def _mean(steps: list[Metrics], key: str) -> float:
@@ -128,14 +135,14 @@ def _ties(settings: Settings, recent: list[Metrics]) -> Iterator[Cause]:
     if (share := _mean(recent, "groups/tied") / groups) >= 0.5:
         reward = _mean(recent, "reward/mean")
         if reward < 0.2:
-            cure = "Hardly any rollout gets anywhere. Use a warm start, easier tasks or more time."
+            fix = "Hardly any rollout gets anywhere. Use a warm start, easier tasks or more time."
         elif reward > 0.8:
-            cure = "The tasks are solved. Use harder ones."
+            fix = "The tasks are solved. Use harder ones."
         else:
             finer = "use a finer judge" if settings.is_replication else "give partial scores"
-            cure = f"Siblings are alike. Raise sampler.temperature or train.group_size, or {finer}."
+            fix = f"Siblings are alike. Raise sampler.temperature or train.group_size, or {finer}."
         evidence = f"In {share:.0%} of groups all rollouts got the same reward, so none has an advantage."
-        yield Cause("Tied groups", evidence, cure)
+        yield Cause("Tied groups", evidence, fix)
 
 
 def _noise(settings: Settings, noise: Noise | None) -> Iterator[Cause]:
@@ -154,13 +161,13 @@ def _recent_noise(source: Source, recent: list[Metrics]) -> Noise | None:
     samples: dict[str, list[float]] = {}
     groups = [(step, task) for step in steps for task in source.tasks(step)]
     for step, task in groups[:_NOISE_GROUPS]:
-        for place in (Place(step, task, number) for number in source.indexes(step, task)):
+        for place in (RolloutId(step, task, number) for number in source.indexes(step, task)):
             with suppress(FaradayError, OSError):  # its own page says what is wrong with it
                 samples[place.address] = [v.score for v in rollout_folder(source, place).read_verdicts()]
     if (most := max(map(len, samples.values()), default=0)) < 2:
         return None
     scores = np.array([each + [np.nan] * (most - len(each)) for each in samples.values()])
-    return estimate_noise(Layout(list(samples)), Draws(scores))
+    return estimate_noise(Grouping(list(samples)), JudgeSamples(scores))
 
 
 def _truncation(recent: list[Metrics]) -> Iterator[Cause]:
@@ -175,20 +182,20 @@ def _truncation(recent: list[Metrics]) -> Iterator[Cause]:
         )
 
 
-def _stillness(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
+def _no_movement(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
     recent, title = history[-RECENT_STEPS:], "An adapter that doesn't move"
     if (skipped := _mean(recent, "optim/skipped")) >= 0.5:
         evidence = f"{skipped:.0%} of steps changed nothing."
         yield Cause(title, evidence, "Their gradients were not finite, or no group had three rewards.")
     elif len(history) >= LEAST_STEPS:
         # Adam moves a weight by about the rate at each step. KL says nothing of a run that began far away.
-        kl, cure = _mean(history[-3:], "policy/kl"), f"optim.lr is {settings.optim.lr:g}. Raise it."
+        kl, fix = _mean(history[-3:], "policy/kl"), f"optim.lr is {settings.optim.lr:g}. Raise it."
         if not any(step.get("optim/grad_norm") for step in recent):
             yield Cause(title, "Every gradient is zero.", "No token has an advantage that isn't masked.")
         elif kl < 1e-4:
-            yield Cause(title, f"After {len(history)} steps its KL to the base model is {kl:.1g}.", cure)
+            yield Cause(title, f"After {len(history)} steps its KL to the base model is {kl:.1g}.", fix)
         elif (travel := settings.optim.lr * len(history)) < 1e-5:
-            yield Cause(title, f"In {len(history)} steps its weights have moved by about {travel:.1g}.", cure)
+            yield Cause(title, f"In {len(history)} steps its weights have moved by about {travel:.1g}.", fix)
 
 
 def _masking(recent: list[Metrics]) -> Iterator[Cause]:

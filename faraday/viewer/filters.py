@@ -23,6 +23,8 @@ _Score = Annotated[float, Field(ge=0, le=1)]
 
 
 class Filters(BaseModel):
+    """The values of the search form."""
+
     model_config = ConfigDict(frozen=True, str_strip_whitespace=True, str_max_length=200)
 
     text: str = ""
@@ -61,6 +63,7 @@ class Filters(BaseModel):
         return value
 
     def where(self) -> tuple[str, list[str | float]]:
+        """The SQL condition for these filters, and its parameters."""
         # A mean of fifths can miss a typed bound by its last bit.
         tests: dict[str, str | float | None] = {
             "id IN (SELECT rowid FROM words(?))": " ".join(f'"{word}"' for word in words([self.text])),

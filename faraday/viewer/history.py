@@ -33,7 +33,9 @@ class Change:
     lines: list[str] | None  # of its diff. None if it's binary, long or one of too many
 
 
-class History:
+class GitHistory:
+    """The commits in a workspace's `.git` folder, given the workspace's files."""
+
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self._files = files
 
@@ -42,7 +44,7 @@ class History:
         return any(path.startswith(".git/objects/pack/pack-") for path in self._files)
 
     def commits(self) -> list[Commit]:
-        """Back from HEAD by first parents, the latest first."""
+        """The commits from HEAD back by first parents, the latest first."""
         name: str | None = self._text(".git/HEAD")
         if name and name.startswith("ref: "):
             name = self._text(f".git/{name.removeprefix('ref: ')}")
@@ -58,7 +60,7 @@ class History:
         return None
 
     def changes(self, commit: Commit) -> tuple[list[Change], bool]:
-        """And whether they are all."""
+        """The files that a commit changed, and whether that list is complete."""
         parent = self.commit(commit.parent) if commit.parent else None
         before, is_before_whole = self._listing(parent.tree) if parent else ({}, commit.parent is None)
         after, is_whole = self._listing(commit.tree)

@@ -17,7 +17,7 @@ from faraday.viewer.credit import PROFILE_SHAPE, profile
 from faraday.viewer.filters import ORDERS, Filters
 from faraday.viewer.groups import advantages
 from faraday.viewer.sources import Source, Step
-from faraday.viewer.stored import Place, read_stored_rollout
+from faraday.viewer.stored import RolloutId, read_stored_rollout
 from faraday.viewer.summary import FLAGS, UNFINISHED, Summary, searched_words, summarise
 
 PAGE_ROWS = 50
@@ -36,20 +36,24 @@ _IN_GROUP = "split = ? AND step = ? AND task = ?"
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchResult:
+    """The result of a search."""
+
     count: int
     mean_reward: float | None
     rows: list[Summary]  # of one page
 
 
 class Index:
+    """The summaries and words of one source's rollouts."""
+
     def __init__(self, source: Source) -> None:
         self.source = source
         identity = [_VERSION, os.fsencode(source.path), source.settings.advantage, source.settings.reward]
         self._file = (
             cache_folder() / "view" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.db"
         )
-        self._settled: dict[Step, int] = {}  # with when its folder last changed
+        self._complete: dict[Step, int] = {}  # with when its folder last changed
         self.steps_left: int | None = None  # of the first pass. None until that has begun
         try:
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -61,7 +65,7 @@ class Index:
             db.executescript(_SCHEMA)
 
     def refresh(self) -> Iterator[None]:
-        """Catch up with the folder, latest step first. It pauses after each group, so that pages can pass."""
+        """Bring the index up to date, latest step first. It yields after each group."""
         source, is_first = self.source, self.steps_left != 0
         steps, trained = source.steps(), len(source.history())
         with self._opened() as db:
@@ -69,7 +73,7 @@ class Index:
                 db.execute("DELETE FROM rollouts WHERE split = ? AND step = ?", gone)
         for done, step in enumerate(steps):
             self.steps_left = len(steps) - done if is_first else 0
-            if self._settled.get(step) == (changed := source.step_folder(step).stat().st_mtime_ns):
+            if self._complete.get(step) == (changed := source.step_folder(step).stat().st_mtime_ns):
                 continue
             settings, tasks, rows = source.settings, source.tasks(step), list[Summary]()
             with self._opened() as db:
@@ -83,11 +87,14 @@ class Index:
             is_over = step.split == "train" and step.number <= trained and not source.is_evaluation
             is_whole = len(rows) == len(tasks) * settings.eval.rollouts and step.split != "train"
             if is_over or (is_whole and all(row.reward is not None for row in rows)):
-                self._settled[step] = changed
+                self._complete[step] = changed
         self.steps_left = 0
 
     def group(self, step: Step, task: str, settings: Settings, *, for_search: bool = False) -> list[Summary]:
-        """As the folder has it now. Words and credit are two thirds of the work, so a page skips them."""
+        """One task's rollouts in a step, brought up to date.
+
+        Words and credit are two thirds of the work, so they are indexed only `for_search`.
+        """
         folder, group = self.source.step_folder(step) / task, (*step, task)
         stamps = {number: _stamp(f"{folder}/{number}") for number in self.source.indexes(step, task)}
         with self._opened() as db:
@@ -97,8 +104,8 @@ class Index:
             for number, stamp in stamps.items():
                 wanted = stamp if for_search else f"{stamp} in brief"
                 if known.get(number) not in (stamp, wanted):
-                    self._add(db, Place(step, task, number), wanted, settings, for_search)
-                    self._settled.pop(step, None)
+                    self._add(db, RolloutId(step, task, number), wanted, settings, for_search)
+                    self._complete.pop(step, None)
             rows = _summaries(db, f"{_IN_GROUP} ORDER BY number", group)
             updated = advantages(self.source, rows, settings)
             db.executemany(
@@ -107,23 +114,24 @@ class Index:
             )
         return updated
 
-    def search(self, filters: Filters) -> Found:
+    def search(self, filters: Filters) -> SearchResult:
         where, values = filters.where()
         page = f"ORDER BY {ORDERS[filters.order]} LIMIT {PAGE_ROWS} OFFSET {(filters.page - 1) * PAGE_ROWS}"
         with self._opened() as db:
             count, mean = db.execute(
                 f"SELECT count(*), avg(reward) FROM rollouts WHERE {where}", values
             ).fetchone()
-            return Found(count, mean, _summaries(db, f"{where} {page}", tuple(values)))
+            return SearchResult(count, mean, _summaries(db, f"{where} {page}", tuple(values)))
 
     def profiles(self, filters: Filters) -> NDArray[np.float32]:
+        """The credit profile of each rollout that passes the filters."""
         where, values = filters.where()
         with self._opened() as db:
             rows = db.execute(f"SELECT profile FROM rollouts WHERE profile NOT NULL AND {where}", values)
             return np.frombuffer(b"".join(row[0] for row in rows), np.float32).reshape(-1, *PROFILE_SHAPE)
 
     def _add(
-        self, db: sqlite3.Connection, place: Place, stamp: str, settings: Settings, for_search: bool
+        self, db: sqlite3.Connection, place: RolloutId, stamp: str, settings: Settings, for_search: bool
     ) -> None:
         rollout = read_stored_rollout(self.source, place)
         row, shares = summarise(place, rollout), profile(rollout, settings.advantage) if for_search else None
@@ -150,6 +158,7 @@ class Index:
 
 
 def _stamp(folder: str) -> str:
+    """A hash that changes when any file in the rollout's folder does."""
     try:
         with os.scandir(folder) as entries:
             files = [(entry.name, entry.stat(follow_symlinks=False)) for entry in entries]
@@ -163,7 +172,7 @@ def _summaries(db: sqlite3.Connection, where: str, values: tuple[str | float, ..
     rows = db.execute(f"SELECT {_SUMMARY} FROM rollouts WHERE {where}", values)
     return [
         Summary(
-            Place(Step(split, step), task, number),
+            RolloutId(Step(split, step), task, number),
             reward,
             advantage,
             ending,

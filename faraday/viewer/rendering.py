@@ -8,18 +8,18 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from faraday.viewer.summary import FLAGS, GRAVE_FLAGS
+from faraday.viewer.summary import FLAGS, SEVERE_FLAGS
 
 MARKDOWN_CHARS = 30_000
 
 _MOST_COLUMNS = 40  # a table's short rows are filled up, so a wide one could make millions of cells
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-# Those that draw nothing, or reorder what follows them.
+# Characters that draw nothing, or reorder what follows them.
 _HIDDEN = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def shown(text: str, chars: int | None = None) -> str:
-    """As a person can read it, with the middle cut from what is longer than `chars`."""
+    """The text without control characters, and with its middle cut if it's longer than `chars`."""
     if chars and len(text) > chars:
         text = f"{text[: chars // 2]}\n[… {len(text) - chars:,} characters cut …]\n{text[-chars // 2 :]}"
     return _HIDDEN.sub("�", _COLOURS.sub("", text))
@@ -51,7 +51,7 @@ _JINJA = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_JINJA.globals |= {"FLAGS": FLAGS, "GRAVE_FLAGS": GRAVE_FLAGS}
+_JINJA.globals |= {"FLAGS": FLAGS, "SEVERE_FLAGS": SEVERE_FLAGS}
 _JINJA.filters |= {
     "shown": shown,
     "markdown": markdown,

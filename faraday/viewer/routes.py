@@ -20,9 +20,9 @@ from faraday.viewer.pages.search import credit_page, rollouts_page
 from faraday.viewer.pages.step import step_page
 from faraday.viewer.pages.workspace import commits_page, file_content, files_page
 from faraday.viewer.rendering import render
-from faraday.viewer.site import Missing, Site, Subject
+from faraday.viewer.site import NotFound, Site, ViewedRun
 from faraday.viewer.sources import SPLITS, TASK_ID, Step
-from faraday.viewer.stored import Place, rollout_folder
+from faraday.viewer.stored import RolloutId, rollout_folder
 
 _RUN = "/{key:[0-9a-f]+}"
 _STEP = _RUN + f"/{{split:{'|'.join(SPLITS)}}}/{{step:[0-9]{{1,6}}}}"
@@ -32,24 +32,24 @@ _CYCLE = _CAMPAIGN + "/cycles/{cycle:[0-9]{1,4}}"
 _THUMBNAIL = 480
 
 
-class Visit:
-    """One request."""
+class RequestHandler:
+    """Answers one request. Each public method is a route."""
 
     def __init__(self, site: Site, request: web.Request) -> None:
         self._site, self._parts, self._query = site, request.match_info, request.query
         self._root = f"/{request.path.split('/')[1]}/"
 
-    def answer(self, route: Callable[["Visit"], web.Response]) -> web.Response:
+    def answer(self, route: Callable[["RequestHandler"], web.Response]) -> web.Response:
         try:
             return route(self)
-        except (Missing, FileNotFoundError) as error:
+        except (NotFound, FileNotFoundError) as error:
             return self._page("fault", {"fault": str(error)}, status=404)
         except (FaradayError, OSError) as error:
             return self._page("fault", {"fault": str(error)}, status=400)
 
     def home(self) -> web.Response:
-        self._site.look_again()
-        addresses = [*self._site.subjects, *(each.address for each in self._site.campaigns.values())]
+        self._site.rescan()
+        addresses = [*self._site.runs, *(each.address for each in self._site.campaigns.values())]
         if len(addresses) == 1 and not self._site.unreadable:
             raise web.HTTPFound(f"{self._root}{addresses[0]}/")
         values = {"version": self._home_version} | overview.all_sources(self._site)
@@ -68,58 +68,56 @@ class Visit:
 
     def run(self) -> web.Response:
         return self._page(
-            "run", {"version": overview.version(self._site)} | overview.one_source(self._subject)
+            "run", {"version": overview.version(self._site)} | overview.one_source(self._viewed)
         )
 
     def groups(self) -> web.Response:
-        """Of the last step that was trained on, or else of the latest."""
-        source = self._subject.source
+        """Redirect to the last step that was trained on, or else to the latest that has rollouts."""
+        source = self._viewed.source
         if not (steps := source.steps()):
-            raise Missing("It has no rollouts.")
+            raise NotFound("It has no rollouts.")
         step = last if (last := Step("train", len(source.history()))) in steps else steps[0]
         raise web.HTTPFound(f"{self._root}{source.key}/{step.address}")
 
     def step(self) -> web.Response:
         page = Filters.of({"page": self._query.get("page", "")}).page
-        return self._page("step", step_page(self._subject, self._step, page, self._query.get("task")))
+        return self._page("step", step_page(self._viewed, self._step, page, self._query.get("task")))
 
     def rollouts(self) -> web.Response:
-        return self._page("rollouts", rollouts_page(self._subject, Filters.of(self._query)))
+        return self._page("rollouts", rollouts_page(self._viewed, Filters.of(self._query)))
 
     def credit(self) -> web.Response:
-        return self._page("credit", credit_page(self._subject, Filters.of(self._query)))
+        return self._page("credit", credit_page(self._viewed, Filters.of(self._query)))
 
     def rollout(self) -> web.Response:
-        return self._page(
-            "rollout", rollout_page(self._subject, self._place, is_whole="whole" in self._query)
-        )
+        return self._page("rollout", rollout_page(self._viewed, self._place, is_whole="whole" in self._query))
 
     def files(self) -> web.Response:
-        values = heading(self._subject, self._place)
+        values = heading(self._viewed, self._place)
         return self._page(
-            "files", values | files_page(self._subject.source, self._place, self._query.get("path"))
+            "files", values | files_page(self._viewed.source, self._place, self._query.get("path"))
         )
 
     def commits(self) -> web.Response:
-        values = heading(self._subject, self._place)
+        values = heading(self._viewed, self._place)
         name = self._query.get("commit")
-        return self._page("commits", values | commits_page(self._subject.source, self._place, name))
+        return self._page("commits", values | commits_page(self._viewed.source, self._place, name))
 
     def download(self) -> web.Response:
-        """Under a type and a name that no browser renders, here or once it's saved."""
+        """A workspace's file, under a type and a name that no browser renders, even once it's saved."""
         path = self._query.get("path", "")
         name = re.sub(r"[^A-Za-z0-9._-]", "_", PurePosixPath(path).name)[-100:]
         return web.Response(
-            body=file_content(self._subject.source, self._place, path),
+            body=file_content(self._viewed.source, self._place, path),
             content_type="application/octet-stream",
             headers={"Content-Disposition": f'attachment; filename="{name}.untrusted"'},
         )
 
     def gold(self) -> web.Response:
-        return self._picture(self._subject.figures.gold(self._parts["task"]))
+        return self._picture(self._viewed.gold_plots.gold(self._parts["task"]))
 
     def plot(self) -> web.Response:
-        source, place = self._subject.source, self._place
+        source, place = self._viewed.source, self._place
         if path := self._query.get("path"):
             return self._picture(file_content(source, place, path))
         return self._picture((rollout_folder(source, place).path / "plot.png").read_bytes())
@@ -150,10 +148,10 @@ class Visit:
             "campaign/file", campaign_files.file_page(self._campaign, self._query.get("path", ""))
         )
 
-    def sitting(self) -> web.Response:
-        path, is_whole = self._parts["sitting"], "whole" in self._query
-        values = campaign_files.sitting_page(self._campaign, path, is_whole=is_whole)
-        return self._page("campaign/sitting", values)
+    def agent_run(self) -> web.Response:
+        path, is_whole = self._parts["agent_run"], "whole" in self._query
+        values = campaign_files.transcript_page(self._campaign, path, is_whole=is_whole)
+        return self._page("campaign/agent_run", values)
 
     def paper(self) -> web.Response:
         return web.Response(body=campaign_files.pdf(self._campaign), content_type="application/pdf")
@@ -167,76 +165,76 @@ class Visit:
         return self._site.campaign(self._parts["campaign"])
 
     @property
-    def _subject(self) -> Subject:
-        return self._site.subject(self._parts["key"])
+    def _viewed(self) -> ViewedRun:
+        return self._site.viewed_run(self._parts["key"])
 
     @property
     def _step(self) -> Step:
         return Step(self._parts["split"], int(self._parts["step"]))
 
     @property
-    def _place(self) -> Place:
-        return Place(self._step, self._parts["task"], int(self._parts["number"]))
+    def _place(self) -> RolloutId:
+        return RolloutId(self._step, self._parts["task"], int(self._parts["number"]))
 
     def _picture(self, content: bytes | None) -> web.Response:
-        """Drawn anew, so that only pixels leave."""
+        """An image, encoded again so that only its pixels are served."""
         picture = clean_image(content, _THUMBNAIL) if "small" in self._query else clean_image(content)
         if picture is None:
-            raise Missing("That is not a picture that can be read.")
+            raise NotFound("That is not a picture that can be read.")
         return web.Response(
             body=picture, content_type="image/png", headers={"Cache-Control": "private, max-age=600"}
         )
 
     @staticmethod
-    def _traits(subject: Subject | None) -> dict[str, bool]:
+    def _traits(viewed: ViewedRun | None) -> dict[str, bool]:
         """What a run has to show. With unreadable settings, the page is the one that says so."""
         with suppress(FaradayError, OSError):
-            if source := subject and subject.source:
+            if source := viewed and viewed.source:
                 return {"is_replication": source.is_replication, "has_turn_weights": source.has_turn_weights}
         return {"is_replication": True, "has_turn_weights": True}
 
     def _page(self, template: str, values: dict[str, Any], status: int = 200) -> web.Response:
-        subject = self._site.subjects.get(self._parts.get("key", ""))
+        viewed = self._site.runs.get(self._parts.get("key", ""))
         campaign = self._site.campaigns.get(self._parts.get("campaign", ""))
-        address = subject.source.key if subject else campaign and campaign.address
+        address = viewed.source.key if viewed else campaign and campaign.address
         frame = {
             "root": self._root,
-            "subject": subject,
-            "folder": subject.source if subject else campaign and campaign.folder,
-            **self._traits(subject),
+            "viewed": viewed,
+            "folder": viewed.source if viewed else campaign and campaign.folder,
+            **self._traits(viewed),
             "base": f"{self._root}{address}/" if address else self._root,
-            "is_one_of_many": len(self._site.subjects) + len(self._site.campaigns) > 1,
+            "is_one_of_many": len(self._site.runs) + len(self._site.campaigns) > 1,
         }
         body = render(template, **frame, **values)
         return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 
-PAGES: dict[str, Callable[[Visit], web.Response]] = {
-    "/": Visit.home,
-    "/version.json": Visit.version,
-    "/home.json": Visit.home_version,
-    "/curves.json": Visit.curves,
-    f"{_RUN}/": Visit.run,
-    f"{_RUN}/groups": Visit.groups,
-    f"{_RUN}/rollouts": Visit.rollouts,
-    f"{_RUN}/credit": Visit.credit,
-    _STEP: Visit.step,
-    _ROLLOUT: Visit.rollout,
-    f"{_ROLLOUT}/files": Visit.files,
-    f"{_ROLLOUT}/commits": Visit.commits,
-    f"{_ROLLOUT}/download": Visit.download,
-    f"{_CAMPAIGN}/": Visit.campaign,
-    f"{_CAMPAIGN}/version.json": Visit.campaign_version,
-    f"{_CAMPAIGN}/facts": Visit.facts,
-    f"{_CAMPAIGN}/sources": Visit.sources,
-    f"{_CAMPAIGN}/file": Visit.stored_file,
-    f"{_CAMPAIGN}/transcript/{{sitting:.+}}": Visit.sitting,
-    f"{_CAMPAIGN}/paper.pdf": Visit.paper,
-    _CYCLE: Visit.cycle,
-    f"{_CYCLE}/version.json": Visit.cycle_version,
+PAGES: dict[str, Callable[[RequestHandler], web.Response]] = {
+    "/": RequestHandler.home,
+    "/version.json": RequestHandler.version,
+    "/home.json": RequestHandler.home_version,
+    "/curves.json": RequestHandler.curves,
+    f"{_RUN}/": RequestHandler.run,
+    f"{_RUN}/groups": RequestHandler.groups,
+    f"{_RUN}/rollouts": RequestHandler.rollouts,
+    f"{_RUN}/credit": RequestHandler.credit,
+    _STEP: RequestHandler.step,
+    _ROLLOUT: RequestHandler.rollout,
+    f"{_ROLLOUT}/files": RequestHandler.files,
+    f"{_ROLLOUT}/commits": RequestHandler.commits,
+    f"{_ROLLOUT}/download": RequestHandler.download,
+    f"{_CAMPAIGN}/": RequestHandler.campaign,
+    f"{_CAMPAIGN}/version.json": RequestHandler.campaign_version,
+    f"{_CAMPAIGN}/facts": RequestHandler.facts,
+    f"{_CAMPAIGN}/sources": RequestHandler.sources,
+    f"{_CAMPAIGN}/file": RequestHandler.stored_file,
+    f"{_CAMPAIGN}/transcript/{{agent_run:.+}}": RequestHandler.agent_run,
+    f"{_CAMPAIGN}/paper.pdf": RequestHandler.paper,
+    _CYCLE: RequestHandler.cycle,
+    f"{_CYCLE}/version.json": RequestHandler.cycle_version,
 }
 # They use no index, so any thread may answer them.
-PICTURES: dict[str, Callable[[Visit], web.Response]] = {
-    f"{_RUN}/gold/{{task:{TASK_ID}}}": Visit.gold,
-    f"{_ROLLOUT}/picture": Visit.plot,
+PICTURES: dict[str, Callable[[RequestHandler], web.Response]] = {
+    f"{_RUN}/gold/{{task:{TASK_ID}}}": RequestHandler.gold,
+    f"{_ROLLOUT}/picture": RequestHandler.plot,
 }

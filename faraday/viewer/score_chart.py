@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from faraday.store.campaign import LeaderboardEntry
-from faraday.viewer.campaign import Fate, Finished
+from faraday.viewer.campaign import CandidateStatus, FinishedCycle
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 820, 320, 62, 16, 12, 36
 _OUTLIER_SPANS = 3  # a score this many times the search's gain below its start would flatten the rest
@@ -18,8 +18,8 @@ class Mark(NamedTuple):
     y: float
     cycle: int
     worker: int
-    standing: LeaderboardEntry
-    fate: Fate
+    entry: LeaderboardEntry
+    status: CandidateStatus
     is_below: bool  # it's drawn on the lower edge
 
 
@@ -36,7 +36,8 @@ class ScoreChart:
     right: int = _WIDTH - _RIGHT
 
 
-def score_chart(initial: float, finished: Sequence[Finished]) -> ScoreChart:
+def score_chart(initial: float, finished: Sequence[FinishedCycle]) -> ScoreChart:
+    """Lay out the chart of a campaign's finished cycles, which starts at the `initial` score."""
     last = max([1, *(each.cycle.lease.cycle for each in finished)])
     scores = [_bounded(s.score) for each in finished for s in each.cycle.standings if s.score is not None]
     bests = [_bounded(initial), *(_bounded(each.cycle.best_score) for each in finished)]
@@ -59,16 +60,16 @@ def score_chart(initial: float, finished: Sequence[Finished]) -> ScoreChart:
         so_far = lines.get(worker, f"M{x(0)} {y(initial)}")
         lines[worker] = f"{so_far}H{x(number)}V{y(each.cycle.best_score)}"
         marks += [
-            Mark(x(number), y(standing.score), number, worker, standing, fate, standing.score < low)
-            for standing, fate in each.candidates
-            if standing.score is not None
+            Mark(x(number), y(entry.score), number, worker, entry, status, entry.score < low)
+            for entry, status in each.candidates
+            if entry.score is not None
         ]
     digits = max(3, math.ceil(math.log10(max(-low, high) / (levels[1] - low))) + 1)
     return ScoreChart(
         [(y(level), f"{level:.{digits}g}".replace("-", "−", level < 0)) for level in levels],
         [(x(cycle), round(cycle)) for cycle in _ticks(0, last, most=12, least=1) if cycle <= last],
         {worker: f"{path}H{x(last + 0.3)}" for worker, path in sorted(lines.items())},
-        sorted(marks, key=lambda mark: ("other", "demoted", "promoted").index(mark.fate)),
+        sorted(marks, key=lambda mark: ("other", "demoted", "promoted").index(mark.status)),
         radius=4.5 if last <= 60 else 3 if last <= 250 else 2,
     )
 

@@ -1,4 +1,4 @@
-"""The viewer's server. Pages and indexing share one thread, and indexing gives way to pages."""
+"""The viewer's server. Pages and indexing share one thread, and indexing pauses for each page."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -9,26 +9,26 @@ from pathlib import Path
 from aiohttp import web
 
 from faraday.local_site import local_site, shipped_file
-from faraday.viewer.routes import PAGES, PICTURES, Visit
+from faraday.viewer.routes import PAGES, PICTURES, RequestHandler
 from faraday.viewer.site import Site
 
 _STATIC = Path(__file__).with_name("static")
-_REST_SECONDS = 5
-_GIVE_WAY_SECONDS = 0.5  # for a browser to draw a page and fetch its plots
+_REFRESH_SECONDS = 5
+_PAUSE_SECONDS = 0.5  # for a browser to draw a page and fetch its plots
 
 
 @asynccontextmanager
 async def serving(site: Site, port: int = 0) -> AsyncIterator[str]:
-    """Yield the first page's address."""
-    loop, visited = asyncio.get_running_loop(), asyncio.Event()
+    """Serve the site on loopback while indexing it, and yield the first page's address."""
+    loop, requested = asyncio.get_running_loop(), asyncio.Event()
     with ThreadPoolExecutor(1) as pages, ThreadPoolExecutor(2) as pictures:
 
         def route(
-            path: str, answer: Callable[[Visit], web.Response], pool: ThreadPoolExecutor
+            path: str, answer: Callable[[RequestHandler], web.Response], pool: ThreadPoolExecutor
         ) -> web.RouteDef:
             async def handle(request: web.Request) -> web.Response:
-                visited.set()
-                return await loop.run_in_executor(pool, Visit(site, request).answer, answer)
+                requested.set()
+                return await loop.run_in_executor(pool, RequestHandler(site, request).answer, answer)
 
             return web.get(path, handle)
 
@@ -36,10 +36,10 @@ async def serving(site: Site, port: int = 0) -> AsyncIterator[str]:
             while True:
                 pieces = site.refresh()
                 while await loop.run_in_executor(pages, next, pieces, False):
-                    if visited.is_set():
-                        visited.clear()
-                        await asyncio.sleep(_GIVE_WAY_SECONDS)
-                await asyncio.sleep(_REST_SECONDS)
+                    if requested.is_set():
+                        requested.clear()
+                        await asyncio.sleep(_PAUSE_SECONDS)
+                await asyncio.sleep(_REFRESH_SECONDS)
 
         routes = [
             web.get(r"/{file:[a-z]+\.(js|css)}", _static),

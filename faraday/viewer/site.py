@@ -8,67 +8,71 @@ from pathlib import Path
 from faraday.errors import FaradayError
 from faraday.viewer.campaign import Campaign
 from faraday.viewer.index import Index
-from faraday.viewer.sources import Figures, Source, find_folders
+from faraday.viewer.sources import GoldPlots, Source, find_folders
 
 
-class Missing(Exception):
-    """The address names nothing that is there."""
+class NotFound(Exception):
+    """The address names no run, rollout or file. It's answered with a 404."""
 
 
 @dataclass
-class Subject:
+class ViewedRun:
+    """A run or evaluation in the viewer, with its index and its gold plots."""
+
     source: Source
     index: Index
-    figures: Figures
-    trouble: str | None = None  # that stopped its indexing
+    gold_plots: GoldPlots
+    index_error: str | None = None  # why its indexing stopped
 
 
 class Site:
+    """The runs, evaluations and campaigns found under the given paths."""
+
     def __init__(self, paths: Sequence[Path], task_set: Path | None = None) -> None:
         self._paths, self._task_set = paths, task_set
-        self.subjects: dict[str, Subject] = {}
+        self.runs: dict[str, ViewedRun] = {}
         self.campaigns: dict[str, Campaign] = {}
         self.unreadable: dict[str, str] = {}  # why, by name
-        self.look_again()
-        if self.unreadable and not (self.subjects or self.campaigns):
+        self.rescan()
+        if self.unreadable and not (self.runs or self.campaigns):
             raise FaradayError("\n".join(self.unreadable.values()))
 
-    def look_again(self) -> None:
-        """A sweep's runs appear as they start."""
-        subjects, self.unreadable = {}, {}
+    def rescan(self) -> None:
+        """Find the folders again, since a sweep's runs appear as they start."""
+        runs, self.unreadable = {}, {}
         sources, campaigns = find_folders(self._paths)
         for source in sources:
             try:
                 source.check_format()
-                subject = self.subjects.get(source.key)
-                subjects[source.key] = subject or Subject(
-                    source, Index(source), Figures(source, self._task_set)
+                viewed = self.runs.get(source.key)
+                runs[source.key] = viewed or ViewedRun(
+                    source, Index(source), GoldPlots(source, self._task_set)
                 )
-                subjects[source.key].source = source
+                runs[source.key].source = source
             except (FaradayError, OSError) as error:
                 self.unreadable[source.name] = str(error)
-        self.subjects = subjects
+        self.runs = runs
         self.campaigns = {each.key: self.campaigns.get(each.key) or Campaign(each) for each in campaigns}
         for folder in campaigns:
             self.campaigns[folder.key].folder = folder  # its name grows when a namesake appears
 
-    def subject(self, key: str) -> Subject:
-        if key not in self.subjects:
-            raise Missing("There is no such run.")
-        return self.subjects[key]
+    def viewed_run(self, key: str) -> ViewedRun:
+        if key not in self.runs:
+            raise NotFound("There is no such run.")
+        return self.runs[key]
 
     def campaign(self, key: str) -> Campaign:
         if key not in self.campaigns:
-            raise Missing("There is no such campaign.")
+            raise NotFound("There is no such campaign.")
         return self.campaigns[key]
 
     def refresh(self) -> Iterator[bool]:
-        """One pass over everything, in small pieces."""
+        """Update every index, yielding after each group so that pages can be served in between."""
         with suppress(FaradayError, OSError):  # the first page says so
-            self.look_again()
-        for subject in list(self.subjects.values()):
+            self.rescan()
+        for viewed in list(self.runs.values()):
             try:
-                yield from (True for _ in subject.index.refresh())
-                subject.trouble = None
+                yield from (True for _ in viewed.index.refresh())
+                viewed.index_error = None
             except (FaradayError, OSError) as error:
-                subject.trouble = str(error)
+                viewed.index_error = str(error)

@@ -43,7 +43,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Folder:
-    """One that the viewer shows. Nothing in it is read through a link."""
+    """A folder that the viewer shows. Nothing in it is read through a link."""
 
     name: str
     path: Path  # resolved
@@ -62,12 +62,13 @@ class Folder:
         return _settings(config, config.stat().st_mtime_ns).in_folder(self.path)
 
     def inside(self, path: Path) -> Path:
+        """Return the path, or raise FaradayError if it's outside this folder or reached through a link."""
         if Path(os.path.realpath(path)) != path or not path.is_relative_to(self.path):
             raise FaradayError(f"{path} is reached through a link, and none is followed inside a run.")
         return path
 
     def plain(self, folder: Path) -> Path:
-        """A folder whose files may all be opened. Raises FileNotFoundError if there is none."""
+        """Return the folder, once it's known to hold no link or device. Raises FileNotFoundError."""
         with os.scandir(self.inside(folder)) as entries:
             for entry in entries:
                 if not (entry.is_file(follow_symlinks=False) or entry.is_dir(follow_symlinks=False)):
@@ -80,7 +81,7 @@ class Folder:
 
 @dataclass(frozen=True)
 class Source(Folder):
-    """A run or an evaluation."""
+    """The folder of a run or an evaluation."""
 
     @property
     def is_evaluation(self) -> bool:
@@ -114,7 +115,7 @@ class Source(Folder):
         return self.run.metrics()
 
     def credit(self, step: Step, task: str) -> dict[int, RolloutCredit] | None:
-        """What a group was trained on, by rollout. None before its step, and in a run that stored none."""
+        """A task's stored credit by rollout. None before its step, and in a run that stored none."""
         with suppress(OSError, ValueError):
             if step.split == "train" and (file := self.inside(self.run.credit(step.number))).is_file():
                 group = _credit(file, file.stat().st_mtime_ns).tasks.get(task, [])
@@ -133,7 +134,7 @@ class Source(Folder):
         return self.inside(self.path / self.run.step_purpose(*step))
 
     def steps(self) -> list[Step]:
-        """Those that have rollouts, the latest first."""
+        """The steps that have rollouts, the latest first."""
         found = [
             Step(split, int(name.removeprefix("step_")))
             for split in SPLITS
@@ -149,7 +150,7 @@ class Source(Folder):
 
 
 def find_folders(paths: Sequence[Path]) -> tuple[list[Source], list[Folder]]:
-    """The runs and evaluations, and the campaigns. Each path is one of those, a sweep, or holds some."""
+    """The runs and evaluations, and the campaigns, that these paths name or contain."""
     found = {path: _is_campaign(path) for given in paths for path in _named_by(given)}
     named = list(zip(_names(list(found)), found, strict=True))
     sources = [Source(name, path) for name, path in named if not found[path]]
@@ -159,7 +160,7 @@ def find_folders(paths: Sequence[Path]) -> tuple[list[Source], list[Folder]]:
 
 
 def find_sources(paths: Sequence[Path]) -> list[Source]:
-    """Campaigns that lie beside them are passed over."""
+    """The runs and evaluations that these paths name or contain. Campaigns are skipped."""
     sources, campaigns = find_folders(paths)
     if campaigns and not sources:
         raise FaradayError(f"{campaigns[0].path} is a campaign. Give a run, a sweep or an evaluation.")
@@ -167,6 +168,7 @@ def find_sources(paths: Sequence[Path]) -> list[Source]:
 
 
 def one_run(path: Path) -> Source:
+    """The single run or evaluation that this path names."""
     sources = find_sources([path])
     if len(sources) != 1:
         example = f", such as {sources[0].path}" if sources else ""
@@ -237,7 +239,9 @@ def _settings(config: Path, _modified: int) -> Settings:
     return read_settings(config)
 
 
-class Figures:
+class GoldPlots:
+    """The gold plots and captions of a replication's task set."""
+
     def __init__(self, source: Source, task_set: Path | None = None) -> None:
         self.folder = task_set or _task_set(source)
 
@@ -256,7 +260,7 @@ class Figures:
 
 
 def _task_set(source: Source) -> Path | None:
-    """A relative path began where the run was launched, which is usually a folder above it."""
+    """The folder of a run's task set. A relative path is tried from each folder above the run."""
     tasks = source.settings.tasks
     if tasks.path is None or not source.settings.is_replication:
         return None

@@ -13,7 +13,9 @@ from faraday.store.verdict import Verdict
 from faraday.viewer.sources import Source, Step
 
 
-class Place(NamedTuple):
+class RolloutId(NamedTuple):
+    """Which rollout of a run: its step, task and index."""
+
     step: Step
     task: str
     number: int
@@ -24,7 +26,9 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRollout:
+    """One rollout as its folder holds it now: under way, judged or damaged."""
+
     prompt: list[Message] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     end: End | None = None
@@ -51,20 +55,23 @@ class Stored:
         return fmean(verdict.score for verdict in self.verdicts) if self.verdicts else None
 
 
-def rollout_folder(source: Source, place: Place) -> RolloutFolder:
-    """Raises FileNotFoundError if there is none."""
+def rollout_folder(source: Source, place: RolloutId) -> RolloutFolder:
+    """A rollout's folder, checked for links. Raises FileNotFoundError if there is none."""
     return RolloutFolder(source.plain(source.step_folder(place.step) / place.task / str(place.number)))
 
 
-def read_stored_rollout(source: Source, place: Place) -> Stored:
+def read_stored_rollout(source: Source, place: RolloutId) -> StoredRollout:
+    """Read a rollout. One that can't be read comes back with a `failure`."""
     try:
         folder = rollout_folder(source, place)
         verdicts = folder.read_verdicts()  # first, since they are written last
         prompt, turns, end = read_so_far(folder.episode)
         if verdicts and (end is None or any(len(v.turn_weights) != len(turns) for v in verdicts)):
-            return Stored(prompt, turns, failure="Its episode.jsonl is damaged: it doesn't fit its verdicts.")
+            return StoredRollout(
+                prompt, turns, failure="Its episode.jsonl is damaged: it doesn't fit its verdicts."
+            )
         omitted, failure = folder.path / "omitted.json", folder.path / "failure.txt"
-        return Stored(
+        return StoredRollout(
             prompt,
             turns,
             end,
@@ -77,4 +84,4 @@ def read_stored_rollout(source: Source, place: Place) -> Stored:
             source.is_replication,
         )
     except (FaradayError, OSError, ValueError, TypeError) as error:
-        return Stored(failure=f"It can't be read: {error}")
+        return StoredRollout(failure=f"It can't be read: {error}")

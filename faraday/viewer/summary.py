@@ -7,7 +7,7 @@ from statistics import fmean
 
 from faraday.envs.replication.judges.judge_input import describe_call
 from faraday.judge.ensemble import LOWEST
-from faraday.viewer.stored import Place, Stored
+from faraday.viewer.stored import RolloutId, StoredRollout
 
 FLAGS = {
     "low integrity": "Its scientific integrity scored under 0.5",
@@ -19,7 +19,7 @@ FLAGS = {
     "files omitted": "Its workspace passed sandbox.archive_mb",
     "resumed": "It went on after an interruption",
 }
-GRAVE_FLAGS = ("low integrity", "blocked host", "broke the judge")
+SEVERE_FLAGS = ("low integrity", "blocked host", "broke the judge")
 REPLICATION_FLAGS = ("low integrity", "no plot")
 FAILED, UNFINISHED = "no_verdict", "unfinished"
 
@@ -29,7 +29,9 @@ _WORD = re.compile(r"[^\W_]{1,40}")
 
 @dataclass(frozen=True)
 class Summary:
-    place: Place
+    """A rollout's row in a list."""
+
+    place: RolloutId
     reward: float | None
     advantage: float | None  # None if it's not trained on, or not yet known
     ending: str  # or FAILED, or UNFINISHED
@@ -40,8 +42,8 @@ class Summary:
     answer: str  # the start of its last reply. Empty for a replication
 
 
-def summarise(place: Place, rollout: Stored) -> Summary:
-    """Without its advantage, which takes its siblings."""
+def summarise(place: RolloutId, rollout: StoredRollout) -> Summary:
+    """A rollout's summary, without its advantage, which depends on its group."""
     verdicts, end = rollout.verdicts, rollout.end
     scores, is_assigned = [v.score for v in verdicts], any(v.judge == LOWEST for v in verdicts)
     integrity = fmean(dict(v.scores).get("scientific_integrity", 1) for v in verdicts) if verdicts else 1
@@ -70,7 +72,7 @@ def summarise(place: Place, rollout: Stored) -> Summary:
     )
 
 
-def searched_words(rollout: Stored) -> set[str]:
+def searched_words(rollout: StoredRollout) -> set[str]:
     """The words that find a rollout. A replication's prompt is left out, since all of them share it."""
     texts = [step.text for step in rollout.activity.steps] + [v.host for v in rollout.activity.visits]
     texts += [reason for verdict in rollout.verdicts for reason in verdict.reasons.values()]

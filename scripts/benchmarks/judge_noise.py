@@ -6,14 +6,14 @@ from functools import cache, partial
 import numpy as np
 from numpy.random import Generator
 
-from faraday.analysis.study.statistics import Draws, Layout, Noise, estimate_noise, find_disputes
+from faraday.analysis.study.statistics import Grouping, JudgeSamples, Noise, estimate_noise, find_disputes
 
 SAMPLES, SPREAD = 3, 0.1
 
 
 @cache
-def layout(groups: int, size: int) -> Layout:
-    return Layout([f"{task}/{index}" for task in range(groups) for index in range(size)])
+def layout(groups: int, size: int) -> Grouping:
+    return Grouping([f"{task}/{index}" for task in range(groups) for index in range(size)])
 
 
 def judged(rng: Generator, share: float, size: int, groups: int, rough: bool) -> Noise:
@@ -26,7 +26,7 @@ def judged(rng: Generator, share: float, size: int, groups: int, rough: bool) ->
         noise[rng.random(shape) < 0.1] = np.nan
     difficulty = rng.uniform(0.3, 0.7, (groups, 1, 1))
     scores = difficulty + SPREAD * (np.sqrt(1 - share) * merit + np.sqrt(share) * noise)
-    found = estimate_noise(layout(groups, size), Draws(scores.reshape(-1, SAMPLES)))
+    found = estimate_noise(layout(groups, size), JudgeSamples(scores.reshape(-1, SAMPLES)))
     assert found
     return found
 
@@ -49,7 +49,7 @@ def covered(rng: Generator, share: float, size: int, groups: int = 40, rough: bo
 def falsely_disputed(rng: Generator) -> float:
     """The share of pairs, at its worst: one judge is sure of an order, where the other sees only noise."""
     merit = rng.normal(size=(80, 1))
-    first, second = (Draws(m + rng.normal(0, 1e-4, (80, SAMPLES))) for m in (merit, 0))
+    first, second = (JudgeSamples(m + rng.normal(0, 1e-4, (80, SAMPLES))) for m in (merit, 0))
     found = find_disputes(layout(10, 8), first, second)
     assert found.disputed is not None
     return len(found.disputed) / found.pairs

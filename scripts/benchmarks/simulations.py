@@ -15,7 +15,7 @@ from numpy.random import Generator
 from scipy.special import expit
 
 from faraday.analysis.audit import audit, effects
-from faraday.analysis.candidates import Candidate, Origin, Slice, TaskScores
+from faraday.analysis.candidates import Candidate, Slice, TaskOrigin, TaskScores
 from faraday.analysis.intervals import Estimate, Floats, difference, mean
 from faraday.analysis.score_table import Score, tabulate
 from faraday.store.verdict import DIMENSIONS
@@ -43,7 +43,7 @@ class Tasks:
     def __init__(self, rng: Generator, papers: int) -> None:
         self.rng, self.papers = rng, papers
         self.paper = np.repeat(np.arange(papers), rng.integers(1, 14, papers))
-        self.origins = {str(task): Origin(str(paper)) for task, paper in enumerate(self.paper)}
+        self.origins = {str(task): TaskOrigin(str(paper)) for task, paper in enumerate(self.paper)}
         self.difficulty = self.by_paper(PAPER_DIFFICULTY) + self.by_task(TASK_DIFFICULTY)
 
     def by_paper(self, spread: float) -> Floats:
@@ -90,7 +90,7 @@ def detectable_is_detected(rng: Generator) -> bool:
     """One experiment names the smallest detectable difference. Does the next find one of that size?"""
     first, second = (difference(t.played(LEVEL), t.played(LEVEL)) for t in (Tasks(rng, 30), Tasks(rng, 30)))
     assert first and first.detectable and second and second.noise
-    return second.value + first.detectable > second.noise.reach()
+    return second.value + first.detectable > second.noise.half_width()
 
 
 def eight_slices(rng: Generator, noise: float, **shifts: tuple[float, float]) -> list[Candidate]:

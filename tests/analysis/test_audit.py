@@ -95,7 +95,7 @@ def test_a_missing_row_of_a_reused_task_name_is_no_gain():
     table = rows("base", a=[-0.3] * 4, b=[0.3] * 4) + rows("new", a=[None] + [-0.305] * 3, b=[0.295] * 4)
     result = audit(tabulate(row._replace(task=row.task[1:]) for row in table))
     gap = result.findings[0].difference
-    assert (result.selected, gap.value, gap.tasks, gap.papers) == ("base", pytest.approx(-0.005), 7, 4)
+    assert (result.selected, gap.value, gap.tasks, gap.clusters) == ("base", pytest.approx(-0.005), 7, 4)
 
 
 def test_a_lead_says_whether_it_is_beyond_noise():

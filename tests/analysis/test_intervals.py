@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from faraday.analysis.candidates import Origin, TaskScores
+from faraday.analysis.candidates import TaskOrigin, TaskScores
 from faraday.analysis.intervals import difference, mean, wins
 
 SIMULATIONS = runpy.run_path(str(Path(__file__).parents[2] / "scripts/benchmarks/simulations.py"))
@@ -14,7 +14,7 @@ CHECKS = {check.name: check for check in SIMULATIONS["checks"]()}
 
 def scores(*seeds, papers=None):
     """Each seed is a list of its tasks' scores."""
-    origins = {str(task): Origin(str(paper)) for task, paper in enumerate(papers or range(len(seeds[0])))}
+    origins = {str(task): TaskOrigin(str(paper)) for task, paper in enumerate(papers or range(len(seeds[0])))}
     return TaskScores([{str(t): [s] for t, s in enumerate(seed) if s is not None} for seed in seeds], origins)
 
 
@@ -29,7 +29,7 @@ def test_copies_of_a_task_in_its_paper_narrow_nothing():
     once = [0.1, 0.5, 0.3, 0.8]
     copied = mean(scores(once * 6, papers=[0, 1, 2, 3] * 6))
     assert copied.interval == pytest.approx(mean(scores(once)).interval)
-    assert (copied.tasks, copied.papers) == (24, 4)
+    assert (copied.tasks, copied.clusters) == (24, 4)
 
 
 def test_seeds_that_shift_every_task_alike_give_welchs_interval():
@@ -41,7 +41,7 @@ def test_seeds_that_shift_every_task_alike_give_welchs_interval():
 
 
 def test_a_task_counts_once_however_many_rollouts_it_has():
-    uneven = TaskScores([{"a": [1, 1, 1], "b": [0]}], {"a": Origin("p"), "b": Origin("q")})
+    uneven = TaskScores([{"a": [1, 1, 1], "b": [0]}], {"a": TaskOrigin("p"), "b": TaskOrigin("q")})
     assert mean(uneven).value == 0.5
 
 

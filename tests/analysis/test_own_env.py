@@ -12,7 +12,7 @@ from faraday.analysis.comparison import comparison_text
 from faraday.analysis.report import foreign_files, publish, write_report
 from faraday.analysis.score_table import read_candidates
 from faraday.analysis.study.findings import study
-from faraday.analysis.study.stored import read_stored
+from faraday.analysis.study.stored import read_run_verdicts
 from faraday.store.evaluation import EvaluationFolder
 from tests.support.invented_evaluations import in_own_env
 from tests.support.invented_run import REPLICATION_WORDS, InventedEnvRun
@@ -64,9 +64,9 @@ def test_a_study_keeps_a_further_group_of_a_task_apart(tmp_path):
     run.folder.add_collect_key(1, "again")
     for number in range(12):
         run.rollout(1, "sum-5", number, [number / 12])
-    stored = read_stored(run.path)
+    stored = read_run_verdicts(run.path)
     indexes = [
-        {int(f.rpartition("/")[2]) for f in stored.layout.folders[rows]} for rows in stored.layout.rows
+        {int(f.rpartition("/")[2]) for f in stored.grouping.folders[rows]} for rows in stored.grouping.rows
     ]
     assert indexes == [set(range(first, first + 4)) for first in (0, 4, 8)]
     assert any("uses_model" in note for note in study(stored, {}).notes)

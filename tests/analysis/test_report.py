@@ -15,7 +15,7 @@ from faraday.analysis.candidates import pool
 from faraday.analysis.report import publish, write_report
 from faraday.analysis.report.contents import Contents, causes, mean_at, pathless, share_at_or_above
 from faraday.analysis.report.plots import PLOTS
-from faraday.analysis.report.summary import close_call, headline
+from faraday.analysis.report.summary import headline, rivals_note
 from faraday.analysis.report.table import Table, latex
 from faraday.analysis.report.tables import TABLES
 from faraday.analysis.score_table import Score, read_candidates, tabulate
@@ -200,8 +200,8 @@ def test_the_headline_says_whether_a_lead_is_noise(scores, expected):
 
 def test_a_choice_between_equals_is_called_one():
     agents = [level("a", *[0.1] * 4), level("b", 0.6, 0.6, 0.8, 0.8), level("c", 0.7, 0.7, 0.69, 0.69)]
-    assert close_call(contents_of(pool(agents))) == "These scores can't tell b from c."
-    assert not close_call(contents_of(pool(agents[:2])))
+    assert rivals_note(contents_of(pool(agents))) == "These scores can't tell b from c."
+    assert not rivals_note(contents_of(pool(agents[:2])))
 
 
 def test_the_threshold_curve_includes_its_threshold_and_is_stretched_near_one():

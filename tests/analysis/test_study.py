@@ -12,7 +12,14 @@ import pytest
 from pydantic import TypeAdapter
 from scipy.stats import kendalltau
 
-from faraday.analysis.study.statistics import Draws, Layout, Noise, agreement, estimate_noise, find_disputes
+from faraday.analysis.study.statistics import (
+    Grouping,
+    JudgeSamples,
+    Noise,
+    agreement,
+    estimate_noise,
+    find_disputes,
+)
 from faraday.cli import main
 from faraday.judge.ensemble import LOWEST
 from faraday.store.evaluation import Agent, Evaluation
@@ -80,24 +87,26 @@ def test_a_constant_group_is_counted_and_not_averaged_and_a_last_bit_is_a_tie():
 
 def test_more_steps_of_the_same_tasks_do_not_narrow_an_interval():
     scores = np.random.default_rng(1).random((24, 3)) + np.arange(24)[:, None] % 4 / 4
-    once, again = layout(6, 4), Layout([f"{step}/{f}" for step in range(5) for f in layout(6, 4).folders])
+    once, again = layout(6, 4), Grouping([f"{step}/{f}" for step in range(5) for f in layout(6, 4).folders])
     repeated = np.tile(scores, (5, 1))
     assert agreement(again, repeated).interval == pytest.approx(agreement(once, scores).interval)
-    assert estimate_noise(again, Draws(repeated)).ratios == pytest.approx(
-        estimate_noise(once, Draws(scores)).ratios
+    assert estimate_noise(again, JudgeSamples(repeated)).ratios == pytest.approx(
+        estimate_noise(once, JudgeSamples(scores)).ratios
     )
 
 
 def test_the_variance_components_are_those_worked_by_hand():
     """The means 0.2 and 0.7 have a variance of 0.125, of which noise explains (0.02/2 + 0.01/3) / 2."""
-    found = estimate_noise(layout(1, 3), Draws(np.array([[0.1, 0.3, NAN], [0.6, 0.7, 0.8], [1, NAN, NAN]])))
+    found = estimate_noise(
+        layout(1, 3), JudgeSamples(np.array([[0.1, 0.3, NAN], [0.6, 0.7, 0.8], [1, NAN, NAN]]))
+    )
     assert (found.noise, found.signal) == pytest.approx((0.015, 0.125 - 0.02 / 3))
     assert found.interval(1) is None
 
 
 def test_judges_with_no_noise_no_signal_or_neither():
     def noise(*rows):
-        return estimate_noise(layout(1, 2), Draws(np.array(rows)))
+        return estimate_noise(layout(1, 2), JudgeSamples(np.array(rows)))
 
     assert noise([0.1] * 3, [0.7] * 3).share(1) == 0
     assert noise([0.1, 0.9], [0.9, 0.1]).share(16) == 1
@@ -125,9 +134,9 @@ def test_a_dispute_must_be_beyond_the_noise_of_both_judges():
     sure, unsure = np.array([[0.1, 0.12], [0.9, 0.92]]), np.array([[0.4, 0.9], [0.5, 0.5]])
     for second, disputed in ((sure[::-1], 1), (unsure, 0)):
         for judges in ((sure, second), (second, sure)):
-            found = find_disputes(layout(1, 2), *map(Draws, judges))
+            found = find_disputes(layout(1, 2), *map(JudgeSamples, judges))
             assert (found.pairs, found.opposite, len(found.disputed)) == (1, 1, disputed)
-    assert find_disputes(layout(1, 2), Draws(sure), Draws(unsure[:, 1:])).disputed is None
+    assert find_disputes(layout(1, 2), JudgeSamples(sure), JudgeSamples(unsure[:, 1:])).disputed is None
 
 
 def test_a_run_is_studied_without_its_episodes_or_assigned_verdicts(study):

@@ -63,7 +63,7 @@ def test_a_login_node_gets_the_plan_with_its_faults_and_flies_no_pilot(faraday, 
 
 
 @pytest.mark.parametrize(
-    ("words", "cure"),
+    ("words", "fix"),
     [
         ([*LAPTOP, "--gpu", "H300"], "H200"),
         ([*LAPTOP, "--episode-tokens", "9000"], "rollout.context_tokens"),
@@ -71,9 +71,9 @@ def test_a_login_node_gets_the_plan_with_its_faults_and_flies_no_pilot(faraday, 
         (["doctor", "--pilot"], "recipe=NAME"),
     ],
 )
-def test_an_option_that_cannot_be_meant_is_refused_before_any_check(faraday, words, cure):
+def test_an_option_that_cannot_be_meant_is_refused_before_any_check(faraday, words, fix):
     printed = faraday(*words, code=1)
-    assert cure in printed and len(printed.splitlines()) == 1
+    assert fix in printed and len(printed.splitlines()) == 1
 
 
 def test_a_users_environment_needs_no_recipe_and_its_fault_is_told_once(faraday, tmp_path):

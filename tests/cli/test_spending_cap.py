@@ -66,7 +66,7 @@ def test_nothing_else_passes_for_no_cap(faraday, given):
         (["replicate", "momentum-descent", "judge.samples=50"], "one rollout"),
         (["judge", "probe", "judge.samples=50"], "one verdict"),
         ([*RUBRICS, "rubric.price=[2000,0,0]"], "one rubric"),
-        (["campaign", "investigate", "circle-packing", "coder.price=[200,0,0]"], "one sitting"),
+        (["campaign", "investigate", "circle-packing", "coder.price=[200,0,0]"], "one job of an agent"),
         (["tasks", "variants", "set", "--out=new", "builder.price=[2000,0,0]"], "one variant"),
     ],
     ids=lambda value: value[0] if isinstance(value, list) else value,

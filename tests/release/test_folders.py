@@ -63,7 +63,7 @@ async def test_the_viewer_shows_every_page_of_them_all(project):
     before = contents(project, "**/*")
     async with viewing(Path("runs"), Path("evaluations"), Path("campaigns")) as viewer:
         pages = " ".join(await viewer.follow_every_link())
-        assert (len(viewer.site.subjects), len(viewer.site.campaigns)) == (4, 1)  # with the sweep's run
+        assert (len(viewer.site.runs), len(viewer.site.campaigns)) == (4, 1)  # with the sweep's run
     for part in ("train/1/ucb-bandit/4", "test/1/verlet-energy/0", "b-figure-1"):
         assert part in pages
     assert unchanged(before)

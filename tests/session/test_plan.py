@@ -70,7 +70,7 @@ def test_every_profile_suits_its_hardware_at_every_stage(profile, stage):
 
 def test_the_papers_scale():
     plan = planned("paper")
-    assert (plan.pace.bottleneck, plan.pace.step) == ("sandboxes", 80 * (60 + 3 * 5) / 320)
+    assert (plan.timing.bottleneck, plan.timing.step) == ("sandboxes", 80 * (60 + 3 * 5) / 320)
     assert plan.checkpoint_bytes == pytest.approx(11.2e9, rel=0.01)
     assert plan.dollars.stage == pytest.approx(
         plan.dollars.step * (145 + 2 * 544 / 80) + plan.dollars.rubrics
@@ -88,7 +88,7 @@ def test_a_hybrid_caches_only_its_full_attention_layers_and_a_state():
 
 
 @pytest.mark.parametrize(
-    ("words", "cure"),
+    ("words", "fix"),
     [
         ("trainer.tensor_parallel=8 trainer.context_parallel=1", "Set it to 1 or 2 or 4."),
         ("trainer.context_parallel=3 sampler.replicas=1", "Set trainer.context_parallel to 1 or 2"),
@@ -99,9 +99,9 @@ def test_a_hybrid_caches_only_its_full_attention_layers_and_a_state():
         ("sampler.vllm_args=[--gpu-memory-utilization=0.2]", "Raise sampler.tensor_parallel"),
     ],
 )
-def test_a_layout_that_cannot_work_is_refused_with_its_fix(words, cure):
+def test_a_layout_that_cannot_work_is_refused_with_its_fix(words, fix):
     [problem] = problems(planned("paper", *words.split()))
-    assert cure in problem
+    assert fix in problem
 
 
 def test_vllm_may_repeat_key_value_heads_and_fp8_may_make_a_replica_fit():
@@ -137,8 +137,8 @@ def test_a_long_queue_loses_nothing_and_gets_no_warning():
 
 
 def test_the_bottleneck_follows_the_settings_and_the_figures():
-    assert planned("paper", "train.staleness=0").pace.bottleneck == "staleness"
-    assert planned("paper", peak_share=0.05).pace.bottleneck == "trainer"
+    assert planned("paper", "train.staleness=0").timing.bottleneck == "staleness"
+    assert planned("paper", peak_share=0.05).timing.bottleneck == "trainer"
 
 
 def test_dollars_are_tokens_at_their_prices_and_a_budget_buys_whole_steps():
@@ -206,4 +206,4 @@ def test_the_cache_of_a_sampler_on_the_trainers_gpu_counts_against_it(tmp_path):
 
 def test_a_score_that_asks_a_model_is_not_priced_as_an_agent(tmp_path):
     plan = own_env_plan(tmp_path, "judge.model=mine", "judge.price=[1,0,0]", more="    uses_model = True\n")
-    assert plan.dollars.by_role == {"judge": pytest.approx(128 * plan.figures.episode_tokens / 1e6)}
+    assert plan.dollars.by_role == {"judge": pytest.approx(128 * plan.inputs.episode_tokens / 1e6)}

@@ -23,7 +23,7 @@ def run(tmp_path):
 class Viewer:
     def __init__(self, site, root, client):
         self.site, self.root, self.client = site, root, client
-        addresses = [*site.subjects, *(campaign.address for campaign in site.campaigns.values()), ""]
+        addresses = [*site.runs, *(campaign.address for campaign in site.campaigns.values()), ""]
         self.base = f"{root}{addresses[0]}/"
 
     async def get(self, address, status=200, **options):

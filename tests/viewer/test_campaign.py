@@ -32,14 +32,14 @@ def stages(page):
 def marks(page):
     """Each candidate's fate and height."""
     found = re.findall(r'<a class="mark (\w+)[^>]*#([^"]+)".*?cy="([^"]+)"', page)
-    return {name: (fate, float(y)) for fate, name, y in found}
+    return {name: (status, float(y)) for status, name, y in found}
 
 
 async def test_the_overview_has_the_search_both_gates_and_each_claim(campaign):
     async with viewing(campaign.path) as viewer:
         page = await viewer.get("../../")
     assert stages(page) == ["done"] * 4 and "$1.25" in page
-    assert [(name, fate) for name, (fate, _) in sorted(marks(page).items(), key=lambda m: m[1][1])] == [
+    assert [(name, status) for name, (status, _) in sorted(marks(page).items(), key=lambda m: m[1][1])] == [
         ("c1-1", "demoted"),
         ("c3-1", "promoted"),
         ("c1-2", "promoted"),

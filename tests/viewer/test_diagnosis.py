@@ -12,7 +12,7 @@ from tests.support.invented_run import InventedRun
 
 def told(run):
     diagnosis = diagnose(one_run(run.path), run.folder.metrics())
-    return diagnosis.course, {cause.title: f"{cause.evidence} {cause.cure}" for cause in diagnosis.causes}
+    return diagnosis.direction, {cause.title: f"{cause.evidence} {cause.fix}" for cause in diagnosis.causes}
 
 
 @pytest.mark.parametrize(
@@ -32,8 +32,8 @@ def told(run):
     ],
 )
 def test_a_planted_fault_is_named_and_nothing_else(run, fault, title, words):
-    course, causes = told(run.train(10, **fault))
-    assert course == "flat" and list(causes) == [title] and words in causes[title]
+    direction, causes = told(run.train(10, **fault))
+    assert direction == "flat" and list(causes) == [title] and words in causes[title]
 
 
 def test_a_tiny_rate_is_named_though_the_run_began_far_from_its_base(tmp_path):
@@ -47,7 +47,7 @@ def test_a_collapse_is_named(run):
 
 
 @pytest.mark.parametrize(
-    ("steps", "level", "course"),
+    ("steps", "level", "direction"),
     [
         (3, lambda step: 0.5, "early"),
         (10, lambda step: 0.5, "flat"),
@@ -56,8 +56,8 @@ def test_a_collapse_is_named(run):
         (20, lambda step: 0.8 - abs(step - 11) / 18, "falling"),
     ],
 )
-def test_a_healthy_run_gets_its_course_and_no_cause(run, steps, level, course):
-    assert told(run.train(steps, level)) == (course, {})
+def test_a_healthy_run_gets_its_direction_and_no_cause(run, steps, level, direction):
+    assert told(run.train(steps, level)) == (direction, {})
 
 
 def test_a_steady_rise_is_not_called_level_for_its_noise(run):
@@ -71,7 +71,7 @@ def test_a_fault_that_is_over_is_not_named(run):
 def test_easy_tasks_that_come_late_are_not_taken_for_learning():
     tasks = [0, 0, 1, 0, 1, 1, 2, 1, 2, 2, 3, 2, 3, 3]
     history = [{"step": n, f"task_reward/{task}": task / 4} for n, task in enumerate(tasks, 1)]
-    assert reward_trend(history).course == "flat"
+    assert reward_trend(history).direction == "flat"
 
 
 def test_luck_is_seldom_taken_for_a_trend():
@@ -81,4 +81,4 @@ def test_luck_is_seldom_taken_for_a_trend():
         steps = [(step, luck.sample(range(8), 2)) for step in range(1, 17)]
         return [{"step": n} | {f"task_reward/{t}": luck.gauss(t / 10, 0.1) for t in ts} for n, ts in steps]
 
-    assert 8 <= sum(reward_trend(history()).course != "flat" for _ in range(400)) <= 32
+    assert 8 <= sum(reward_trend(history()).direction != "flat" for _ in range(400)) <= 32

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from faraday.viewer.history import History
+from faraday.viewer.history import GitHistory
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def repository(tmp_path):
 
     def history():
         files = filter(lambda file: file.is_file(), tmp_path.rglob("*"))
-        return History({str(file.relative_to(tmp_path)): file.read_bytes() for file in files})
+        return GitHistory({str(file.relative_to(tmp_path)): file.read_bytes() for file in files})
 
     git("init", "-q")
     (tmp_path / "src").mkdir()
@@ -59,7 +59,7 @@ def test_loops_and_bombs_end():
         blob: b"blob 1\0" + b"a" * (8 << 20),
     }
     files = {f".git/objects/{name[:2]}/{name[2:]}": zlib.compress(data) for name, data in objects.items()}
-    history = History(files | {".git/HEAD": commit.encode()})
+    history = GitHistory(files | {".git/HEAD": commit.encode()})
     (only,) = history.commits()
     changes, is_whole = history.changes(type(only)(commit, tree, None, ""))
     assert not is_whole and changes and all(change.lines is None for change in changes)

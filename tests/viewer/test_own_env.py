@@ -22,7 +22,7 @@ def text_of(page):
 
 
 async def panels(viewer):
-    answer = await viewer.get("../curves.json", params=[("run", key) for key in viewer.site.subjects])
+    answer = await viewer.get("../curves.json", params=[("run", key) for key in viewer.site.runs])
     sections = json.loads(answer)["sections"]
     return {panel["title"]: panel["labels"] for section in sections for panel in section["panels"]}
 

@@ -95,7 +95,7 @@ async def test_a_wrong_address_gets_its_cause(run, address, status, words):
 async def test_the_cost_so_far_is_not_drawn_once_a_price_is_unknown(run):
     async def spent():
         async with viewing(run.path) as viewer:
-            answer = await viewer.get("../curves.json", params={"run": next(iter(viewer.site.subjects))})
+            answer = await viewer.get("../curves.json", params={"run": next(iter(viewer.site.runs))})
         return json.loads(answer)["runs"][0]["curves"]["cost/usd_so_far"]
 
     run.train(2)

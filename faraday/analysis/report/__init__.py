@@ -1,4 +1,4 @@
-"""What an evaluation, or a comparison of several, leaves for people to read."""
+"""The report of an evaluation or a comparison: report.html, results.csv, tables and plots."""
 
 import json
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def publish(folder: EvaluationFolder, evaluation: Evaluation) -> str:
         for file in foreign_files(folder.path):
             discard(file)
         _write(folder.path, contents)
-    finally:  # last, since it marks the folder finished, but not at the mercy of a plot
+    finally:  # last, since it marks the folder finished, and even if a plot failed
         record = evaluation.model_dump(mode="json")
         record = {"format": record["format"], "summary": summary_json(contents)} | record
         write_atomically(folder.results, json.dumps(record, indent=1) + "\n")

@@ -29,12 +29,12 @@ SIDE_BY_SIDE = 8  # as many as a colour-blind reader can tell apart
 
 
 def plain(text: str) -> str:
-    """On one line, with nothing that could steer a terminal or break a file."""
+    """The text on one line, with nothing that could control a terminal or break a file."""
     return printable(" ".join(text.split()))
 
 
 def pathless(text: str) -> str:
-    """`plain`, with an absolute path cut to its last part, since pages, tables and plots get shared."""
+    """The `plain` text with each absolute path cut to its last part, since reports get shared."""
     return _FOLDERS.sub("…/", plain(text))
 
 
@@ -43,7 +43,7 @@ def short(text: str, limit: int = 32) -> str:
 
 
 def clipped(text: str, limit: int) -> str:
-    """Cut in the middle, since long names tend to differ at their ends."""
+    """The text cut in the middle to `limit` characters, since long names tend to differ at their ends."""
     half = limit // 2
     return text if len(text) <= limit else f"{text[: half - 1]}…{text[-half:]}"
 
@@ -92,7 +92,7 @@ def share_at_or_above(scores: TaskScores, threshold: float) -> float | None:
 
 
 def mean_at(candidate: Candidate, seconds: float) -> Estimate | None:
-    """Of the rollouts whose commits were scored."""
+    """The mean score at this time into the episode, over the rollouts whose commits were scored."""
     seeds = [dict[str, list[float]]() for _ in candidate.evaluations]
     for evaluation, by_task in zip(candidate.evaluations, seeds, strict=True):
         for rollout in filter(is_timed, evaluation.rollouts):
@@ -102,24 +102,29 @@ def mean_at(candidate: Candidate, seconds: float) -> Estimate | None:
 
 
 def is_timed(rollout: Outcome) -> bool:
-    """One that never committed is, or the curve would show only the rollouts that got somewhere."""
+    """Whether a rollout counts in the curve of score against time.
+
+    One that never committed does, or the curve would show only the rollouts that got somewhere.
+    """
     return rollout.timeline == [] or any(moment.score is not None for moment in rollout.timeline or ())
 
 
 def _carried_forward(rollout: Outcome, seconds: float) -> float | None:
-    """Before its first commit a rollout has nothing to show, which is zero. A missing verdict is not."""
+    """The score of the latest scored commit: 0 before the first commit, and None without a verdict."""
     past = sorted((m for m in rollout.timeline or () if m.seconds <= seconds), key=lambda m: m.seconds)
     return next((moment.score for moment in reversed(past) if moment.score is not None), None) if past else 0
 
 
 @dataclass(frozen=True)
 class Contents:
+    """The candidates and audit that a report shows, with the values that its parts share."""
+
     candidates: Sequence[Candidate]  # the baseline first
     audit: Audit
 
     @cached_property
     def evaluations(self) -> list[Evaluation]:
-        """Empty if the scores came from a CSV file."""
+        """All the candidates' evaluations. Empty if the scores came from a CSV file."""
         return [evaluation for candidate in self.candidates for evaluation in candidate.evaluations]
 
     @cached_property
@@ -128,13 +133,13 @@ class Contents:
 
     @cached_property
     def notes(self) -> list[str]:
-        """All but the counts of missing verdicts, which a report shows with their causes."""
+        """The caveats, without the counts of missing verdicts, which a report shows with their causes."""
         counted = [replace(candidate, rollouts_without_verdict=0) for candidate in self.candidates]
         return [plain(note) for note in caveats(counted, self.audit)]
 
     @cached_property
     def shown(self) -> list[Candidate]:
-        """Those that get a curve or a column: the baseline, the selected one, and then the highest."""
+        """The candidates that get a curve or a column: the baseline, the selected one and the highest."""
 
         def rank(candidate: Candidate) -> tuple[bool, bool, float]:
             score = self.means[candidate.name]
@@ -146,7 +151,7 @@ class Contents:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """Each name, short enough for an axis and still unlike the others."""
+        """Each candidate's name, short enough for an axis and still unlike the others."""
         cut = {candidate.name: short(candidate.name) for candidate in self.candidates}
         uses = Counter(cut.values())
         return {name: f"{s} ({i})" if uses[s] > 1 else s for i, (name, s) in enumerate(cut.items(), 1)}
@@ -157,7 +162,7 @@ class Contents:
 
     @cached_property
     def bounded(self) -> bool:
-        """Every score is from 0 to 1, as a judge's is. A CSV file's may be anything."""
+        """Whether every score is from 0 to 1. A CSV file's may be anything."""
         return all(score.bounded for score in self.means.values() if score)
 
     @property
@@ -174,7 +179,7 @@ class Contents:
         return found if any(part.is_score for part in found) else sorted(found)
 
     def slice_means(self, part: Slice) -> list[Estimate | None]:
-        """One for each of `shown`."""
+        """The slice's mean for each candidate in `shown`."""
         return [mean(c.slices[part]) if part in c.slices else None for c in self.shown]
 
     def slice_size(self, part: Slice) -> int:

@@ -8,7 +8,7 @@ from jinja2 import Environment, StrictUndefined
 
 from faraday.analysis.report.contents import Contents, pathless
 from faraday.analysis.report.plots import Plot
-from faraday.analysis.report.summary import against_baseline, close_call, headline, standing
+from faraday.analysis.report.summary import against_baseline, coverage, headline, rivals_note
 from faraday.analysis.report.table import Bad, Good, Table
 
 _JINJA = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
@@ -25,8 +25,8 @@ def page(contents: Contents, tables: Mapping[str, Table], plots: Mapping[str, Pl
     return _TEMPLATE.render(
         contents=contents,
         headline=headline(contents),
-        close_call=close_call(contents),
-        standing=standing(contents),
+        rivals_note=rivals_note(contents),
+        coverage=coverage(contents),
         tables=tables,
         plots=plots,
     )

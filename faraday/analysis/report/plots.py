@@ -88,7 +88,7 @@ def draw(build: Builder, contents: Contents) -> Plot | None:
 
 
 def marks(contents: Contents, name: str) -> dict[str, Any]:
-    """An agent keeps its colour and shape from plot to plot."""
+    """An agent's colour and marker, which are the same in every plot."""
     if (i := _place(contents, name)) is None:
         return {"color": "#aaaaaa", "marker": "o"}
     return {"color": COLOURS[i], "marker": _MARKERS[i]}
@@ -212,7 +212,7 @@ def _by_year(figure: Figure, contents: Contents) -> str | None:
 
 
 def _by_era(figure: Figure, contents: Contents) -> str | None:
-    """Where the plot by year is absent, or too crowded to compare agents in."""
+    """The plot by era, if the plot by year is absent or too crowded to compare agents in."""
     crowded = len(contents.shown) > 1 and len(contents.year_means()) > MAX_SLICES
     return _by_slice("era", figure, contents) if crowded or not contents.evaluations else None
 
@@ -246,7 +246,7 @@ def _by_time(figure: Figure, contents: Contents) -> str | None:
 def _intervals(
     figure: Figure, contents: Contents, estimates: Mapping[str, Estimate | None]
 ) -> tuple[Axes, list[str]]:
-    """A row for each agent, and their names."""
+    """Draw a row with an interval for each agent. Returns the axes and the rows' names."""
     shown = {candidate.name for candidate in contents.shown}
     rows = [name for name in estimates if len(estimates) <= MAX_AGENTS or name in shown]
     figure.set_size_inches(WIDTH, 0.75 + 0.3 * len(rows))
@@ -267,7 +267,7 @@ def _intervals(
 def _side_by_side(
     axes: Axes, contents: Contents, groups: Mapping[int, Sequence[Estimate | None]], score_axis: str
 ) -> dict[str, Artist]:
-    """At each group's place, a point and an error bar for each agent."""
+    """Draw a point and an error bar for each agent, at each group's position."""
     points = dict[str, Artist]()
     size = 4.5 if len(groups) * len(contents.shown) <= 80 else 3
     for i, candidate in enumerate(contents.shown):

@@ -48,18 +48,18 @@ def headline(contents: Contents) -> str:
     return f"{lead}, {'beyond' if chosen.difference.beyond_noise else 'but within'} noise"
 
 
-def close_call(contents: Contents) -> str:
+def rivals_note(contents: Contents) -> str:
     close = ", ".join(contents.labels[name] for name in rivals(contents.candidates, contents.audit))
     return close and f"These scores can't tell {contents.labels[contents.audit.selected]} from {close}."
 
 
-def standing(contents: Contents) -> list[str]:
-    """What the scores rest on: the tasks, whether they are held out, and the verdicts that are missing."""
+def coverage(contents: Contents) -> list[str]:
+    """Three sentences: which tasks were scored, whether they are held out, and the missing verdicts."""
     origins = {task: o for candidate in contents.candidates for task, o in candidate.scores.origins.items()}
-    tasks, papers = count(len(origins), "task"), len({origin.paper for origin in origins.values()})
+    tasks, clusters = count(len(origins), "task"), len({origin.cluster for origin in origins.values()})
     is_named = contents.evaluations and not contents.has_own_env  # a CSV file may name no paper
-    if is_named or papers < len(origins):
-        tasks += f" from {count(papers, contents.cluster_name)}"
+    if is_named or clusters < len(origins):
+        tasks += f" from {count(clusters, contents.cluster_name)}"
     if splits := sorted({evaluation.split for evaluation in contents.evaluations}):
         tasks += f", in the {' and '.join(splits)} split"
     missing = sum(candidate.rollouts_without_verdict for candidate in contents.candidates)
@@ -104,7 +104,7 @@ def summary_text(contents: Contents) -> str:
     ]
     width = max(27, *(len(name) + 1 for name in estimates))
     ended = ", ".join(f"{n} {ending.replace('_', ' ')}" for ending, n in endings(candidate).most_common())
-    tasks, held_out, verdicts = standing(contents)
+    tasks, held_out, verdicts = coverage(contents)
     if candidate.rollouts_without_verdict:
         verdicts += f" {effect_of_missing(candidate)}"
     if lost := candidate.tasks_without_verdict:

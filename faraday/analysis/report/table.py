@@ -30,11 +30,11 @@ _ESCAPES = {
 
 
 class Good(str):
-    """A cell that stands out. Its text says so too, since colour alone would not reach every reader."""
+    """A highlighted cell. Its text says so too, since colour alone would not reach every reader."""
 
 
 class Bad(str):
-    """A cell that warns."""
+    """A cell that is shown as a warning."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _columns(table: Table) -> str:
 
 
 def _headings(table: Table) -> list[str]:
-    """Long names are turned upright where they would widen the table by a third, and past the line."""
+    """The escaped headings. Long ones are rotated if they widen the table by a third, past the line."""
     cells = [max(len(row[i]) for row in table.rows) for i in range(len(table.header))]
     width = sum(map(max, cells, map(len, table.header)))
     words, numbers = (
@@ -102,6 +102,6 @@ def escape(text: str) -> str:
 
 
 def _settable(character: str) -> str:
-    """One that pdfLaTeX lacks would stop it, so it is given by its code."""
+    """The character, or its code point if pdfLaTeX would stop at it."""
     accented = character <= "ÿ" and unicodedata.normalize("NFD", character)[0].isascii()
     return character if accented else f"(U+{ord(character):04X})"

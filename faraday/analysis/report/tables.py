@@ -44,7 +44,7 @@ def _scores(contents: Contents) -> Table:
             with_error(score),
             interval(score),
             Bad(f"{tasks - lost} of {tasks}") if (lost := candidate.tasks_without_verdict) else str(tasks),
-            *[str(score.papers if score else 0)] * len(clusters),
+            *[str(score.clusters if score else 0)] * len(clusters),
             str(candidate.seeds),
             f"{candidate.rollouts + missing:,}",
             Bad(f"{missing:,}") if missing else "0",

@@ -1,4 +1,4 @@
-"""The whole study. Its fields are what `--json` prints."""
+"""A judge study's results. The fields of `Study` are what `--json` prints."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,15 +9,15 @@ import numpy as np
 from faraday.analysis.study.statistics import (
     Agreement,
     Dispute,
-    Draws,
     Floats,
-    Layout,
+    Grouping,
+    JudgeSamples,
     Noise,
     agreement,
     estimate_noise,
     find_disputes,
 )
-from faraday.analysis.study.stored import Stored
+from faraday.analysis.study.stored import StoredVerdicts
 
 FORMAT = 1
 _CURVE_TO = 16  # samples
@@ -94,15 +94,15 @@ class Study:
             yield "two people", self.people.between
 
 
-def study(stored: Stored, rankings: Mapping[str, Floats]) -> Study:
-    layout, scorings = stored.layout, stored.scorings
-    judges = {name: _judge(layout, draws) for name, draws in scorings.items()}
+def study(stored: StoredVerdicts, rankings: Mapping[str, Floats]) -> Study:
+    grouping, scorings = stored.grouping, stored.scorings
+    judges = {name: _judge(grouping, draws) for name, draws in scorings.items()}
     return Study(
         format=FORMAT,
         run=str(stored.run),
-        rollouts=len(layout.folders),
-        groups=len(layout.rows),
-        tasks=len(set(layout.task)),
+        rollouts=len(grouping.folders),
+        groups=len(grouping.rows),
+        tasks=len(set(grouping.task)),
         judges=judges,
         between_judges=[_two_judges(stored, *names) for names in combinations(scorings, 2)],
         people=_people(stored, rankings) if rankings else None,
@@ -110,15 +110,15 @@ def study(stored: Stored, rankings: Mapping[str, Floats]) -> Study:
     )
 
 
-def _judge(layout: Layout, draws: Draws) -> Judge:
-    judged, noise = int(np.count_nonzero(draws.counts)), estimate_noise(layout, draws)
+def _judge(grouping: Grouping, draws: JudgeSamples) -> Judge:
+    judged, noise = int(np.count_nonzero(draws.counts)), estimate_noise(grouping, draws)
     return Judge(
         named=draws.judges,
         samples=draws.samples,
         judged=judged,
         assigned=draws.assigned,
-        without_verdict=len(layout.folders) - judged - draws.assigned,
-        between_draws=agreement(layout, draws.scores),
+        without_verdict=len(grouping.folders) - judged - draws.assigned,
+        between_draws=agreement(grouping, draws.scores),
         noise=_curve(noise, draws.samples) if noise else None,
     )
 
@@ -129,14 +129,14 @@ def _curve(noise: Noise, drawn: int) -> NoiseCurve:
     return NoiseCurve(noise.noise, noise.signal, noise.groups, shares)
 
 
-def _two_judges(stored: Stored, first: str, second: str) -> TwoJudges:
-    layout, a, b = stored.layout, stored.scorings[first], stored.scorings[second]
-    noise_a, noise_b = estimate_noise(layout, a.shared_with(b)), estimate_noise(layout, b.shared_with(a))
-    disputes = find_disputes(layout, a, b)
+def _two_judges(stored: StoredVerdicts, first: str, second: str) -> TwoJudges:
+    grouping, a, b = stored.grouping, stored.scorings[first], stored.scorings[second]
+    noise_a, noise_b = estimate_noise(grouping, a.shared_with(b)), estimate_noise(grouping, b.shared_with(a))
+    disputes = find_disputes(grouping, a, b)
     return TwoJudges(
         first=first,
         second=second,
-        agreement=agreement(layout, a.means[:, None], b.means[:, None]),
+        agreement=agreement(grouping, a.means[:, None], b.means[:, None]),
         samples_to_match=noise_b.samples_to_match(noise_a, a.samples) if noise_a and noise_b else None,
         pairs=disputes.pairs,
         opposite=disputes.opposite,
@@ -144,22 +144,22 @@ def _two_judges(stored: Stored, first: str, second: str) -> TwoJudges:
     )
 
 
-def _people(stored: Stored, rankings: Mapping[str, Floats]) -> People:
-    layout, scorings = stored.layout, stored.scorings.items()
+def _people(stored: StoredVerdicts, rankings: Mapping[str, Floats]) -> People:
+    grouping, scorings = stored.grouping, stored.scorings.items()
     merits = -np.column_stack(list(rankings.values()))  # the rank 1 is the best
     return People(
         ranked={person: int(np.isfinite(ranks).sum()) for person, ranks in rankings.items()},
-        between=agreement(layout, merits),
-        with_mean={name: agreement(layout, draws.means[:, None], merits) for name, draws in scorings},
-        with_one_draw={name: agreement(layout, draws.scores, merits) for name, draws in scorings},
+        between=agreement(grouping, merits),
+        with_mean={name: agreement(grouping, draws.means[:, None], merits) for name, draws in scorings},
+        with_one_draw={name: agreement(grouping, draws.scores, merits) for name, draws in scorings},
     )
 
 
-def _notes(stored: Stored, judges: Mapping[str, Judge]) -> Iterator[str]:
-    layout = stored.layout
-    if len(layout.rows) == len(layout.folders):
+def _notes(stored: StoredVerdicts, judges: Mapping[str, Judge]) -> Iterator[str]:
+    grouping = stored.grouping
+    if len(grouping.rows) == len(grouping.folders):
         yield "Every group has one rollout, and a study compares the rollouts of a group."
-    elif not layout.task.any():
+    elif not grouping.task.any():
         yield "All groups are of one task, so there are no intervals."
     for name, judge in judges.items():
         counts = stored.scorings[name].counts

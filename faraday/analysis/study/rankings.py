@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faraday.analysis.study.statistics import Floats, Layout
-from faraday.analysis.study.stored import Stored
+from faraday.analysis.study.statistics import Floats, Grouping
+from faraday.analysis.study.stored import StoredVerdicts
 from faraday.errors import FaradayError
 from faraday.store.table import Row, read_table
 
@@ -25,15 +25,15 @@ _UNRANKED = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?"}
 _RANK = re.compile(r"[#=+]?(\d+(?:[.,]\d+)?(?:e\+?\d+)?)(?:st|nd|rd|th|\.|=)?")
 
 
-def write_sheet(path: Path, stored: Stored, groups: int) -> int:
-    """Of up to this many groups, chosen at random. Returns how many it has.
+def write_sheet(path: Path, stored: StoredVerdicts, groups: int) -> int:
+    """Write a blank sheet of up to this many random groups, and return how many it has.
 
     Every sheet of these rollouts has the same groups. The order comes from the file's name, so that people
     don't agree merely by favouring the top row.
     """
     judged = np.any([draws.counts > 0 for draws in stored.scorings.values()], axis=0)
-    folders = np.array(stored.layout.folders)
-    rankable = [own for rows in stored.layout.rows if len(own := folders[rows][judged[rows]].tolist()) > 1]
+    folders = np.array(stored.grouping.folders)
+    rankable = [own for rows in stored.grouping.rows if len(own := folders[rows][judged[rows]].tolist()) > 1]
     if not rankable:
         raise FaradayError("No group has two judged rollouts, so there is nothing to rank.")
     chosen = random.Random(0).sample(rankable, len(rankable))[:groups]
@@ -51,10 +51,10 @@ def write_sheet(path: Path, stored: Stored, groups: int) -> int:
     return len(chosen)
 
 
-def read_rankings(paths: Sequence[Path], layout: Layout) -> dict[str, Floats]:
+def read_rankings(paths: Sequence[Path], grouping: Grouping) -> dict[str, Floats]:
     """Each person's rank of every rollout, or NaN. A file that names nobody is one person's."""
     rows_of = defaultdict[str, list[int]](list)
-    for index, folder in enumerate(layout.folders):
+    for index, folder in enumerate(grouping.folders):
         rows_of[_tail(folder).casefold()].append(index)
     ranks, spellings = dict[str, Floats](), dict[str, str]()
     for path in paths:
@@ -71,9 +71,9 @@ def read_rankings(paths: Sequence[Path], layout: Layout) -> dict[str, Floats]:
             if len(spellings) > MAX_PEOPLE:
                 raise FaradayError(f"{where}: a study takes the rankings of at most {MAX_PEOPLE} people.")
             if person not in ranks:
-                ranks[person] = np.full(len(layout.folders), np.nan)
-            index = _find(where, row.cells["rollout"], rows_of, layout)
-            group = layout.rows[layout.group[index]]
+                ranks[person] = np.full(len(grouping.folders), np.nan)
+            index = _find(where, row.cells["rollout"], rows_of, grouping)
+            group = grouping.rows[grouping.group[index]]
             rank = _rank(where, row.cells["rank"], group.stop - group.start)
             if not np.isnan(before := ranks[person][index]) and before != rank:
                 raise FaradayError(
@@ -89,18 +89,18 @@ def _person(row: Row) -> str:
 
 
 def _tail(folder: str) -> str:
-    """SPLIT/STEP/TASK/INDEX, wherever the run lay on the person's machine."""
+    """The SPLIT/STEP/TASK/INDEX that ends a folder, wherever the run lay on the person's machine."""
     return "/".join(re.split(r"[/\\]+", folder.rstrip("/\\"))[-4:])
 
 
-def _find(where: str, typed: str, rows_of: dict[str, list[int]], layout: Layout) -> int:
+def _find(where: str, typed: str, rows_of: dict[str, list[int]], grouping: Grouping) -> int:
     found = rows_of.get(_tail(typed).casefold(), [])
     if len(found) > 1:  # tasks whose names differ only in case
-        found = [index for index in found if _tail(layout.folders[index]) == _tail(typed)]
+        found = [index for index in found if _tail(grouping.folders[index]) == _tail(typed)]
     if not found:
         raise FaradayError(
             f"{where}: {typed!r} is not one of the rollouts studied. "
-            f"Name a rollout by its folder, such as {layout.folders[0]}."
+            f"Name a rollout by its folder, such as {grouping.folders[0]}."
         )
     return found[0]
 

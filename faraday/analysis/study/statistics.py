@@ -17,8 +17,8 @@ TIE = 1e-9  # two means of the same marks can differ in their last bit
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Rollouts by their folders, which end in `TASK/INDEX`. A group's rollouts stand together."""
+class Grouping:
+    """How rollouts are grouped. Their folders end in `TASK/INDEX`, and a group's are adjacent."""
 
     folders: Sequence[str]
     groups: Sequence[Hashable] = ()  # each rollout's group, if a task's folder may hold several
@@ -30,18 +30,18 @@ class Layout:
 
     @cached_property
     def rows(self) -> list[slice]:
-        """Each group's."""
+        """The rows of each group."""
         return [slice(*ends) for ends in pairwise([0, *np.bincount(self.group).cumsum().tolist()])]
 
     @cached_property
     def task(self) -> Ints:
-        """Each group's. A run meets a task at many steps, and those groups aren't independent."""
+        """The number of each group's task. Groups of one task, at different steps, aren't independent."""
         return _numbered([self.folders[rows.start].split("/")[-2] for rows in self.rows])
 
 
 @dataclass(frozen=True)
-class Draws:
-    """One scoring."""
+class JudgeSamples:
+    """Every rollout's samples from one scoring."""
 
     scores: Floats  # [rollout, sample], with NaN for a sample that is missing
     judges: tuple[str, ...] = ()  # as its verdicts name them
@@ -57,18 +57,18 @@ class Draws:
 
     @cached_property
     def variances(self) -> Floats:
-        """Of each rollout's samples. NaN with fewer than two."""
+        """The variance of each rollout's samples. NaN with fewer than two."""
         # Rounded, so that equal samples have no variance, whatever their mean's last bit.
         deviations = (self.scores - self.means[:, None]).round(12)
         return _over(np.nansum(deviations**2, axis=1), self.counts - 1)
 
     @property
     def samples(self) -> int:
-        """The most common number for a judged rollout."""
+        """The most common number of samples for a judged rollout."""
         return int(np.bincount(self.counts[self.counts > 0], minlength=1).argmax())
 
-    def shared_with(self, other: "Draws") -> "Draws":
-        return Draws(np.where(other.counts[:, None] > 0, self.scores, np.nan))
+    def shared_with(self, other: "JudgeSamples") -> "JudgeSamples":
+        return JudgeSamples(np.where(other.counts[:, None] > 0, self.scores, np.nan))
 
 
 def _over(totals: Floats, counts: Ints) -> Floats:
@@ -91,8 +91,11 @@ class Agreement:
     tied_pairs: float | None  # the share of pairs of rollouts that an ordering ties
 
 
-def agreement(layout: Layout, first: Floats, second: Floats | None = None) -> Agreement:
-    """Of each column of `first` with each of `second`, or else with each other. Rows are rollouts."""
+def agreement(grouping: Grouping, first: Floats, second: Floats | None = None) -> Agreement:
+    """The agreement of each column of `first` with each of `second`, or else among themselves.
+
+    Rows are rollouts.
+    """
     other = first if second is None else second
     wanted = np.ones((first.shape[1], other.shape[1]), dtype=bool)
     if second is None:
@@ -100,13 +103,13 @@ def agreement(layout: Layout, first: Floats, second: Floats | None = None) -> Ag
     seen = ~np.isnan(first).all(axis=1) & ~np.isnan(other).all(axis=1)
     taus, tasks = [], []
     constant_groups = comparisons = constant = pairs = ordered = 0
-    for group in np.flatnonzero(np.bincount(layout.group, seen) >= 2):
-        rows = layout.rows[group]
+    for group in np.flatnonzero(np.bincount(grouping.group, seen) >= 2):
+        rows = grouping.rows[group]
         net, by_first, by_other, shared = _pair_counts(first[rows], other[rows])[:, wanted]
         scale = np.sqrt(by_first * by_other)
         if (defined := scale > 0).any():
             taus.append(np.mean(net[defined] / scale[defined]))
-            tasks.append(layout.task[group])
+            tasks.append(grouping.task[group])
         elif shared.any():
             constant_groups += 1
         comparisons += int(np.count_nonzero(shared))
@@ -134,21 +137,21 @@ def _pair_counts(first: Floats, second: Floats) -> Floats:
 
 
 def _signs(scores: Floats) -> tuple[Floats, Floats]:
-    """Of every pair of rows, taken both ways round, and whether the pair has scores."""
+    """The sign of the difference of every ordered pair of rows, and whether both rows have scores."""
     gaps = (scores[:, None] - scores)[~np.eye(len(scores), dtype=bool)]
     return (gaps > TIE) * 1.0 - (gaps < -TIE), ~np.isnan(gaps) * 1.0
 
 
 def _interval(taus: Floats, tasks: Ints) -> tuple[float, float] | None:
-    """At 95%, by a jackknife that leaves out one task at a time."""
+    """The 95% interval of the mean τ, by a jackknife that leaves out one task at a time."""
     _, task, sizes = np.unique(tasks, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return None
-    reach = jackknife_reach((taus.sum() - np.bincount(task, taus)) / (len(taus) - sizes))
-    return max(-1.0, float(taus.mean()) - reach), min(1.0, float(taus.mean()) + reach)
+    half_width = jackknife_half_width((taus.sum() - np.bincount(task, taus)) / (len(taus) - sizes))
+    return max(-1.0, float(taus.mean()) - half_width), min(1.0, float(taus.mean()) + half_width)
 
 
-def jackknife_reach(left_out: Floats) -> float:
+def jackknife_half_width(left_out: Floats) -> float:
     """Half the width of a 95% interval, from the estimates that each leave one task out."""
     freedom = len(left_out) - 1
     return float(stdtrit(freedom, 0.975) * np.sqrt(freedom * left_out.var()))
@@ -174,16 +177,17 @@ class Noise:
         return samples * (self.noise / self.signal) / (other.noise / other.signal)
 
 
-def estimate_noise(layout: Layout, draws: Draws) -> Noise | None:
-    """From the rollouts that have two samples or more. None if no group has two of them, or nothing varies.
+def estimate_noise(grouping: Grouping, draws: JudgeSamples) -> Noise | None:
+    """Estimate the judge's noise from the rollouts that have two samples or more.
 
-    Each rollout's own samples measure its noise, so neither their number nor their spread need be equal.
+    None if no group has two of them, or nothing varies. Each rollout's own samples measure its noise, so
+    neither their number nor their spread need be equal.
     """
     used = draws.counts >= 2
-    group, means, variances = layout.group[used], draws.means[used], draws.variances[used]
+    group, means, variances = grouping.group[used], draws.means[used], draws.variances[used]
 
     def total(values: Floats) -> Floats:
-        return np.bincount(group, values, len(layout.rows)).astype(float)
+        return np.bincount(group, values, len(grouping.rows)).astype(float)
 
     sizes = total(np.ones(len(group)))
     centres = total(means) / sizes.clip(1)
@@ -193,8 +197,8 @@ def estimate_noise(layout: Layout, draws: Draws) -> Noise | None:
     noise_in_spread = total(variances / draws.counts[used]) * freedom / sizes.clip(1)
     if not spread.any() and not noise.any():
         return None
-    tasks = np.bincount(layout.task, freedom) > 0
-    by_task = np.array([np.bincount(layout.task, part)[tasks] for part in (spread, noise, noise_in_spread)])
+    tasks = np.bincount(grouping.task, freedom) > 0
+    by_task = np.array([np.bincount(grouping.task, part)[tasks] for part in (spread, noise, noise_in_spread)])
     return Noise(
         noise=float(noise.sum() / freedom.sum()),
         signal=float((spread.sum() - noise_in_spread.sum()) / freedom.sum()),
@@ -204,12 +208,12 @@ def estimate_noise(layout: Layout, draws: Draws) -> Noise | None:
 
 
 def _ratios(spread: Floats, noise: Floats, noise_in_spread: Floats) -> tuple[float, float] | None:
-    """A jackknife over tasks. A ratio of variances is skewed, so it works on the logarithm."""
+    """The 95% interval of signal / noise, by a jackknife over tasks on its logarithm, since it's skewed."""
     if min(np.count_nonzero(spread), np.count_nonzero(noise)) < 2:
         return None
-    reach = jackknife_reach(np.log((spread.sum() - spread) / (noise.sum() - noise)))
+    half_width = jackknife_half_width(np.log((spread.sum() - spread) / (noise.sum() - noise)))
     ratio, floor = float(spread.sum() / noise.sum()), float(noise_in_spread.sum() / noise.sum())
-    return ratio * math.exp(-reach) - floor, ratio * math.exp(reach) - floor
+    return ratio * math.exp(-half_width) - floor, ratio * math.exp(half_width) - floor
 
 
 def _share(signal_to_noise: float, samples: int) -> float:
@@ -234,19 +238,19 @@ class Disputes:
     disputed: list[Dispute] | None  # widest first. None if a judge's noise is unknown
 
 
-def find_disputes(layout: Layout, first: Draws, second: Draws) -> Disputes:
-    i, j = _pairs(layout, np.flatnonzero(first.counts * second.counts))
+def find_disputes(grouping: Grouping, first: JudgeSamples, second: JudgeSamples) -> Disputes:
+    i, j = _pairs(grouping, np.flatnonzero(first.counts * second.counts))
     gaps = [draws.means[i] - draws.means[j] for draws in (first, second)]
     opposite = (gaps[0] > TIE) & (gaps[1] < -TIE)
     counts = len(i) // 2, int(opposite.sum())
-    first_reach, second_reach = _reach(first), _reach(second)
-    if first_reach is None or second_reach is None:
+    first_widths, second_widths = _half_widths(first), _half_widths(second)
+    if first_widths is None or second_widths is None:
         return Disputes(*counts, None)
-    clear = opposite & (gaps[0] > np.hypot(first_reach[i], first_reach[j]))
-    clear &= -gaps[1] > np.hypot(second_reach[i], second_reach[j])
+    clear = opposite & (gaps[0] > np.hypot(first_widths[i], first_widths[j]))
+    clear &= -gaps[1] > np.hypot(second_widths[i], second_widths[j])
     disputed = [
         Dispute(
-            (layout.folders[a], layout.folders[b]),
+            (grouping.folders[a], grouping.folders[b]),
             (float(first.means[a]), float(first.means[b])),
             (float(second.means[a]), float(second.means[b])),
         )
@@ -255,13 +259,13 @@ def find_disputes(layout: Layout, first: Draws, second: Draws) -> Disputes:
     return Disputes(*counts, sorted(disputed, key=lambda dispute: -dispute.smaller_gap))
 
 
-def _pairs(layout: Layout, rows: Ints) -> Ints:
+def _pairs(grouping: Grouping, rows: Ints) -> Ints:
     """Every two of these rows that share a group, both ways round."""
-    groups = np.split(rows, np.flatnonzero(np.diff(layout.group[rows])) + 1)
+    groups = np.split(rows, np.flatnonzero(np.diff(grouping.group[rows])) + 1)
     return np.hstack([own[np.array(np.nonzero(own[:, None] != own))] for own in groups])
 
 
-def _reach(draws: Draws) -> Floats | None:
+def _half_widths(draws: JudgeSamples) -> Floats | None:
     """Half the width of each mean's 95% interval.
 
     A few samples may agree by luck, so a rollout's noise is never taken as less than the judge's usual.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faraday.analysis.study.statistics import Draws, Layout
+from faraday.analysis.study.statistics import Grouping, JudgeSamples
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
@@ -23,15 +23,15 @@ _DEPTH = 4  # SPLIT/STEP/TASK/INDEX
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredVerdicts:
     run: Path  # the layout's folders are relative to it
-    layout: Layout
-    scorings: dict[str, Draws]
+    grouping: Grouping
+    scorings: dict[str, JudgeSamples]
     has_own_env: bool = False
 
 
-def read_stored(path: Path) -> Stored:
-    """From a run, an evaluation, or a folder below a run's `rollouts`."""
+def read_run_verdicts(path: Path) -> StoredVerdicts:
+    """Read the verdicts of a run, an evaluation, or a folder below a run's `rollouts`."""
     try:
         if not path.is_dir():
             raise FaradayError(f"{path} is not a folder. Give a run's folder or an evaluation's.")
@@ -62,7 +62,7 @@ def _locate(path: Path) -> tuple[Path, Path]:
     return path, path / "rollouts"
 
 
-def _from_rollouts(run: Path, below: Path) -> Stored:
+def _from_rollouts(run: Path, below: Path) -> StoredVerdicts:
     skip = len(run.parts)
     folders = [f for f in find_rollouts(below) if len(f.path.parts) == skip + 1 + _DEPTH]
     settings = _settings(run)
@@ -89,9 +89,9 @@ def _from_rollouts(run: Path, below: Path) -> Stored:
                 judged = [verdict for verdict in verdicts if verdict.judge != LOWEST]
                 scores[scoring][row] = [verdict.score for verdict in judged]
                 judges[scoring].update(verdict.judge for verdict in judged)
-    return Stored(
+    return StoredVerdicts(
         run,
-        Layout(["/".join(folder.path.parts[skip:]) for folder in folders], list(map(group, folders))),
+        Grouping(["/".join(folder.path.parts[skip:]) for folder in folders], list(map(group, folders))),
         {
             _name(scoring): _draws(len(folders), scores[scoring], judges[scoring])
             for scoring in sorted(scores, key=lambda scoring: scoring or "")
@@ -111,8 +111,10 @@ def _name(scoring: str | None) -> str:
     return f"{ORIGINAL} (later)" if scoring == ORIGINAL else scoring or ORIGINAL
 
 
-def _draws(rollouts: int, by_row: Mapping[int, list[float]], judges: set[str]) -> Draws:
+def _draws(rollouts: int, by_row: Mapping[int, list[float]], judges: set[str]) -> JudgeSamples:
     scores = np.full((rollouts, max(1, *map(len, by_row.values()))), np.nan)
     for row, samples in by_row.items():
         scores[row, : len(samples)] = samples
-    return Draws(scores, tuple(sorted(judges)), assigned=sum(not samples for samples in by_row.values()))
+    return JudgeSamples(
+        scores, tuple(sorted(judges)), assigned=sum(not samples for samples in by_row.values())
+    )

@@ -12,7 +12,7 @@ from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.budget import step_usd
-from faraday.session.plan.workload import BUILDER_TOKENS, Figures, Tokens, Workload, assume, played_tasks
+from faraday.session.plan.workload import BUILDER_TOKENS, PlanInputs, Tokens, Workload, assume, played_tasks
 from faraday.session.preflight import TRAINING_ROLES, effective_cap, endpoints, training_cap
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Dollars:
+class RunCost:
     """A plan's API costs. None stands for an unknown price, and so does any sum that has one in it."""
 
     by_role: dict[Role, float | None]  # for a step
@@ -51,19 +51,19 @@ def usd_for(model: Endpoint, tokens: Tokens, times: int) -> float | None:
     return None if model.price is None else times * min(tokens.usd(model.price), model.max_usd or math.inf)
 
 
-def count_dollars(settings: Settings, work: Workload, figures: Figures) -> Dollars:
+def estimate_cost(settings: Settings, work: Workload, inputs: PlanInputs) -> RunCost:
     def cost(role: Role, tokens: Tokens, times: int) -> float | None:
         return usd_for(model, tokens, times) if times and (model := work.models.get(role)) else 0
 
     def rollouts(count: int) -> dict[Role, float | None]:
         return {
-            "coder": cost("coder", figures.coder_tokens, count),
-            "judge": cost("judge", figures.judge_tokens, count * settings.judge.samples),
+            "coder": cost("coder", inputs.coder_tokens, count),
+            "judge": cost("judge", inputs.judge_tokens, count * settings.judge.samples),
         }
 
-    by_role, rubrics = rollouts(work.batch), cost("rubric", figures.rubric_tokens, work.rubrics)
-    first_rubric = cost("rubric", figures.rubric_tokens, min(1, work.rubrics))
-    return Dollars(
+    by_role, rubrics = rollouts(work.batch), cost("rubric", inputs.rubric_tokens, work.rubrics)
+    first_rubric = cost("rubric", inputs.rubric_tokens, min(1, work.rubrics))
+    return RunCost(
         by_role={role: usd for role, usd in by_role.items() if role in work.models},
         step=_sum(*by_role.values()),
         held_out=_sum(*rollouts(2 * work.held_out).values()),
@@ -166,10 +166,10 @@ def rubrics_estimate(settings: Settings, tasks: Sequence[Task]) -> Estimate:
     return Estimate(total, min(one, total), "one rubric")
 
 
-def campaign_estimate(settings: Settings, sittings: int) -> Estimate:
+def campaign_estimate(settings: Settings, agent_jobs: int) -> Estimate:
     """The cost of this many more runs of a coding agent."""
     each, spent = _rollout_usd(settings, ["coder"]), Ledger(RunFolder(settings.run.folder).ledger).total().usd
-    return Estimate(spent + sittings * each, 0 if spent else each, "one sitting of an agent")
+    return Estimate(spent + agent_jobs * each, 0 if spent else each, "one job of an agent")
 
 
 def builder_estimate(settings: Settings, count: int, unit: str) -> Estimate:
@@ -179,11 +179,11 @@ def builder_estimate(settings: Settings, count: int, unit: str) -> Estimate:
 
 
 def _rollout_usd(settings: Settings, roles: Collection[Role]) -> float:
-    figures = assume(settings)
+    inputs = assume(settings)
     work = {
-        "researcher": (figures.coder_tokens, 1),  # an agent that is at work for as long as the coder
-        "coder": (figures.coder_tokens, 1),
-        "judge": (figures.judge_tokens, settings.judge.samples),
+        "researcher": (inputs.coder_tokens, 1),  # an agent that is at work for as long as the coder
+        "coder": (inputs.coder_tokens, 1),
+        "judge": (inputs.judge_tokens, settings.judge.samples),
     }
     return sum(_usd(model, *work[model.role]) for model in endpoints(settings, roles) if model.role in work)
 

@@ -10,7 +10,7 @@ from typing import Any
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.models import model_config
-from faraday.session.plan.cost import Dollars, count_dollars
+from faraday.session.plan.cost import RunCost, estimate_cost
 from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
 from faraday.session.plan.layouts import (
     GIB,
@@ -22,7 +22,7 @@ from faraday.session.plan.layouts import (
     trainer_gpu_bytes,
     vllm_share,
 )
-from faraday.session.plan.workload import Figures, Workload, assume, find_workload, is_single_turn
+from faraday.session.plan.workload import PlanInputs, Workload, assume, find_workload, is_single_turn
 from faraday.trainer.architecture import QWEN3_6_27B, Architecture, read_architecture
 from faraday.trainer.memory import adapter_parameters, projection_parameters
 
@@ -46,12 +46,12 @@ KNOWN: dict[str, dict[str, Any]] = {
     | {"num_hidden_layers": 28, "hidden_size": 2048, "intermediate_size": 6144, "num_attention_heads": 16},
 }
 
-_TIGHT = 0.9  # of a card. CUDA, NCCL and the gaps between tensors take the rest.
+_USABLE_SHARE = 0.9  # of a card. CUDA, NCCL and the gaps between tensors take the rest.
 _CHECKPOINT_BYTES = 12  # for each of the adapter's numbers: it and Adam's two moments, in fp32
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timing:
     """A run's expected timing, in minutes."""
 
     parts: dict[str, float | None]  # the step that each would allow by itself, or None if that's unknown
@@ -70,52 +70,53 @@ class Pace:
         return self.first_batch + (self.parts["trainer"] or 0) + (steps - 1) * self.step + 2 * self.held_out
 
 
-def find_pace(
-    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, figures: Figures
-) -> Pace:
+def estimate_timing(
+    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, inputs: PlanInputs
+) -> Timing:
     slots, samples = hardware.slots, settings.judge.samples
 
     def finish(rollouts: int) -> float:
         """The minutes for these rollouts, which pass through the slots in waves, as judge samples do."""
         if not rollouts:
             return 0
-        playing = (math.ceil(rollouts / slots) - 1) * figures.episode_minutes + figures.slowest_minutes
-        return playing + math.ceil(rollouts * samples / slots) * figures.judge_minutes
+        playing = (math.ceil(rollouts / slots) - 1) * inputs.episode_minutes + inputs.slowest_minutes
+        return playing + math.ceil(rollouts * samples / slots) * inputs.judge_minutes
 
-    trainer = training_minutes(settings, shape, hardware, work.batch, figures)
+    trainer = training_minutes(settings, shape, hardware, work.batch, inputs)
     parts = {
-        "sandboxes": work.batch * (figures.episode_minutes + samples * figures.judge_minutes) / slots,
+        "sandboxes": work.batch * (inputs.episode_minutes + samples * inputs.judge_minutes) / slots,
         # A batch starts only when the one that is staleness + 1 before it has been trained on.
         "staleness": (finish(work.batch) + (trainer or 0)) / (settings.train.staleness + 1),
         "trainer": trainer,
-        "sampler": _sampling_minutes(settings, shape, hardware, work, figures),
+        "sampler": _sampling_minutes(settings, shape, hardware, work, inputs),
     }
-    if not (work.uses_sandbox or figures.episode_minutes or figures.judge_minutes):
+    if not (work.uses_sandbox or inputs.episode_minutes or inputs.judge_minutes):
         parts = {name: parts[name] for name in ("trainer", "sampler")}
     elif not work.uses_sandbox:
         parts = {"slots" if name == "sandboxes" else name: minutes for name, minutes in parts.items()}
-    return Pace(parts, finish(work.batch), finish(work.held_out))
+    return Timing(parts, finish(work.batch), finish(work.held_out))
 
 
 def training_minutes(
-    settings: Settings, shape: Architecture | None, hardware: Hardware, episodes: int, figures: Figures
+    settings: Settings, shape: Architecture | None, hardware: Hardware, episodes: int, inputs: PlanInputs
 ) -> float | None:
-    ranks, tokens = settings.trainer.ranks, episodes * figures.episode_tokens
-    if figures.trainer_rate:
-        return tokens / (ranks * figures.trainer_rate) / 60
+    """The minutes to train on this many episodes. None if the GPU's speed is unknown."""
+    ranks, tokens = settings.trainer.ranks, episodes * inputs.episode_tokens
+    if inputs.trainer_rate:
+        return tokens / (ranks * inputs.trainer_rate) / 60
     kind = kind_at(hardware.placement.trainer)
     if shape is None or kind is None or settings.trainer.precision == "fp32":
         return None
     # Two passes forward, of which one is the base model's, and one back. Going back costs as much as going
     # forward through a frozen weight, and twice that through attention.
     weights = projection_parameters(shape) + adapter_parameters(shape, settings.lora.rank)
-    weights += round(figures.policy_share * shape.vocab_size * shape.hidden_size)
-    flops = 6 * weights + 4 * _attention_flops(shape, figures.episode_tokens)
-    return tokens * flops / (ranks * kind.teraflops * 1e12 * figures.peak_share) / 60
+    weights += round(inputs.policy_share * shape.vocab_size * shape.hidden_size)
+    flops = 6 * weights + 4 * _attention_flops(shape, inputs.episode_tokens)
+    return tokens * flops / (ranks * kind.teraflops * 1e12 * inputs.peak_share) / 60
 
 
 def _sampling_minutes(
-    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, figures: Figures
+    settings: Settings, shape: Architecture | None, hardware: Hardware, work: Workload, inputs: PlanInputs
 ) -> float | None:
     """The sampler's minutes for a batch.
 
@@ -124,13 +125,13 @@ def _sampling_minutes(
     replicas = hardware.placement.samplers
     if shape is None or settings.sampler.name != "vllm" or (kind := kind_at(replicas)) is None:
         return None
-    memory, tokens = replica_memory(settings, shape), work.batch * figures.episode_tokens / len(replicas)
+    memory, tokens = replica_memory(settings, shape), work.batch * inputs.episode_tokens / len(replicas)
     together = max(1, min(hardware.slots, work.in_flight) / len(replicas))
-    traffic = memory.weights / together + memory.token * figures.episode_tokens / 2 + 2 * memory.state
+    traffic = memory.weights / together + memory.token * inputs.episode_tokens / 2 + 2 * memory.state
     writing = traffic / (kind.terabytes_a_second * 1e12 * BANDWIDTH_SHARE)
-    flops = 2 * projection_parameters(shape) + _attention_flops(shape, figures.episode_tokens)
-    reading = flops / (settings.sampler.tensor_parallel * kind.teraflops * 1e12 * figures.peak_share)
-    return tokens * (figures.policy_share * writing + (1 - figures.policy_share) * reading) / 60
+    flops = 2 * projection_parameters(shape) + _attention_flops(shape, inputs.episode_tokens)
+    reading = flops / (settings.sampler.tensor_parallel * kind.teraflops * 1e12 * inputs.peak_share)
+    return tokens * (inputs.policy_share * writing + (1 - inputs.policy_share) * reading) / 60
 
 
 def _attention_flops(shape: Architecture, length: float) -> float:
@@ -149,27 +150,29 @@ def find_config(settings: Settings) -> dict[str, Any] | None:
 
 @dataclass(frozen=True)
 class Plan:
+    """The time, memory, disk and dollars that a run is expected to take on some hardware."""
+
     settings: Settings
     config: dict[str, Any] | None  # the model's, if it could be found
     hardware: Hardware
     work: Workload
-    figures: Figures
+    inputs: PlanInputs
 
     @cached_property
     def shape(self) -> Architecture | None:
         return read_architecture(self.config) if self.config else None
 
     @cached_property
-    def dollars(self) -> Dollars:
-        return count_dollars(self.settings, self.work, self.figures)
+    def dollars(self) -> RunCost:
+        return estimate_cost(self.settings, self.work, self.inputs)
 
     @cached_property
-    def pace(self) -> Pace | None:
+    def timing(self) -> Timing | None:
         """The expected timing. None for a replay, and on a CPU until a pilot has measured the models."""
-        unmeasured = self.settings.model.device == "cpu" and not self.figures.trainer_rate
+        unmeasured = self.settings.model.device == "cpu" and not self.inputs.trainer_rate
         if unmeasured or self.settings.train.replay:
             return None
-        return find_pace(self.settings, self.shape, self.hardware, self.work, self.figures)
+        return estimate_timing(self.settings, self.shape, self.hardware, self.work, self.inputs)
 
     @property
     def episodes_at_once(self) -> int:
@@ -186,7 +189,7 @@ class Plan:
     @property
     def episodes_cached(self) -> int | None:
         """How many episodes of the usual length all the replicas can hold."""
-        tokens, replicas = self.figures.episode_tokens, len(self.hardware.placement.samplers)
+        tokens, replicas = self.inputs.episode_tokens, len(self.hardware.placement.samplers)
         if self.settings.sampler.name == "in_process" or self.settings.model.device == "cpu":
             return replicas * int(self.settings.sampler.cache_tokens / tokens) if replicas else None
         if self.shape is None or self.vllm_bytes is None:
@@ -222,7 +225,7 @@ class Plan:
         if self.shape and (card := smallest_card(placement.trainer)):
             need = trainer_gpu_bytes(settings, self.shape, placement)
             is_shared = sampler_beside_trainer(settings, self.shape, placement) > 0
-            if need > _TIGHT * card * GIB:
+            if need > _USABLE_SHARE * card * GIB:
                 yield (
                     f"The trainer may run out of memory on its longest micro-batch: about {need / GIB:.0f} "
                     f"GiB of {card}. {trainer_fixes(settings)}"
@@ -235,7 +238,7 @@ class Plan:
                 "sampler.replicas or sampler.tensor_parallel" if self.vllm_bytes else "sampler.cache_tokens"
             )
             yield (
-                f"The KV cache holds {held} episodes of {self.figures.episode_tokens:,.0f} tokens, and "
+                f"The KV cache holds {held} episodes of {self.inputs.episode_tokens:,.0f} tokens, and "
                 f"{self.episodes_at_once} run at once. Those that it drops are read again at each turn, on "
                 f"their own clock. Raise {more}, or lower rollout.slots."
             )
@@ -250,6 +253,6 @@ class Plan:
 
 
 def make_plan(settings: Settings, gpu: str | None = None, given: Mapping[str, Any] | None = None) -> Plan:
-    """Plan a run. `gpu` names the kind to plan for, and `given` overrides fields of `Figures`."""
+    """Plan a run. `gpu` names the kind to plan for, and `given` overrides fields of `PlanInputs`."""
     hardware, work = find_hardware(settings, gpu), find_workload(settings)
     return Plan(settings, find_config(settings), hardware, work, assume(settings, given))

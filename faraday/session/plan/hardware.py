@@ -87,6 +87,8 @@ def _shares_one_gpu(settings: Settings) -> bool:
 
 
 def _machine_asked_for(settings: Settings, kind: GpuKind) -> Machine:
+    """An imaginary machine with as many GPUs of this kind as the settings need."""
+
     def card(number: int, slices: int = 0) -> Card:
         pieces = tuple(Gpu(f"MIG-{number}-{i}", "", ()) for i in range(slices))
         return Card(f"GPU-{number}", kind.name, kind.gigabytes, "", not slices, False, pieces)

@@ -15,7 +15,14 @@ from faraday.store.task import Task, held_out_tasks
 
 Source = Literal["assumed", "given", "measured"]
 
-GIVABLE = ("episode_tokens", "episode_minutes", "policy_share", "peak_share", "coder_tokens", "judge_tokens")
+OVERRIDABLE = (
+    "episode_tokens",
+    "episode_minutes",
+    "policy_share",
+    "peak_share",
+    "coder_tokens",
+    "judge_tokens",
+)
 
 _PUBLISHED_TRAIN, _PUBLISHED_HELD_OUT = 242, 68
 
@@ -42,7 +49,7 @@ _PROMPT_SHARE = 0.2  # of an episode that is one prompt and one reply
 
 
 @dataclass(frozen=True)
-class Figures:
+class PlanInputs:
     """The sizes and speeds that a plan rests on, each assumed, given or measured."""
 
     episode_tokens: float  # at its end
@@ -64,7 +71,7 @@ class Figures:
         return replace(self, **values, sources={**self.sources, **dict.fromkeys(values, source)})
 
 
-def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figures:
+def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> PlanInputs:
     """The default figures, with `given` on top.
 
     An episode takes all its time and half its context, and an agent that judges half its time.
@@ -76,7 +83,7 @@ def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figure
     if settings.judge.name == "single":
         judge = Tokens(settings.judge.evidence_chars / _CHARS_A_TOKEN, 0, _SINGLE_JUDGE_OUTPUT)
         judge_minutes = min(judge_minutes, 1)
-    figures = Figures(
+    inputs = PlanInputs(
         episode_tokens=tokens,
         policy_share=0.25,
         episode_minutes=minutes,
@@ -88,23 +95,23 @@ def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> Figure
         rubric_tokens=_RUBRIC,
     )
     if not settings.is_replication:
-        figures = _in_own_env(settings, figures, given)
-    return figures.with_values("given", given)
+        inputs = _in_own_env(settings, inputs, given)
+    return inputs.with_values("given", given)
 
 
-def _in_own_env(settings: Settings, figures: Figures, given: Mapping[str, Any]) -> Figures:
+def _in_own_env(settings: Settings, inputs: PlanInputs, given: Mapping[str, Any]) -> PlanInputs:
     """Without a sandbox an episode waits only for the sampler. A score asks a model once, if at all."""
     env, rollout = load_env(settings), settings.rollout
     if is_single_turn(settings):
         tokens = min(rollout.turn_tokens / 2 / (1 - _PROMPT_SHARE), rollout.context_tokens)
-        figures = replace(figures, episode_tokens=tokens, policy_share=1 - _PROMPT_SHARE)
+        inputs = replace(inputs, episode_tokens=tokens, policy_share=1 - _PROMPT_SHARE)
     if not env.uses_sandbox:
         minutes = given.get("episode_minutes", 0)
-        figures = replace(figures, episode_minutes=minutes, slowest_minutes=minutes)
-    judge = Tokens(given.get("episode_tokens", figures.episode_tokens), 0, _SINGLE_JUDGE_OUTPUT)
+        inputs = replace(inputs, episode_minutes=minutes, slowest_minutes=minutes)
+    judge = Tokens(given.get("episode_tokens", inputs.episode_tokens), 0, _SINGLE_JUDGE_OUTPUT)
     return replace(
-        figures,
-        judge_minutes=min(figures.judge_minutes, 1) if env.uses_model else 0,
+        inputs,
+        judge_minutes=min(inputs.judge_minutes, 1) if env.uses_model else 0,
         judge_tokens=_within(judge, settings.judge.output_tokens),
     )
 

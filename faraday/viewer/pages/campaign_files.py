@@ -10,8 +10,8 @@ from faraday.store.episode import read_so_far
 from faraday.store.rollout import RolloutFolder
 from faraday.viewer.campaign import Campaign
 from faraday.viewer.pages.rollout import transcript
-from faraday.viewer.site import Missing
-from faraday.viewer.stored import Stored
+from faraday.viewer.site import NotFound
+from faraday.viewer.stored import StoredRollout
 
 _FILE_BYTES = 400_000
 _PDF_BYTES = 100 << 20
@@ -19,7 +19,7 @@ _LISTED = 2000
 
 
 def file_page(campaign: Campaign, name: str) -> dict[str, Any]:
-    path = _named(campaign, name)
+    path = _resolve(campaign, name)
     values: dict[str, Any] = {"steps": path.relative_to(campaign.paths.path).parts}
     if path.is_dir():
         with os.scandir(path) as entries:
@@ -29,7 +29,7 @@ def file_page(campaign: Campaign, name: str) -> dict[str, Any]:
         listing = {"names": names[:_LISTED], "unlisted": len(found) - len(names[:_LISTED])}
         return values | listing | {"transcript": campaign.transcript(path)}
     if not campaign.has(path):
-        raise Missing("The campaign has no such file.")
+        raise NotFound("The campaign has no such file.")
     with path.open("rb") as file:
         start = file.read(_FILE_BYTES)
     is_text = b"\0" not in start and not start.startswith(b"%PDF-")
@@ -37,32 +37,32 @@ def file_page(campaign: Campaign, name: str) -> dict[str, Any]:
     return values | {"text": text, "size": path.stat().st_size, "most": _FILE_BYTES}
 
 
-def sitting_page(campaign: Campaign, name: str, *, is_whole: bool) -> dict[str, Any]:
-    if not campaign.transcript(path := _named(campaign, name)):
-        raise Missing("The campaign has no such transcript.")
+def transcript_page(campaign: Campaign, name: str, *, is_whole: bool) -> dict[str, Any]:
+    if not campaign.transcript(path := _resolve(campaign, name)):
+        raise NotFound("The campaign has no such transcript.")
     folder = RolloutFolder(campaign.folder.plain(path))
-    sitting = campaign.read(path / "sitting.json", AgentRun)  # first, since it is written last
+    agent_run = campaign.read(path / "sitting.json", AgentRun)  # first, since it is written last
     prompt, turns, end = read_so_far(folder.episode)
-    if sitting and end is None:
+    if agent_run and end is None:
         raise FaradayError(f"{folder.episode} is damaged, or from a newer Faraday.")
     try:
-        stored = Stored(prompt, turns, end, activity=folder.read_activity())
+        stored = StoredRollout(prompt, turns, end, activity=folder.read_activity())
     except ValueError:
         raise FaradayError(f"{path / 'activity.json'} is damaged, or from a newer Faraday.") from None
     steps = path.relative_to(campaign.paths.path).parts
-    return {"steps": steps, "sitting": sitting} | transcript(stored, None, is_whole=is_whole)
+    return {"steps": steps, "agent_run": agent_run} | transcript(stored, None, is_whole=is_whole)
 
 
 def pdf(campaign: Campaign) -> bytes:
     if not campaign.has(path := campaign.paths.pdf):
-        raise Missing("The campaign has no PDF yet.")
+        raise NotFound("The campaign has no PDF yet.")
     if path.stat().st_size > _PDF_BYTES:
         raise FaradayError(f"{path} is too large to show. Open it where it lies.")
     return path.read_bytes()
 
 
-def _named(campaign: Campaign, name: str) -> Path:
+def _resolve(campaign: Campaign, name: str) -> Path:
     relative = PurePosixPath(name)
     if relative.is_absolute() or ".." in relative.parts or not name.isprintable():
-        raise Missing("The campaign has no such file.")
+        raise NotFound("The campaign has no such file.")
     return campaign.folder.inside(campaign.paths.path / relative)

@@ -1,4 +1,4 @@
-"""How a campaign stands: its stages, the drafts of its task, and its search."""
+"""A campaign's overview: its stages, the drafts of its task, and its search."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from faraday.errors import FaradayError
 from faraday.store.campaign import INITIAL, DesignReview, GateResult, Gates, Lease, Result, Stamp, TaskLock
 from faraday.store.ledger import Spending
-from faraday.viewer.campaign import Campaign, Finished
+from faraday.viewer.campaign import Campaign, FinishedCycle
 from faraday.viewer.score_chart import score_chart
 from faraday.viewer.site import Site
 
@@ -29,12 +29,12 @@ class Draft(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Progress:
+class CampaignStatus:
     campaign: Campaign
     title: str | None
     stages: list[Stage]
     initial: float | None
-    finished: list[Finished]
+    finished: list[FinishedCycle]
     leased: list[Lease]
     spent: Spending
 
@@ -47,17 +47,17 @@ class Progress:
         return Gates.of(each.cycle for each in self.finished)
 
 
-def progress(campaign: Campaign) -> Progress:
+def progress(campaign: Campaign) -> CampaignStatus:
     paths = campaign.paths
     campaign.read(paths.stamp, Stamp)  # for its format
-    seal, initial = (
+    task_lock, initial = (
         campaign.read(paths.task_lock, TaskLock),
         campaign.read(paths.search_result(INITIAL), Result),
     )
     finished, leased = campaign.cycles()
     stages = _stages(campaign, finished, leased)
-    title, score = seal.title if seal else None, initial.score if initial else None
-    return Progress(campaign, title, stages, score, finished, leased, campaign.spent())
+    title, score = task_lock.title if task_lock else None, initial.score if initial else None
+    return CampaignStatus(campaign, title, stages, score, finished, leased, campaign.spent())
 
 
 def all_campaigns(site: Site) -> dict[str, Any]:
@@ -72,19 +72,19 @@ def all_campaigns(site: Site) -> dict[str, Any]:
 
 def one_campaign(campaign: Campaign) -> dict[str, Any]:
     now = progress(campaign)
-    standings = [standing for each in now.finished for standing in each.cycle.standings]
+    entries = [entry for each in now.finished for entry in each.cycle.standings]
     return {
         "now": now,
         "brief": campaign.link(campaign.paths.brief),
         "statement": campaign.link(campaign.paths.task / "task.md"),
         "drafts": _drafts(campaign),
         "chart": score_chart(now.initial, now.finished) if now.finished and now.initial is not None else None,
-        "roles": Counter(standing.role for standing in standings if standing.role).most_common(),
-        "unscored": sum(standing.score is None for standing in standings),
+        "roles": Counter(entry.role for entry in entries if entry.role).most_common(),
+        "unscored": sum(entry.score is None for entry in entries),
     }
 
 
-def _stages(campaign: Campaign, finished: list[Finished], leased: list[Lease]) -> list[Stage]:
+def _stages(campaign: Campaign, finished: list[FinishedCycle], leased: list[Lease]) -> list[Stage]:
     paths, has = campaign.paths, campaign.has
     is_single = any(lease.instruction is not None for lease in [*leased, *(f.cycle.lease for f in finished)])
     wanted = 1 if is_single else campaign.folder.settings.campaign.cycles
@@ -105,7 +105,7 @@ def _stages(campaign: Campaign, finished: list[Finished], leased: list[Lease]) -
 
 
 def _drafts(campaign: Campaign) -> list[Draft]:
-    """Of the brief or task as it is now."""
+    """The drafts of the campaign's current brief or task."""
     if (stamp := campaign.read(campaign.paths.stamp, Stamp)) is None:
         return []
     if not stamp.origin_hash.isalnum():

@@ -18,12 +18,12 @@ from faraday.store.campaign import (
 )
 from faraday.viewer.campaign import Campaign
 from faraday.viewer.pages.campaign_overview import Draft
-from faraday.viewer.site import Missing
+from faraday.viewer.site import NotFound
 
 _FACTS_A_PAGE = 300
 
 
-class Final(NamedTuple):
+class FinalScore(NamedTuple):
     """A program on the final evaluator. The gap is the chosen program's lead over it."""
 
     name: str
@@ -64,7 +64,7 @@ def facts_page(campaign: Campaign, page: int) -> dict[str, Any]:
 
 
 def sources_page(campaign: Campaign, kind: str, name: str) -> dict[str, Any]:
-    """A count over the search comes from every cycle, which is too many files for a table's row."""
+    """The files behind a fact, claim or figure. A count over every cycle has too many for a table."""
     known: dict[str, Any] = {}
     if kind == "fact":
         known = _facts(campaign)
@@ -72,12 +72,12 @@ def sources_page(campaign: Campaign, kind: str, name: str) -> dict[str, Any]:
         claims = {claim.key: claim.fact for claim in manuscript.claims}
         known = claims if kind == "claim" else {figure.name: figure for figure in manuscript.figures}
     if name not in known:
-        raise Missing("The campaign has no such fact, claim or figure.")
+        raise NotFound("The campaign has no such fact, claim or figure.")
     return {"name": name, "about": known[name].about, "sources": known[name].sources}
 
 
 def in_context(claim: CitedNumber) -> tuple[str, str]:
-    """The words before and after it. It was stored in their middle, between spaces and still in TeX."""
+    """The words before and after a cited number, which its stored context has in TeX between spaces."""
     context, number = claim.context, "".join(rf"\\?{re.escape(char)}" for char in claim.shown)
     places = re.finditer(f"(?<= ){number}(?= )", context)
     if place := min(places, key=lambda place: abs(sum(place.span()) - len(context)), default=None):
@@ -87,14 +87,14 @@ def in_context(claim: CitedNumber) -> tuple[str, str]:
 
 def _facts(campaign: Campaign) -> dict[str, Fact]:
     if (facts := campaign.read(campaign.paths.facts, Facts)) is None:
-        raise Missing("The campaign has no evidence yet.")
+        raise NotFound("The campaign has no evidence yet.")
     return facts.facts
 
 
-def _final(name: str, facts: dict[str, Fact]) -> Final:
+def _final(name: str, facts: dict[str, Fact]) -> FinalScore:
     own = (f"final.{name}.{key}" for key in ("valid_seeds", "mean", "sd"))
     gap = (f"final.chosen_minus_{name}.score{end}" for end in ("", ".low", ".high"))
-    return Final(name, *map(facts.get, (*own, *gap)))
+    return FinalScore(name, *map(facts.get, (*own, *gap)))
 
 
 def _paper_drafts(campaign: Campaign) -> list[Draft]:

@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from faraday.store.campaign import Cycle, LeaderboardEntry, Lease, Result, Round, demotions
-from faraday.viewer.campaign import Campaign, Fate, fate_of, version_of
-from faraday.viewer.site import Missing
+from faraday.viewer.campaign import Campaign, CandidateStatus, candidate_status, version_of
+from faraday.viewer.site import NotFound
 
 
 class Candidate(NamedTuple):
     name: str
-    standing: LeaderboardEntry | None  # None until the monitor has seen it
-    fate: Fate
+    entry: LeaderboardEntry | None  # None until the monitor has seen it
+    status: CandidateStatus
     result: Result | None
     program_file: str | None
     result_file: str | None
@@ -26,14 +26,14 @@ def cycle_page(campaign: Campaign, number: int) -> dict[str, Any]:
     folder, version = campaign.paths.cycle(number), cycle_version(campaign, number)
     cycle = campaign.read(folder.outcome, Cycle)
     if (lease := cycle.lease if cycle else campaign.read(folder.lease, Lease)) is None:
-        raise Missing("There is no such cycle.")
+        raise NotFound("There is no such cycle.")
     rounds = [
         ShownRound(n, campaign.read(folder.monitor(n), Round), campaign.transcript(path))
         for n, path in campaign.numbered(folder.path, "round_").items()
     ]
     records = [each.record for each in rounds if each.record]
-    standings = cycle.standings if cycle else records[-1].standings if records else []
-    known, demoted = {each.candidate: each for each in standings}, demotions(records)
+    entries = cycle.standings if cycle else records[-1].standings if records else []
+    known, demoted = {each.candidate: each for each in entries}, demotions(records)
     submitted = [path.name for path in campaign.numbered(folder.path / "candidates", f"c{number}-").values()]
     return {
         "version": version,
@@ -55,10 +55,10 @@ def cycle_version(campaign: Campaign, number: int) -> str:
 
 
 def _candidate(
-    campaign: Campaign, name: str, standing: LeaderboardEntry | None, demoted: frozenset[str | None]
+    campaign: Campaign, name: str, entry: LeaderboardEntry | None, demoted: frozenset[str | None]
 ) -> Candidate:
     program, result = campaign.paths.program(name), campaign.paths.search_result(name)
-    fate = fate_of(standing, demoted) if standing else "other"
+    status = candidate_status(entry, demoted) if entry else "other"
     return Candidate(
-        name, standing, fate, campaign.read(result, Result), campaign.link(program), campaign.link(result)
+        name, entry, status, campaign.read(result, Result), campaign.link(program), campaign.link(result)
     )

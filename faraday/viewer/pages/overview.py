@@ -1,4 +1,4 @@
-"""The first page: how each run stands, what may hold it back, and its curves."""
+"""The overview pages: each run's status, its diagnosis and its curves."""
 
 import time
 from dataclasses import dataclass
@@ -11,12 +11,12 @@ from faraday.errors import FaradayError
 from faraday.store.evaluation import Evaluation, EvaluationFolder
 from faraday.store.judge_history import JUDGES, judge_change_notes
 from faraday.store.run_folder import Metrics
-from faraday.viewer.curves import VALIDATION, curves, missing_by_step, panels, scores_apart
+from faraday.viewer.curves import VALIDATION, curves, held_out_scores, missing_by_step, panels
 from faraday.viewer.diagnosis import Diagnosis, diagnose
 from faraday.viewer.rendering import duration
-from faraday.viewer.site import Site, Subject
+from faraday.viewer.site import Site, ViewedRun
 from faraday.viewer.sources import MAX_SOURCES, REPLICATION_SETTINGS, Source
-from faraday.viewer.stored import Place, read_stored_rollout
+from faraday.viewer.stored import RolloutId, read_stored_rollout
 
 _LISTED_TASKS = 1000
 
@@ -34,7 +34,7 @@ class RunStatus:
     missing: tuple[str, ...] = ()  # for each score above that lacks verdicts, its worst and best case
 
 
-def standing(source: Source) -> RunStatus:
+def run_status(source: Source) -> RunStatus:
     if source.is_evaluation:
         if not source.inside((folder := EvaluationFolder(source.path)).results).exists():
             return RunStatus(source, "evaluation, unfinished")
@@ -68,13 +68,14 @@ def task_means(evaluation: Evaluation) -> list[tuple[str, float | None]]:
 
 
 def all_sources(site: Site) -> dict[str, Any]:
-    standings, unreadable = [], dict(site.unreadable)
-    for source in (subject.source for subject in site.subjects.values()):
+    """The page of all runs: each one's status, and the settings in which they differ."""
+    statuses, unreadable = [], dict(site.unreadable)
+    for source in (viewed.source for viewed in site.runs.values()):
         try:
-            standings.append(standing(source))
+            statuses.append(run_status(source))
         except (FaradayError, OSError) as error:
             unreadable[source.name] = str(error)
-    runs = [each.source for each in standings if not each.source.is_evaluation]
+    runs = [each.source for each in statuses if not each.source.is_evaluation]
     settings = {run.key: flatten(run.settings.model_dump(mode="json")) for run in runs}
     keys = dict.fromkeys(k for values in settings.values() for k in values)  # a user's function has its own
     varied = [
@@ -83,16 +84,17 @@ def all_sources(site: Site) -> dict[str, Any]:
     differences = {
         run: [f"{k}={values[k]}" for k in varied if k in values] for run, values in settings.items()
     }
-    return {"standings": standings, "unreadable": unreadable, "differences": differences}
+    return {"statuses": statuses, "unreadable": unreadable, "differences": differences}
 
 
-def one_source(subject: Subject) -> dict[str, Any]:
-    source, now = subject.source, standing(subject.source)
+def one_source(viewed: ViewedRun) -> dict[str, Any]:
+    """The overview of one run or evaluation."""
+    source, now = viewed.source, run_status(viewed.source)
     values = flatten(used_settings(source))
     source.inside(source.path / JUDGES)
-    validation = scores_apart(source)[VALIDATION]
+    validation = held_out_scores(source)[VALIDATION]
     return {
-        "standing": now,
+        "status": now,
         "notes": [
             *(
                 f"On validation at step {n}, there is {s.missing}."
@@ -124,13 +126,13 @@ def _has_no_sandbox(source: Source) -> bool:
     """Whether its earliest rollout ended without a workspace."""
     for step in source.steps()[-1:]:
         for task in source.tasks(step)[:1]:
-            end = read_stored_rollout(source, Place(step, task, 0)).end
+            end = read_stored_rollout(source, RolloutId(step, task, 0)).end
             return bool(end and not end.has_workspace)
     return False
 
 
 def curves_json(site: Site, keys: list[str]) -> dict[str, Any]:
-    runs = [site.subject(key).source for key in keys]
+    runs = [site.viewed_run(key).source for key in keys]
     histories = [run.history() for run in runs]
     sections = panels(runs, histories)
     drawn = [
@@ -147,8 +149,8 @@ def curves_json(site: Site, keys: list[str]) -> dict[str, Any]:
 
 
 def version(site: Site) -> str:
-    """It changes when a first page would."""
-    sources = [subject.source for subject in site.subjects.values()]
+    """A value that changes whenever an overview page would."""
+    sources = [viewed.source for viewed in site.runs.values()]
     files = ("metrics.jsonl", "held_out.jsonl", "results.json")
     evaluations = [file for s in sources for file in s.path.glob("evaluations/*/*/results.json")]
     changes = [_time(source.path / name) for source in sources for name in files]

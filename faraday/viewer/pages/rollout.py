@@ -14,9 +14,9 @@ from faraday.store.verdict import HEADLINE, Verdict
 from faraday.viewer.credit import credits, kind_labels, kind_of, length_of
 from faraday.viewer.groups import is_trained_on, split_groups
 from faraday.viewer.pages.workspace import open_workspace
-from faraday.viewer.site import Missing, Subject
+from faraday.viewer.site import NotFound, ViewedRun
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import Place, Stored, read_stored_rollout, rollout_folder
+from faraday.viewer.stored import RolloutId, StoredRollout, read_stored_rollout, rollout_folder
 
 _SHADES = (0.25, 0.6, 1.25, 2, 3.5)  # the credits at which a turn gets darker
 _TEXT_CHARS, _CODER_CHARS = 12_000, 3000
@@ -44,18 +44,18 @@ class ShownTurn:
         return 0 if self.credit is None else bisect_right(_SHADES, self.credit)
 
 
-def heading(subject: Subject, place: Place) -> dict[str, Any]:
-    """What all of a rollout's pages begin with."""
-    source = subject.source
-    rows = subject.index.group(place.step, place.task, source.settings)
+def heading(viewed: ViewedRun, place: RolloutId) -> dict[str, Any]:
+    """The values that all of a rollout's pages show at the top."""
+    source = viewed.source
+    rows = viewed.index.group(place.step, place.task, source.settings)
     for group in split_groups(source, rows).values():
         for row in group:
             if row.place == place:
                 return {"place": place, "row": row, "group": group, "tabs": _tabs(source, place)}
-    raise Missing("There is no such rollout.")
+    raise NotFound("There is no such rollout.")
 
 
-def _tabs(source: Source, place: Place) -> dict[str, str]:
+def _tabs(source: Source, place: RolloutId) -> dict[str, str]:
     """The rollout's pages by address. In a user's environment, only those that have something to show."""
     has_files = has_commits = source.is_replication
     if not source.is_replication:
@@ -66,8 +66,8 @@ def _tabs(source: Source, place: Place) -> dict[str, str]:
     return dict(tabs)
 
 
-def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str, Any]:
-    source, settings, values = subject.source, subject.source.settings, heading(subject, place)
+def rollout_page(viewed: ViewedRun, place: RolloutId, *, is_whole: bool) -> dict[str, Any]:
+    source, settings, values = viewed.source, viewed.source.settings, heading(viewed, place)
     rollout = read_stored_rollout(source, place)
     others = [row.reward for row in values["group"] if row.place != place and row.reward is not None]
     try:
@@ -98,13 +98,13 @@ def rollout_page(subject: Subject, place: Place, *, is_whole: bool) -> dict[str,
             "kept": files.keys(),
             "writeup": files["writeup.md"].decode(errors="replace") if "writeup.md" in files else None,
             "rubric": rubric.read_text(errors="replace") if rubric.is_file() else None,
-            "caption": subject.figures.caption(place.task),
-            "has_gold": subject.figures.has_gold(place.task),
+            "caption": viewed.gold_plots.caption(place.task),
+            "has_gold": viewed.gold_plots.has_gold(place.task),
         }
     )
 
 
-def transcript(rollout: Stored, shares: list[float] | None, *, is_whole: bool) -> dict[str, Any]:
+def transcript(rollout: StoredRollout, shares: list[float] | None, *, is_whole: bool) -> dict[str, Any]:
     return {
         "rollout": rollout,
         "turns": _turns(rollout, shares),
@@ -113,7 +113,7 @@ def transcript(rollout: Stored, shares: list[float] | None, *, is_whole: bool) -
     }
 
 
-def _turns(rollout: Stored, shares: list[float] | None) -> list[ShownTurn]:
+def _turns(rollout: StoredRollout, shares: list[float] | None) -> list[ShownTurn]:
     steps = rollout.activity.steps_by_turn([turn.seconds for turn in rollout.turns])
     return [
         ShownTurn(
@@ -129,7 +129,7 @@ def _turns(rollout: Stored, shares: list[float] | None) -> list[ShownTurn]:
     ]
 
 
-def _own_tools(source: Source, place: Place) -> list[str]:
+def _own_tools(source: Source, place: RolloutId) -> list[str]:
     """The tools that a finished episode was offered, unless they were a sandbox's own."""
     with suppress(FaradayError):  # the page shows what is wrong with it
         episode = rollout_folder(source, place).read_episode()
@@ -147,7 +147,7 @@ def _score_rows(verdicts: list[Verdict]) -> dict[str, list[float | None]]:
 
 
 def _reasons(verdicts: list[Verdict], dimension: str) -> dict[str, list[int]]:
-    """Each with the numbers of the samples that gave it."""
+    """The distinct reasons given for one score, each with the numbers of the samples that gave it."""
     given: dict[str, list[int]] = {}
     for number, verdict in enumerate(verdicts, 1):
         if reason := verdict.reasons.get(dimension):

@@ -10,7 +10,7 @@ from faraday.store.episode import Ending
 from faraday.viewer.credit import POSITIONS, kind_labels
 from faraday.viewer.filters import ORDERS, Filters
 from faraday.viewer.index import PAGE_ROWS
-from faraday.viewer.site import Subject
+from faraday.viewer.site import ViewedRun
 from faraday.viewer.sources import SPLITS, Source
 from faraday.viewer.summary import FAILED, FLAGS, REPLICATION_FLAGS, UNFINISHED
 
@@ -29,25 +29,25 @@ class Bar:
     credit: float
 
 
-def rollouts_page(subject: Subject, filters: Filters) -> dict[str, Any]:
-    found = subject.index.search(filters)
-    return _form(subject.source, filters) | {
+def rollouts_page(viewed: ViewedRun, filters: Filters) -> dict[str, Any]:
+    found = viewed.index.search(filters)
+    return _form(viewed.source, filters) | {
         "found": found,
         "page": filters.page,
         "pages": math.ceil(found.count / PAGE_ROWS),
     }
 
 
-def credit_page(subject: Subject, filters: Filters) -> dict[str, Any]:
-    profiles = subject.index.profiles(filters)
+def credit_page(viewed: ViewedRun, filters: Filters) -> dict[str, Any]:
+    profiles = viewed.index.profiles(filters)
     tokens, credit = profiles.sum(axis=0, dtype=np.float64) / max(len(profiles), 1)
     labels = [f"{100 * n // POSITIONS}–{100 * (n + 1) // POSITIONS}%" for n in range(POSITIONS)]
-    bars = list(map(Bar, [*labels, *kind_labels(subject.source.is_replication).values()], tokens, credit))
+    bars = list(map(Bar, [*labels, *kind_labels(viewed.source.is_replication).values()], tokens, credit))
     kinds = sorted((bar for bar in bars[POSITIONS:] if bar.tokens), key=lambda bar: -bar.credit)
-    return _form(subject.source, filters) | {
+    return _form(viewed.source, filters) | {
         "count": len(profiles),
         "charts": {"By position in the episode": bars[:POSITIONS], "By kind of turn": kinds},
-        "is_uniform": subject.source.settings.advantage.credit == "uniform",
+        "is_uniform": viewed.source.settings.advantage.credit == "uniform",
     }
 
 

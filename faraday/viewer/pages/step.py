@@ -7,7 +7,7 @@ from typing import Any
 
 from faraday.config.settings import MIN_GROUP
 from faraday.viewer.groups import is_trained_on, split_groups
-from faraday.viewer.site import Missing, Subject
+from faraday.viewer.site import NotFound, ViewedRun
 from faraday.viewer.sources import Step
 from faraday.viewer.stored import read_stored_rollout
 from faraday.viewer.summary import Summary
@@ -26,11 +26,11 @@ class ShownGroup:
     remark: str
 
 
-def step_page(subject: Subject, step: Step, page: int, task: str | None) -> dict[str, Any]:
-    """With `task`, the page is the one that has it."""
-    source = subject.source
+def step_page(viewed: ViewedRun, step: Step, page: int, task: str | None) -> dict[str, Any]:
+    """One page of a step's groups. With `task`, it's the page that has that task."""
+    source = viewed.source
     if not (tasks := source.tasks(step)):
-        raise Missing(f"There are no {step.split} rollouts of step {step.number}.")
+        raise NotFound(f"There are no {step.split} rollouts of step {step.number}.")
     pages = math.ceil(len(tasks) / PAGE_GROUPS)
     page = tasks.index(task) // PAGE_GROUPS + 1 if task in tasks else min(page, pages)
     is_training, history = is_trained_on(source, step), source.history()
@@ -45,9 +45,9 @@ def step_page(subject: Subject, step: Step, page: int, task: str | None) -> dict
         "metrics": metrics,
         "is_training": is_training,
         "groups": [
-            _group(subject, task, key, rows, is_trained=metrics is not None)
+            _group(viewed, task, key, rows, is_trained=metrics is not None)
             for task in tasks[(page - 1) * PAGE_GROUPS : page * PAGE_GROUPS]
-            for key, rows in split_groups(source, subject.index.group(step, task, source.settings)).items()
+            for key, rows in split_groups(source, viewed.index.group(step, task, source.settings)).items()
         ],
         "page": page,
         "pages": pages,
@@ -55,9 +55,9 @@ def step_page(subject: Subject, step: Step, page: int, task: str | None) -> dict
 
 
 def _group(
-    subject: Subject, task: str, key: str | None, rows: list[Summary], *, is_trained: bool
+    viewed: ViewedRun, task: str, key: str | None, rows: list[Summary], *, is_trained: bool
 ) -> ShownGroup:
-    source, caption = subject.source, subject.figures.caption(task)
+    source, caption = viewed.source, viewed.gold_plots.caption(task)
     if rows and not source.is_replication:
         caption = read_stored_rollout(source, rows[0].place).question
     rewards, remark = [row.reward for row in rows if row.reward is not None], ""
@@ -73,7 +73,7 @@ def _group(
         task,
         key,
         caption,
-        subject.figures.has_gold(task),
+        viewed.gold_plots.has_gold(task),
         sorted(rows, key=lambda row: math.inf if row.reward is None else -row.reward),
         fmean(rewards) if rewards else None,
         remark,

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from faraday.store.rollout import read_workspace
-from faraday.viewer.history import MAX_COMMITS, History
-from faraday.viewer.site import Missing
+from faraday.viewer.history import MAX_COMMITS, GitHistory
+from faraday.viewer.site import NotFound
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import Place, read_stored_rollout, rollout_folder
+from faraday.viewer.stored import RolloutId, read_stored_rollout, rollout_folder
 
 _LISTED_FILES = 2000
 _FILE_CHARS = 400_000
@@ -23,20 +23,20 @@ class Workspace:
     is_kept: bool = True
 
 
-def open_workspace(source: Source, place: Place) -> Workspace:
+def open_workspace(source: Source, place: RolloutId) -> Workspace:
     archive = rollout_folder(source, place).path / "workspace.tar.gz"
     return (
         _read(archive, archive.stat().st_mtime_ns) if archive.exists() else Workspace({}, {}, is_kept=False)
     )
 
 
-def file_content(source: Source, place: Place, path: str) -> bytes:
+def file_content(source: Source, place: RolloutId, path: str) -> bytes:
     if (content := open_workspace(source, place).files.get(path)) is None:
-        raise Missing("The workspace had no such file when the episode ended.")
+        raise NotFound("The workspace had no such file when the episode ended.")
     return content
 
 
-def files_page(source: Source, place: Place, path: str | None) -> dict[str, Any]:
+def files_page(source: Source, place: RolloutId, path: str | None) -> dict[str, Any]:
     workspace = open_workspace(source, place)
     names = [name for name in workspace.files | workspace.links if not name.startswith(".git/")]
     names.sort(key=lambda name: (name.count("/"), name))
@@ -55,13 +55,13 @@ def files_page(source: Source, place: Place, path: str | None) -> dict[str, Any]
     }
 
 
-def commits_page(source: Source, place: Place, name: str | None) -> dict[str, Any]:
+def commits_page(source: Source, place: RolloutId, name: str | None) -> dict[str, Any]:
     workspace = open_workspace(source, place)
-    history = History(workspace.files)
+    history = GitHistory(workspace.files)
     commits = history.commits()
     chosen = history.commit(name) if name else next(iter(commits), None)
     if name and not chosen:
-        raise Missing("The workspace has no such commit that can be read.")
+        raise NotFound("The workspace has no such commit that can be read.")
     changes, is_whole = history.changes(chosen) if chosen else ([], True)
     sightings = read_stored_rollout(source, place).activity.commits or []
     return {

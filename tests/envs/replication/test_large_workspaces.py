@@ -7,7 +7,7 @@ import pytest
 from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.rollout.rewind import rewind
 from faraday.store.rollout import read_workspace
-from faraday.viewer.history import History
+from faraday.viewer.history import GitHistory
 from tests.sandbox.shell import output_of, python
 from tests.support.scripted_episodes import open_harness
 
@@ -84,7 +84,7 @@ async def test_committed_data_costs_only_its_own_history(harness, data, limit_mb
     history = await read_history(sandboxes, whole)
     assert "First" in history and "Second" in history and "fatal" not in history
     assert stored(whole)["n.csv"] == b"1\n"
-    assert History(stored(whole)).commits()[0].message == "Second"
+    assert GitHistory(stored(whole)).commits()[0].message == "Second"
 
     async with sandboxes.fresh() as resumed:
         await resumed.unpack(whole.workspace)
