@@ -7,7 +7,7 @@ from faraday.analysis.audit import Audit, Effect, Finding, rivals
 from faraday.analysis.candidates import Candidate
 from faraday.analysis.caveats import caveats
 from faraday.analysis.intervals import Estimate, mean
-from faraday.analysis.terminal import paragraphs
+from faraday.analysis.terminal import columns, paragraphs
 
 FORMAT = 1
 
@@ -20,7 +20,10 @@ def comparison_text(candidates: Sequence[Candidate], result: Audit) -> str:
     if any(candidate.missing for candidate in candidates):
         cases = [[f"{m.worst:.4f}", f"{m.best:.4f}"] if (m := c.missing) else ["-", "-"] for c in candidates]
         rows = [row + more for row, more in zip(rows, [["worst case", "best case"], *cases], strict=True)]
-    blocks = [_table(rows), *(_finding_text(finding, cluster_name) for finding in result.findings)]
+    blocks = [
+        columns(rows, numbers=True),
+        *(_finding_text(finding, cluster_name) for finding in result.findings),
+    ]
     if notes := caveats(candidates, result):
         blocks.append([f"Note: {note}" for note in notes])
     if result.is_test:
@@ -85,7 +88,7 @@ def _finding_text(finding: Finding, cluster_name: str) -> list[str]:
         ]
         if finding.effects:
             header = ["slice", "difference", "threshold", "tasks", "effect"]
-            lines += ["", *_table([header, *map(_effect_row, finding.effects)])]
+            lines += ["", *columns([header, *map(_effect_row, finding.effects)], numbers=True)]
     return [f"{finding.name}: {finding.role}", *(f"  {line}".rstrip() for line in lines)]
 
 
@@ -102,11 +105,6 @@ def _with_error(estimate: Estimate, sign: str) -> str:
 
 def _interval(estimate: Estimate, sign: str) -> str:
     return " to ".join(f"{end:{sign}z.4f}" for end in estimate.interval) if estimate.interval else "-"
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
 
 def _finding_json(finding: Finding) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The plot of a run's curves."""
 
-import io
 from collections.abc import Mapping
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from faraday.analysis.plotting import figure_bytes
 from faraday.store.evaluation import MeanScore
 from faraday.store.files import write_atomically
 from faraday.store.judge_history import read_judges
@@ -47,9 +47,7 @@ def plot_curves(run: RunFolder) -> None:
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize="small")
     figure.supxlabel("Step")
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    write_atomically(run.curves, image.getvalue())
+    write_atomically(run.curves, figure_bytes(figure, "png", dpi=100))
 
 
 def _plot_scores(axes: Axes, scores: Mapping[int, MeanScore], label: str, style: str, colour: str) -> None:

@@ -1,15 +1,10 @@
 """A report's plots, as PDF and SVG. Each draws on a figure and returns its caption, or None."""
 
-import io
 import math
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -18,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from faraday.analysis.candidates import TaskScores
 from faraday.analysis.intervals import TIE, Estimate, mean, wins
+from faraday.analysis.plotting import COLOURS, WIDTH, figure_bytes, styled
 from faraday.analysis.report.contents import (
     SLICE_KINDS,
     Contents,
@@ -30,27 +26,8 @@ from faraday.analysis.report.contents import (
     slice_label,
 )
 
-WIDTH = 6.5  # inches: a paper's text
-# Okabe and Ito's colours, with grey for their black and wine for their yellow, which is lost on white.
-COLOURS = ("#4d4d4d", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#882255")
 _MARKERS = "osD^vPX<"
 _DASHES = ((), (4, 1.5), (6, 1.5, 1, 1.5), (1, 1.5), (9, 1.5), (2, 1), (4, 1, 1, 1, 1, 1), (1, 3))
-_STYLE = {
-    "text.parse_math": False,  # names may hold $
-    "font.size": 9,
-    "legend.fontsize": 8,
-    "legend.frameon": False,
-    "legend.handlelength": 2.8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e4e4e4",
-    "lines.markersize": 4.5,
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "svg.fonttype": "none",
-    "svg.hashsalt": "faraday",  # so that the same scores give the same bytes
-}
-_ONE_AT_A_TIME = threading.Lock()  # matplotlib's style is the process's
 
 Builder = Callable[[Figure, Contents], str | None]  # draws and gives the caption, or has nothing to show
 
@@ -66,13 +43,6 @@ class Plot(NamedTuple):
     svg: bytes
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    with _ONE_AT_A_TIME, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
-        yield
-
-
 def draw(build: Builder, contents: Contents) -> Plot | None:
     if not contents.scored:
         return None
@@ -80,11 +50,10 @@ def draw(build: Builder, contents: Contents) -> Plot | None:
         figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
         if not (caption := build(figure, contents)):
             return None
-        pdf, svg = io.BytesIO(), io.BytesIO()
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        pdf = figure_bytes(figure, "pdf", metadata={"CreationDate": None})
         figure.set_layout_engine(None)  # it is laid out now, and that is most of the work
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return Plot(caption, pdf.getvalue(), svg.getvalue())
+        svg = figure_bytes(figure, "svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Plot(caption, pdf, svg)
 
 
 def marks(contents: Contents, name: str) -> dict[str, Any]:

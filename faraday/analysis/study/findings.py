@@ -6,10 +6,10 @@ from itertools import combinations
 
 import numpy as np
 
+from faraday.analysis.intervals import Floats
 from faraday.analysis.study.statistics import (
     Agreement,
     Dispute,
-    Floats,
     Grouping,
     JudgeSamples,
     Noise,

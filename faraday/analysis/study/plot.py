@@ -1,14 +1,13 @@
 """A study's figure: noise against samples, and every τ."""
 
-import io
 from pathlib import Path
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from faraday.analysis.plotting import figure_bytes, styled
 from faraday.analysis.study.findings import Study
 from faraday.errors import FaradayError
 from faraday.store.files import write_atomically
@@ -18,24 +17,24 @@ _MAKER = "faraday judge study"  # in the metadata, by which an earlier plot is k
 
 
 def write_plot(folder: Path, study: Study) -> list[Path]:
+    """Write judge_study.pdf and judge_study.png, and return their paths."""
     rows = len(list(study.agreements()))
-    figure = Figure(figsize=(10, max(3.6, 1 + 0.25 * rows)), layout="constrained")
-    left, right = figure.subplots(1, 2, width_ratios=[5, 4])
-    _noise(left, study)
-    _agreements(right, study)
-    for axes in (left, right):
-        axes.spines[["top", "right"]].set_visible(False)
-    paths = [folder / f"judge_study.{kind}" for kind in ("pdf", "png")]
-    for path in paths:
-        with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3
-            content = io.BytesIO()
-            figure.savefig(content, format=path.suffix[1:], dpi=150, metadata={"Author": _MAKER})
+    with styled():
+        figure = Figure(figsize=(10, max(3.6, 1 + 0.25 * rows)), layout="constrained")
+        left, right = figure.subplots(1, 2, width_ratios=[5, 4])
+        _noise(left, study)
+        _agreements(right, study)
+        files = {
+            folder / f"judge_study.{kind}": figure_bytes(figure, kind, dpi=150, metadata={"Author": _MAKER})
+            for kind in ("pdf", "png")
+        }
+    for path, content in files.items():
         try:
             discard(path, lambda file: _MAKER.encode() in file_start(file, -1))
-            write_atomically(path, content.getvalue())
+            write_atomically(path, content)
         except OSError as error:
             raise FaradayError(f"Can't write {path}: {error.strerror}. Give --out another folder.") from None
-    return paths
+    return list(files)
 
 
 def _noise(axes: Axes, study: Study) -> None:
@@ -51,7 +50,7 @@ def _noise(axes: Axes, study: Study) -> None:
             axes.fill_between(samples, low, high, color=colour, alpha=0.15, linewidth=0)
     if curves:
         legend["extrapolated"] = Line2D([], [], color="grey", linestyle="--")
-        axes.legend(legend.values(), legend.keys(), frameon=False)
+        axes.legend(legend.values(), legend.keys())
     else:
         axes.text(0.5, 0.5, "No noise could be estimated", ha="center", transform=axes.transAxes)
     axes.set(title="Judge noise, with 95% intervals", xlabel="Samples averaged")
@@ -69,6 +68,6 @@ def _agreements(axes: Axes, study: Study) -> None:
         if found.tau is not None:
             axes.plot(found.tau, row, "o", color="0.15", ms=5)
     axes.axvline(0, color="0.8", zorder=0)
-    axes.set_yticks(range(len(labels)), labels, parse_math=False)
+    axes.set_yticks(range(len(labels)), labels)
     axes.set(title="Agreement (number of groups)", xlabel="Kendall τ-b within groups")
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlim=(min(-0.05, axes.get_xlim()[0]), 1.05))

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faraday.analysis.study.statistics import Floats, Grouping
+from faraday.analysis.intervals import Floats
+from faraday.analysis.study.statistics import Grouping
 from faraday.analysis.study.stored import StoredVerdicts
 from faraday.errors import FaradayError
 from faraday.store.table import Row, read_table

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.intp]
+from faraday.analysis.intervals import TIE, Floats
 
-TIE = 1e-9  # two means of the same marks can differ in their last bit
+Ints = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

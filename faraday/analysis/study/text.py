@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from faraday.analysis.study.findings import Judge, Share, Study, TwoJudges
 from faraday.analysis.study.statistics import Agreement
-from faraday.analysis.terminal import paragraphs
+from faraday.analysis.terminal import columns, paragraphs
 
 _LISTED_DISPUTES = 5
 _LISTED_SAMPLES = (1, 2, 3, 4, 8, 16)
@@ -13,13 +13,24 @@ _LISTED_SAMPLES = (1, 2, 3, 4, 8, 16)
 def study_text(study: Study) -> str:
     blocks = [
         [study.run, f"Rollouts: {study.rollouts:,}. Groups: {study.groups:,}. Tasks: {study.tasks:,}."],
-        _table(
-            ["judge", "named", "samples", "judged", "assigned (left out)", "no verdict"],
-            [_judge_row(name, judge) for name, judge in study.judges.items()],
+        columns(
+            [
+                ["judge", "named", "samples", "judged", "assigned (left out)", "no verdict"],
+                *(_judge_row(name, judge) for name, judge in study.judges.items()),
+            ]
         ),
-        _table(
-            ["Kendall τ-b within groups", "τ", "95% interval", "groups", "constant (left out)", "tied pairs"],
-            [_agreement_row(*row) for row in study.agreements()],
+        columns(
+            [
+                [
+                    "Kendall τ-b within groups",
+                    "τ",
+                    "95% interval",
+                    "groups",
+                    "constant (left out)",
+                    "tied pairs",
+                ],
+                *(_agreement_row(*row) for row in study.agreements()),
+            ]
         ),
         list(_noise(study)),
         *(list(_disputes(study, two)) for two in study.between_judges),
@@ -53,7 +64,7 @@ def _noise(study: Study) -> Iterator[str]:
         counts = sorted({*_LISTED_SAMPLES, *(study.judges[name].samples for name in curves)})
         rows = [[str(m), *(_share(curve, m) for curve in curves.values())] for m in counts]
         yield "Share of a group's variance that is judge noise, with its 95% interval"
-        yield from _table(["samples", *curves], rows)
+        yield from columns([["samples", *curves], *rows])
         if any(point.extrapolated for curve in curves.values() for point in curve):
             yield "* extrapolated to more samples than were drawn"
 
@@ -88,11 +99,6 @@ def _disputes(study: Study, two: TwoJudges) -> Iterator[str]:
         )
     ]
     if rows:
-        yield from _table(["pair", two.first, two.second, "folder"], rows)
+        yield from columns([["pair", two.first, two.second, "folder"], *rows])
     if len(two.disputed) > _LISTED_DISPUTES:
         yield f"These are the {_LISTED_DISPUTES} widest. --json lists them all."
-
-
-def _table(header: list[str], rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]

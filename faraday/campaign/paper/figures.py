@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from faraday.analysis.report.plots import COLOURS, WIDTH, styled
+from faraday.analysis.plotting import COLOURS, WIDTH, styled
 from faraday.campaign.leaderboard import Results
 from faraday.store.campaign import CHOSEN, INITIAL, Cycle
 from faraday.store.campaign_folder import CampaignFolder
