@@ -25,10 +25,8 @@ from faraday.store.episode import Episode, read_episode
 from faraday.store.files import atomic_folder
 from faraday.store.verdict import mean_scores, reaches
 from faraday.viewer.credit import credits
-from faraday.viewer.groups import read_group
+from faraday.viewer.rollouts import StoredRollout, Summary, read_group, rollout_folder
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import StoredRollout, rollout_folder
-from faraday.viewer.summary import Summary
 
 
 def _fields(**types: Any) -> list[dict[str, Any]]:

@@ -27,10 +27,8 @@ from faraday.store.sweep_folder import SweepFolder
 from faraday.store.verdict import HEADLINE, mean_scores
 from faraday.store.versioned import read_fields
 from faraday.viewer.curves import HELD_OUT, VALIDATION, held_out_scores
-from faraday.viewer.groups import read_group
+from faraday.viewer.rollouts import StoredRollout, Summary, read_group, rollout_folder
 from faraday.viewer.sources import REPLICATION_SETTINGS, Source, Step
-from faraday.viewer.stored import StoredRollout, rollout_folder
-from faraday.viewer.summary import Summary
 
 _log = logging.getLogger(__name__)
 

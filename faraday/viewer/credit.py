@@ -7,7 +7,7 @@ from faraday.config.plugins import CreditSettings
 from faraday.envs.replication.judges.judge_input import describe_call
 from faraday.session.credit import turn_shares
 from faraday.store.episode import ToolCall, Turn
-from faraday.viewer.stored import StoredRollout
+from faraday.viewer.rollouts import StoredRollout
 
 POSITIONS = 10
 KINDS = {  # a turn is of the first that fits

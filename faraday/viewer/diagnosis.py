@@ -14,8 +14,8 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.alarm import collapse_warning
 from faraday.store.run_folder import Metrics
+from faraday.viewer.rollouts import RolloutId, rollout_folder
 from faraday.viewer.sources import Source, Step
-from faraday.viewer.stored import RolloutId, rollout_folder
 
 LEAST_STEPS = 8
 

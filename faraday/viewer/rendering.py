@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from faraday.viewer.summary import FLAGS, SEVERE_FLAGS
+from faraday.viewer.rollouts import FLAGS, SEVERE_FLAGS
 
 MARKDOWN_CHARS = 30_000
 

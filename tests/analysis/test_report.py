@@ -14,9 +14,9 @@ from faraday.analysis.audit import audit
 from faraday.analysis.candidates import pool
 from faraday.analysis.report import publish, write_report
 from faraday.analysis.report.contents import Contents, causes, mean_at, pathless, share_at_or_above
+from faraday.analysis.report.latex import Table, latex
 from faraday.analysis.report.plots import PLOTS
 from faraday.analysis.report.summary import headline, rivals_note
-from faraday.analysis.report.table import Table, latex
 from faraday.analysis.report.tables import TABLES
 from faraday.analysis.score_table import Score, read_candidates, tabulate
 from faraday.store.evaluation import Agent, EvaluationFolder

@@ -19,7 +19,7 @@ from faraday.store.episode import EpisodeLog
 from faraday.store.ledger import Ledger, Spending
 from faraday.store.rollout import Rollout
 from faraday.store.run_folder import RunFolder
-from faraday.viewer.groups import read_group
+from faraday.viewer.rollouts import read_group
 from faraday.viewer.sources import Step, one_run
 from tests.support.records import rollout
 from tests.support.stand_in_session import StandInSession

@@ -6,8 +6,7 @@ import pytest
 from faraday.errors import FaradayError
 from faraday.store.episode import Activity, AgentStep, Ending, Visit
 from faraday.viewer.credit import KINDS, POSITIONS
-from faraday.viewer.filters import Filters
-from faraday.viewer.index import Index
+from faraday.viewer.index import Filters, Index
 from faraday.viewer.sources import Step, one_run
 from tests.support.invented_run import TURNS, turn
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from faraday.analysis.audit import MARGIN, Audit
 from faraday.analysis.candidates import Candidate, pool
 from faraday.analysis.report.contents import Contents
+from faraday.analysis.report.latex import latex
 from faraday.analysis.report.spreadsheet import HEADER_STARTS, spreadsheet
 from faraday.analysis.report.summary import summary_json, summary_text
-from faraday.analysis.report.table import latex
 from faraday.analysis.report.tables import TABLES
 from faraday.store.evaluation import Evaluation, EvaluationFolder
 from faraday.store.files import write_atomically

@@ -7,9 +7,9 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from faraday.analysis.report.contents import Contents, pathless
+from faraday.analysis.report.latex import Bad, Good, Table
 from faraday.analysis.report.plots import Plot
 from faraday.analysis.report.summary import against_baseline, coverage, headline, rivals_note
-from faraday.analysis.report.table import Bad, Good, Table
 
 _JINJA = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 _JINJA.filters |= {

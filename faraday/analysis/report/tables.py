@@ -27,8 +27,8 @@ from faraday.analysis.report.contents import (
     slice_label,
     with_error,
 )
+from faraday.analysis.report.latex import Bad, Good, Table
 from faraday.analysis.report.summary import is_held_out
-from faraday.analysis.report.table import Bad, Good, Table
 
 MAX_TASKS = 1000
 THRESHOLDS = (0.25, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from pydantic import BaseModel, Field
 
-from faraday.analysis.report.table import escape
+from faraday.analysis.report.latex import escape
 from faraday.campaign.context import CampaignContext, JobContext
 from faraday.campaign.prompts import prompt, sections
 from faraday.errors import FaradayError

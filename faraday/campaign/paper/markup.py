@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from faraday.analysis.report.table import escape
+from faraday.analysis.report.latex import escape
 from faraday.campaign.paper.sources import Sources, citation_keys
 from faraday.judge.quoting import one_line
 from faraday.store.campaign import CitedNumber

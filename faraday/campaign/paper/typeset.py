@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from faraday.analysis.report.table import escape
+from faraday.analysis.report.latex import escape
 from faraday.campaign.context import JobContext
 from faraday.campaign.paper.markup import Markup
 from faraday.errors import FaradayError

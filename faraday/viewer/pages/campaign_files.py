@@ -10,8 +10,8 @@ from faraday.store.episode import read_so_far
 from faraday.store.rollout import RolloutFolder
 from faraday.viewer.campaign import Campaign
 from faraday.viewer.pages.rollout import transcript
+from faraday.viewer.rollouts import StoredRollout
 from faraday.viewer.site import NotFound
-from faraday.viewer.stored import StoredRollout
 
 _FILE_BYTES = 400_000
 _PDF_BYTES = 100 << 20

@@ -9,7 +9,7 @@ from faraday.errors import FaradayError
 from faraday.store.campaign import INITIAL, DesignReview, GateResult, Gates, Lease, Result, Stamp, TaskLock
 from faraday.store.ledger import Spending
 from faraday.viewer.campaign import Campaign, FinishedCycle
-from faraday.viewer.score_chart import score_chart
+from faraday.viewer.campaign_chart import score_chart
 from faraday.viewer.site import Site
 
 

@@ -14,9 +14,9 @@ from faraday.store.run_folder import Metrics
 from faraday.viewer.curves import VALIDATION, curves, held_out_scores, missing_by_step, panels
 from faraday.viewer.diagnosis import Diagnosis, diagnose
 from faraday.viewer.rendering import duration
+from faraday.viewer.rollouts import RolloutId, read_stored_rollout
 from faraday.viewer.site import Site, ViewedRun
 from faraday.viewer.sources import MAX_SOURCES, REPLICATION_SETTINGS, Source
-from faraday.viewer.stored import RolloutId, read_stored_rollout
 
 _LISTED_TASKS = 1000
 

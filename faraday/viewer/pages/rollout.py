@@ -12,11 +12,17 @@ from faraday.errors import FaradayError
 from faraday.store.episode import AgentStep, MalformedCall, ToolCall, Turn
 from faraday.store.verdict import HEADLINE, Verdict
 from faraday.viewer.credit import credits, kind_labels, kind_of, length_of
-from faraday.viewer.groups import is_trained_on, split_groups
 from faraday.viewer.pages.workspace import open_workspace
+from faraday.viewer.rollouts import (
+    RolloutId,
+    StoredRollout,
+    is_trained_on,
+    read_stored_rollout,
+    rollout_folder,
+    split_groups,
+)
 from faraday.viewer.site import NotFound, ViewedRun
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import RolloutId, StoredRollout, read_stored_rollout, rollout_folder
 
 _SHADES = (0.25, 0.6, 1.25, 2, 3.5)  # the credits at which a turn gets darker
 _TEXT_CHARS, _CODER_CHARS = 12_000, 3000

@@ -8,11 +8,10 @@ import numpy as np
 
 from faraday.store.episode import Ending
 from faraday.viewer.credit import POSITIONS, kind_labels
-from faraday.viewer.filters import ORDERS, Filters
-from faraday.viewer.index import PAGE_ROWS
+from faraday.viewer.index import ORDERS, PAGE_ROWS, Filters
+from faraday.viewer.rollouts import FAILED, FLAGS, REPLICATION_FLAGS, UNFINISHED
 from faraday.viewer.site import ViewedRun
 from faraday.viewer.sources import SPLITS, Source
-from faraday.viewer.summary import FAILED, FLAGS, REPLICATION_FLAGS, UNFINISHED
 
 _CHOICES = {
     "split": SPLITS,

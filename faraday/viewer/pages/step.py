@@ -6,11 +6,9 @@ from statistics import fmean
 from typing import Any
 
 from faraday.config.settings import MIN_GROUP
-from faraday.viewer.groups import is_trained_on, split_groups
+from faraday.viewer.rollouts import Summary, is_trained_on, read_stored_rollout, split_groups
 from faraday.viewer.site import NotFound, ViewedRun
 from faraday.viewer.sources import Step
-from faraday.viewer.stored import read_stored_rollout
-from faraday.viewer.summary import Summary
 
 PAGE_GROUPS = 12
 

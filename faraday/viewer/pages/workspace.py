@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from faraday.store.rollout import read_workspace
-from faraday.viewer.history import MAX_COMMITS, GitHistory
+from faraday.viewer.git_history import MAX_COMMITS, GitHistory
+from faraday.viewer.rollouts import RolloutId, read_stored_rollout, rollout_folder
 from faraday.viewer.site import NotFound
 from faraday.viewer.sources import Source
-from faraday.viewer.stored import RolloutId, read_stored_rollout, rollout_folder
 
 _LISTED_FILES = 2000
 _FILE_CHARS = 400_000

@@ -7,7 +7,7 @@ import pytest
 from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.rollout.rewind import rewind
 from faraday.store.rollout import read_workspace
-from faraday.viewer.history import GitHistory
+from faraday.viewer.git_history import GitHistory
 from tests.sandbox.shell import output_of, python
 from tests.support.scripted_episodes import open_harness
 

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from faraday.viewer.history import GitHistory
+from faraday.viewer.git_history import GitHistory
 
 
 @pytest.fixture
