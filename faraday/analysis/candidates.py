@@ -25,7 +25,7 @@ ERA_YEARS = 5
 class TaskOrigin(NamedTuple):
     """Where a task comes from. Two scores are paired only if their tasks have the same id and origin."""
 
-    cluster: str
+    cluster: str  # in a replication, its paper
     content_hash: str = ""
 
 

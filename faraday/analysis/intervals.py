@@ -140,9 +140,8 @@ def _between_clusters(values: Floats, clusters: Indices) -> Noise:
     sizes = np.bincount(clusters)
     shares = sizes / len(values)
     residuals = np.bincount(clusters, values - values.mean()) / sizes
-    weights = shares**2 / (
-        1 - shares
-    )  # a large cluster draws the mean to itself, and so shrinks its residual
+    # A large cluster draws the mean to itself, and so shrinks its residual.
+    weights = shares**2 / (1 - shares)
     degrees = 1 / (shares @ shares + weights.sum() ** 2 - weights @ weights)
     return Noise(float(weights @ residuals**2), float(degrees))
 

@@ -57,7 +57,7 @@ def slice_differences(candidate: Candidate, baseline: Candidate) -> dict[Slice, 
             return own, "clusters"
         for basis in ("clusters", "tasks", "rollouts"):
             if pooled_noise := pooled(part.kind, part.feature, basis):
-                return replace(own, noise=_pooled_estimate(pair, basis, pooled_noise)), basis
+                return replace(own, noise=_small_slice_noise(pair, basis, pooled_noise)), basis
         return own, "none"
 
     return {part: measure(part) for part in paired}
@@ -77,14 +77,12 @@ def cluster_gaps(candidate: Candidate, baseline: Candidate) -> dict[Slice, list[
     return found
 
 
-def _pooled_estimate(pair: _Paired, basis: Basis, pooled_noise: Noise) -> Noise:
+def _small_slice_noise(pair: _Paired, basis: Basis, pooled: Noise) -> Noise:
     """A small slice's noise: that of its feature's slices together, unless it looks noisier."""
     groups = pair.groups(basis)
     own = _spread(groups)
-    variance = max(pooled_noise.variance, own.variance if own else 0) * sum(
-        1 / len(group) for group in groups
-    )
-    noise = Noise(variance, pooled_noise.degrees)
+    variance = max(pooled.variance, own.variance if own else 0) * sum(1 / len(group) for group in groups)
+    noise = Noise(variance, pooled.degrees)
     if basis == "rollouts":  # which are the seeds, where there are several
         return noise
     return with_seeds(noise, [pair.scores, pair.base], pair.scores.shared_with(pair.base))

@@ -94,8 +94,8 @@ class WandbUploader:
 
         W&B can't delete a row, so a later judge's scores go on curves of their own.
         """
-        doubts = (score.doubts or []) if isinstance(score, HeldOutScore) else []
-        notes = [warning.partition(":")[0] + "." for warning in doubts] + judge_change_notes(self.source.path)
+        warnings = (score.doubts or []) if isinstance(score, HeldOutScore) else []
+        notes = [each.partition(":")[0] + "." for each in warnings] + judge_change_notes(self.source.path)
         if notes and (key == HELD_OUT or not self.remote.notes):
             self.remote.notes = " ".join(notes)
         missing, (split, _, _), suffix = score.missing, key.partition("/"), f"_judge_{judge}" * (judge > 1)

@@ -38,7 +38,7 @@ class Trend:
     """How much reward changed over some steps, by a fitted line."""
 
     change: float  # in reward, from the first of the steps to the last
-    half_width: float  # half the width of its 95% interval
+    half_width: float  # of its 95% interval
 
     @property
     def direction(self) -> Literal["rising", "falling", "flat"]:

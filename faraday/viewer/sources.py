@@ -101,10 +101,8 @@ class Source(Folder):
         """Whether it evaluates Codex or Claude Code alone, which have their own tools."""
         if not self.is_evaluation:
             return False
-        return read_fields(self.path / "evaluation.json").get("identity", {}).get("agent") in (
-            "codex",
-            "claude",
-        )
+        identity = read_fields(self.path / "evaluation.json").get("identity", {})
+        return identity.get("agent") in ("codex", "claude")
 
     def check_format(self) -> None:
         for stamp in filter(Path.exists, (self.path / "provenance.json", self.path / "evaluation.json")):

@@ -98,7 +98,7 @@ class InventedCampaign:
     def write(self):
         folder, said = self.folder, self.said
         self.sitting(folder.paper_draft(1))
-        store(folder.paper_draft(1) / "inspection.json", records.Inspection(faults=[], objections=[said]))
+        store(folder.paper_draft(1) / "inspection.json", records.DraftCheck(faults=[], objections=[said]))
         claims = []
         for key in ("final.chosen.mean", "search.cycles"):
             shown = f"{(fact := self.facts[key]).value:.3g}"

@@ -47,7 +47,7 @@ class CampaignStatus:
         return Gates.of(each.cycle for each in self.finished)
 
 
-def progress(campaign: Campaign) -> CampaignStatus:
+def campaign_status(campaign: Campaign) -> CampaignStatus:
     paths = campaign.paths
     campaign.read(paths.stamp, Stamp)  # for its format
     task_lock, initial = (
@@ -64,14 +64,14 @@ def all_campaigns(site: Site) -> dict[str, Any]:
     readable, faults = [], {}
     for campaign in site.campaigns.values():
         try:
-            readable.append(progress(campaign))
+            readable.append(campaign_status(campaign))
         except (FaradayError, OSError) as error:
             faults[campaign.folder.name] = str(error)
     return {"campaigns": readable, "unreadable_campaigns": faults}
 
 
 def one_campaign(campaign: Campaign) -> dict[str, Any]:
-    now = progress(campaign)
+    now = campaign_status(campaign)
     entries = [entry for each in now.finished for entry in each.cycle.standings]
     return {
         "now": now,

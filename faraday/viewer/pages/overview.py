@@ -30,7 +30,7 @@ class RunStatus:
     diagnosis: Diagnosis | None = None
     last: Metrics | None = None
     evaluation: Evaluation | None = None
-    doubts: tuple[str, ...] = ()  # about the held-out score
+    warnings: tuple[str, ...] = ()  # why the held-out score may not be held out
     missing: tuple[str, ...] = ()  # for each score above that lacks verdicts, its worst and best case
 
 
@@ -57,7 +57,7 @@ def run_status(source: Source) -> RunStatus:
         tuple(score.mean for score in shown),
         diagnosis,
         last,
-        doubts=tuple(shown[-1].doubts or ()) if shown else (),
+        warnings=tuple(shown[-1].doubts or ()) if shown else (),
         missing=tuple(f"Held out at step {s.step}, there is {s.missing}." for s in shown if s.missing),
     )
 
