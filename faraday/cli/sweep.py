@@ -8,8 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from faraday.analysis.terminal import printable
-from faraday.cli.columns import in_columns
+from faraday.analysis.terminal import columns, printable
 from faraday.cli.parser import CommandParser
 from faraday.errors import FaradayError
 from faraday.launch import slurm, table
@@ -112,10 +111,8 @@ def _show(folder: SweepFolder) -> int:
         raise FaradayError(f"{folder.path} has no trials yet. Run its command again.")
     if notes := table.notes(statuses):
         print("\n".join(map(printable, notes)), end="\n\n")
-    print(
-        in_columns(table.rows(list(map(table.describe, statuses)), statuses[0].settings.sweep.evaluate)),
-        flush=True,
-    )
+    rows = table.rows(list(map(table.describe, statuses)), statuses[0].settings.sweep.evaluate)
+    print("\n".join(columns(rows)), flush=True)
     return sum(bool(status.left) for status in statuses)
 
 

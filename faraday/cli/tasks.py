@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import get_args
 
 from faraday import shipped
+from faraday.analysis.terminal import columns
 from faraday.cli import tasks_build, tasks_review, tasks_variants
-from faraday.cli.columns import in_columns
 from faraday.cli.parser import CommandParser
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
@@ -112,7 +112,7 @@ def _list(args: argparse.Namespace) -> None:
     for t in tasks:
         year, experiment = str(t.year or "-"), "yes" if t.experiment.is_file() else "no"
         rows.append((t.id, t.split, year, t.domain, t.topic or "-", t.label, str(t.page), experiment))
-    print(in_columns(rows))
+    print("\n".join(columns(rows)))
     counts = Counter(task.split for task in tasks)
     splits = ", ".join(f"{counts[split]} {split}" for split in get_args(Split))
     print(f"\n{splits}. Content hash {content_hash(tasks)[:12]}.", flush=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from faraday import shipped
-from faraday.cli.columns import in_columns
+from faraday.analysis.terminal import columns
 from faraday.cli.parser import CommandParser
 from faraday.cli.tasks_model import builder_settings
 from faraday.config.words import split_word
@@ -198,7 +198,7 @@ def _listing(sources: list[Source], state: "State") -> str:
         rows.append(
             (source.id, paper.split, str(paper.year or "-"), paper.domain, paper.topic or "-", origin)
         )
-    return in_columns(rows)
+    return "\n".join(columns(rows))
 
 
 def _note(text: str) -> None:
