@@ -16,7 +16,7 @@ from faraday.taskgen.hub import fetch_named_set
 
 if TYPE_CHECKING:
     from faraday.config.settings import Settings
-    from faraday.taskgen.variants.variant_set import Order, Outcome
+    from faraday.taskgen.variants.variant_set import Outcome, VariantJob
 
 _KINDS = ("dataset", "claim")
 
@@ -49,12 +49,12 @@ def _run(args: argparse.Namespace) -> None:
     try:
         for variant in follow_papers(tasks, out):
             print(f"{variant.id} has left {variant.split}, with its paper.")
-        orders = plan(chosen, out, kinds)
-        outcomes = asyncio.run(_make(orders, out, settings)) if orders else []
+        jobs = plan(chosen, out, kinds)
+        outcomes = asyncio.run(_make(jobs, out, settings)) if jobs else []
     except OSError as error:
         raise FaradayError(f"Can't write the variants to {out}: {error}.") from None
     made, declined, failed = map(outcomes.count, get_args(Outcome))
-    print(f"{made} made, {declined} declined, {failed} failed." if orders else "There is nothing new to do.")
+    print(f"{made} made, {declined} declined, {failed} failed." if jobs else "There is nothing new to do.")
     if any((out / DECLINED).glob("*.json")):
         print(f"Declined variants are listed in {out / DECLINED}. Delete one's file to try it again.")
     if made:
@@ -72,17 +72,17 @@ def _chosen(tasks: list[FigureTask], args: argparse.Namespace) -> list[FigureTas
     return [task for task in tasks if not args.task or task.id in args.task]
 
 
-async def _make(orders: "list[Order]", out: Path, settings: "Settings") -> "list[Outcome]":
+async def _make(jobs: "list[VariantJob]", out: Path, settings: "Settings") -> "list[Outcome]":
     from faraday.session.plan.cost import builder_estimate, check_cap
     from faraday.taskgen.variants.variant_set import make_variants
     from faraday.taskgen.vision import open_builder
 
-    check_cap(settings, builder_estimate(settings, len(orders), "variant"))
+    check_cap(settings, builder_estimate(settings, len(jobs), "variant"))
     async with open_builder(settings, ledger := out / ".ledger") as client_factory:
         out.mkdir(parents=True, exist_ok=True)
-        print(f"Variants to write: {len(orders)}", flush=True)
+        print(f"Variants to write: {len(jobs)}", flush=True)
         try:
-            return await make_variants(orders, client_factory, _report)
+            return await make_variants(jobs, client_factory, _report)
         finally:
             if spent := Ledger(ledger).by_role().get("builder"):
                 print(f"The model's cost for this set so far: {spent}")

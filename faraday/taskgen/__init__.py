@@ -1,1 +1,1 @@
-"""Task sets: reading them, scheduling them, and cutting tasks from papers."""
+"""Making task sets from papers: finding figures, cutting them out, reviewing them and making variants."""

@@ -12,7 +12,10 @@ Kind = Literal["results_plot", "diagram", "photo_or_sample", "other"]
 
 
 class Box(NamedTuple):
-    """Edges count as inside, so a box may be a line or a point. It is empty when its edges have crossed."""
+    """A rectangle on a page.
+
+    Edges count as inside, so it may be a line or a point; crossed edges are empty.
+    """
 
     x0: float
     y0: float
@@ -72,7 +75,7 @@ UNIT = Box(0, 0, 1, 1)
 
 
 def display_matrix(crop: Box, rotation: int) -> Matrix:
-    """From a page's own coordinates to those of the page as displayed, with the origin top left."""
+    """The matrix from a page's own coordinates to those as displayed, with the origin top left."""
     return {
         0: Matrix(1, 0, 0, -1, -crop.x0, crop.y1),
         90: Matrix(0, 1, 1, 0, -crop.y0, -crop.x0),
@@ -83,6 +86,8 @@ def display_matrix(crop: Box, rotation: int) -> Matrix:
 
 @dataclass(frozen=True)
 class Figure:
+    """A numbered figure of a paper, as it was found."""
+
     page: int  # from 1
     label: str  # "Figure 3", however the paper spells it
     caption: str  # all of it, label included, on one line
@@ -100,7 +105,7 @@ def height(box: Box) -> float:
 
 
 def x_gap(a: Box, b: Box) -> float:
-    """Negative by as much as the boxes overlap."""
+    """The horizontal distance between two boxes, which is negative by as much as they overlap."""
     return max(a.x0, b.x0) - min(a.x1, b.x1)
 
 

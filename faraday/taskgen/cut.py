@@ -16,7 +16,6 @@ from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import lines_with, make_task, store_task
 from faraday.errors import FaradayError
 from faraday.store.task import Split
-from faraday.taskgen import cut
 from faraday.taskgen.box import Box
 from faraday.taskgen.check import Checker
 from faraday.taskgen.redact import Redactor
@@ -28,7 +27,80 @@ MIN_BOX_SIDE = 10  # points
 _LABEL = re.compile(r"[\W_]*(fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*(?:[a-z]\b)?))", re.IGNORECASE)
 
 
-class Cutter:
+def add_task(
+    pdf: Path,
+    out: Path,
+    *,
+    page: int,
+    bbox: tuple[float, float, float, float],
+    caption: str,
+    label: str | None = None,
+    task_id: str | None = None,
+    paper_id: str | None = None,
+    year: int | None = None,
+    domain: str = "ml",
+    topic: str = "",
+    split: Split = "train",
+    experiment: Path | None = None,
+    replace: bool = False,
+) -> FigureTask:
+    """Add the figure in `bbox` on `page` (from 1) to the set in `out`. A refused task writes nothing.
+
+    `bbox` is in points from the top left of the page as displayed, and leaves the caption out.
+    """
+    paper = read_paper(pdf)
+    box = box_on_page(paper, page, Box(*bbox), str(pdf))
+    if not (caption := caption.strip()):
+        raise FaradayError("The caption is empty. Give the figure's caption as the paper has it.")
+    label = label or _label_in(caption) or f"Figure on page {page}"
+    paper_id = paper_id or pdf.stem
+    fields = {
+        "id": task_id or default_task_id(paper_id, label),
+        "paper_id": paper_id,
+        "year": year,
+        "domain": domain,
+        "topic": topic,
+        "split": split,
+        "label": label,
+        "page": page,
+        "bbox": tuple(box),
+    }
+    task = make_task(out, fields, f"Can't add a task from {pdf}")
+    lines_with(task, replace=replace)  # refuse a clash before the slow part
+
+    files = {}
+    if experiment is not None:
+        Experiment.read(experiment)
+        files["experiment.py"] = experiment.read_bytes()
+    try:
+        files |= TaskCutter(paper).cut(page, box, caption)
+    except FaradayError as error:
+        raise FaradayError(
+            f"Can't remove {label} from page {page} of {pdf}: {error}. Nothing was written."
+        ) from None
+
+    try:
+        store_task(task, files, replace=replace)
+    except OSError as error:
+        raise FaradayError(f"Can't write the task to {out}: {error.strerror}.") from None
+    return task
+
+
+def _label_in(caption: str) -> str | None:
+    match = _LABEL.match(caption)
+    return f"Figure {match[2]}" if match else None
+
+
+def default_task_id(paper_id: str, label: str) -> str:
+    return f"{_slug(paper_id)[:80] or 'paper'}-{_slug(label).lower()[:39]}"
+
+
+def _slug(text: str) -> str:
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^A-Za-z0-9._]+", "-", plain).strip("-._")
+
+
+class TaskCutter:
     """Cuts any number of figures from one paper, each from the whole of it. One thread at a time."""
 
     def __init__(self, paper: bytes) -> None:
@@ -58,15 +130,6 @@ class Cutter:
         return files | {"paper.pdf": redaction.pdf, "gold.png": gold_plot(self._paper, page, box)}
 
 
-def task_id(paper_id: str, label: str) -> str:
-    return f"{_slug(paper_id)[:80] or 'paper'}-{_slug(label).lower()[:39]}"
-
-
-def _slug(text: str) -> str:
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return re.sub(r"[^A-Za-z0-9._]+", "-", plain).strip("-._")
-
-
 def box_on_page(paper: bytes, page: int, box: Box, name: str = "The paper") -> Box:
     """The box, trimmed to the page's edges if it is within a point of them."""
     with pdfium.PdfDocument(paper) as document:
@@ -90,67 +153,3 @@ def gold_plot(paper: bytes, page: int, box: Box) -> bytes:
     with pdfium.PdfDocument(paper) as document:
         render(document[page - 1], scale, box).save(file := io.BytesIO(), "PNG", compress_level=2)
     return file.getvalue()
-
-
-def add_task(
-    pdf: Path,
-    out: Path,
-    *,
-    page: int,
-    bbox: tuple[float, float, float, float],
-    caption: str,
-    label: str | None = None,
-    task_id: str | None = None,
-    paper_id: str | None = None,
-    year: int | None = None,
-    domain: str = "ml",
-    topic: str = "",
-    split: Split = "train",
-    experiment: Path | None = None,
-    replace: bool = False,
-) -> FigureTask:
-    """Add the figure in `bbox` on `page` (from 1) to the set in `out`. A refused task writes nothing.
-
-    `bbox` is in points from the top left of the page as displayed, and leaves the caption out.
-    """
-    paper = read_paper(pdf)
-    box = cut.box_on_page(paper, page, Box(*bbox), str(pdf))
-    if not (caption := caption.strip()):
-        raise FaradayError("The caption is empty. Give the figure's caption as the paper has it.")
-    label = label or _label_in(caption) or f"Figure on page {page}"
-    paper_id = paper_id or pdf.stem
-    fields = {
-        "id": task_id or cut.task_id(paper_id, label),
-        "paper_id": paper_id,
-        "year": year,
-        "domain": domain,
-        "topic": topic,
-        "split": split,
-        "label": label,
-        "page": page,
-        "bbox": tuple(box),
-    }
-    task = make_task(out, fields, f"Can't add a task from {pdf}")
-    lines_with(task, replace=replace)  # refuse a clash before the slow part
-
-    files = {}
-    if experiment is not None:
-        Experiment.read(experiment)
-        files["experiment.py"] = experiment.read_bytes()
-    try:
-        files |= cut.Cutter(paper).cut(page, box, caption)
-    except FaradayError as error:
-        raise FaradayError(
-            f"Can't remove {label} from page {page} of {pdf}: {error}. Nothing was written."
-        ) from None
-
-    try:
-        store_task(task, files, replace=replace)
-    except OSError as error:
-        raise FaradayError(f"Can't write the task to {out}: {error.strerror}.") from None
-    return task
-
-
-def _label_in(caption: str) -> str | None:
-    match = _LABEL.match(caption)
-    return f"Figure {match[2]}" if match else None

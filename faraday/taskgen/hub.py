@@ -9,7 +9,7 @@ from faraday.errors import FaradayError
 
 
 def fetch_named_set(name: str) -> Path:
-    """`name` may be whatever `tasks.path` may."""
+    """The set's folder, downloaded if need be. `name` may be whatever `tasks.path` may."""
     try:
         tasks = TaskSettings(path=name)
     except ValidationError as error:

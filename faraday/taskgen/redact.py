@@ -16,7 +16,7 @@ from faraday.taskgen.content.figure_mask import MARGIN, figure_marks
 from faraday.taskgen.content.marks import Drawing, Mark, page_matrix, trace
 from faraday.taskgen.content.pixels import blank_pixels
 from faraday.taskgen.content.program import fingerprint
-from faraday.taskgen.content.sanitize import drop_annotations, drop_hiding_places, drop_unused_resources
+from faraday.taskgen.content.sanitize import drop_annotations, drop_hidden_data, drop_unused_resources
 
 _SMALL = 0.02  # of the box's area: a marker, a legend's swatch or a logo, which figures may share
 _LARGE = 0.25  # of the box's area: an image that is a panel, or more
@@ -33,11 +33,11 @@ class Redaction:
 
 
 class Redactor:
-    """Clears a paper's hiding places once, and then takes out each figure from a fresh copy."""
+    """Removes a paper's hidden data once, and then takes out each figure from a fresh copy."""
 
     def __init__(self, paper: bytes) -> None:
         with pikepdf.open(io.BytesIO(paper)) as pdf:
-            drop_hiding_places(pdf)
+            drop_hidden_data(pdf)
             for page in pdf.pages:
                 drop_annotations(page, None)
             drop_unused_resources(pdf)
@@ -94,7 +94,7 @@ class Redactor:
 
 
 def _save(pdf: pikepdf.Pdf) -> bytes:
-    """A full save writes only what the catalogue still reaches, and no earlier revision."""
+    """Save in full, which writes only what the catalogue still reaches, and no earlier revision."""
     if "/ID" in pdf.trailer:
         del pdf.trailer.ID
     pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
@@ -141,7 +141,7 @@ def _repeats(mark: Mark, copy: Mark, box: Box) -> bool:
 
 
 def _refuse_repeats(figure: Set[Mark], copies: dict[Mark, int], box: Box) -> None:
-    """Figures may share axes or a legend, but the task is void if the paper shows the plot again."""
+    """Refuse a figure that the paper shows again elsewhere. Figures may share axes or a legend."""
     panels = [mark for mark in figure if mark.image is not None and mark.shown.area >= _LARGE * box.area]
     pages = {page for copy, page in copies.items() if any(_repeats(mark, copy, box) for mark in panels)}
     drawn = {copy.identity: page for copy, page in copies.items() if copy.image is None}

@@ -39,7 +39,7 @@ async def test_a_design_and_a_build_are_sent_back_until_they_pass(campaign, scri
         campaign.request(source=brief)
 
 
-async def test_a_ready_task_is_checked_with_no_key_and_can_be_mended_in_place(campaign, task):
+async def test_a_ready_task_is_checked_with_no_key_and_can_be_fixed_in_place(campaign, task):
     sound = (task / "search/evaluate.py").read_text()
     (task / "search/evaluate.py").write_text(GULLIBLE)
     (task / "final/evaluate.py").write_text("import missing_package")

@@ -6,7 +6,7 @@ import pytest
 
 from faraday.gateway import retries
 from faraday.store.rollout import RolloutFolder
-from tests.support.gateway_rig import failing
+from tests.support.gateway_harness import failing
 from tests.support.model_server import Fail, Run
 
 pytestmark = pytest.mark.agents

@@ -17,7 +17,7 @@ KEY = "sk-made-up-for-this-test"
 
 
 @dataclass
-class EpisodeDir:
+class CoderSandbox:
     """A sandbox of the laptop profile's size, with a real agent in it that talks to a scripted model."""
 
     sandbox: Sandbox
@@ -43,7 +43,7 @@ def kind(request):
 
 
 @pytest.fixture
-def desk(laptop, runtime, monkeypatch):
+def open_coder(laptop, runtime, monkeypatch):
     monkeypatch.setenv("TEST_MODEL_KEY", KEY)
 
     @asynccontextmanager
@@ -72,6 +72,6 @@ def desk(laptop, runtime, monkeypatch):
                     ) as sandbox:
                         await sandbox.write_files({"coding_agent.py": coder.program()})
                         await sandbox.run("git init --quiet", timeout=60)
-                        yield EpisodeDir(sandbox, clock, server.requests)
+                        yield CoderSandbox(sandbox, clock, server.requests)
 
     return opened

@@ -7,7 +7,7 @@ from faraday.gateway import steps
 from faraday.gateway.account import Account
 from faraday.gateway.failures import ProviderDown
 from faraday.store.episode import Activity
-from tests.support.gateway_rig import ROUTES, rigged
+from tests.support.gateway_harness import ROUTES, open_gateway
 from tests.support.model_server import Call, Say
 
 
@@ -72,8 +72,10 @@ def claimed_call(route, call_id, output):
 @pytest.mark.parametrize("route", ROUTES)
 async def test_each_step_shows_once_and_the_models_come_only_from_the_provider(route, stream):
     ls = Call("sh", cmd="ls")
-    async with rigged([ls, ls, Say("Done.", reasoning="Hmm."), Say("Again."), Say("Afresh.")]) as rig:
-        caller = rig.caller(route)
+    async with open_gateway(
+        [ls, ls, Say("Done.", reasoning="Hmm."), Say("Again."), Say("Afresh.")]
+    ) as harness:
+        caller = harness.caller(route)
         history = [{"role": "system", "content": "Rules."}, user("<system-reminder>A</system-reminder>")]
         for added in (
             [user("List.")],

@@ -5,7 +5,7 @@ import pytest
 from faraday.config.endpoints import Endpoint
 from faraday.gateway import server
 from faraday.gateway.request_filter import Forbidden, filter_request
-from tests.support.gateway_rig import ROUTES, rigged
+from tests.support.gateway_harness import ROUTES, open_gateway
 from tests.support.model_server import Fail, Say
 
 ENDPOINT = Endpoint("coder", "openai", "http://127.0.0.1/v1", "m", effort="low")
@@ -26,14 +26,14 @@ def holding(block):
 @pytest.mark.parametrize("route", ROUTES)
 async def test_the_token_decides_a_clis_model_effort_and_key(route, monkeypatch):
     monkeypatch.setenv("A_KEY", "the-real-key")
-    async with rigged([Say("Hello.")], key="the-real-key") as rig:
-        caller = rig.caller(route, effort="low", key_env="A_KEY")
+    async with open_gateway([Say("Hello.")], key="the-real-key") as harness:
+        caller = harness.caller(route, effort="low", key_env="A_KEY")
         costly = {"effort": "max", "mode": "pro"}
         headers = {"OpenAI-Project": "p", "Cookie": "c", "anthropic-beta": "a-1,oauth-2", "session-id": "s"}
         answer = await caller.ask(
             headers=headers | CLI, model="big", reasoning=costly, reasoning_effort="max", fallbacks=["big"]
         )
-    (request,) = rig.requests
+    (request,) = harness.requests
     effort = {
         "responses": {"reasoning": {"effort": "low"}},
         "chat/completions": {"reasoning_effort": "low"},
@@ -61,19 +61,21 @@ async def test_the_token_decides_a_clis_model_effort_and_key(route, monkeypatch)
     ],
 )
 async def test_what_would_not_be_honoured_is_refused_with_the_reason(route, fields, said):
-    async with rigged([]) as rig:
-        caller = rig.caller(route, effort="low")
+    async with open_gateway([]) as harness:
+        caller = harness.caller(route, effort="low")
         answer = await caller.ask(**fields)
     assert answer.status == 400 and said in json.loads(answer.text)["error"]["message"]
-    assert (rig.requests, caller.account.fault) == ([], None)
+    assert (harness.requests, caller.account.fault) == ([], None)
 
 
 async def test_log_probabilities_are_asked_for_and_come_back():
     asked = {"model": "m", "logprobs": True, "top_logprobs": 2, "logit_bias": {"7": -1}}
     choice = {"message": {"content": "A"}, "logprobs": {"content": [{"token": "A", "logprob": -0.25}]}}
-    async with rigged([Fail(200, body={"choices": [choice]})]) as rig:
-        answer = await rig.caller("chat/completions").ask(**asked, prediction=None)
-    assert rig.requests[0].body.items() >= asked.items() and json.loads(answer.text)["choices"] == [choice]
+    async with open_gateway([Fail(200, body={"choices": [choice]})]) as harness:
+        answer = await harness.caller("chat/completions").ask(**asked, prediction=None)
+    assert harness.requests[0].body.items() >= asked.items() and json.loads(answer.text)["choices"] == [
+        choice
+    ]
 
 
 @pytest.mark.parametrize(
@@ -152,20 +154,20 @@ def test_the_history_cant_raise_the_effort_or_the_price_of_caching():
 
 async def test_a_refusal_costs_nothing_and_is_no_fault(monkeypatch):
     monkeypatch.setattr(server, "_MAX_REQUEST_BYTES", 2 << 20)
-    async with rigged([Say("Read.")]) as rig:
-        caller = rig.caller()
+    async with open_gateway([Say("Read.")]) as harness:
+        caller = harness.caller()
         hosted = await caller.ask(tools=[{"type": "web_search"}])
         assert hosted.status == 400 and "web_search" in hosted.text
         async with caller.send("POST", "/v1/responses", data=b"[" * 100_000) as response:
             assert response.status == 400
         assert (await caller.ask("x" * (2 << 20))).status == 413
-        assert (rig.requests, caller.account.fault, caller.account.open_bytes) == ([], None, 0)
+        assert (harness.requests, caller.account.fault, caller.account.open_bytes) == ([], None, 0)
         assert (await caller.ask("x" * (1 << 20))).status == 200
 
 
 async def test_an_account_has_its_providers_routes_and_no_others():
-    async with rigged([]) as rig:
-        codex, claude = rig.caller(effort="low"), rig.caller("messages/count_tokens")
+    async with open_gateway([]) as harness:
+        codex, claude = harness.caller(effort="low"), harness.caller("messages/count_tokens")
         assert codex.door.env.items() >= {"FARADAY_MODEL": "m", "FARADAY_EFFORT": "low"}.items()
         ((port, socket),) = codex.door.ports.items()
         assert codex.door.env["FARADAY_API"] == f"http://127.0.0.1:{port}/v1" and socket in codex.door.mounts

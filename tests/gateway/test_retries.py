@@ -10,7 +10,7 @@ import pytest
 from faraday.errors import FaradayError
 from faraday.gateway import exchange, response_stream, retries, upstream
 from faraday.gateway.failures import Failure, ProviderDown, retry_after
-from tests.support.gateway_rig import ROUTES, failing, rigged, streaming, until
+from tests.support.gateway_harness import ROUTES, failing, open_gateway, streaming, until
 from tests.support.model_server import Cut, Fail, Hang, Say
 
 OPENING = json.dumps({"type": "response.created", "response": {"id": "lost"}})
@@ -30,8 +30,8 @@ def brief_backoff(monkeypatch):
 @pytest.mark.parametrize("stream", [False, True])
 async def test_the_caller_sees_nothing_of_failures_before_any_content(stream):
     cuts = [streaming(OPENING), streaming(OPENING, failed("server_error"))] if stream else [Cut(Say("No."))]
-    async with rigged([*map(Fail, (408, 409, 429, 500, 529)), *cuts, Say("At last.")]) as rig:
-        caller = rig.caller()
+    async with open_gateway([*map(Fail, (408, 409, 429, 500, 529)), *cuts, Say("At last.")]) as harness:
+        caller = harness.caller()
         answer = await caller.ask(stream=stream)
     assert answer.status == 200 and "At last." in answer.text and "lost" not in answer.text
     assert caller.steps == [("instruction", "Go."), ("message", "At last.")]
@@ -57,8 +57,8 @@ def test_retry_after_in_each_form():
     ],
 )
 async def test_when_patience_runs_out_the_provider_is_down(answer, said):
-    async with rigged(lambda request: answer, patience_minutes=0.001) as rig:
-        caller = rig.caller()
+    async with open_gateway(lambda request: answer, patience_minutes=0.001) as harness:
+        caller = harness.caller()
         with pytest.raises(ProviderDown, match=said):
             async with caller.account.guard():
                 caller.start(stream=True)
@@ -68,8 +68,8 @@ async def test_when_patience_runs_out_the_provider_is_down(answer, said):
 
 @pytest.mark.parametrize("route", ROUTES)
 async def test_a_stream_cut_after_content_is_dropped_and_charged(route):
-    async with rigged([Cut(Say("word" * 100)), Say("Whole.")]) as rig:
-        caller = rig.caller(route)
+    async with open_gateway([Cut(Say("word" * 100)), Say("Whole.")]) as harness:
+        caller = harness.caller(route)
         answer = await caller.ask(stream=True)
         assert answer.cut and "word" in answer.text and caller.account.spent.output_tokens >= 100
         assert not (await caller.ask(stream=True)).cut
@@ -78,8 +78,8 @@ async def test_a_stream_cut_after_content_is_dropped_and_charged(route):
 
 async def test_four_cuts_in_a_row_mean_that_the_provider_is_down():
     cut = streaming(OPENING, DELTA, failed("server_is_overloaded"))
-    async with rigged([*[cut] * 3, Say("Whole."), *[cut] * 4]) as rig:
-        caller = rig.caller()
+    async with open_gateway([*[cut] * 3, Say("Whole."), *[cut] * 4]) as harness:
+        caller = harness.caller()
         for _ in range(8):
             assert caller.account.fault is None
             await caller.ask(stream=True)
@@ -94,8 +94,8 @@ async def test_a_waiting_stream_is_kept_alive_and_can_still_be_refused(monkeypat
         await until(lambda: heard)
         return failing(400, "This model's maximum context length is 8 tokens.")
 
-    async with rigged(script) as rig:
-        caller = rig.caller()
+    async with open_gateway(script) as harness:
+        caller = harness.caller()
         async with caller.open(stream=True) as response:
             heard.append(await response.content.readline())
             last = json.loads((await response.text()).rpartition("data:")[2])
@@ -108,8 +108,8 @@ async def test_the_clock_stands_still_in_backoff_and_for_as_long_as_the_failed_a
         await asyncio.sleep(0.2)
         return Fail(500, {"Retry-After": 60})
 
-    async with rigged(script) as rig:
-        caller = rig.caller()
+    async with open_gateway(script) as harness:
+        caller = harness.caller()
         asking = caller.start()
         await until(lambda: caller.account.streak)
         assert not await caller.clock_runs()
@@ -121,10 +121,10 @@ async def test_the_clock_stands_still_in_backoff_and_for_as_long_as_the_failed_a
 
 async def test_the_clock_stands_still_while_a_stream_fails_to_open(monkeypatch):
     monkeypatch.setattr(exchange, "_SLOW_OPENING_SECONDS", 0)
-    async with rigged([Hang()]) as rig:
-        caller = rig.caller()
+    async with open_gateway([Hang()]) as harness:
+        caller = harness.caller()
         caller.start(stream=True)
-        await until(lambda: rig.requests)
+        await until(lambda: harness.requests)
         assert not await caller.clock_runs()
         caller.leave()
         assert await caller.clock_runs()
@@ -137,11 +137,11 @@ async def test_a_request_that_fails_while_others_are_answered_is_its_senders_fau
     def script(request):
         return Fail(500) if request.last == "Crafted." or (others_fail and next(turns) % 2) else Say("Hi.")
 
-    async with rigged(script, patience_minutes=0.005 if others_fail else 1) as rig:
-        crafty = rig.caller()
+    async with open_gateway(script, patience_minutes=0.005 if others_fail else 1) as harness:
+        crafty = harness.caller()
         asking = crafty.start("Crafted.")
         while not asking.done():
-            await rig.caller().ask()
+            await harness.caller().ask()
             if not others_fail:
                 await crafty.ask()  # which doesn't wipe the slate
     assert asking.result().status == 400
@@ -149,11 +149,13 @@ async def test_a_request_that_fails_while_others_are_answered_is_its_senders_fau
 
 
 async def test_a_stream_counts_once_as_evidence_that_others_are_answered():
-    async with rigged(lambda request: Say("Hi.")) as rig:
-        failing_one, evidence = rig.caller().account, []
+    async with open_gateway(lambda request: Say("Hi.")) as harness:
+        failing_one, evidence = harness.caller().account, []
         for _ in range(3):
-            await rig.caller().ask(stream=True)
-            evidence.append(rig.gateway._limiters[rig.server.url, "m"].serves_others(failing_one, since=0))
+            await harness.caller().ask(stream=True)
+            evidence.append(
+                harness.gateway._limiters[harness.server.url, "m"].serves_others(failing_one, since=0)
+            )
     assert evidence == [False, False, True]
 
 
@@ -168,11 +170,11 @@ async def test_a_provider_that_says_in_a_stream_that_it_is_busy_gets_the_whole_p
             return streaming(OPENING, failed(code))
         return Say("Hi.")
 
-    async with rigged(script) as rig:
-        unlucky = rig.caller()
+    async with open_gateway(script) as harness:
+        unlucky = harness.caller()
         asking = unlucky.start("Unlucky.", stream=True)
         while not asking.done():
-            await asyncio.gather(*(rig.caller().ask() for _ in range(3)))
+            await asyncio.gather(*(harness.caller().ask() for _ in range(3)))
     assert "Hi." in asking.result().text and unlucky.account.fault is None
 
 
@@ -193,19 +195,19 @@ def test_a_rate_limit_in_a_stream_has_its_wait_in_the_message(code, wait, second
 
 async def test_a_tiny_retry_after_does_not_replace_the_backoff(monkeypatch):
     monkeypatch.setattr(retries, "_FIRST_BACKOFF_SECONDS", 60)
-    async with rigged([Fail(429, {"retry-after-ms": 1}), Say("Hi."), Say("Hi.")]) as rig:
-        limited = rig.caller()
+    async with open_gateway([Fail(429, {"retry-after-ms": 1}), Say("Hi."), Say("Hi.")]) as harness:
+        limited = harness.caller()
         asking = limited.start()
         await until(lambda: limited.account.streak)
         await asyncio.sleep(0.1)
-        assert (await rig.caller().ask()).status == 200 and not asking.done()
+        assert (await harness.caller().ask()).status == 200 and not asking.done()
 
 
 async def test_a_server_that_never_reads_the_request_is_not_awaited_for_ever(monkeypatch):
     monkeypatch.setattr(upstream, "_WHOLE_REPLY_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as wedged:
-        async with rigged(patience_minutes=0.0001) as rig:
-            caller = rig.caller(url=f"http://127.0.0.1:{wedged.getsockname()[1]}/v1")
+        async with open_gateway(patience_minutes=0.0001) as harness:
+            caller = harness.caller(url=f"http://127.0.0.1:{wedged.getsockname()[1]}/v1")
             async with asyncio.timeout(10):
                 await caller.ask("x" * (16 << 20))  # more than the sockets' buffers take
     assert isinstance(caller.account.fault, ProviderDown) and "sent nothing" in str(caller.account.fault)
@@ -213,8 +215,8 @@ async def test_a_server_that_never_reads_the_request_is_not_awaited_for_ever(mon
 
 async def test_a_request_too_large_for_the_rate_limit_holds_nobody_up():
     large = failing(429, "Request too large for m on tokens per min.", {"Retry-After": 600})
-    async with rigged([Say("Hi."), large, Say("Hi.")]) as rig:
-        caller = rig.caller()
+    async with open_gateway([Say("Hi."), large, Say("Hi.")]) as harness:
+        caller = harness.caller()
         assert [(await caller.ask()).status for _ in range(3)] == [200, 400, 200]
     assert caller.account.fault is None
 
@@ -238,8 +240,8 @@ async def test_a_request_too_large_for_the_rate_limit_holds_nobody_up():
     ],
 )
 async def test_what_only_the_user_can_fix_is_a_fault(answer, even_after_success, fix):
-    async with rigged([answer, Say("Hi."), answer, Say("The control."), Say("At last.")]) as rig:
-        first, later = rig.caller(role="judge"), rig.caller(role="judge")
+    async with open_gateway([answer, Say("Hi."), answer, Say("The control."), Say("At last.")]) as harness:
+        first, later = harness.caller(role="judge"), harness.caller(role="judge")
         await first.ask(stream=True)
         await later.ask(stream=True)
         second = await later.ask(stream=True)
@@ -260,10 +262,10 @@ async def test_what_only_the_user_can_fix_is_a_fault(answer, even_after_success,
     ],
 )
 async def test_a_first_request_that_is_itself_to_blame_is_no_fault(answer):
-    async with rigged([answer]) as rig:
-        caller = rig.caller()
+    async with open_gateway([answer]) as harness:
+        caller = harness.caller()
         assert '"error"' in (await caller.ask(stream=True)).text
-    assert caller.account.fault is None and len(rig.requests) == 1
+    assert caller.account.fault is None and len(harness.requests) == 1
 
 
 async def test_a_missing_key_and_a_server_that_was_never_there(monkeypatch):
@@ -271,9 +273,9 @@ async def test_a_missing_key_and_a_server_that_was_never_there(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
-        async with rigged() as rig:
+        async with open_gateway() as harness:
             for fields, fix in (({"key_env": "A_KEY"}, "export A_KEY"), ({}, "Check coder.endpoint")):
-                caller = rig.caller(url=url, **fields)
+                caller = harness.caller(url=url, **fields)
                 with pytest.raises(FaradayError, match=fix):
                     async with caller.account.guard():
                         await caller.ask()

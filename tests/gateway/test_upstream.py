@@ -11,7 +11,7 @@ import pytest
 
 from faraday.gateway import retries, upstream
 from faraday.gateway.failures import ProviderDown, scrub
-from tests.support.gateway_rig import failing, rigged, until
+from tests.support.gateway_harness import failing, open_gateway, until
 from tests.support.model_server import Hang, Say
 
 KEY = "k3y-Abcdefghijklmnopqrstuvwxyz-9876"
@@ -59,17 +59,17 @@ async def test_through_a_sites_proxy_with_its_own_certificate(trusted, tmp_path,
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     if trusted:
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-    async with AsyncExitStack() as proxies, rigged([Say("Hi.")], key=KEY) as rig:
-        proxy, heads = await proxies.enter_async_context(proxy_to(rig.server.port, tls))
+    async with AsyncExitStack() as proxies, open_gateway([Say("Hi.")], key=KEY) as harness:
+        proxy, heads = await proxies.enter_async_context(proxy_to(harness.server.port, tls))
         monkeypatch.setenv("HTTPS_PROXY", f"http://me:p%40ss@{proxy}")
-        caller = rig.caller(url="https://model.invalid/v1", key_env="A_KEY")
+        caller = harness.caller(url="https://model.invalid/v1", key_env="A_KEY")
         answer = await caller.ask(stream=True)
     assert heads[0].startswith("CONNECT model.invalid:443") and KEY not in heads[0]
     assert base64.b64encode(b"me:p@ss").decode() in heads[0]
     if trusted:
         assert "Hi." in answer.text
     else:
-        assert "SSL_CERT_FILE" in str(caller.account.fault) and not rig.requests
+        assert "SSL_CERT_FILE" in str(caller.account.fault) and not harness.requests
 
 
 def test_which_endpoints_go_through_the_proxy(monkeypatch):
@@ -85,8 +85,10 @@ def test_which_endpoints_go_through_the_proxy(monkeypatch):
 @pytest.mark.parametrize("status", [400, 401, 500])
 async def test_an_echoed_key_reaches_neither_the_caller_nor_a_fault(status, caplog):
     echo = failing(status, f"Not {KEY}, k3y-Ab****9876, k3y...9876 or one ending in 9876.", {"X-Key": KEY})
-    async with rigged(lambda r: Say("Hi.") if r.last == "Hi." else echo, patience_minutes=0.0001) as rig:
-        caller = rig.caller(key_env="A_KEY")
+    async with open_gateway(
+        lambda r: Say("Hi.") if r.last == "Hi." else echo, patience_minutes=0.0001
+    ) as harness:
+        caller = harness.caller(key_env="A_KEY")
         await caller.ask("Hi.")
         answer = await caller.ask()
     fault = caller.account.fault
@@ -102,8 +104,8 @@ def test_scrubbing_tells_nothing_of_a_guess_and_hides_a_proxys_password():
 
 async def test_silence_is_a_failure(monkeypatch):
     monkeypatch.setattr(upstream, "_WHOLE_REPLY_SECONDS", 0.02)
-    async with rigged(lambda request: Hang(), patience_minutes=0.0001) as rig:
-        caller = rig.caller()
+    async with open_gateway(lambda request: Hang(), patience_minutes=0.0001) as harness:
+        caller = harness.caller()
         with pytest.raises(ProviderDown, match="sent nothing"):
             async with caller.account.guard():
                 await caller.ask()
@@ -112,9 +114,9 @@ async def test_silence_is_a_failure(monkeypatch):
 async def test_a_silent_connection_is_probed_so_that_no_nat_forgets_it(monkeypatch):
     made, make = [], upstream._keepalive_socket
     monkeypatch.setattr(upstream, "_keepalive_socket", lambda address: made.append(make(address)) or made[-1])
-    async with rigged([Hang()]) as rig:
-        rig.caller().start()
-        await until(lambda: rig.requests)
+    async with open_gateway([Hang()]) as harness:
+        harness.caller().start()
+        await until(lambda: harness.requests)
         (connection,) = made
         assert connection.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) == 60

@@ -103,7 +103,7 @@ async def test_the_rollout_is_blamed_only_if_every_sample_failed_with_the_host_w
     assert not (await score([HANG, HANG], [DOWN, DOWN])).broke_judge
 
 
-async def test_what_the_user_must_mend_ends_every_sample(score):
+async def test_what_the_user_must_fix_ends_every_sample(score):
     with pytest.raises(FaradayError, match="must return a Verdict"):
         await score([HANG, HANG], [0.7])
     assert len(asyncio.all_tasks()) == 1

@@ -9,8 +9,15 @@ from socketserver import ThreadingUnixStreamServer
 
 import pytest
 
-from faraday.sandbox import Bubblewrap, SandboxError, interior, namespaces, open_sandbox, scratch_folder
-from faraday.sandbox import bubblewrap as host_files
+from faraday.sandbox import (
+    Bubblewrap,
+    SandboxError,
+    bubblewrap,
+    interior,
+    namespaces,
+    open_sandbox,
+    scratch_folder,
+)
 from tests.sandbox.package_index import serving
 from tests.sandbox.shell import fake_program, output_of, python
 
@@ -78,7 +85,7 @@ async def test_only_named_packages_are_inside(workspace):
     async with open_sandbox(Bubblewrap(packages=["pillow"]), workspace) as sandbox:
         listing = "import importlib.metadata as m; print(*(d.name.lower() for d in m.distributions()))"
         assert await output_of(sandbox, python(listing)) == "pillow"
-        folders = " ".join(map(str, host_files.shared_folders()))
+        folders = " ".join(map(str, bubblewrap.shared_folders()))
         anywhere = f"find {folders} -maxdepth 5 -path '*/lib*/python*/*-packages/*' 2>/dev/null; true"
         assert await output_of(sandbox, anywhere) == ""
 
@@ -95,14 +102,14 @@ async def test_hidden_paths_under_shared_folders_are_masked_even_when_given_by_a
 
 
 def test_faradays_own_data_is_masked_wherever_it_lies(monkeypatch):
-    monkeypatch.setattr(host_files.shipped, "ROOT", STANDARD_LIBRARY / "wsgiref")
-    monkeypatch.setattr(host_files, "_always_private", host_files._always_private.__wrapped__)
-    assert (STANDARD_LIBRARY / "wsgiref").resolve() in host_files.masked_paths([])
+    monkeypatch.setattr(bubblewrap.shipped, "ROOT", STANDARD_LIBRARY / "wsgiref")
+    monkeypatch.setattr(bubblewrap, "_always_private", bubblewrap._always_private.__wrapped__)
+    assert (STANDARD_LIBRARY / "wsgiref").resolve() in bubblewrap.masked_paths([])
 
 
 async def test_hiding_python_itself_is_an_error(workspace):
     with pytest.raises(SandboxError, match="holds Python"):
-        async with open_sandbox(Bubblewrap(hidden=[host_files.INTERPRETER.parent]), workspace):
+        async with open_sandbox(Bubblewrap(hidden=[bubblewrap.INTERPRETER.parent]), workspace):
             pass
 
 

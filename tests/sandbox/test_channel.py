@@ -12,7 +12,7 @@ from faraday.sandbox.guest.wire import LENGTHS, OVER_MEMORY_SHARE, frame
 RUNTIMES = ["bubblewrap"]  # No runtime changes any of this.
 
 
-class Impostor:
+class FakeRuntime:
     """A runtime whose guest is the given script."""
 
     def __init__(self, script):
@@ -24,12 +24,14 @@ class Impostor:
 
 def answering(reply, then="while os.read(0, 9999): pass"):
     ready = frame({"id": 0, "value": None})
-    return Impostor(f"import os, time\nfor r in {[ready, reply]}: os.read(0, 9999); os.write(1, r)\n{then}")
+    return FakeRuntime(
+        f"import os, time\nfor r in {[ready, reply]}: os.read(0, 9999); os.write(1, r)\n{then}"
+    )
 
 
 async def test_a_failed_start_gives_the_runtimes_words(workspace):
     with pytest.raises(SandboxError, match="no such image"):
-        async with open_sandbox(Impostor("raise SystemExit('no such image')"), workspace):
+        async with open_sandbox(FakeRuntime("raise SystemExit('no such image')"), workspace):
             pass
 
 

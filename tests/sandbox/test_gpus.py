@@ -84,7 +84,7 @@ def test_a_slice_has_its_own_device_files():
 
 
 @pytest.mark.parametrize(
-    ("mode", "visible", "models", "seats"),
+    ("mode", "visible", "models", "gpu_slots"),
     [
         ("shared", "3,0", ["GPU-dd44"], ["GPU-aa11"] * 2),
         ("shared", "GPU-cc, 2, GPU-aa11", ["GPU-cc33"], ["GPU-aa11"] * 2),
@@ -111,7 +111,7 @@ def test_only_visible_devices_are_used(mode, visible, models, gpu_slots):
         ("shared", {"for_models": 0, "report": report(card("GPU-1", 0, compute="Exclusive_Process"))}, "=1"),
     ],
 )
-def test_no_seat_is_an_error_with_a_cure(mode, options, words):
+def test_no_gpu_slot_is_an_error_with_a_fix(mode, options, words):
     with pytest.raises(FaradayError, match=words):
         divide(mode, **options)
 

@@ -12,7 +12,7 @@ from PIL import Image
 from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.taskgen.box import Box
-from faraday.taskgen.cut import Cutter
+from faraday.taskgen.cut import TaskCutter
 from tests.taskgen.papers import (
     BOX,
     CAPTION,
@@ -317,7 +317,7 @@ def test_private_data_goes_and_the_title_and_bookmarks_stay(paper):
 def test_one_cutter_takes_each_figure_from_the_whole_paper(paper):
     paper.page(CURVE + text(150, 150, "First") + PROSE)
     paper.page(CURVE + text(150, 150, "Second") + PROSE)
-    cutter = Cutter(paper.save().read_bytes())
+    cutter = TaskCutter(paper.save().read_bytes())
     for page, other in ((1, "Second"), (2, "First")):
         (path := paper.path.with_stem(other)).write_bytes(cutter.cut(page, Box(*BOX), CAPTION)["paper.pdf"])
         assert re.findall("First|Second", paper_text(path)) == [other]

@@ -12,10 +12,10 @@ from faraday.trainer.files import open_tensors
 from faraday.trainer.spec import Rank
 from faraday.trainer.trainer import Trainer
 
-PATIENCE = 120  # Seconds, after which a rank counts as deadlocked.
+TIMEOUT = 120  # Seconds, after which a rank counts as deadlocked.
 
 
-class Team:
+class RankPool:
     """Has a Trainer's methods. Each runs on all ranks, and checks that they return the same."""
 
     def __init__(self, size):
@@ -55,7 +55,7 @@ class Team:
             p.apply_async(_caught, (function, *own))
             for p, own in zip(self._processes, arguments, strict=False)
         ]
-        return [call.get(PATIENCE) for call in calls]
+        return [call.get(TIMEOUT) for call in calls]
 
 
 def bytes_kept_for_backward(trainer, sequences):

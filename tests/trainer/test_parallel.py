@@ -43,24 +43,24 @@ SEQUENCES = [
 
 
 @pytest.fixture(scope="module")
-def team():
-    team = ranks.Team(8)
-    yield team
-    team.end()
+def pool():
+    pool = ranks.RankPool(8)
+    yield pool
+    pool.end()
 
 
 @pytest.fixture
-def form(team, tmp_path_factory):
-    """Makes the team a trainer with a layout of (tensor, context, data) parallelism."""
+def start_ranks(pool, tmp_path_factory):
+    """Starts a trainer on the pool, with a layout of (tensor, context, data) parallelism."""
 
-    def form(model, layout, rendezvous=None, **settings):
+    def start_ranks(model, layout, rendezvous=None, **settings):
         settings = {"lora_rank": 4, "lora_alpha": 6, "lr": 1e-2, "dtype": "fp32"} | settings
         settings |= zip(("tensor_parallel", "context_parallel", "data_parallel"), layout, strict=True)
         store = tmp_path_factory.mktemp("rendezvous") / "store"
-        team.start(TrainerSpec(model, **settings), rendezvous or f"file://{store}")
-        return team
+        pool.start(TrainerSpec(model, **settings), rendezvous or f"file://{store}")
+        return pool
 
-    return form
+    return start_ranks
 
 
 @pytest.fixture(scope="module")
@@ -140,16 +140,16 @@ def contents(folder):
     ids=layout_name,
 )
 def test_a_step_matches_in_fp32(
-    form, expect, saved, record_property, architecture, layout, micro_batch_tokens, recompute
+    start_ranks, expect, saved, record_property, architecture, layout, micro_batch_tokens, recompute
 ):
     expected = expect(architecture)
     settings = {"micro_batch_tokens": micro_batch_tokens, "recompute": recompute, "max_grad_norm": math.inf}
-    team = form(expected.model, layout, **settings)
-    team.load(expected.adapter)
-    assert (oracle.flat(team.logprobs(SEQUENCES, adapter=False)) - expected.base).abs().max() < 1e-4
-    gap = (oracle.flat(team.logprobs(SEQUENCES)) - expected.logprobs).abs().max().item()
-    metrics = team.step(expected.batch)
-    error = oracle.worst_relative_error(oracle.first_gradients(saved(team)), expected.gradients).item()
+    pool = start_ranks(expected.model, layout, **settings)
+    pool.load(expected.adapter)
+    assert (oracle.flat(pool.logprobs(SEQUENCES, adapter=False)) - expected.base).abs().max() < 1e-4
+    gap = (oracle.flat(pool.logprobs(SEQUENCES)) - expected.logprobs).abs().max().item()
+    metrics = pool.step(expected.batch)
+    error = oracle.worst_relative_error(oracle.first_gradients(saved(pool)), expected.gradients).item()
     record_property("errors", {"logprobs": gap, "gradients": error})
     assert gap < 1e-4
     assert error < 1e-4
@@ -157,13 +157,13 @@ def test_a_step_matches_in_fp32(
 
 
 @pytest.mark.parametrize("layout", [(4, 2, 1), (2, 4, 1), (2, 2, 2)], ids=layout_name)
-def test_eight_ranks_match_with_as_many_heads_as_qwen3_6(form, expect, saved, record_property, layout):
+def test_eight_ranks_match_with_as_many_heads_as_qwen3_6(start_ranks, expect, saved, record_property, layout):
     expected = expect("qwen3_5", **QWEN3_6_HEADS)
-    team = form(expected.model, layout, recompute=True, max_grad_norm=math.inf)
-    team.load(expected.adapter)
-    gap = (oracle.flat(team.logprobs(SEQUENCES)) - expected.logprobs).abs().max().item()
-    team.step(expected.batch)
-    error = oracle.worst_relative_error(oracle.first_gradients(saved(team)), expected.gradients).item()
+    pool = start_ranks(expected.model, layout, recompute=True, max_grad_norm=math.inf)
+    pool.load(expected.adapter)
+    gap = (oracle.flat(pool.logprobs(SEQUENCES)) - expected.logprobs).abs().max().item()
+    pool.step(expected.batch)
+    error = oracle.worst_relative_error(oracle.first_gradients(saved(pool)), expected.gradients).item()
     record_property("errors", {"logprobs": gap, "gradients": error})
     assert gap < 1e-4
     assert error < 1e-4
@@ -174,7 +174,7 @@ def test_eight_ranks_match_with_as_many_heads_as_qwen3_6(form, expect, saved, re
     [((1, 1, 1), 1024), ((2, 1, 1), 1024), ((1, 2, 1), 1024), ((1, 1, 2), 1024), ((2, 2, 2), 100)],
     ids=layout_name,
 )
-def test_a_loss_over_whole_sequences_matches(form, expect, saved, layout, micro_batch_tokens):
+def test_a_loss_over_whole_sequences_matches(start_ranks, expect, saved, layout, micro_batch_tokens):
     """The example's GSPO, against its formula on one sequence at a time."""
     expected, low, high = expect("qwen3_5"), 0.05, 0.1
     model = PeftModel.from_pretrained(oracle.load_model(expected.model), expected.adapter, is_trainable=True)
@@ -189,10 +189,10 @@ def test_a_loss_over_whole_sequences_matches(form, expect, saved, layout, micro_
     (loss := torch.stack(terms).mean()).backward()
     assert 0 < clipped < len(terms) - 2
 
-    team = form(expected.model, layout, micro_batch_tokens=micro_batch_tokens, max_grad_norm=math.inf)
-    team.load(expected.adapter)
-    metrics = team.step(expected.batch, UserFunction(GSPO, {"clip_low": low, "clip_high": high}))
-    gradients = oracle.first_gradients(saved(team))
+    pool = start_ranks(expected.model, layout, micro_batch_tokens=micro_batch_tokens, max_grad_norm=math.inf)
+    pool.load(expected.adapter)
+    metrics = pool.step(expected.batch, UserFunction(GSPO, {"clip_low": low, "clip_high": high}))
+    gradients = oracle.first_gradients(saved(pool))
     assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 1e-4
     assert metrics["loss/total"] == pytest.approx(loss.item(), rel=1e-4)
     assert metrics["loss/clip_fraction"] == pytest.approx(clipped / len(terms))
@@ -201,13 +201,13 @@ def test_a_loss_over_whole_sequences_matches(form, expect, saved, layout, micro_
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_bf16_stays_close(form, expect, saved, record_property, architecture):
+def test_bf16_stays_close(start_ranks, expect, saved, record_property, architecture):
     expected = expect(architecture)
-    team = form(expected.model, (2, 2, 1), dtype="bf16", recompute=True, max_grad_norm=math.inf)
-    team.load(expected.adapter)
-    gaps = (oracle.flat(team.logprobs(SEQUENCES)) - expected.logprobs).abs()
-    team.sft_step(SEQUENCES, 1e-3)
-    error = oracle.worst_relative_error(oracle.first_gradients(saved(team)), expected.imitation_gradients)
+    pool = start_ranks(expected.model, (2, 2, 1), dtype="bf16", recompute=True, max_grad_norm=math.inf)
+    pool.load(expected.adapter)
+    gaps = (oracle.flat(pool.logprobs(SEQUENCES)) - expected.logprobs).abs()
+    pool.sft_step(SEQUENCES, 1e-3)
+    error = oracle.worst_relative_error(oracle.first_gradients(saved(pool)), expected.imitation_gradients)
     record_property(
         "errors", {"mean": gaps.mean().item(), "max": gaps.max().item(), "gradients": error.item()}
     )
@@ -217,56 +217,56 @@ def test_bf16_stays_close(form, expect, saved, record_property, architecture):
 
 
 @pytest.mark.parametrize("layout", [(1, 1, 2), (1, 1, 4), (1, 2, 1)], ids=layout_name)
-def test_lengths_1_and_100_give_one_clipped_gradient_on_any_ranks(form, start, expect, saved, layout):
+def test_lengths_1_and_100_give_one_clipped_gradient_on_any_ranks(start_ranks, start, expect, saved, layout):
     model = expect("qwen3_5").model
     sequences = [TokenSequence([5, 6], [1]), TokenSequence(list(range(101)), list(range(1, 101)))]
-    alone, team = start(model, max_grad_norm=0.01), form(model, layout, max_grad_norm=0.01)
+    alone, pool = start(model, max_grad_norm=0.01), start_ranks(model, layout, max_grad_norm=0.01)
     batch = oracle.scored(sequences, alone.logprobs(sequences), noise=0)
     metrics = alone.step(batch)
     assert metrics["optim/grad_norm"] > 0.01
-    assert team.step(batch) == pytest.approx(metrics, abs=1e-5)
-    gradients = [oracle.first_gradients(saved(trainer)) for trainer in (team, alone)]
+    assert pool.step(batch) == pytest.approx(metrics, abs=1e-5)
+    gradients = [oracle.first_gradients(saved(trainer)) for trainer in (pool, alone)]
     torch.testing.assert_close(*gradients, atol=1e-7, rtol=1e-4)
 
 
-def test_a_sequence_does_not_see_its_neighbours(form, expect):
-    team = form(expect("qwen3_5").model, (2, 2, 1))
-    alone = [team.logprobs([sequence])[0] for sequence in SEQUENCES]
-    torch.testing.assert_close(team.logprobs(SEQUENCES), alone, atol=2e-5, rtol=0)
+def test_a_sequence_does_not_see_its_neighbours(start_ranks, expect):
+    pool = start_ranks(expect("qwen3_5").model, (2, 2, 1))
+    alone = [pool.logprobs([sequence])[0] for sequence in SEQUENCES]
+    torch.testing.assert_close(pool.logprobs(SEQUENCES), alone, atol=2e-5, rtol=0)
 
 
-def test_the_layout_changes_neither_the_first_adapter_nor_a_checkpoint(form, start, expect, saved):
+def test_the_layout_changes_neither_the_first_adapter_nor_a_checkpoint(start_ranks, start, expect, saved):
     expected = expect("qwen3_5")
-    alone, team = start(expected.model, seed=3), form(expected.model, (2, 2, 1), seed=3)
-    assert contents(saved(team)) == contents(saved(alone))
+    alone, pool = start(expected.model, seed=3), start_ranks(expected.model, (2, 2, 1), seed=3)
+    assert contents(saved(pool)) == contents(saved(alone))
     alone.step(expected.batch)
-    team.load(saved(alone))
-    assert contents(saved(team)) == contents(saved(alone))
+    pool.load(saved(alone))
+    assert contents(saved(pool)) == contents(saved(alone))
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_a_run_resumes_under_another_layout(form, expect, saved, architecture):
+def test_a_run_resumes_under_another_layout(start_ranks, expect, saved, architecture):
     expected = expect(architecture)
-    team = form(expected.model, (2, 2, 1))
+    pool = start_ranks(expected.model, (2, 2, 1))
     for _ in range(2):
-        team.sft_step(SEQUENCES, 1e-3)
-    checkpoint = saved(team)
-    metrics, after = team.step(expected.batch), tensors(saved(team))
+        pool.sft_step(SEQUENCES, 1e-3)
+    checkpoint = saved(pool)
+    metrics, after = pool.step(expected.batch), tensors(saved(pool))
 
-    team = form(expected.model, (1, 1, 3), seed=9)
-    team.load(checkpoint)
-    assert team.step(expected.batch) == pytest.approx(metrics, rel=1e-4)
-    assert oracle.worst_relative_error(tensors(saved(team)), after) < 1e-4
+    pool = start_ranks(expected.model, (1, 1, 3), seed=9)
+    pool.load(checkpoint)
+    assert pool.step(expected.batch) == pytest.approx(metrics, rel=1e-4)
+    assert oracle.worst_relative_error(tensors(saved(pool)), after) < 1e-4
 
 
 @pytest.mark.filterwarnings("error:.*adapter keys")
-def test_peft_and_transformers_load_what_the_ranks_write(form, expect, saved, tmp_path):
+def test_peft_and_transformers_load_what_the_ranks_write(start_ranks, expect, saved, tmp_path):
     model = expect("qwen3_5").model
-    team = form(model, (2, 1, 2))
+    pool = start_ranks(model, (2, 1, 2))
     for _ in range(2):
-        team.sft_step(SEQUENCES, 5e-3)
-    ours, checkpoint = oracle.flat(team.logprobs(SEQUENCES)), saved(team)
-    team.export_merged(tmp_path)
+        pool.sft_step(SEQUENCES, 5e-3)
+    ours, checkpoint = oracle.flat(pool.logprobs(SEQUENCES)), saved(pool)
+    pool.export_merged(tmp_path)
 
     assert (ours - expect("qwen3_5").base).abs().mean() > 0.1
     assert all(
@@ -286,19 +286,19 @@ def test_peft_and_transformers_load_what_the_ranks_write(form, expect, saved, tm
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("recompute", [False, True])
 def test_context_parallelism_divides_activation_memory(
-    form, expect, record_property, architecture, recompute
+    start_ranks, expect, record_property, architecture, recompute
 ):
     sequences = [TokenSequence([i % 256 for i in range(1025)], list(range(1, 1025, 2)))]
     model = expect(architecture).model
     whole, divided = (
-        max(form(model, (1, n, 1), recompute=recompute).each(ranks.bytes_kept_for_backward, sequences))
+        max(start_ranks(model, (1, n, 1), recompute=recompute).each(ranks.bytes_kept_for_backward, sequences))
         for n in (1, 2)
     )
     record_property("fall", 1 - divided / whole)
     assert divided < 0.6 * whole
 
 
-def test_a_rank_reads_and_holds_only_its_slices(form, expect):
+def test_a_rank_reads_and_holds_only_its_slices(start_ranks, expect):
     expected = expect("qwen3_5")
     weights = [
         x
@@ -306,38 +306,38 @@ def test_a_rank_reads_and_holds_only_its_slices(form, expect):
         if "lm_head" in name or "language" in name
     ]
     adapter = load_file(expected.adapter / "adapter_model.safetensors").values()
-    team = form(expected.model, (2, 2, 1))
-    team.step(expected.batch)
-    for read, (frozen, trained) in zip(team.bytes_read, team.each(ranks.bytes_held), strict=True):
+    pool = start_ranks(expected.model, (2, 2, 1))
+    pool.step(expected.batch)
+    for read, (frozen, trained) in zip(pool.bytes_read, pool.each(ranks.bytes_held), strict=True):
         assert read == frozen
         assert 0.5 < frozen / sum(x.nbytes for x in weights) < 0.505  # Every rank has the norms.
         assert trained == 4 * sum(x.nbytes for x in adapter) / 2
 
 
-def test_a_non_finite_gradient_on_one_rank_skips_the_step_on_all(form, saved, tmp_path):
+def test_a_non_finite_gradient_on_one_rank_skips_the_step_on_all(start_ranks, saved, tmp_path):
     file = save_tiny_model(tmp_path) / "model.safetensors"
     weights = {name: x.clone() for name, x in load_file(file).items()}
     weights["model.embed_tokens.weight"][[0, 7]] = math.nan
     save_file(weights, file)
-    team = form(tmp_path, (2, 1, 2))
+    pool = start_ranks(tmp_path, (2, 1, 2))
     healthy = ScoredSequence([1, 2, 3, 4], [3], [-5.5], [1.0])
     poisoned = replace(healthy, ids=[1, 7, 3, 4])
-    assert team.step([healthy])["optim/skipped"] == 0
-    before = contents(saved(team))
-    metrics = team.step([healthy, poisoned])
+    assert pool.step([healthy])["optim/skipped"] == 0
+    before = contents(saved(pool))
+    metrics = pool.step([healthy, poisoned])
     assert (metrics["optim/skipped"], metrics["loss/non_finite_tokens"]) == (1, 1)
     with pytest.raises(FaradayError, match="non-finite gradient"):
-        team.sft_step([healthy, poisoned], 1e-3)
-    assert contents(saved(team)) == before
-    assert team.step([healthy])["optim/skipped"] == 0
+        pool.sft_step([healthy, poisoned], 1e-3)
+    assert contents(saved(pool)) == before
+    assert pool.step([healthy])["optim/skipped"] == 0
 
 
-def test_one_ranks_error_is_raised_on_all_and_changes_nothing(form, expect, saved, tmp_path):
+def test_one_ranks_error_is_raised_on_all_and_changes_nothing(start_ranks, expect, saved, tmp_path):
     expected = expect("qwen3")
-    team = form(expected.model, (2, 1, 1))
-    before = contents(saved(team))
+    pool = start_ranks(expected.model, (2, 1, 1))
+    before = contents(saved(pool))
 
-    errors = team.each(ranks.load_own, [expected.adapter, tmp_path / "not mounted here"])
+    errors = pool.each(ranks.load_own, [expected.adapter, tmp_path / "not mounted here"])
     assert all(isinstance(e, FaradayError) and "not mounted here" in str(e) for e in errors)
     assert "rank 1" in str(errors[0])
 
@@ -346,24 +346,24 @@ def test_one_ranks_error_is_raised_on_all_and_changes_nothing(form, expect, save
     weights[max(weights)][-1, -1] = math.nan  # In the last rank's slice.
     save_file(weights, damaged)
     with pytest.raises(FaradayError, match="not finite"):
-        team.load(damaged.parent)
-    for write in (team.save, team.export_merged):
+        pool.load(damaged.parent)
+    for write in (pool.save, pool.export_merged):
         with pytest.raises(FaradayError, match="empty folder"):
             write(tmp_path)
-    assert contents(saved(team)) == before
+    assert contents(saved(pool)) == before
 
 
-def test_a_layout_that_cannot_work_is_refused_on_all_ranks(form, expect):
+def test_a_layout_that_cannot_work_is_refused_on_all_ranks(start_ranks, expect):
     with pytest.raises(FaradayError, match=r"trainer\.tensor_parallel=3"):
-        form(expect("qwen3").model, (3, 1, 1))
+        start_ranks(expect("qwen3").model, (3, 1, 1))
 
 
-def test_ranks_that_meet_over_tcp_stay_on_loopback(form, expect):
+def test_ranks_that_meet_over_tcp_stay_on_loopback(start_ranks, expect):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     expected = expect("qwen3")
-    team = form(expected.model, (1, 2, 1), rendezvous=f"tcp://127.0.0.1:{port}")
-    assert (oracle.flat(team.logprobs(SEQUENCES)) - expected.base).abs().max() < 1e-4
+    pool = start_ranks(expected.model, (1, 2, 1), rendezvous=f"tcp://127.0.0.1:{port}")
+    assert (oracle.flat(pool.logprobs(SEQUENCES)) - expected.base).abs().max() < 1e-4
     processes = psutil.Process(os.getpid()).children(recursive=True)
     listening = {c.laddr for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN}
     assert ("127.0.0.1", port) in listening

@@ -12,11 +12,14 @@ from faraday.coder.agents import choose_coder
 from faraday.coder.base import Coder
 from faraday.config.endpoints import Role
 from faraday.config.settings import Settings
+from faraday.config.user_code import load_part
 from faraday.envs.base import Env
 from faraday.envs.replication import prompts
 from faraday.envs.replication.dedup import check_splits
-from faraday.envs.replication.judges.choose import choose_judge
+from faraday.envs.replication.judges.agent.judge import BaselineJudge, RubricJudge
+from faraday.envs.replication.judges.evidence.judge import EvidenceJudge
 from faraday.envs.replication.judges.rubrics import RubricStore
+from faraday.envs.replication.judges.single import SingleCallJudge
 from faraday.envs.replication.paper import paper_files
 from faraday.envs.replication.practice import demonstrator
 from faraday.envs.replication.practice.coder import PracticeCoder
@@ -210,3 +213,18 @@ def shipped_prompts() -> ShippedPrompts:
         single_judge=of_judge("single"),
         task=short_digest(map(Path.read_bytes, sorted(Path(prompts.__file__).parent.glob("*.md")))),
     )
+
+
+def choose_judge(settings: Settings) -> Judge:
+    """The judge that `judge.name` names."""
+    match settings.judge.name:
+        case "rubric":
+            return RubricJudge(settings)
+        case "baseline":
+            return BaselineJudge(settings)
+        case "single":
+            return SingleCallJudge(settings)
+        case "evidence":
+            return EvidenceJudge(settings)
+        case part:
+            return load_part(part, Judge)(settings)  # type: ignore[type-abstract]

@@ -1,4 +1,4 @@
-"""A build: papers are read side by side and enter the set in the order given, and then a summary."""
+"""Builds a task set: papers are read concurrently, and enter the set in the order given."""
 
 import asyncio
 import hashlib
@@ -25,7 +25,7 @@ from faraday.taskgen.build.download import Downloader
 from faraday.taskgen.build.isolation import isolated
 from faraday.taskgen.build.source import Source
 from faraday.taskgen.build.state import FOLDER, Reading, SplitRule, State
-from faraday.taskgen.build.writer import Copy, TaskSetWriter
+from faraday.taskgen.build.writer import DuplicatePaper, TaskSetWriter
 
 _KEY_DIGITS = 24  # in the name of a folder of cuts
 
@@ -50,7 +50,7 @@ class Options:
 
 @dataclass
 class Report:
-    """By paper id."""
+    """What became of each paper, by its id."""
 
     built: dict[str, Reading] = field(default_factory=dict)
     unchanged: dict[str, Reading] = field(default_factory=dict)
@@ -64,7 +64,7 @@ async def build(
     note: Callable[[str], None],
     advance: Callable[[], None],
 ) -> Report:
-    """`advance` is called as each paper has been read."""
+    """Add these papers' tasks to the set at `root`. `advance` is called as each paper has been read."""
     with _claimed(root):
         listed_tasks(root)  # a damaged index would fail every paper, after all the work
         return await _Build(root, options, note).run(sources, advance)
@@ -88,7 +88,7 @@ class _Build:
         self._state = State.read(root)
         self._state.rule = options.rule
         self._state.write(root)
-        self._shelf, self._downloader = TaskSetWriter(root, self._state, note), Downloader(note)
+        self._writer, self._downloader = TaskSetWriter(root, self._state, note), Downloader(note)
         self._staging = root / FOLDER / "cuts"
         self._cores = asyncio.Semaphore(options.jobs)
         self._open_papers = asyncio.Semaphore(2 * options.jobs)
@@ -104,13 +104,13 @@ class _Build:
                     pdf, reading, cuts = await future
                     # Nothing is awaited from here on, so Ctrl-C finds a paper either in or out.
                     try:
-                        self._shelf.put(source, pdf, reading, cuts)
+                        self._writer.put(source, pdf, reading, cuts)
                     finally:
                         if cuts:
                             shutil.rmtree(cuts)
                     (report.built if cuts else report.unchanged)[source.id] = reading
-                except Copy as twin:
-                    self._note(f"{source.id} is skipped, as a copy of {twin}.")
+                except DuplicatePaper as duplicate:
+                    self._note(f"{source.id} is skipped, as a copy of {duplicate}.")
                 except FaradayError as error:
                     report.failed[source.id] = str(error)
         finally:
@@ -137,7 +137,7 @@ class _Build:
         if known and (known.all_figures, known.appendix) == (all_figures, appendix):
             return pdf, known, None
 
-        self._shelf.check_copy(source, sha256)
+        self._writer.check_copy(source, sha256)
         key = repr((source.id, source.title, sha256, model, all_figures, appendix))
         cuts = self._staging / hashlib.sha256(key.encode()).hexdigest()[:_KEY_DIGITS]
         if (saved := cuts / "reading.json").is_file():  # it was waiting for its turn when a build stopped
@@ -158,7 +158,7 @@ class _Build:
     async def _fetch(self, source: Source) -> Path:
         if source.file:
             return source.file
-        entry, kept = self._state.papers.get(source.id), self._shelf.source_of(source.id)
+        entry, kept = self._state.papers.get(source.id), self._writer.source_of(source.id)
         if entry and entry.origin == source.origin and kept.is_file():
             return kept
         return await self._downloader.fetch(source)
@@ -197,7 +197,7 @@ def _content_digest(pdf: Path) -> str:
 
 
 def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule) -> str:
-    """The splits and the hash are the whole set's. The rest is about the papers that this build named."""
+    """What a build prints at its end. The splits and hash are the whole set's, and the rest this build's."""
     readings, ids = report.built | report.unchanged, {task.id for task in tasks}
     left_out = Counter(
         _CAUSES.get(finding.cause, finding.reason) if finding.cause else "rejected or replaced by a person"
@@ -234,7 +234,7 @@ def next_steps(root: Path) -> str:
 
 
 def _split(tasks: list[FigureTask]) -> str:
-    """With its domains, so that a misspelt one shows before it has kept its papers out of training."""
+    """One split's size and domains. They're listed so that a misspelt one shows before training starts."""
     if not tasks:
         return ""
     papers, domains = (
@@ -251,14 +251,14 @@ def _count(number: int, noun: str) -> str:
 def _warnings(tasks: list[FigureTask], rule: SplitRule) -> list[str]:
     splits = {task.split for task in tasks}
     if rule.by == "seeded":
-        cure = "Add papers, or change --seed, --validation or --test."
+        fix = "Add papers, or change --seed, --validation or --test."
     else:
-        cure = "Give domains in papers.csv (ml trains, any other is tested), or add --split seeded."
+        fix = "Give domains in papers.csv (ml trains, any other is tested), or add --split seeded."
     if "train" not in splits:
-        return [f"Nothing is left to train on. {cure}"]
+        return [f"Nothing is left to train on. {fix}"]
     if splits == {"train"}:
-        return [f"Nothing is held out. {cure}"]
+        return [f"Nothing is held out. {fix}"]
     if "validation" not in splits:
-        cure = "Add papers, or give --validation 0.2."
-        return [f"There is no validation task, so no checkpoint can be chosen fairly. {cure}"]
-    return [] if "test" in splits else [f"There is no test task. {cure}"]
+        fix = "Add papers, or give --validation 0.2."
+        return [f"There is no validation task, so no checkpoint can be chosen fairly. {fix}"]
+    return [] if "test" in splits else [f"There is no test task. {fix}"]

@@ -12,7 +12,7 @@ from faraday.errors import FaradayError
 from faraday.store.task import sketch
 from faraday.taskgen.box import Figure
 from faraday.taskgen.build.state import Finding
-from faraday.taskgen.cut import Cutter, task_id
+from faraday.taskgen.cut import TaskCutter, default_task_id
 from faraday.taskgen.figures import find_figures, scanned_pages
 
 KINDS = {"diagram": "a diagram", "photo_or_sample": "a photo or sample", "other": "not a results plot"}
@@ -27,6 +27,7 @@ class Survey:
 
 
 def survey(pdf: Path, title: str | None) -> Survey:
+    """Find a PDF's figures, and check that it has the expected title."""
     paper = read_paper(pdf)
     with pdfium.PdfDocument(paper) as document:
         pages = [page_text(page) for page in document]
@@ -34,7 +35,7 @@ def survey(pdf: Path, title: str | None) -> Survey:
     if title and legible and not shows_title(pages[0], title):
         opening = " ".join(pages[0].split())[:80]
         raise FaradayError(
-            f"Its first page doesn't show the title {title!r}, and begins {opening!r}. Mend the list's row."
+            f"Its first page doesn't show the title {title!r}, and begins {opening!r}. Fix the list's row."
         )
     return Survey(
         find_figures(paper), scanned_pages(paper), sketch("\n".join(pages)), bool(title) and not legible
@@ -42,11 +43,11 @@ def survey(pdf: Path, title: str | None) -> Survey:
 
 
 def name_figures(paper_id: str, kept: list[Figure], rejected: list[tuple[Figure, str]]) -> list[Finding]:
-    """In the paper's order. A supplement may count from 1 again, so a label that repeats gets a suffix."""
+    """Give each figure a task id, in the paper's order. A label that a supplement repeats gets a suffix."""
     findings, seen = [], Counter[str]()
     figures = [*((figure, "") for figure in kept), *rejected]
     for figure, reason in sorted(figures, key=lambda pair: pair[0].page):
-        seen[name := task_id(paper_id, figure.label)] += 1
+        seen[name := default_task_id(paper_id, figure.label)] += 1
         name = name if seen[name] == 1 else f"{name[:115]}_{seen[name]}"
         findings.append(Finding(id=name, figure=figure, cause="model" if reason else None, reason=reason))
     return findings
@@ -57,7 +58,7 @@ def cut_figures(
 ) -> list[Finding]:
     """Write a folder for each figure: a task's files, or only the picture of one that is left out."""
     paper = read_paper(pdf)
-    cutter, done = Cutter(paper), []
+    cutter, done = TaskCutter(paper), []
     # A manuscript may put all of its figures after the references.
     appendix = appendix or all(finding.figure.in_appendix for finding in findings)
     for finding in findings:

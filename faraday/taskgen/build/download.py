@@ -23,18 +23,18 @@ MAX_WAIT = 600  # seconds, for a Retry-After and for one download
 
 
 class _Busy(Exception):
-    """Worth another try."""
+    """A failure that is worth another try."""
 
 
 class Downloader:
     def __init__(self, note: Callable[[str], None]) -> None:
         self._note = note
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._not_before = 0.0
         self._given_up: dict[str, str] = {}  # why, by host
 
     async def fetch(self, source: Source) -> Path:
-        url, file = _places(source)
+        url, file = _url_and_file(source)
         if not file.is_file():
             try:
                 if b"%PDF-" not in (body := await self.get(url))[:1024]:
@@ -45,16 +45,16 @@ class Downloader:
         return file
 
     async def get(self, url: str) -> bytes:
-        async with self._turn:
+        async with self._lock:
             try:
-                return await self._patiently(url)
+                return await self._get_with_retries(url)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 raise FaradayError(str(error)) from None
 
     def forget(self, source: Source) -> None:
-        _places(source)[1].unlink(missing_ok=True)
+        _url_and_file(source)[1].unlink(missing_ok=True)
 
-    async def _patiently(self, url: str) -> bytes:
+    async def _get_with_retries(self, url: str) -> bytes:
         host = httpx2.URL(url).host
         if host in self._given_up:
             raise FaradayError(f"not tried, as {host} {self._given_up[host]}")
@@ -111,7 +111,7 @@ class Downloader:
         self._hold(INTERVAL)
 
 
-def _places(source: Source) -> tuple[str, Path]:
+def _url_and_file(source: Source) -> tuple[str, Path]:
     """The paper's address, and its file in the cache."""
     url = f"{ARXIV}{source.arxiv}" if source.arxiv else str(source.url)
     return url, cache_folder() / "papers" / f"{hashlib.sha256(url.encode()).hexdigest()[:24]}.pdf"

@@ -19,7 +19,7 @@ _BY_HAND = "`faraday tasks add` cuts a figure by its box."
 
 
 def task_for_figure(pdf: Path, number: str | None) -> FigureTask:
-    """It is kept in the cache, as a set of one, so that its rubric is written once."""
+    """Cut one figure as a task. It's kept in the cache, as a set of one, so its rubric is written once."""
     name = paper_id(pdf.stem)
     found = asyncio.run(isolated(TIMEOUT, survey, pdf, None))
     if not (findings := name_figures(name, found.figures, [])):

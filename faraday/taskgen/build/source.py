@@ -69,7 +69,7 @@ def serial_digits(month: str) -> int:
 
 
 def paper_id(name: str) -> str:
-    """Fit to name a file. A name that loses letters gets a digest, which keeps it apart from others."""
+    """An id that can name a file. A name that loses letters gets a digest, which keeps it distinct."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     slug = re.sub(r"[^A-Za-z0-9._]+", "-", plain).strip("-._")
     if slug and len(slug) <= MAX_ID and all(c.isascii() or not c.isalnum() for c in plain):

@@ -17,13 +17,15 @@ from faraday.store.versioned import read_record
 from faraday.taskgen.box import Figure
 
 TRAINING_DOMAINS = ("ml", "machine learning", "machine-learning", "machine_learning")
-_FEWEST_TO_SHARE = 3  # training papers. With fewer, none can be spared for validation
+_MIN_TRAINING_PAPERS = 3  # training papers. With fewer, none can be spared for validation
 
 FOLDER = ".build"
 
 
 @dataclass(frozen=True)
 class SplitRule:
+    """Assigns papers to splits: by their domain, or by a seeded draw."""
+
     by: Literal["domain", "seeded"] = "domain"
     seed: int = 0
     validation: float = 0.1
@@ -53,7 +55,7 @@ class SplitRule:
 
     def with_a_validation_paper(self, splits: Collection[Split], movable: Collection[str]) -> "SplitRule":
         """If no paper's split is validation, reserve one of the `movable` training papers for it."""
-        is_needed = "validation" not in splits and list(splits).count("train") >= _FEWEST_TO_SHARE
+        is_needed = "validation" not in splits and list(splits).count("train") >= _MIN_TRAINING_PAPERS
         if self._validates and is_needed and movable:
             return replace(self, reserved=min(movable, key=self._draw))
         return self
@@ -63,7 +65,7 @@ class SplitRule:
         return self.by == "domain" and self.domain_validates and self.validation > 0
 
     def _draw(self, paper_id: str) -> float:
-        """Each paper draws alone, so that adding papers moves none."""
+        """A paper's random number. It depends on no other paper, so that adding papers moves none."""
         return int.from_bytes(hashlib.sha256(f"{self.seed}:{paper_id}".encode()).digest()[:6]) / 2**48
 
 
@@ -107,6 +109,8 @@ class Entry(BaseModel):
 
 
 class State(BaseModel):
+    """What earlier builds did, which tells new work from old, and their tasks from a person's."""
+
     format: Literal[1] = 1
     rule: SplitRule = SplitRule(domain_validates=True)
     papers: dict[str, Entry] = {}
@@ -121,7 +125,7 @@ class State(BaseModel):
 
 
 def files_digest(folder: Path, *fields: Any) -> str:
-    """Changes when someone mends a task's files or these fields, or gives it an experiment."""
+    """A hash that changes when someone edits a task's files or these fields, or adds an experiment."""
     files = [folder / name for name in (*REQUIRED_FILES, "experiment.py")]
     hashes = [file_digest(file) if file.is_file() else None for file in files]
     return hashlib.sha256(json.dumps([hashes, fields]).encode()).hexdigest()

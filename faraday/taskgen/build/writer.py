@@ -27,12 +27,12 @@ from faraday.taskgen.build.state import Description, Entry, Finding, Reading, St
 from faraday.taskgen.review.entries import FIGURE, REJECTED, SOURCES, read_decisions, read_record
 
 
-class Copy(Exception):
+class DuplicatePaper(Exception):
     """The paper is already in its split, under the id that this carries."""
 
 
 def describe(source: Source, state: State) -> Description:
-    """What this build's list leaves unsaid stays as an earlier one said it."""
+    """A paper's year, domain, topic and split. What this build's list leaves out stays as it was."""
     entry = state.papers.get(source.id)
     old = entry.description if entry else Description(year=None, domain="ml", topic="", split="train")
     domain = source.domain or old.domain
@@ -43,6 +43,8 @@ def describe(source: Source, state: State) -> Description:
 
 
 class TaskSetWriter:
+    """Writes papers into a task set, and keeps splits from sharing a paper or a figure."""
+
     def __init__(self, root: Path, state: State, note: Callable[[str], None]) -> None:
         self._root, self._state, self._note = root, state, note
         self._thumbnails: dict[tuple[Path, int], Thumbnail] = {}
@@ -52,7 +54,7 @@ class TaskSetWriter:
         return self._root / SOURCES / f"{paper_id}.pdf"
 
     def put(self, source: Source, pdf: Path, reading: Reading, cuts: Path | None) -> None:
-        """`cuts` holds a folder for each finding, or is None if only the description can have changed."""
+        """Store a paper. `cuts` has a folder for each finding, or is None if only the description is new."""
         old, wanted = self._state.papers.get(source.id), describe(source, self._state)
         listed_split = source.split or (old.listed_split if old else None)
         if old and not cuts and (wanted, listed_split) == (old.description, old.listed_split):
@@ -102,11 +104,11 @@ class TaskSetWriter:
         self._state.write(self._root)
 
     def check_copy(self, source: Source, sha256: str) -> None:
-        """Spares the work on a file that the set has under another name."""
+        """Refuse a file that the set has under another name, before any work is done on it."""
         for name, entry in self._state.papers.items():
             if entry.reading.sha256 == sha256 and source.id not in self._state.papers:
-                twins = [task for task in listed_tasks(self._root) if task.paper_id == name]
-                self._check_paper(source, entry.reading, describe(source, self._state).split, twins)
+                duplicates = [task for task in listed_tasks(self._root) if task.paper_id == name]
+                self._check_paper(source, entry.reading, describe(source, self._state).split, duplicates)
 
     def _check_revision(self, source: Source, old: Entry, reading: Reading) -> None:
         if source.origin != old.origin and not same_text(reading.sketch, old.reading.sketch):
@@ -123,7 +125,7 @@ class TaskSetWriter:
             )
             if task.split == split:
                 if identical and source.id not in self._state.papers:
-                    raise Copy(name)
+                    raise DuplicatePaper(name)
             elif identical or same_text(
                 reading.sketch, entry.reading.sketch if entry else self._sketch(task)
             ):
@@ -133,7 +135,10 @@ class TaskSetWriter:
                 )
 
     def _check_plots(self, plots: dict[str, Path], split: Split, others: list[FigureTask]) -> None:
-        """The whole paper is refused, since each of its other tasks would still show the figure."""
+        """Refuse a paper with a figure that another split has.
+
+        Its other tasks would still show that figure.
+        """
         for other in (task for task in others if task.split != split and task.gold_plot.is_file()):
             for name, plot in plots.items():
                 if plot.is_file() and same_plot(self._thumbnail(plot), self._thumbnail(other.gold_plot)):
@@ -188,7 +193,7 @@ class TaskSetWriter:
         return read_record(path) if path.exists() else {}
 
     def _update_rejected(self, paper_id: str, changes: dict[str, Any]) -> None:
-        """So that a figure which is restored later joins its paper's split."""
+        """Update a paper's rejected figures, so that one which is restored later joins its split."""
         for path in self._root.glob(f"{REJECTED}/{paper_id}*/{FIGURE}"):
             if (record := self._rejection(path.parent.name)).get("paper_id") == paper_id:
                 if "line" in record:

@@ -9,7 +9,7 @@ _WHOLE_PAGE = 0.75  # of the page's area: a clip that frames the page, and not a
 
 
 def figure_marks(marks: list[Mark], box: Box, page: Box) -> set[Mark]:
-    """Of `marks`, which are in the order of painting."""
+    """The marks that belong to the figure in `box`. `marks` are in the order of painting."""
     roomy = box.grown(MARGIN)
     figure: set[Mark] = set()
     kept: list[Mark] = []
@@ -26,9 +26,8 @@ def _belongs(mark: Mark, box: Box, roomy: Box, page: Box) -> bool:
         return True
     if mark.kind == "clip":  # it goes only if all that it clips goes, by the rule above
         return mark.extent.within(roomy)
-    if (
-        mark.hidden
-    ):  # what the author cropped off the figure, but not a line of the body that ran off the page
+        # What the author cropped off the figure, but not a line of the body that ran off the page.
+    if mark.hidden:
         body = mark.kind == "text" and mark.clip.area >= _WHOLE_PAGE * page.area
         return mark.extent.touches(box) or (mark.clip.touches(box) and not body)
     if not mark.shown.centre.within(box):
@@ -39,7 +38,7 @@ def _belongs(mark: Mark, box: Box, roomy: Box, page: Box) -> bool:
 
 
 def _is_backdrop(mark: Mark, box: Box, beneath: list[Mark]) -> bool:
-    """White on the bare page, which reaches past a box drawn around the ink. Nothing shows when it goes."""
+    """Whether a mark is white on the bare page, so that nothing shows when it goes."""
     if not (mark.white and mark.shown.touches(box)):
         return False
     ink = mark.shown.grown(mark.reach)

@@ -36,60 +36,6 @@ _INVISIBLE = 3  # a text rendering mode
 _WHITE = re.compile(rb"1 (g|sc)|1 1 1 (rg|scn?)|0 0 0 0 k", re.IGNORECASE)
 
 
-class Outline:
-    """The subpaths of a path under construction, by the index of their first instruction."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self.subpaths: dict[int, list[float]] = {}
-        self._upright = _upright(matrix.shorthand)
-        self._current: list[float] = []
-
-    def extend(self, index: int, operator: str, xy: list[float]) -> None:
-        if len(xy) % 2:
-            raise ValueError("a path has half a point")
-        if operator == "re":
-            x, y, width, height = xy
-            xy = [x + width, y, x + width, y + height, x, y + height, x, y]
-        if operator in ("m", "re") or not self._current:
-            if xy:
-                self.subpaths[index] = self._current = xy
-        elif operator == "c":
-            self._curve(self._current[-2:] + xy)
-        elif operator == "v":
-            self._curve(self._current[-2:] * 2 + xy)
-        elif operator == "y":
-            self._curve(self._current[-2:] + xy + xy[-2:])
-        else:
-            self._current += xy
-
-    def _curve(self, points: list[float]) -> None:
-        ax, ay, bx, by, cx, cy, dx, dy = points
-        between = (ax <= bx <= dx and ax <= cx <= dx) or (dx <= bx <= ax and dx <= cx <= ax)
-        between &= (ay <= by <= dy and ay <= cy <= dy) or (dy <= by <= ay and dy <= cy <= ay)
-        if between and self._upright:
-            self._current += (dx, dy)
-            return
-        for a, b, c, d in _BEZIER:  # control points can lie far from the curve, so take points on it
-            self._current += (a * ax + b * bx + c * cx + d * dx, a * ay + b * by + c * cy + d * dy)
-
-
-def extent(xy: list[float], matrix: tuple[float, ...]) -> Box:
-    """Of points, after a matrix's six numbers have moved them."""
-    a, b, c, d, e, f = matrix
-    xs, ys = xy[::2], xy[1::2]
-    if _upright(matrix):  # two opposite corners then stand for all
-        x0, y0, x1, y1 = min(xs), min(ys), max(xs), max(ys)
-        xs, ys = [a * x0 + c * y0, a * x1 + c * y1], [b * x0 + d * y0, b * x1 + d * y1]
-    else:
-        points = list(zip(xs, ys, strict=True))
-        xs, ys = [a * x + c * y for x, y in points], [b * x + d * y for x, y in points]
-    return Box(min(xs) + e, min(ys) + f, max(xs) + e, max(ys) + f)
-
-
-def _upright(matrix: tuple[float, ...]) -> bool:
-    return matrix[1] == matrix[2] == 0 or matrix[0] == matrix[3] == 0
-
-
 @dataclass(eq=False, slots=True)
 class Mark:
     """A subpath, a string, an image, a shading or a clipping path. Boxes are on the page as displayed."""
@@ -125,7 +71,7 @@ class Mark:
 
     @property
     def identity(self) -> tuple[str, int, int]:
-        """The same wherever a shared form or image is drawn."""
+        """A key that is the same wherever a shared form or image is drawn."""
         return (self.source, 0, 0) if self.image is not None else (self.source, self.index, self.part)
 
 
@@ -156,18 +102,19 @@ class _State(NamedTuple):
     white_stroke: bool = False
 
 
-def page_matrix(page: pikepdf.Page) -> tuple[Matrix, Box]:
-    """The way to display coordinates, and the page's edges in them."""
-    crop = Box.from_corners(page.cropbox) & Box.from_corners(page.mediabox)
-    matrix = display_matrix(crop, int(page.obj.get("/Rotate", 0)))
-    return matrix, crop.through(matrix)
-
-
 def trace(pdf: pikepdf.Pdf, page: pikepdf.Page) -> Drawing:
+    """List every mark that a page makes."""
     program = Program.parse(pdf, page.obj)
     drawing = Drawing(program, measure_strings(program))
     _Tracer().run(drawing, _State(*page_matrix(page)), depth=0)
     return drawing
+
+
+def page_matrix(page: pikepdf.Page) -> tuple[Matrix, Box]:
+    """The matrix to display coordinates, and the page's edges in them."""
+    crop = Box.from_corners(page.cropbox) & Box.from_corners(page.mediabox)
+    matrix = display_matrix(crop, int(page.obj.get("/Rotate", 0)))
+    return matrix, crop.through(matrix)
 
 
 class _Tracer:
@@ -252,7 +199,7 @@ def _image(index: int, state: _State, source: str, image: Object | None) -> Mark
     return Mark("image", index, 0, UNIT.through(state.matrix), state.clip, state.matrix, source, image=image)
 
 
-def _end_path(drawing: Drawing, index: int, path: Outline | None, clips: bool, state: _State) -> _State:
+def _end_path(drawing: Drawing, index: int, path: "Outline | None", clips: bool, state: _State) -> _State:
     if path is None or not path.subpaths:
         return state
     operator, source, matrix = drawing.program.operators[index], drawing.program.source, state.matrix
@@ -271,3 +218,60 @@ def _end_path(drawing: Drawing, index: int, path: Outline | None, clips: bool, s
                 Mark("path", index, first, box, state.clip, matrix, source, reach, white=white)
             )
     return state._replace(clip=state.clip & outline) if clips else state
+
+
+class Outline:
+    """The subpaths of a path under construction, by the index of their first instruction.
+
+    A figure may have 100,000 segments, so points are flat lists: x, y, x, y.
+    """
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.subpaths: dict[int, list[float]] = {}
+        self._upright = _upright(matrix.shorthand)
+        self._current: list[float] = []
+
+    def extend(self, index: int, operator: str, xy: list[float]) -> None:
+        if len(xy) % 2:
+            raise ValueError("a path has half a point")
+        if operator == "re":
+            x, y, width, height = xy
+            xy = [x + width, y, x + width, y + height, x, y + height, x, y]
+        if operator in ("m", "re") or not self._current:
+            if xy:
+                self.subpaths[index] = self._current = xy
+        elif operator == "c":
+            self._curve(self._current[-2:] + xy)
+        elif operator == "v":
+            self._curve(self._current[-2:] * 2 + xy)
+        elif operator == "y":
+            self._curve(self._current[-2:] + xy + xy[-2:])
+        else:
+            self._current += xy
+
+    def _curve(self, points: list[float]) -> None:
+        ax, ay, bx, by, cx, cy, dx, dy = points
+        between = (ax <= bx <= dx and ax <= cx <= dx) or (dx <= bx <= ax and dx <= cx <= ax)
+        between &= (ay <= by <= dy and ay <= cy <= dy) or (dy <= by <= ay and dy <= cy <= ay)
+        if between and self._upright:
+            self._current += (dx, dy)
+            return
+        for a, b, c, d in _BEZIER:  # control points can lie far from the curve, so take points on it
+            self._current += (a * ax + b * bx + c * cx + d * dx, a * ay + b * by + c * cy + d * dy)
+
+
+def extent(xy: list[float], matrix: tuple[float, ...]) -> Box:
+    """The bounding box of points, after a matrix's six numbers have moved them."""
+    a, b, c, d, e, f = matrix
+    xs, ys = xy[::2], xy[1::2]
+    if _upright(matrix):  # two opposite corners then stand for all
+        x0, y0, x1, y1 = min(xs), min(ys), max(xs), max(ys)
+        xs, ys = [a * x0 + c * y0, a * x1 + c * y1], [b * x0 + d * y0, b * x1 + d * y1]
+    else:
+        points = list(zip(xs, ys, strict=True))
+        xs, ys = [a * x + c * y for x, y in points], [b * x + d * y for x, y in points]
+    return Box(min(xs) + e, min(ys) + f, max(xs) + e, max(ys) + f)
+
+
+def _upright(matrix: tuple[float, ...]) -> bool:
+    return matrix[1] == matrix[2] == 0 or matrix[0] == matrix[3] == 0

@@ -40,6 +40,8 @@ def fingerprint(stream: Object) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """The instructions of one page or form."""
+
     pdf: pikepdf.Pdf
     owner: Object  # the page or the form
     resources: Object
@@ -48,7 +50,7 @@ class Program:
 
     @classmethod
     def parse(cls, pdf: pikepdf.Pdf, owner: Object, inherited: Object | None = None) -> Self:
-        """Every way to show text becomes TJ, so that the rest of the code has one to handle."""
+        """Parse a content stream. Every way to show text becomes TJ, so there is only one to handle."""
         steps = pikepdf.parse_content_stream(owner)
         lines = pikepdf.unparse_content_stream(steps).split(b"\n")
         images = set()
@@ -75,7 +77,7 @@ class Program:
 
     @cached_property
     def source(self) -> str:
-        """Empty for a page, whose instructions nothing else can call."""
+        """The form's fingerprint. It's empty for a page, whose instructions nothing else can call."""
         return fingerprint(self.owner) if isinstance(self.owner, pikepdf.Stream) else ""
 
     def items(self, index: int) -> list[bytes]:
@@ -83,7 +85,7 @@ class Program:
         return _ITEM.findall(self.instructions[index])
 
     def resource(self, category: str, index: int) -> Object | None:
-        """The one that an instruction names."""
+        """The resource that an instruction names."""
         name = Object.parse(self.instructions[index].partition(b" ")[0])
         return self.resources.get(category, Dictionary()).get(str(name))
 
@@ -93,19 +95,22 @@ def numbers(instruction: bytes) -> list[float]:
 
 
 def spelled(*values: float) -> bytes:
-    """PDF has no exponents."""
+    """Numbers as PDF writes them, which is with no exponent."""
     return b" ".join((b"%.9f" % value).rstrip(b"0").rstrip(b".") for value in values)
 
 
 class Objects:
-    """Digests that depend on what objects hold, and not on the numbers that a save gives them."""
+    """Digests of a saved file's objects by content, to tell without rendering that a page is as it was.
+
+    They don't depend on the numbers that a save gives the objects.
+    """
 
     def __init__(self, pdf: pikepdf.Pdf) -> None:
         self._pdf = pdf
         self._read: dict[_Key, tuple[bytes, list[_Key]]] = {}
 
     def page_digest(self, page: pikepdf.Page) -> bytes:
-        """Of all that the page can draw with, so equal digests mean equal pages, annotations aside."""
+        """A digest of all that a page can draw with. Equal digests mean equal pages, annotations aside."""
         entries = {key: value for key, value in page.obj.items() if key not in _NOT_DRAWN}
         if "/OCProperties" in self._pdf.Root:  # it says which layers show
             entries["/OCProperties"] = self._pdf.Root.OCProperties

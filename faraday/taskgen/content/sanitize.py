@@ -11,7 +11,7 @@ from faraday.taskgen.box import Box
 from faraday.taskgen.content.marks import page_matrix
 
 # Thumbnails, XMP (it may hold one), drawing programs' own copies, attachments, and alternative text.
-HIDING_PLACES = (
+HIDDEN_DATA_KEYS = (
     "/Thumb",
     "/Metadata",
     "/PieceInfo",
@@ -65,7 +65,7 @@ def _text(item: Object) -> bytes:
     return (item.stream_dict if isinstance(item, pikepdf.Stream) else item).unparse(resolved=True)
 
 
-def drop_hiding_places(pdf: pikepdf.Pdf) -> None:
+def drop_hidden_data(pdf: pikepdf.Pdf) -> None:
     for owner, needed in (
         (pdf.Root, _CATALOGUE),
         (pdf.Root.get("/Names"), _NAMES),
@@ -74,8 +74,8 @@ def drop_hiding_places(pdf: pikepdf.Pdf) -> None:
         if isinstance(owner, Dictionary):
             for key in owner.keys() - needed:
                 del owner[key]
-    for item in dictionaries(pdf, HIDING_PLACES):
-        for key in item.keys() & set(HIDING_PLACES):
+    for item in dictionaries(pdf, HIDDEN_DATA_KEYS):
+        for key in item.keys() & set(HIDDEN_DATA_KEYS):
             # A font's glyphs and a page's resources may have any name.
             if key not in ("/EF", "/AF", "/SE", "/SD") or not isinstance(item[key], pikepdf.Stream):
                 del item[key]
@@ -98,7 +98,7 @@ def keep_used_resources(owner: Object, programs: list[Object]) -> None:
         for category, name in _names_used(programs.pop()):
             if name not in used[category]:
                 used[category].add(name)
-                programs += _borrowers(resources.get(category, Dictionary()).get(name))
+                programs += _inheritors(resources.get(category, Dictionary()).get(name))
     for category in resources.keys() & set(_CATEGORY_OF.values()):
         if resources[category].keys() - used[category]:
             resources[category] = Dictionary(
@@ -115,8 +115,8 @@ def _names_used(program: Object) -> Iterator[tuple[str, str]]:
                     yield category, str(name)
 
 
-def _borrowers(resource: Object | None) -> list[Object]:
-    """Forms and glyphs that have no resources of their own use their caller's."""
+def _inheritors(resource: Object | None) -> list[Object]:
+    """The programs that use their caller's resources: forms and glyphs with none of their own."""
     if not isinstance(resource, pikepdf.Stream | Dictionary) or "/Resources" in resource:
         return []
     if "/CharProcs" in resource:
@@ -125,7 +125,7 @@ def _borrowers(resource: Object | None) -> list[Object]:
 
 
 def drop_annotations(page: pikepdf.Page, box: Box | None) -> None:
-    """Attached files, and stamps, notes and links on the box."""
+    """Remove attached files, and the stamps, notes and links on the box."""
     if "/Annots" not in page.obj:
         return
     matrix, _ = page_matrix(page)

@@ -23,7 +23,7 @@ class String(NamedTuple):
 
 
 def measure_strings(program: Program) -> dict[int, dict[int, String]]:
-    """By the index of the TJ instruction, then by place in its array."""
+    """Each string's ink and advance, by its TJ instruction's index and its place in that array."""
     if "TJ" not in program.operators:
         return {}
     probe, places = _tag_strings(program)

@@ -76,7 +76,7 @@ def _runs_into(above: Line, line: Line, leading: float) -> bool:
 
 
 def _first_row(first: Line, lines: list[Line], bare: bool) -> list[Line]:
-    """A wide space may follow the label or a sentence, and a formula may break the line."""
+    """A caption's first row. A wide space may follow the label or a sentence, and a formula may split it."""
     row = [first]
     for line in sorted(lines, key=lambda line: line.box.x0):
         if abs(line.baseline - first.baseline) > 0.6 * first.size or line.box.x0 <= first.box.x0:
@@ -132,7 +132,7 @@ def _goes_on(line: Line, following: Line) -> bool:
 
 
 def _second_column(own: list[Line], lines: list[Line], leading: float) -> list[Line]:
-    """Some journals set a wide figure's caption in two columns."""
+    """The second column of a caption, as some journals set it under a wide figure."""
     first, box = own[0], hull(line.box for line in own)
     last = max(line.order for line in own)
     following = min((line for line in lines if line.order > last), key=lambda line: line.order, default=None)

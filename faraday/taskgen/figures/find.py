@@ -13,7 +13,7 @@ from faraday.taskgen.box import Box, Figure, height, width
 from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
 from faraday.taskgen.figures.kinds import SCALE, classify
 from faraday.taskgen.figures.layout import lay_out
-from faraday.taskgen.figures.page import PageContent, read_sheet
+from faraday.taskgen.figures.page import PageContent, read_page
 from faraday.taskgen.figures.regions import locate
 from faraday.taskgen.figures.typesetting import Typesetting
 
@@ -28,15 +28,18 @@ _LARGEST_PICTURE = 2000  # pixels a side
 
 
 def find_figures(paper: bytes) -> list[Figure]:
-    """In the order of the pages. A label is given once in the main text and once in the appendix at most."""
-    texts, sheets = _read(paper)
-    style = Typesetting.of([sheet for _, sheet in sheets], texts)
+    """A paper's figures, in the order of the pages.
+
+    A label is given once in the main text and once in the appendix at most.
+    """
+    texts, contents = _read(paper)
+    style = Typesetting.of([content for _, content in contents], texts)
     back = _back_matter(texts)
     with pdfium.PdfDocument(paper) as document:
         found = [
-            (caption, _figure(document, page, caption, box, sheet, back))
-            for page, sheet in sheets
-            for caption, box in _search(sheet, style).items()
+            (caption, _figure(document, page, caption, box, content, back))
+            for page, content in contents
+            for caption, box in _search(content, style).items()
         ]
     # Where a label turns up twice, the one written like the paper's other captions is the caption.
     styles = Counter(caption.style for caption, _ in found if not caption.doubtful)
@@ -80,34 +83,34 @@ def _is_scan(page: pdfium.PdfPage) -> bool:
 
 
 def _read(paper: bytes) -> tuple[list[str], list[tuple[int, PageContent]]]:
-    """Every page's text, and the sheets of the pages that may have a figure."""
-    texts, sheets = [], []
+    """Every page's text, and the content of the pages that may have a figure."""
+    texts, contents = [], []
     with pdfium.PdfDocument(paper) as document:
         for number, page in _pages(document):
             text = page.get_textpage()
             texts.append(text.get_text_range())
             if number - 1 not in _SAMPLE and not _MENTION.search(texts[-1]):
                 continue
-            sheet = read_sheet(page, text)
-            turns = {line.turn for line in sheet.lines if line.turn and OPENING.match(line.text)}
-            for turned in [sheet, *(read_sheet(page, text, turn) for turn in sorted(turns))]:
-                sheets.append((number, _unwrapped(turned)))
-    return texts, sheets
+            content = read_page(page, text)
+            turns = {line.turn for line in content.lines if line.turn and OPENING.match(line.text)}
+            for turned in [content, *(read_page(page, text, turn) for turn in sorted(turns))]:
+                contents.append((number, _unwrapped(turned)))
+    return texts, contents
 
 
-def _unwrapped(sheet: PageContent) -> PageContent:
-    """Where a form draws the whole page, being drawn by a form says nothing about a line."""
-    own = sum(len(line.text) for line in sheet.lines if not line.included)
-    if own > 300 or any(OPENING.match(line.text) for line in sheet.lines if not line.included):
-        return sheet
-    return replace(sheet, lines=[replace(line, included=False) for line in sheet.lines])
+def _unwrapped(content: PageContent) -> PageContent:
+    """Unmark lines as included where a form draws the whole page, since that then says nothing."""
+    own = sum(len(line.text) for line in content.lines if not line.included)
+    if own > 300 or any(OPENING.match(line.text) for line in content.lines if not line.included):
+        return content
+    return replace(content, lines=[replace(line, included=False) for line in content.lines])
 
 
-def _search(sheet: PageContent, style: Typesetting) -> dict[Caption, Box]:
-    captions = find_captions(sheet.lines, style.size, style.leading)
+def _search(content: PageContent, style: Typesetting) -> dict[Caption, Box]:
+    captions = find_captions(content.lines, style.size, style.leading)
     if not any(caption.label for caption in captions):
         return {}
-    return locate(captions, lay_out(sheet, captions, style), sheet, style)
+    return locate(captions, lay_out(content, captions, style), content, style)
 
 
 def _back_matter(texts: list[str]) -> int:
@@ -117,14 +120,14 @@ def _back_matter(texts: list[str]) -> int:
 
 
 def _figure(
-    document: pdfium.PdfDocument, page: int, caption: Caption, box: Box, sheet: PageContent, back: int
+    document: pdfium.PdfDocument, page: int, caption: Caption, box: Box, content: PageContent, back: int
 ) -> Figure:
     assert caption.label
-    rows, columns = sheet.ink.shape
+    rows, columns = content.ink.shape
     box = box.grown(_PADDING) & Box(0, 0, columns - 1, rows - 1)
-    shown = Box(*(round(edge, 1) for edge in box.through(sheet.to_display)))
+    shown = Box(*(round(edge, 1) for edge in box.through(content.to_display)))
     supplementary = not re.fullmatch(r"Figure [\dIVX].*", caption.label)
     with closing(document[page - 1]) as drawn:
         picture = render(drawn, min(SCALE, _LARGEST_PICTURE / max(width(box), height(box))), shown)
-    kind = classify(caption.text, box, sheet, picture)
+    kind = classify(caption.text, box, content, picture)
     return Figure(page, caption.label, caption.text, shown, kind, supplementary or page > back)

@@ -62,7 +62,7 @@ def drawn_scales(grey: np.ndarray) -> int:
 
 
 def _lines_an_edge(labels: list[tuple[int, slice]], along: np.ndarray, across: np.ndarray) -> bool:
-    """Each label is the column at which it ends, and its rows. The axis is to their right."""
+    """Whether labels line an axis to their right. Each is the column at which it ends, and its rows."""
     edges = np.array([edge for edge, _ in labels])
     for edge in set(edges.tolist()):
         flush = [labels[index][1] for index in np.flatnonzero((edge - SCALE <= edges) & (edges <= edge))]
@@ -111,7 +111,7 @@ _SAMPLES = _any_of(
 )
 _NOT_A_GRAPHIC = re.compile(r"(?i)((an?|the|this) )?(table|maps?|pseudo-?code|listing) (of|for|show|summar)")
 # A count or a histogram describes the data that a paper starts from, unless a model or a run is named.
-_TALLY = re.compile(r"(?i)(\w+ ){0,2}(numbers?|counts?|histograms?|statistics)( and [\w ]+)? of\b")
+_COUNT = re.compile(r"(?i)(\w+ ){0,2}(numbers?|counts?|histograms?|statistics)( and [\w ]+)? of\b")
 _OF_A_RUN = _any_of(
     r"accurac error loss performance regret reward score estimat predict simulat result learn trained"
     r" algorithm model activation weights? gradient iteration epoch steps? per\b versus vs\b as.a.function"
@@ -120,18 +120,18 @@ _NUMBERS = re.compile(r"[-−\d.,% ]+")
 _ENOUGH = 4  # points of evidence
 
 
-def classify(caption: str, box: Box, sheet: PageContent, picture: Image.Image) -> Kind:
-    """`picture` shows the box at `axes.SCALE`."""
+def classify(caption: str, box: Box, content: PageContent, picture: Image.Image) -> Kind:
+    """Decide a figure's kind. `picture` shows the box at `SCALE`."""
     opening = OPENING.match(caption)
     title = re.split(r"(?<=[a-z)]{2})(?<!vs)\. ", opening["rest"] if opening else caption)[0]
-    if _NOT_A_GRAPHIC.match(title) or (_TALLY.match(title) and not _OF_A_RUN.search(caption)):
+    if _NOT_A_GRAPHIC.match(title) or (_COUNT.match(title) and not _OF_A_RUN.search(caption)):
         return "other"
 
-    lines = [line for line in sheet.lines if line.box.centre.within(box)]
+    lines = [line for line in content.lines if line.box.centre.within(box)]
     numbers = sum(len(line.text.split()) for line in lines if _NUMBERS.fullmatch(line.text))
     letters = sum(len(line.text) for line in lines if line.text[0] != "(")
     written, drawn = has_written_scale(lines), drawn_scales(np.asarray(picture.convert("L")))
-    pictorial, typeset = _share_of_texture(sheet.grey[pixels(box)]) > 0.2, is_grid(box, sheet)
+    pictorial, typeset = _texture_fraction(content.grey[pixels(box)]) > 0.2, is_grid(box, content)
     evidence = [
         (4, drawn >= 1),
         (2, drawn == 2),
@@ -155,8 +155,8 @@ def classify(caption: str, box: Box, sheet: PageContent, picture: Image.Image) -
     return "photo_or_sample" if pictorial or _SAMPLES.search(title) else "diagram"
 
 
-def _share_of_texture(grey: np.ndarray) -> float:
-    """The share of 6-point tiles with no white and more than one shade, as in a photograph."""
+def _texture_fraction(grey: np.ndarray) -> float:
+    """The fraction of 6-point tiles with no white and more than one shade, as in a photograph."""
     rows, columns = grey.shape[0] // 6, grey.shape[1] // 6
     tiles = grey[: rows * 6, : columns * 6].reshape(rows, 6, columns, 6)
     lightest, darkest = tiles.max(axis=(1, 3)), tiles.min(axis=(1, 3))

@@ -1,4 +1,4 @@
-"""Sorts what is on a page into walls, which no figure may cover, and pieces, of which figures are made."""
+"""Sorts what is on a page into obstacles, which no figure may cover, and pieces, which make figures."""
 
 from dataclasses import dataclass, replace
 
@@ -34,16 +34,16 @@ class Layout:
     floats: list[Box]  # captions and tables
 
     @property
-    def walls(self) -> list[Box]:
+    def obstacles(self) -> list[Box]:
         return self.floats + [piece.box for piece in self.body]
 
 
-def lay_out(sheet: PageContent, captions: list[Caption], style: Typesetting) -> Layout:
-    area = style.text_area(sheet)
-    marks = [Piece(box) for box in _marks(sheet, area, captions)]
+def lay_out(content: PageContent, captions: list[Caption], style: Typesetting) -> Layout:
+    area = style.text_area(content)
+    marks = [Piece(box) for box in _marks(content, area, captions)]
     drawings = [mark.box.grown(1) for mark in marks if mark.drawing]
     taken = {line for caption in captions for line in caption.lines}
-    lines = [line for line in sheet.lines if line not in taken and line.box.centre.within(area)]
+    lines = [line for line in content.lines if line not in taken and line.box.centre.within(area)]
     free = [line for line in lines if not line.included and not any(map(line.box.within, drawings))]
     body = set(style.body(free))
     floats = [caption.box for caption in captions]
@@ -53,33 +53,33 @@ def lay_out(sheet: PageContent, captions: list[Caption], style: Typesetting) -> 
     pieces += [Piece(line.box, line) for line in lines if line not in body]
     layout = Layout(pieces, [Piece(line.box, line) for line in body], floats)
     for caption in captions:
-        if not caption.label and (table := _table(caption.box, layout, sheet)):
+        if not caption.label and (table := _table(caption.box, layout, content)):
             rest = [piece for piece in layout.pieces if not piece.box.centre.within(table.grown(1))]
             layout = replace(layout, pieces=rest, floats=[*layout.floats, table])
     return layout
 
 
-def _marks(sheet: PageContent, area: Box, captions: list[Caption]) -> list[Box]:
+def _marks(content: PageContent, area: Box, captions: list[Caption]) -> list[Box]:
     """The ink that isn't text."""
-    blank = np.zeros_like(sheet.ink)
-    for line in sheet.lines:
+    blank = np.zeros_like(content.ink)
+    for line in content.lines:
         blank[pixels(line.box.grown(1))] = True
     for caption in captions:
         blank[pixels(caption.box)] = True
     marks = []
-    for box in islands(sheet.ink & ~blank, area):
+    for box in islands(content.ink & ~blank, area):
         framed = [caption.box for caption in captions if caption.box.within(box.grown(1))]
         if not framed:
             marks.append(box)
             continue
         # A frame or a tint that takes in the caption is the page's, and the figure is what lies on it.
-        ink = ink_on(sheet.grey, sheet.grey[pixels(framed[0].grown(2))])
+        ink = ink_on(content.grey, content.grey[pixels(framed[0].grown(2))])
         marks += islands(ink & ~blank, box.grown(-3))
     return marks
 
 
-def _table(caption: Box, layout: Layout, sheet: PageContent) -> Box | None:
-    runs = [run for down in (True, False) if (run := typeset_run(caption, down, layout, sheet))]
+def _table(caption: Box, layout: Layout, content: PageContent) -> Box | None:
+    runs = [run for down in (True, False) if (run := typeset_run(caption, down, layout, content))]
     if not runs:
         return None
     table = min(runs, key=lambda run: (not run[1], y_gap(run[0], caption)))[0]
@@ -92,14 +92,16 @@ def _table(caption: Box, layout: Layout, sheet: PageContent) -> Box | None:
     return table
 
 
-def typeset_run(caption: Box, down: bool, layout: Layout, sheet: PageContent) -> tuple[Box, bool] | None:
+def typeset_run(caption: Box, down: bool, layout: Layout, content: PageContent) -> tuple[Box, bool] | None:
     """The rules and text that adjoin a caption, as in a table or a listing, and whether there are rules."""
 
     def distance(box: Box) -> float:
         return box.centre.y0 - caption.y1 if down else caption.y0 - box.centre.y0
 
-    walls = [wall for wall in layout.floats if distance(wall) > 0 and x_gap(wall, caption) < 0]
-    limit = min(map(distance, walls), default=float("inf"))
+    obstacles = [
+        obstacle for obstacle in layout.floats if distance(obstacle) > 0 and x_gap(obstacle, caption) < 0
+    ]
+    limit = min(map(distance, obstacles), default=float("inf"))
     ahead = [piece for piece in layout.pieces + layout.body if 0 < distance(piece.box) < limit]
     run: list[Piece] = []
     ruled: list[Box] = []
@@ -109,7 +111,7 @@ def typeset_run(caption: Box, down: bool, layout: Layout, sheet: PageContent) ->
             continue
         # Rules that part the columns may come as pieces with no text of their own.
         joined = bool(run) and y_gap(piece.box, span) < 4
-        grid = piece.drawing and (_only_rules if joined else is_grid)(piece.box, sheet)
+        grid = piece.drawing and (_only_rules if joined else is_grid)(piece.box, content)
         if y_gap(piece.box, span) > (16 if run else 28) or (piece.drawing and not grid):
             break
         if not ruled and piece in layout.body:
@@ -130,16 +132,18 @@ def typeset_run(caption: Box, down: bool, layout: Layout, sheet: PageContent) ->
     return (hull(own), False) if len(own) > 2 else None
 
 
-def is_grid(box: Box, sheet: PageContent) -> bool:
+def is_grid(box: Box, content: PageContent) -> bool:
     """Whether a drawing is straight rules or tinted cells, with text between them."""
-    return sum((line.box & box).area for line in sheet.lines) >= 0.1 * box.area and _only_rules(box, sheet)
+    return sum((line.box & box).area for line in content.lines) >= 0.1 * box.area and _only_rules(
+        box, content
+    )
 
 
-def _only_rules(box: Box, sheet: PageContent) -> bool:
-    text = np.zeros_like(sheet.ink)
-    for line in sheet.lines:
+def _only_rules(box: Box, content: PageContent) -> bool:
+    text = np.zeros_like(content.ink)
+    for line in content.lines:
         text[pixels(line.box.grown(1))] = True
-    grey, bare = sheet.grey[pixels(box)], ~text[pixels(box)]
+    grey, bare = content.grey[pixels(box)], ~text[pixels(box)]
     crooked = (grey < 215) & ~straight(grey < 215, 9)
     solid = (bare & (grey < 128)).sum() > 0.3 * box.area  # a dark picture is all straight runs too
     return bool(not solid and (bare & crooked).sum() < 0.004 * box.area)

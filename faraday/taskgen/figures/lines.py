@@ -23,12 +23,14 @@ _LABEL = re.compile(r"(?i)(fig\.?|figure|table) ?\d+:")
 
 @dataclass(frozen=True)
 class Placement:
+    """Where a text object can show. A clip hides the rest, as in a graphic cropped from a larger page."""
+
     included: bool  # drawn by a form, as the text of an included graphic is
     window: Box  # where it can show, in the page's own coordinates
 
 
 def place_text(page: pdfium.PdfPage) -> dict[int, Placement]:
-    """By the address of each text object."""
+    """The placement of each text object, by its address."""
     items = (raw.FPDFPage_GetObject(page.raw, index) for index in range(raw.FPDFPage_CountObjects(page.raw)))
     return dict(_place(items, Matrix(), Placement(False, Box(*page.get_bbox()))))
 

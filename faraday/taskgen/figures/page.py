@@ -30,7 +30,7 @@ class PageContent:
     to_display: Matrix  # undoes the turn
 
 
-def read_sheet(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> PageContent:
+def read_page(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> PageContent:
     crop, rotation = Box(*page.get_bbox()), page.get_rotation()
     matrix = display_matrix(crop, rotation + turn)
     grey = page.render(1, rotation=turn, grayscale=True, draw_annots=False).to_numpy().astype(np.int16)

@@ -17,14 +17,18 @@ _STEPS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)  # shares of a piece's reach
 
 
 def locate(
-    captions: list[Caption], layout: Layout, sheet: PageContent, style: Typesetting
+    captions: list[Caption], layout: Layout, content: PageContent, style: Typesetting
 ) -> dict[Caption, Box]:
     boxes: dict[Caption, Box] = {}
     captions = [caption for caption in captions if caption.label]
     _claim(captions, ("above", "below"), layout, boxes)
     _claim(captions, ("left", "right"), layout, boxes)
     for caption in captions:
-        if caption not in boxes and not caption.doubtful and (box := _typeset(caption, layout, sheet, boxes)):
+        if (
+            caption not in boxes
+            and not caption.doubtful
+            and (box := _typeset(caption, layout, content, boxes))
+        ):
             boxes[caption] = box
     _grow(boxes, layout, style)
     return {caption: box for caption, box in boxes.items() if min(width(box), height(box)) >= _SMALLEST}
@@ -33,7 +37,7 @@ def locate(
 def _claim(
     captions: list[Caption], sides: tuple[Side, Side], layout: Layout, boxes: dict[Caption, Box]
 ) -> None:
-    """Captions with drawings on one side only choose first, which settles it for those in between."""
+    """Give captions their drawings. Those with drawings on one side choose first, which settles the rest."""
     while True:
         options = {
             caption: found
@@ -53,7 +57,7 @@ def _gap(a: Box, b: Box) -> float:
 
 
 def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, Box]) -> Box | None:
-    """Everything from the caption to the last drawing before a wall."""
+    """Everything from the caption to the last drawing before an obstacle."""
     start = caption.box
     along, across = (y_gap, x_gap) if side in ("above", "below") else (x_gap, y_gap)
     beyond: Callable[[Box], bool] = {
@@ -62,17 +66,17 @@ def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, B
         "left": lambda box: box.x1 < start.x0 + 2,
         "right": lambda box: box.x0 > start.x1 - 2,
     }[side]
-    walls = [wall for wall in [*layout.walls, *boxes.values()] if wall != start]
+    obstacles = [obstacle for obstacle in [*layout.obstacles, *boxes.values()] if obstacle != start]
     # A short caption may sit under the gap between two panels.
     for slack in (0, 60):
-        limit = min((along(w, start) for w in walls if beyond(w) and across(w, start) < -1), default=1e9)
+        limit = min((along(w, start) for w in obstacles if beyond(w) and across(w, start) < -1), default=1e9)
         facing = [piece for piece in layout.pieces if beyond(piece.box) and across(piece.box, start) < slack]
         reached, passed, found = start, [], None
         for piece in sorted(facing, key=lambda piece: along(piece.box, start)):
             if along(piece.box, start) > limit or along(piece.box, reached) > _WIDEST_GAP:
                 break
             box = found | piece.box if found else piece.box
-            if any(overlap(box, wall) for wall in walls if not wall.within(piece.box)):
+            if any(overlap(box, obstacle) for obstacle in obstacles if not obstacle.within(piece.box)):
                 continue
             reached |= piece.box
             if piece.drawing or (piece.line and piece.line.included):
@@ -83,16 +87,20 @@ def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, B
             for box in passed:
                 between = along(box, start) < along(found, start)
                 parting = is_rule(box) and width(box) > width(found) + 30
-                if between and not parting and not any(overlap(found | box, wall) for wall in walls):
+                if (
+                    between
+                    and not parting
+                    and not any(overlap(found | box, obstacle) for obstacle in obstacles)
+                ):
                     found |= box
             return found
     return None
 
 
-def _typeset(caption: Caption, layout: Layout, sheet: PageContent, boxes: dict[Caption, Box]) -> Box | None:
-    """A figure with no drawing: a table, a listing, a tree of words."""
+def _typeset(caption: Caption, layout: Layout, content: PageContent, boxes: dict[Caption, Box]) -> Box | None:
+    """The box of a figure with no drawing: a table, a listing, a tree of words."""
     for down in (False, True):
-        run = typeset_run(caption.box, down, layout, sheet)
+        run = typeset_run(caption.box, down, layout, content)
         ruled = run and run[1] and height(run[0]) >= _SMALLEST
         box = run[0] if run and ruled else _loose_text(caption.box, down, layout)
         if box and not any(overlap(box, other) for other in boxes.values()):
@@ -101,7 +109,7 @@ def _typeset(caption: Caption, layout: Layout, sheet: PageContent, boxes: dict[C
 
 
 def _loose_text(caption: Box, down: bool, layout: Layout) -> Box | None:
-    """What lies between a caption and the next wall, less a rule that only sets the caption off."""
+    """What lies between a caption and the next obstacle, less a rule that only sets the caption off."""
     ahead = [
         piece
         for piece in layout.pieces
@@ -112,7 +120,9 @@ def _loose_text(caption: Box, down: bool, layout: Layout) -> Box | None:
     run: list[Box] = []
     for piece in ahead[1:] if ahead and ahead[0].rule else ahead:
         way = hull([piece.box, *run, Box(piece.box.x0, caption.centre.y0, piece.box.x1, caption.centre.y0)])
-        blocked = any(overlap(way, wall) for wall in layout.walls if y_gap(wall, caption) > -1)
+        blocked = any(
+            overlap(way, obstacle) for obstacle in layout.obstacles if y_gap(obstacle, caption) > -1
+        )
         if blocked or y_gap(piece.box, hull([caption, *run])) > 36:
             break
         run.append(piece.box)
@@ -120,8 +130,8 @@ def _loose_text(caption: Box, down: bool, layout: Layout) -> Box | None:
 
 
 def _grow(boxes: dict[Caption, Box], layout: Layout, style: Typesetting) -> None:
-    """All figures grow at once, nearest pieces first, so that a piece between two goes to the nearer."""
-    loose, walls = {piece: _reach(piece, style) for piece in layout.pieces}, layout.walls
+    """Grow all figures at once, nearest pieces first, so that a piece between two goes to the nearer."""
+    loose, obstacles = {piece: _reach(piece, style) for piece in layout.pieces}, layout.obstacles
     for step in _STEPS:
         grew = True
         while grew:
@@ -135,7 +145,7 @@ def _grow(boxes: dict[Caption, Box], layout: Layout, style: Typesetting) -> None
                     if not (near or between):
                         continue
                     larger = box | piece.box
-                    others = walls + [other for other in boxes.values() if other is not box]
+                    others = obstacles + [other for other in boxes.values() if other is not box]
                     if larger == box or not any(overlap(larger, o) and not overlap(box, o) for o in others):
                         boxes[caption], grew = larger, grew or larger != box
                         del loose[piece]

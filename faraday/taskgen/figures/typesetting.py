@@ -29,8 +29,8 @@ class Typesetting:
     logos: set[Box]  # ink that recurs in the same place in the top margin
 
     @classmethod
-    def of(cls, sheets: list[PageContent], texts: list[str]) -> Self:
-        prose = [line for sheet in sheets for line in sheet.lines if _is_prose(line)]
+    def of(cls, contents: list[PageContent], texts: list[str]) -> Self:
+        prose = [line for content in contents for line in content.lines if _is_prose(line)]
         size = median([line.size for line in prose] or [10])
         body = [line for line in prose if abs(line.size - size) < 0.06 * size]
         steps = [b.baseline - a.baseline for a, b in pairwise(body)]
@@ -39,7 +39,7 @@ class Typesetting:
         repeated = {
             key for key, count in seen.items() if len(key) >= 5 and count >= max(2, 0.25 * len(texts))
         }
-        heads = Counter(map(_head, sheets))
+        heads = Counter(map(_head, contents))
         top = min((line.box.y0 for line in body if _signature(line.text) not in repeated), default=0)
         return cls(
             size,
@@ -92,37 +92,39 @@ class Typesetting:
         sentence = first.text.endswith((".", ":")) or _HEADING.match(first.text) or prose
         return self.at_margin(box) and bool(sentence) and bool(_WORD.search(first.text))
 
-    def text_area(self, sheet: PageContent) -> Box:
+    def text_area(self, content: PageContent) -> Box:
         """The page between its header and its footer."""
-        rows, columns = sheet.ink.shape
-        bands = stretches(sheet.ink.any(axis=1), 2)
-        top = self._furniture(sheet, [band for band in bands if band[1] < 0.15 * rows][:4])
-        bottom = self._furniture(sheet, [band for band in reversed(bands) if band[0] > 0.82 * rows][:4])
+        rows, columns = content.ink.shape
+        bands = stretches(content.ink.any(axis=1), 2)
+        top = self._header_or_footer(content, [band for band in bands if band[1] < 0.15 * rows][:4])
+        bottom = self._header_or_footer(
+            content, [band for band in reversed(bands) if band[0] > 0.82 * rows][:4]
+        )
         return Box(0, top[1] if top else 0, columns, bottom[0] if bottom else rows)
 
-    def _furniture(self, sheet: PageContent, bands: list[tuple[int, int]]) -> tuple[int, int] | None:
+    def _header_or_footer(self, content: PageContent, bands: list[tuple[int, int]]) -> tuple[int, int] | None:
         """The innermost of these bands of ink, given from the page's edge, that is a header or a footer."""
         found = None
         for index, (start, end) in enumerate(bands):
             if end - start > 50:
                 break
-            lines = [line for line in sheet.lines if start <= line.box.centre.y0 <= end]
+            lines = [line for line in content.lines if start <= line.box.centre.y0 <= end]
             texts = [line.text for line in lines if not line.included]
             numbered = index == 0 and any(map(str.isdigit, texts)) and len(texts) <= 3 and end - start < 16
             recurs = any(_signature(text) in self.repeated for text in [*texts, "".join(texts)])
-            ruled = end - start <= 4 and sheet.ink[start:end].any(axis=0).sum() > 0.9 * self.column
-            banner = sheet.ink[start:end].any(axis=0).mean() > 0.97
-            logo = start in (logo.y0 for logo in self.logos & {_head(sheet)})
+            ruled = end - start <= 4 and content.ink[start:end].any(axis=0).sum() > 0.9 * self.column
+            banner = content.ink[start:end].any(axis=0).mean() > 0.97
+            logo = start in (logo.y0 for logo in self.logos & {_head(content)})
             underline = ruled and found and max(start - found[1], found[0] - end) < 12
             if numbered or recurs or banner or logo or underline:
                 found = (start, end)
         return found
 
 
-def _head(sheet: PageContent) -> Box:
+def _head(content: PageContent) -> Box:
     """The topmost band of ink."""
-    for start, end in stretches(sheet.ink.any(axis=1), 2):
-        columns = np.flatnonzero(sheet.ink[start:end].any(axis=0))
+    for start, end in stretches(content.ink.any(axis=1), 2):
+        columns = np.flatnonzero(content.ink[start:end].any(axis=0))
         return Box(int(columns[0]), start, int(columns[-1]), end)
     return Box(0, 0, 0, 0)
 
@@ -132,5 +134,5 @@ def _is_prose(line: Line) -> bool:
 
 
 def _signature(text: str) -> str:
-    """The same for a running head on any page, in whatever order its parts are drawn."""
+    """A key that is the same for a running head on any page, in whatever order its parts are drawn."""
     return "".join(sorted(filter(str.isalpha, text)))

@@ -1,1 +1,1 @@
-"""Reviewing a task set in a browser: accept, reject or mend each task."""
+"""Reviewing a task set in a browser: accept, reject or fix each task."""

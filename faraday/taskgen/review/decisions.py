@@ -1,4 +1,7 @@
-"""Accepting, rejecting and fixing tasks, in the set itself or in a copy that becomes a revision of it."""
+"""Accepting, rejecting and fixing tasks, in the set itself or in a copy that becomes a revision of it.
+
+Each decision holds the set's lock, and happens whole or not at all.
+"""
 
 import json
 import os
@@ -23,7 +26,7 @@ from faraday.store.files import atomic_folder, write_atomically
 from faraday.store.ownership import discard
 from faraday.store.task import content_hash
 from faraday.taskgen.box import Box
-from faraday.taskgen.cut import Cutter, box_on_page
+from faraday.taskgen.cut import TaskCutter, box_on_page
 from faraday.taskgen.review.entries import (
     DECISIONS,
     FIGURE,
@@ -41,9 +44,12 @@ _KEPT_FIGURE = ".figure.json.kept"  # a task's own file of that name, while the 
 
 
 def accept(entry: Entry, *, accepted: bool) -> None:
-    """An acceptance is of the task as it is now, and lapses if the task changes."""
+    """Accept a task, or take that back.
+
+    An acceptance is of the task as it is now, and lapses if it changes.
+    """
     if entry.rejection or not (entry.is_cut and entry.caption):
-        raise FaradayError(f"{entry.task.id} is not a whole task of the set. Mend it or take it in first.")
+        raise FaradayError(f"{entry.task.id} is not a whole task of the set. Fix it or take it in first.")
     with _unchanged(entry) as root:
         decisions = read_decisions(root)
         decisions["accepted"].pop(entry.task.id, None)
@@ -76,14 +82,14 @@ def restore(entry: Entry) -> None:
     if not entry.rejection:
         raise FaradayError(f"{entry.task.id} is already in the set.")
     if not entry.is_cut:
-        mend(entry, entry.caption, Box(*entry.task.bbox))
+        fix(entry, entry.caption, Box(*entry.task.bbox))
         return
     with _unchanged(entry) as root:
         _store(root, entry, {}, {})
 
 
-def mend(entry: Entry, caption: str, box: Box) -> None:
-    """The task is cut again only if its box is new. A rejected figure is thereby taken in."""
+def fix(entry: Entry, caption: str, box: Box) -> None:
+    """Change a task's caption or box. It's cut again only for a new box. A rejected figure is taken in."""
     if not (caption := caption.strip()):
         raise FaradayError("The caption is empty. Give the figure's caption as the paper has it.")
     if box == entry.task.bbox and all((entry.folder / name).is_file() for name in ("paper.pdf", "gold.png")):
@@ -108,7 +114,7 @@ def _cut(entry: Entry, caption: str, box: Box) -> tuple[Box, dict[str, bytes]]:
     paper = read_paper(entry.source)
     box = box_on_page(paper, task.page, box)
     try:
-        return box, Cutter(paper).cut(task.page, box, caption)
+        return box, TaskCutter(paper).cut(task.page, box, caption)
     except FaradayError as error:
         raise FaradayError(f"Can't cut {task.label}: {str(error).rstrip('.')}.") from None
 
@@ -128,14 +134,14 @@ def _store(root: Path, entry: Entry, changes: dict[str, Any], files: Mapping[str
     renamed = {FIGURE: None, _KEPT_FIGURE: FIGURE} if entry.rejection else {}
     with _copied(entry.folder, entry.task.folder, files, renamed):
         if entry.rejection:
-            _refuse_twin(task, others)
+            _refuse_duplicate(task, others)
         _write_index(root, lines)
     # A rejected figure's files have just been copied. Beside a listed task, they are an older rejection's.
     discard(entry.rejected_folder, lambda file: bool(entry.rejection) or file.name in ("gold.png", FIGURE))
 
 
-def _refuse_twin(task: FigureTask, others: list[Entry]) -> None:
-    """A build compares only the figures that are in the set, which this one wasn't."""
+def _refuse_duplicate(task: FigureTask, others: list[Entry]) -> None:
+    """Refuse a figure that another split has. A build compared only the figures that were in the set."""
     own = thumbnail(task.gold_plot)
     for other in (other for other in others if other.task.split != task.split and other.is_cut):
         if same_plot(own, _thumbnail(other.task.gold_plot, other.version)):
@@ -227,8 +233,8 @@ def folder_to_review(source: Path, out: Path | None) -> Path:
         raise FaradayError(f"{source} is not a task set: it has no {INDEX}. `faraday tasks build` makes one.")
     read_entries(source)
     decisions = read_decisions(source)
-    is_lent = is_snapshot(source) or source.is_relative_to(shipped.PRACTICE_TASKS.resolve())
-    is_writable = not is_lent and os.access(source, os.W_OK)
+    is_read_only = is_snapshot(source) or source.is_relative_to(shipped.PRACTICE_TASKS.resolve())
+    is_writable = not is_read_only and os.access(source, os.W_OK)
     if out is None:
         if not is_writable:
             raise FaradayError(f"{source} can't be changed where it is. Review a copy, with --out NEW.")
@@ -256,7 +262,7 @@ def missing_from_copy(source: Path, copy: Path) -> list[str]:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Content alone: a snapshot's files are links into a cache, and a read-only set's copy is not."""
+    """Copy content alone, since a snapshot's files are links into a cache, and may be read-only."""
     target.mkdir(exist_ok=True)
     for path in source.iterdir():
         if not (path.name.startswith(".") and path.name.endswith((".lock", ".draft", ".old", ".git"))):

@@ -17,6 +17,8 @@ SOURCES, REJECTED, FIGURE, DECISIONS = ".sources", ".rejected", "figure.json", "
 
 @dataclass
 class Entry:
+    """A task or a rejected figure, as a review sees it."""
+
     task: FigureTask  # its folder is where the task is, or would be if it were taken in
     line: str  # of the index, with whatever other fields it has
     position: int  # among the index's lines, from 0
@@ -43,7 +45,7 @@ class Entry:
         try:
             return self.task.caption
         except (OSError, UnicodeDecodeError):
-            return ""  # which a mend puts right
+            return ""  # which a fix puts right
 
     @property
     def source(self) -> Path | None:
@@ -58,7 +60,7 @@ class Entry:
 
 
 def read_listed(root: Path) -> list[Entry]:
-    """Unlike a run, a review can do with an empty index or a task's missing file."""
+    """The index's entries. Unlike a run, a review can do with an empty index or a task's missing file."""
     entries: list[Entry] = []
     for number, line in enumerate(_read_text(root / INDEX).split("\n"), 1):
         if line.strip():
@@ -68,7 +70,7 @@ def read_listed(root: Path) -> list[Entry]:
 
 
 def read_entries(root: Path) -> dict[str, Entry]:
-    """By id. The index has the last word: a task that it lists is not rejected, whatever a crash left."""
+    """All entries, by id. A task that the index lists is not rejected, whatever a crash left."""
     listed = read_listed(root)
     entries = {entry.task.id: entry for entry in listed}
     for file in sorted((root / REJECTED).glob(f"[!.]*/{FIGURE}")):
@@ -81,7 +83,7 @@ def read_entries(root: Path) -> dict[str, Entry]:
 
 
 def read_decisions(root: Path) -> dict[str, Any]:
-    """`accepted` has each accepted task's hash, and `mended` the caption and box before its first mend."""
+    """A set's decisions: `accepted` has each task's hash, and `mended` its first caption and box."""
     stored = read_record(root / DECISIONS) if (root / DECISIONS).exists() else {}
     return {"format": FORMAT, "accepted": {}, "mended": {}} | stored
 
@@ -106,5 +108,5 @@ def _object(text: str, where: str) -> dict[str, Any]:
         if isinstance(fields := json.loads(text), dict):
             return fields
     except json.JSONDecodeError as error:
-        raise FaradayError(f"{where} is not JSON: {error.msg}. Mend it in an editor.") from None
-    raise FaradayError(f"{where} is not a JSON object. Mend it in an editor.")
+        raise FaradayError(f"{where} is not JSON: {error.msg}. Fix it in an editor.") from None
+    raise FaradayError(f"{where} is not a JSON object. Fix it in an editor.")

@@ -30,7 +30,7 @@ _PAGE = Path(__file__).with_name("page")
 
 
 class View:
-    """Remembers hashes, since a set may hold a gigabyte of papers."""
+    """What the page shows of a set. It remembers hashes, since a set may hold a gigabyte of papers."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -38,13 +38,13 @@ class View:
         self._hashes: dict[tuple[str, ...], str] = {}
 
     def listing(self) -> list[dict[str, Any]]:
-        """In reading order, so that a figure keeps its place when it is rejected."""
+        """Every entry in reading order, so that a figure keeps its place when it is rejected."""
         decisions = read_decisions(self.root)
         entries = sorted(read_entries(self.root).values(), key=_reading_order)
         return [self._describe(entry, decisions) for entry in entries]
 
     def content_hash(self) -> str | None:
-        """None while the set is one that no run would load."""
+        """The set's hash, or None while no run would load the set."""
         return self._hash(read_listed(self.root))
 
     def _hash(self, entries: list[Entry]) -> str | None:
@@ -62,13 +62,13 @@ class View:
         else:
             status = "pending"
         before = decisions["mended"].get(entry.task.id)
-        is_mended = before and before != {"caption": entry.caption, "bbox": list(entry.task.bbox)}
+        is_fixed = before and before != {"caption": entry.caption, "bbox": list(entry.task.bbox)}
         return entry.task.model_dump() | {
             "status": status,
             "version": entry.version,
             "caption": entry.caption,
             "reason": (entry.rejection or {}).get("reason"),
-            "before": before if is_mended else None,
+            "before": before if is_fixed else None,
             "has_source": entry.source is not None,
             "has_paper": (entry.folder / "paper.pdf").is_file(),
             "has_gold": (entry.folder / "gold.png").is_file(),
@@ -93,7 +93,7 @@ def _reading_order(entry: Entry) -> tuple[str, int, list[int], str]:
 class _Decision(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    action: Literal["accept", "reopen", "reject", "restore", "mend"]
+    action: Literal["accept", "reopen", "reject", "restore", "fix"]
     version: str  # of the entry that the page showed
     reason: str = Field("", max_length=MAX_TEXT)
     caption: str | None = Field(None, max_length=MAX_TEXT)
@@ -102,7 +102,7 @@ class _Decision(BaseModel):
 
 @asynccontextmanager
 async def serving(root: Path, port: int = 0) -> AsyncIterator[str]:
-    """Yield the page's address."""
+    """Serve the review page, and yield its address."""
     with ThreadPoolExecutor(1) as worker:  # PDFium allows one thread
         site = _Site(View(root), worker)
         routes = [
@@ -129,7 +129,7 @@ class _Site:
         return web.json_response({"set": str(self._view.root), "is_copy": self._view.is_copy, "tasks": tasks})
 
     async def content_hash(self, _: web.Request) -> web.Response:
-        """Apart from the rest, which needn't wait while every paper is read."""
+        """Serve the hash apart from the listing, which needn't wait while every paper is read."""
         async with self._hashing:  # quick decisions then share one reading
             try:
                 return web.json_response({"hash": await asyncio.to_thread(self._view.content_hash)})
@@ -179,6 +179,6 @@ class _Site:
                 decisions.reject(entry, decision.reason)
             case "restore":
                 decisions.restore(entry)
-            case "mend":
+            case "fix":
                 caption = entry.caption if decision.caption is None else decision.caption
-                decisions.mend(entry, caption, Box(*(decision.bbox or entry.task.bbox)))
+                decisions.fix(entry, caption, Box(*(decision.bbox or entry.task.bbox)))

@@ -42,13 +42,13 @@ class Rename(BaseModel):
 
 
 def with_caption_marked(text: str, caption: str) -> str:
-    """The caption is then written once, for both the paper and caption.md."""
+    """Replace the caption by a mark, so that it's written once for both the paper and caption.md."""
     matches = list(_passage(caption).finditer(text))
     return _spliced(text, [(matches[0], CAPTION_MARK)]) if len(matches) == 1 else text
 
 
 def edited(text: str, edits: Sequence[Edit], renames: Sequence[Rename], caption: str) -> str:
-    """Raises a ValueError that tells the model what to mend."""
+    """Apply a model's edits. Raises a ValueError that tells it what to fix."""
     changes, faults = [], []
     for edit in edits:
         matches = list(_passage(edit.old).finditer(text)) if edit.old.strip() else []
@@ -71,7 +71,7 @@ def edited(text: str, edits: Sequence[Edit], renames: Sequence[Rename], caption:
 
 
 def _renamed(text: str, renames: Sequence[Rename]) -> str:
-    """All at once, so that two names can trade places, and "Fashion-MNIST" is not taken for "MNIST"."""
+    """Apply all renames at once, so names can swap, and "Fashion-MNIST" is not taken for "MNIST"."""
     found = [(match, rename.new) for rename in renames for match in _name(rename.old).finditer(text)]
     changes: list[tuple[re.Match[str], str]] = []
     for match, new in sorted(found, key=lambda change: (change[0].start(), -change[0].end())):
@@ -87,11 +87,12 @@ def mentions(text: str, phrase: str) -> list[str]:
 
 
 def _passage(quotation: str) -> re.Pattern[str]:
+    """A pattern that matches a quotation however the PDF broke its lines, and in no other way."""
     return re.compile(rf"{_SPLIT}\s*".join(map(re.escape, "".join(quotation.split()))))
 
 
 def _name(name: str) -> re.Pattern[str]:
-    """CIFAR-10 is also cifar 10 and CIFAR10, but is not in CIFAR-100."""
+    """A pattern for a name. CIFAR-10 is also cifar 10 and CIFAR10, but is not in CIFAR-100."""
     words = re.findall(r"\d+|[^\W\d_]+|[^\w\s‐–-]", name)
     if not words:
         raise ValueError(f"{name!r} is not a name or a phrase")
@@ -102,7 +103,7 @@ def _name(name: str) -> re.Pattern[str]:
 
 
 def _spliced(text: str, changes: Sequence[tuple[re.Match[str], str]]) -> str:
-    """Page breaks are neither lost nor made, so the task's page number stays true."""
+    """Replace these matches. Page breaks are neither lost nor made, so the task's page number stays true."""
     for match, new in reversed(changes):
         breaks = PAGE_BREAK * match[0].count(PAGE_BREAK)
         text = text[: match.start()] + new.replace(PAGE_BREAK, "\n") + breaks + text[match.end() :]
@@ -120,7 +121,7 @@ def printable(text: str) -> str:
 
 
 def typeset(text: str) -> bytes:
-    """A page for each page of the text, as long as it needs to be."""
+    """Set text as a new PDF, with a page for each of its pages, as long as that needs to be."""
     font, file = FontProperties(fname=_FONT, size=_SIZE), io.BytesIO()
     undated = {"CreationDate": None, "Creator": None, "Producer": None}
     with matplotlib.style.context(["default", {"pdf.fonttype": 42}]), PdfPages(file, metadata=undated) as pdf:
@@ -128,11 +129,11 @@ def typeset(text: str) -> bytes:
             lines = [part for line in page.split("\n") for part in _wrapped(line)]
             height = min(max(_HEIGHT, 2 * _MARGIN + _LEADING * len(lines)), MAX_PAGE_SIDE)
             leading = min(_LEADING, (height - 2 * _MARGIN) / len(lines))
-            sheet = Figure((_WIDTH / 72, height / 72))
+            figure = Figure((_WIDTH / 72, height / 72))
             for number, line in enumerate(lines, 1):
                 y = 1 - (_MARGIN + number * leading) / height
-                sheet.text(_MARGIN / _WIDTH, y, line, fontproperties=font, parse_math=False)
-            pdf.savefig(sheet)
+                figure.text(_MARGIN / _WIDTH, y, line, fontproperties=font, parse_math=False)
+            pdf.savefig(figure)
     return file.getvalue()
 
 

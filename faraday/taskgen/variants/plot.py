@@ -108,7 +108,7 @@ class Plot(BaseModel):
 
 @matplotlib.style.context("default")  # a user's own style might hand the labels to LaTeX
 def draw(plot: Plot) -> bytes:
-    """As a PNG."""
+    """Draw the plot as a PNG."""
     rows = -(-len(plot.panels) // plot.columns)
     figure = Figure((_PANEL_INCHES[0] * plot.columns, _PANEL_INCHES[1] * rows), layout="constrained")
     # A method keeps its colour from panel to panel.
@@ -167,5 +167,5 @@ def _draw_series(axes: Axes, series: Series, colour: ColorType, shift: float, wi
 
 
 def _plain(text: str) -> str:
-    """Matplotlib reads what lies between two dollar signs as mathematics."""
+    """Escape dollar signs, between which Matplotlib would read mathematics."""
     return text.replace("$", r"\$")

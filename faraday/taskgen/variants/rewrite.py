@@ -65,7 +65,7 @@ class Variant:
 
 
 async def rewrite(client: ModelClient, task: FigureTask, kind: VariantKind) -> Variant:
-    """Raises Declined, or what the client raises."""
+    """Make one variant of a task. Raises Declined, or what the client raises."""
     text, gold = _source_text(task), task.gold_plot.read_bytes()
     aim = read_prompt(_PROMPTS / f"{kind}.md")
     material: list[str | bytes] = [_quoted("paper", text), _quoted("caption", task.caption), gold]
@@ -86,7 +86,7 @@ async def rewrite(client: ModelClient, task: FigureTask, kind: VariantKind) -> V
         change = f"Was: {draft.original} Now: {draft.counterfactual}"
         # From here on it is the text that the policy will get, and not what the edits were meant to give.
         published = text_of(paper)
-        if not (faults := _survivals(draft, published)):
+        if not (faults := _retired_phrases_left(draft, published)):
             parts: list[str | bytes] = [
                 _quoted("paper", published),
                 _quoted("change", change),
@@ -119,18 +119,18 @@ def _source_text(task: FigureTask) -> str:
 
 
 def _rewritten(text: str, draft: Draft) -> str:
-    """Raises a ValueError for whatever can be seen to be wrong without a model."""
+    """The paper's text after a draft. Raises ValueError for whatever is plainly wrong without a model."""
     if not draft.retired or not _caption(draft):
         raise ValueError("a draft needs a caption, and at least one retired name or phrase")
     if not any(mentions(text, phrase) for phrase in draft.retired):
         raise ValueError("none of the retired phrases is in the original paper: quote them from it")
     text = edited(text, draft.edits, draft.renames, _caption(draft))
-    if faults := _survivals(draft, text):
+    if faults := _retired_phrases_left(draft, text):
         raise ValueError("; ".join(faults))
     return text
 
 
-def _survivals(draft: Draft, text: str) -> list[str]:
+def _retired_phrases_left(draft: Draft, text: str) -> list[str]:
     return [
         f"the retired {phrase!r} is still in the {place}: {passage!r}"
         for phrase in draft.retired

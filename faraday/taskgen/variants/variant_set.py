@@ -15,7 +15,7 @@ from faraday.gateway.failures import ProviderDown
 from faraday.store.files import write_atomically
 from faraday.taskgen.review.entries import REJECTED, read_listed, read_record
 from faraday.taskgen.variants.rewrite import Declined, VariantKind, rewrite
-from faraday.taskgen.vision.builder import ClientFactory, a_few_at_once
+from faraday.taskgen.vision.builder import ClientFactory, map_concurrently
 
 DECLINED = ".declined"
 _OF_THE_PAPER = {"split", "year", "domain", "topic"}
@@ -33,7 +33,9 @@ class VariantTask(FigureTask):
 
 
 @dataclass(frozen=True)
-class Order:
+class VariantJob:
+    """A variant that is to be made, and the task that it's made from."""
+
     source: FigureTask
     task: VariantTask
     replaces: bool
@@ -58,53 +60,53 @@ def follow_papers(tasks: Sequence[FigureTask], out: Path) -> list[FigureTask]:
     return [variant for variant in behind if variant.split != papers[variant.paper_id]["split"]]
 
 
-def plan(tasks: Sequence[FigureTask], out: Path, kinds: Sequence[VariantKind]) -> list[Order]:
+def plan(tasks: Sequence[FigureTask], out: Path, kinds: Sequence[VariantKind]) -> list[VariantJob]:
     """The variants that are missing or out of date. A clash is refused here, before anything is spent."""
-    made, orders = _variant_lines(out), []
+    made, jobs = _variant_lines(out), []
     for task in tasks:
         revision = _revision(task)
         for kind in kinds:
             name = _variant_id(task.id, kind)
             fields = {"id": name, "folder": out.absolute() / name, "variant_source": revision}
             variant = VariantTask(**task.model_dump() | fields, variant_of=task.id, variant=kind)
-            order = Order(task, variant, replaces=name in made)
-            refusal = read_record(order.refusal) if order.refusal.exists() else {}
+            job = VariantJob(task, variant, replaces=name in made)
+            refusal = read_record(job.refusal) if job.refusal.exists() else {}
             is_settled = any(
                 record.get("variant_source") == revision for record in (made.get(name, {}), refusal)
             )
             if not (is_settled or (out / REJECTED / name).exists()):
-                lines_with(variant, replace=order.replaces)
-                orders.append(order)
-    return orders
+                lines_with(variant, replace=job.replaces)
+                jobs.append(job)
+    return jobs
 
 
 async def make_variants(
-    orders: Sequence[Order], client_factory: ClientFactory, report: Callable[[str, Outcome, str], None]
+    jobs: Sequence[VariantJob], client_factory: ClientFactory, report: Callable[[str, Outcome, str], None]
 ) -> list[Outcome]:
-    """An error that would meet every variant, such as a wrong key, stops them all."""
+    """Make these variants. An error that all of them would meet, such as a wrong key, stops them all."""
 
-    async def make(order: Order) -> Outcome:
-        outcome, remark = await _make(order, client_factory)
-        report(order.task.id, outcome, remark)
+    async def make(job: VariantJob) -> Outcome:
+        outcome, remark = await _make(job, client_factory)
+        report(job.task.id, outcome, remark)
         return outcome
 
-    return await a_few_at_once(make, orders)
+    return await map_concurrently(make, jobs)
 
 
-async def _make(order: Order, client_factory: ClientFactory) -> tuple[Outcome, str]:
+async def _make(job: VariantJob, client_factory: ClientFactory) -> tuple[Outcome, str]:
     try:
         async with client_factory() as client:
-            variant = await rewrite(client, order.source, order.task.variant)
+            variant = await rewrite(client, job.source, job.task.variant)
     except (BadAnswer, ProviderDown) as error:
         return "failed", str(error)
     except Declined as reason:
-        record = {"format": 1, "variant_source": order.task.variant_source, "reason": str(reason)}
-        order.refusal.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(order.refusal, json.dumps(record, indent=2) + "\n")
-        return "declined", f"{reason}{' (the older variant stays)' * order.replaces}"
-    task = order.task.model_copy(update={"variant_change": variant.change})
-    store_task(task, variant.files, replace=order.replaces)
-    order.refusal.unlink(missing_ok=True)
+        record = {"format": 1, "variant_source": job.task.variant_source, "reason": str(reason)}
+        job.refusal.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(job.refusal, json.dumps(record, indent=2) + "\n")
+        return "declined", f"{reason}{' (the older variant stays)' * job.replaces}"
+    task = job.task.model_copy(update={"variant_change": variant.change})
+    store_task(task, variant.files, replace=job.replaces)
+    job.refusal.unlink(missing_ok=True)
     return "made", variant.change
 
 
@@ -120,7 +122,7 @@ def _revision(task: FigureTask) -> str:
 
 
 def _variant_lines(out: Path) -> dict[str, dict[str, object]]:
-    """By id, with the fields that a Task leaves out."""
+    """The set's lines by id, with the fields that a Task leaves out."""
     entries = read_listed(out) if listed_tasks(out) else []
     lines = {entry.task.id: json.loads(entry.line) for entry in entries}
     # Beside real tasks, made-up plots would be trained on and averaged in without a sign.

@@ -1,4 +1,4 @@
-"""The way to the builder's model: a gateway of its own, which meters every request."""
+"""Clients for `builder.model`, through a gateway of their own that meters every request."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -22,7 +22,7 @@ _AT_ONCE = 4
 
 @asynccontextmanager
 async def open_builder(settings: Settings, ledger: Path) -> AsyncIterator[ClientFactory]:
-    """Each client has an account of its own, and so its own budget and faults. `ledger` is a folder."""
+    """Yield a factory of clients, each with its own budget and faults. `ledger` is a folder."""
     endpoint = endpoint_for(settings, "builder")
     endpoint.key()  # A missing key is one error now, and not one for each paper.
     check_price(endpoint, *settings.run.limits)
@@ -32,8 +32,8 @@ async def open_builder(settings: Settings, ledger: Path) -> AsyncIterator[Client
             yield lambda: open_client(gateway, gateway.account(endpoint, "tasks/"))
 
 
-async def a_few_at_once(work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]) -> list[Result]:
-    """The results in order. The first error stops the rest, so that nothing more is spent."""
+async def map_concurrently(work: Callable[[Item], Awaitable[Result]], items: Iterable[Item]) -> list[Result]:
+    """Run `work` on a few items at once, in order. The first error stops the rest, so no more is spent."""
     turns = asyncio.Semaphore(_AT_ONCE)
 
     async def in_turn(item: Item) -> Result:

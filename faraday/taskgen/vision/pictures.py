@@ -93,7 +93,7 @@ class PagePicture:
             self._image = render(document[page - 1], self._scale)
 
     def outlined(self, boxes: Iterable[Box]) -> bytes:
-        """With rulers, since a model reads a position off a scale better than it guesses one."""
+        """The page with boxes, and with rulers, from which a model reads positions better than it guesses."""
         image = self._image.copy()
         pen = ImageDraw.Draw(image)
         for mark in range(50, GRID, 50):
@@ -114,7 +114,7 @@ class PagePicture:
         return ", ".join(f"{name} {round(edge / length * GRID)}" for name, edge, length in sides)
 
     def fitted(self, box: Box) -> Box:
-        """A model's box is some points out, and redaction refuses an edge that runs through ink."""
+        """Move a box's edges clear of ink. A model's is some points out, and redaction refuses to cut ink."""
         shade = np.asarray(self._image).min(axis=2)
         ink = shade < np.median(shade[::8, ::8]) - _INK
         x0, y0, x1, y1 = map(int, self._pixels(box))

@@ -1,4 +1,7 @@
-"""Survey the pages that may hold a missed figure, then inspect every figure until its box passes."""
+"""Survey the pages that may hold a missed figure, then inspect every figure until its box passes.
+
+PDFium is called on the event loop's thread alone, and no document stays open across an await.
+"""
 
 import re
 from collections import Counter
@@ -15,57 +18,17 @@ from faraday.gateway.client import BadAnswer, ModelClient
 from faraday.gateway.failures import ProviderDown
 from faraday.taskgen.box import Box, Figure, display_matrix
 from faraday.taskgen.figures import scanned_pages
-from faraday.taskgen.vision.builder import ClientFactory, a_few_at_once
+from faraday.taskgen.vision.builder import ClientFactory, map_concurrently
 from faraday.taskgen.vision.pictures import Inspection, PagePicture, Survey
 
 _LABEL = re.compile(r"^\W*fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*)", re.IGNORECASE | re.MULTILINE)
 _MIN_SIDE = 50  # points. Rules, fraction bars and most logos are thinner.
 _MANY_MARKS = 100
-_FURNITURE = 3  # a graphic in the same place on this many pages is the journal's
+_LOGO_PAGES = 3  # a graphic in the same place on this many pages is the journal's
 
 MAX_INSPECTIONS = 4
 
 _PROMPTS = Path(__file__).parent
-
-
-def suspect_pages(paper: bytes, figures: Sequence[Figure]) -> list[int]:
-    """Scans, pages where a line opens with an unknown label, and pages with a graphic that no box claims."""
-    known = {number_of(figure.label) for figure in figures}
-    suspects = set(scanned_pages(paper))
-    strays = {}
-    with pdfium.PdfDocument(paper) as document:
-        for number, page in enumerate(document, 1):
-            strays[number] = set(_stray_graphics(page, [f.box for f in figures if f.page == number]))
-            if set(map(number_of, _LABEL.findall(page_text(page)))) - known:
-                suspects.add(number)
-    repeats = Counter(box for boxes in strays.values() for box in boxes)
-    for number, boxes in strays.items():
-        sides = [_thickness(box) for box in boxes if repeats[box] < _FURNITURE]
-        if len(sides) >= _MANY_MARKS or max(sides, default=0) >= _MIN_SIDE:
-            suspects.add(number)
-    return sorted(suspects)
-
-
-def number_of(label: str) -> str:
-    """The same for "Figure A.1" and "A1"."""
-    return re.sub(r"^figure\s*|(?<=[a-z])[.-]", "", label.lower())
-
-
-def _stray_graphics(page: pdfium.PdfPage, claimed: Sequence[Box]) -> Iterator[Box]:
-    to_display = display_matrix(Box(*page.get_bbox()), page.get_rotation())
-    edges = Box(0, 0, *page.get_size())
-    for item in page.get_objects(max_depth=1):
-        if item.type == pdfium.raw.FPDF_PAGEOBJ_TEXT:
-            continue
-        box = Box(*item.get_bounds()).through(to_display) & edges
-        is_background = item.type == pdfium.raw.FPDF_PAGEOBJ_PATH and box.area > 0.9 * edges.area
-        is_claimed = any(box.centre.within(figure.grown(2)) for figure in claimed)
-        if _thickness(box) > 2 and not (is_background or is_claimed):
-            yield box
-
-
-def _thickness(box: Box) -> float:
-    return min(box.x1 - box.x0, box.y1 - box.y0)
 
 
 async def refine(
@@ -78,9 +41,9 @@ async def refine(
     pages = suspect_pages(paper, figures)
     try:
         async with client_factory() as client:
-            surveys = await a_few_at_once(lambda page: _survey(client, paper, page, figures), pages)
+            surveys = await map_concurrently(lambda page: _survey(client, paper, page, figures), pages)
             candidates = [*figures, *(figure for survey in surveys for figure in survey)]
-            inspected = await a_few_at_once(lambda figure: _inspect(client, paper, figure), candidates)
+            inspected = await map_concurrently(lambda figure: _inspect(client, paper, figure), candidates)
     except (BadAnswer, ProviderDown) as error:
         raise FaradayError(f"The builder's model could not check the paper's figures: {error}") from None
 
@@ -140,3 +103,46 @@ async def _inspect(client: ModelClient, paper: bytes, figure: Figure) -> tuple[F
         box = picture.fitted(found.box.on(picture.edges)) if found.box else figure.box
         proposal = replace(figure, box=box, caption=found.caption or figure.caption)
     return figure, f"it failed {MAX_INSPECTIONS} inspections, the last with: {found.fault}"
+
+
+def suspect_pages(paper: bytes, figures: Sequence[Figure]) -> list[int]:
+    """Scans, pages where a line opens with an unknown label, and pages with a graphic that no box claims.
+
+    Only these may hold a figure that the structure missed, so only these are worth a request.
+    """
+    known = {number_of(figure.label) for figure in figures}
+    suspects = set(scanned_pages(paper))
+    strays = {}
+    with pdfium.PdfDocument(paper) as document:
+        for number, page in enumerate(document, 1):
+            strays[number] = set(_stray_graphics(page, [f.box for f in figures if f.page == number]))
+            if set(map(number_of, _LABEL.findall(page_text(page)))) - known:
+                suspects.add(number)
+    repeats = Counter(box for boxes in strays.values() for box in boxes)
+    for number, boxes in strays.items():
+        sides = [_thickness(box) for box in boxes if repeats[box] < _LOGO_PAGES]
+        if len(sides) >= _MANY_MARKS or max(sides, default=0) >= _MIN_SIDE:
+            suspects.add(number)
+    return sorted(suspects)
+
+
+def number_of(label: str) -> str:
+    """A label's number, which is the same for "Figure A.1" and "A1"."""
+    return re.sub(r"^figure\s*|(?<=[a-z])[.-]", "", label.lower())
+
+
+def _stray_graphics(page: pdfium.PdfPage, claimed: Sequence[Box]) -> Iterator[Box]:
+    to_display = display_matrix(Box(*page.get_bbox()), page.get_rotation())
+    edges = Box(0, 0, *page.get_size())
+    for item in page.get_objects(max_depth=1):
+        if item.type == pdfium.raw.FPDF_PAGEOBJ_TEXT:
+            continue
+        box = Box(*item.get_bounds()).through(to_display) & edges
+        is_background = item.type == pdfium.raw.FPDF_PAGEOBJ_PATH and box.area > 0.9 * edges.area
+        is_claimed = any(box.centre.within(figure.grown(2)) for figure in claimed)
+        if _thickness(box) > 2 and not (is_background or is_claimed):
+            yield box
+
+
+def _thickness(box: Box) -> float:
+    return min(box.x1 - box.x0, box.y1 - box.y0)

@@ -118,7 +118,7 @@ async def test_a_judge_that_runs_out_of_time_is_asked_again_with_execution_off(j
     assert "Execution is off" in refused.last and rollout.reward == 0.5
 
 
-async def test_a_malformed_verdict_is_sent_back_and_never_mended(judged, provider):
+async def test_a_malformed_verdict_is_sent_back_and_never_fixed(judged, provider):
     malformed = [answer(2, score=7), answer(2, experimental_depth=None), answer(1)]
     rollout = await judged([EXPERIMENT], *malformed, answer(1), answer(2, score=0.25))
     told = [request.last for request in provider.requests("judge")]

@@ -148,7 +148,7 @@ def test_tuning_is_allowed_and_impossible_settings_are_not():
 @pytest.mark.parametrize(
     ("version", "complaint"), [(None, "not installed"), ("0.35.0", "0.35.0"), ("0.32.0+cu129", None)]
 )
-def test_a_missing_or_untested_vllm_is_named_with_its_cure(tmp_path, monkeypatch, version, complaint):
+def test_a_missing_or_untested_vllm_is_named_with_its_fix(tmp_path, monkeypatch, version, complaint):
     if version:
         (tmp_path / "vllm-0.dist-info").mkdir()
         (tmp_path / "vllm-0.dist-info/METADATA").write_text(f"Name: vllm\nVersion: {version}\n")

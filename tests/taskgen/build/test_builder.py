@@ -110,7 +110,7 @@ def test_an_appendix_is_left_out_until_it_is_asked_for_again(built, capsys):
 
 def test_a_persons_work_outlives_a_new_version_of_the_paper(built):
     papers, root = built
-    (root / "a-figure-1/caption.md").write_text("Mended.")
+    (root / "a-figure-1/caption.md").write_text("Fixed.")
     decisions.reject(read_entries(root)["a-figure-2"], "too easy")
     decisions.accept(read_entries(root)["b-figure-1"], accepted=True)
     remove_task(load_tasks(root)[1])
@@ -119,7 +119,7 @@ def test_a_persons_work_outlives_a_new_version_of_the_paper(built):
     article(papers / "b.pdf", 2, edits=1)
     run(papers, "--out", root)
     assert list(splits(root)) == ["a-figure-1", "b-figure-1", "a-figure-4"]
-    assert load_tasks(root)[0].caption == "Mended."
+    assert load_tasks(root)[0].caption == "Fixed."
     assert (root / "b-figure-1/paper.pdf").read_bytes() == accepted
     assert json.loads((root / ".rejected/a-figure-2/figure.json").read_text())["reason"] == "too easy"
 
@@ -217,10 +217,10 @@ def test_a_dry_run_lists_the_catalog_and_writes_nothing(tmp_path, monkeypatch, c
 
 
 @pytest.mark.parametrize(
-    ("name", "cure"), [("replica", "build --catalog"), ("replica_revised", "tasks review")]
+    ("name", "fix"), [("replica", "build --catalog"), ("replica_revised", "tasks review")]
 )
-def test_a_missing_default_set_says_how_to_make_it(tmp_path, name, cure):
-    with pytest.raises(FaradayError, match=cure):
+def test_a_missing_default_set_says_how_to_make_it(tmp_path, name, fix):
+    with pytest.raises(FaradayError, match=fix):
         load_tasks(tmp_path / "tasks" / name)
 
 

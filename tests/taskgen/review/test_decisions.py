@@ -8,7 +8,7 @@ from faraday.envs.replication.task_set import load_tasks, update_paper
 from faraday.errors import FaradayError
 from faraday.taskgen.box import Box
 from faraday.taskgen.review import decisions
-from faraday.taskgen.review.decisions import accept, mend, reject, restore
+from faraday.taskgen.review.decisions import accept, fix, reject, restore
 from faraday.taskgen.review.server import View
 from tests.taskgen.papers import BOX, CAPTION, SECRET, everything_in
 from tests.taskgen.review.sets import WIDER, entry, files_of, set_hash, statuses
@@ -68,22 +68,22 @@ def test_a_figure_that_another_split_has_is_not_taken_in(root):
 def test_a_new_caption_changes_no_other_file(root):
     (root / ".sources/paper.pdf").write_text("Not needed.")
     before, old_hash = files_of(root), set_hash(root)
-    mend(entry(root, "b"), " Figure 1: Loss ± σ.\n", Box(*BOX))
+    fix(entry(root, "b"), " Figure 1: Loss ± σ.\n", Box(*BOX))
     assert files_of(root) == before | {"b/caption.md": "Figure 1: Loss ± σ.\n".encode()}
     assert set_hash(root) != old_hash
 
 
 def test_a_new_box_is_cut_again_and_the_first_can_be_had_back(root):
     before = files_of(root)
-    mend(entry(root, "b"), "One.", Box(*WIDER))
-    mend(entry(root, "b"), "Two.", Box(*WIDER))
+    fix(entry(root, "b"), "One.", Box(*WIDER))
+    fix(entry(root, "b"), "Two.", Box(*WIDER))
     line = json.loads((root / "tasks.jsonl").read_text().splitlines()[1])
     assert (line["bbox"], line["note"]) == (list(WIDER), "a user's own field")
     assert (root / "b/gold.png").read_bytes() != before["b/gold.png"]
     assert SECRET not in everything_in(root / "b/paper.pdf")
 
     first = View(root).listing()[1]["before"]
-    mend(entry(root, "b"), first["caption"], Box(*first["bbox"]))
+    fix(entry(root, "b"), first["caption"], Box(*first["bbox"]))
     assert files_of(root) == before
     assert View(root).listing()[1]["before"] is None
 
@@ -97,24 +97,24 @@ def test_a_new_box_is_cut_again_and_the_first_can_be_had_back(root):
         (CAPTION, (90, 100, 390, 330), "Can't cut Figure 1: .*caption"),
     ],
 )
-def test_a_refused_mend_changes_nothing(root, caption, box, cause):
+def test_a_refused_fix_changes_nothing(root, caption, box, cause):
     before = files_of(root)
     with pytest.raises(FaradayError, match=cause):
-        mend(entry(root, "a"), caption, Box(*box))
+        fix(entry(root, "a"), caption, Box(*box))
     assert files_of(root) == before
 
 
 def test_a_box_needs_the_whole_paper(root):
     shutil.rmtree(root / ".sources")
     with pytest.raises(FaradayError, match=r"Put it at .*/\.sources/paper\.pdf"):
-        mend(entry(root, "a"), CAPTION, Box(*WIDER))
+        fix(entry(root, "a"), CAPTION, Box(*WIDER))
 
 
 def test_a_decision_on_a_task_that_has_since_changed_is_refused(root):
     seen = entry(root, "a")
-    mend(seen, "From another tab.", Box(*BOX))
+    fix(seen, "From another tab.", Box(*BOX))
     with pytest.raises(FaradayError, match="has changed"):
-        mend(seen, "From this one.", Box(*BOX))
+        fix(seen, "From this one.", Box(*BOX))
     assert entry(root, "a").caption == "From another tab."
 
 
@@ -122,7 +122,7 @@ def test_a_decision_on_a_task_that_has_since_changed_is_refused(root):
     "decide",
     [
         lambda root: reject(entry(root, "a"), ""),
-        lambda root: mend(entry(root, "a"), "New.", Box(*BOX)),
+        lambda root: fix(entry(root, "a"), "New.", Box(*BOX)),
         lambda root: restore(entry(root, "d")),
     ],
 )

@@ -49,7 +49,7 @@ async def test_a_review_through_a_tunnel(root):
         await press("r", "Rejected b.")
         await press("u", "Took in b.")
         await tab.fill("#caption", "A slip.")
-        await press("Control+Enter", "Mended b.")
+        await press("Control+Enter", "Fixed b.")
         await tab.keyboard.press("u")
         await expect(tab.locator("#caption")).to_have_value(CAPTION)
         await tab.fill("#reason", MARKUP)
@@ -73,13 +73,13 @@ async def test_a_review_through_a_tunnel(root):
         await tab.keyboard.press("Escape")
         await drag(BOX[:2], (90, 92))
         await tab.fill("#caption", "Figure 1: Loss.")
-        await press("Control+Enter", "Mended c.")
+        await press("Control+Enter", "Fixed c.")
 
         await tab.select_option("#status", "turned_down")
         await press("t", "Took in d.")
         await expect(tab.locator("#hash")).to_have_text(set_hash(root)[:12])
 
     assert statuses(root) == {"a": "accepted", "b": "rejected", "c": "pending", "d": "pending"}
-    mended = load_tasks(root)[1]
-    assert mended.caption == "Figure 1: Loss."
-    assert mended.bbox == pytest.approx((90, 92, 300, 300), abs=1)
+    fixed = load_tasks(root)[1]
+    assert fixed.caption == "Figure 1: Loss."
+    assert fixed.bbox == pytest.approx((90, 92, 300, 300), abs=1)

@@ -64,13 +64,13 @@ async def test_nothing_is_served_without_the_secret(root, address):
 
 
 async def test_a_bad_request_is_explained_and_changes_nothing(root, address):
-    before, mend = files_of(root), rejection(root) | {"action": "mend"}
+    before, fix = files_of(root), rejection(root) | {"action": "fix"}
     for task, decision, status, cause in [
-        ("a", mend | {"caption": "x" * 20_001}, 400, b"at most 20000"),
-        ("a", mend | {"bbox": [1, 2, 3]}, 400, b"bbox"),
-        ("a", mend | {"version": "old"}, 409, b"has changed"),
-        ("a", mend | {"action": "restore"}, 409, b"already in the set"),
-        ("z", mend, 404, b"no such task"),
+        ("a", fix | {"caption": "x" * 20_001}, 400, b"at most 20000"),
+        ("a", fix | {"bbox": [1, 2, 3]}, 400, b"bbox"),
+        ("a", fix | {"version": "old"}, 409, b"has changed"),
+        ("a", fix | {"action": "restore"}, 409, b"already in the set"),
+        ("z", fix, 404, b"no such task"),
     ]:
         reply = await ask(f"{address}tasks/{task}", decision)
         assert reply[0] == status and cause in reply[1]

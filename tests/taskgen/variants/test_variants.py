@@ -124,12 +124,12 @@ def test_a_changed_task_is_rewritten_unless_a_review_rejected_its_variant(made):
 def test_traces_of_the_original_and_the_audits_faults_go_back_to_the_writer(fresh):
     in_plot = {"columns": 1, "panels": [panel(series("mnist"))]}
     script = [draft("dataset", renames=[]), draft("dataset", plot=in_plot), draft("dataset")]
-    script += [audit("The size is wrong."), draft("dataset", caption="Figure 1: Mended."), audit()]
+    script += [audit("The size is wrong."), draft("dataset", caption="Figure 1: Fixed."), audit()]
     requests = run(fresh, script, "--kind", "dataset")
     assert "'MNIST' is still in the paper" in requests[1].last
     assert "'MNIST' is still in the plot" in requests[2].last
     assert "The size is wrong." in requests[4].last
-    assert variants(fresh)["t-dataset"].caption == "Figure 1: Mended."
+    assert variants(fresh)["t-dataset"].caption == "Figure 1: Fixed."
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def ask(tmp_path):
     return ask
 
 
-def test_a_build_reads_a_scan_mends_its_box_and_removes_the_figure(tmp_path, capsys):
+def test_a_build_reads_a_scan_fixes_its_box_and_removes_the_figure(tmp_path, capsys):
     pdf = scan(article(tmp_path / "old.pdf", 1, plots=(None, None)), page=2)
 
     def model(request):
@@ -101,7 +101,7 @@ def test_a_build_reads_a_scan_mends_its_box_and_removes_the_figure(tmp_path, cap
     assert np.asarray(Image.open(task.gold_plot).convert("L")).min() < 60
 
 
-def test_a_mended_caption_is_inspected_again_in_a_new_conversation(ask):
+def test_a_fixed_caption_is_inspected_again_in_a_new_conversation(ask):
     kept, rejected, (first, second) = ask(
         [inspection("repair", caption="Figure 1: All\nof it."), inspection()]
     )

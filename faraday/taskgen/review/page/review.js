@@ -5,7 +5,7 @@ import { Sheet } from "./sheet.js";
 
 const STATES = { pending: "To review", accepted: "Accepted", rejected: "Rejected", turned_down: "Turned down" };
 const UNDOING = { accept: "reopen", reject: "restore" };
-const DONE = { accept: "Accepted", reopen: "Reopened", reject: "Rejected", restore: "Took in", mend: "Mended" };
+const DONE = { accept: "Accepted", reopen: "Reopened", reject: "Rejected", restore: "Took in", fix: "Fixed" };
 const SETTLE_MS = 60; // a held key passes over tasks without asking for their pictures
 
 const $ = (id) => document.getElementById(id);
@@ -75,8 +75,8 @@ function drawControls() {
   $("restore").hidden = !task || !isOut();
   if (!task) return;
   for (const id of ["accept", "reject", "restore"]) $(id).disabled = busy || edited;
-  for (const id of ["mend", "discard"]) $(id).disabled = busy || !edited;
-  $("mend").firstChild.textContent = isOut() ? "Mend and take in " : "Mend ";
+  for (const id of ["fix", "discard"]) $(id).disabled = busy || !edited;
+  $("fix").firstChild.textContent = isOut() ? "Fix and take in " : "Fix ";
   $("before").hidden = !task.before;
   $("caption").readOnly = busy;
   $("edges").disabled = busy || !task.has_source;
@@ -136,7 +136,7 @@ function show(next) {
   $("state").textContent = STATES[task.status] + (task.reason ? `: ${task.reason}` : "");
   $("state").className = `state ${task.status}`;
   const facts = [task.label, `page ${task.page}`, task.split, task.domain, task.topic, task.year];
-  $("facts").textContent = [...facts, task.before && "mended"].filter(Boolean).join(" · ");
+  $("facts").textContent = [...facts, task.before && "fixed"].filter(Boolean).join(" · ");
   $("reason").value = "";
   drawPictures();
   fillIn(task);
@@ -152,7 +152,7 @@ function neighbour(step, among = matching()) {
 
 function go(next) {
   if (busy || next === task) return;
-  if (isEdited()) return say("This task has an edit that isn't saved. Mend it, or discard it with Esc.", true);
+  if (isEdited()) return say("This task has an edit that isn't saved. Fix it, or discard it with Esc.", true);
   say("");
   wantsOriginal = false;
   show(next);
@@ -192,7 +192,7 @@ async function act(action, details = {}) {
   if (!(await send(task, { action, ...details }))) return;
   const isRepeat = action === "accept" && status === "accepted";
   if (wasOut) undoable.push({ id, action: "reject" });
-  else if (action === "mend") undoable.push({ id, action, caption, bbox });
+  else if (action === "fix") undoable.push({ id, action, caption, bbox });
   else if (!isRepeat) undoable.push({ id, action: UNDOING[action] });
   if (!["accept", "reject"].includes(action)) return show(task);
   const pending = matching().filter((t) => t.status === "pending");
@@ -220,10 +220,10 @@ function filter() {
 $("accept").onclick = () => act("accept");
 $("reject").onclick = () => act("reject", { reason: $("reason").value });
 $("restore").onclick = () => act("restore");
-$("mend").onclick = () => {
+$("fix").onclick = () => {
   if (typedBox().some(Number.isNaN)) return say("The box takes four numbers.", true);
   document.activeElement.blur();
-  act("mend", { caption: typedCaption(), bbox: typedBox() });
+  act("fix", { caption: typedCaption(), bbox: typedBox() });
 };
 $("undo").onclick = async () => {
   const { id, ...decision } = undoable.pop();
@@ -266,7 +266,7 @@ document.onkeydown = (event) => {
   const { key, target } = event;
   const isChord = event.ctrlKey || event.metaKey;
   let action;
-  if (key === "Enter" && (isChord || edges.includes(target))) action = press("mend");
+  if (key === "Enter" && (isChord || edges.includes(target))) action = press("fix");
   else if (key === "Enter" && target === $("reason")) action = () => (target.blur(), press("reject")());
   else if (key === "Enter" && target === $("search")) action = () => target.blur();
   else if (key === "Escape") action = () => (target.blur(), press("discard")());

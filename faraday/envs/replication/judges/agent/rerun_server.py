@@ -43,10 +43,7 @@ class RerunServer:
             await self._stack.aclose()
 
     def check(self) -> None:
-        """Raise the host's fault, if any.
-
-        A judge that we kept from running the code has no verdict to give.
-        """
+        """Raise the host's fault, if any. A judge that we kept from running the code has no verdict."""
         if self._host_fault:
             raise self._host_fault
 

@@ -2,7 +2,7 @@
 
 from faraday.gateway.client_protocols import Call
 from tests.support.api_client import scripted_client
-from tests.support.gateway_rig import failing
+from tests.support.gateway_harness import failing
 from tests.support.model_server import Fail, Say
 
 CALL = {"id": "c0", "type": "function", "function": {"name": "shell", "arguments": '{"command": "ls"}'}}

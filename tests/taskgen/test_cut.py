@@ -162,10 +162,10 @@ def test_replacing_keeps_unknown_fields_and_drops_the_old_rubric(paper):
     tasks, index = [paper.add(), paper.add(task_id="other")], paper.out / "tasks.jsonl"
     index.write_text("\n".join(json.dumps(task.model_dump() | {"note": "é"}) for task in tasks))
     (tasks[0].folder / "rubric.md").write_text("For the old caption.")
-    task = paper.add(caption="Figure 1: Mended.", year=2001, replace=True)
+    task = paper.add(caption="Figure 1: Fixed.", year=2001, replace=True)
     assert load_tasks(paper.out) == [task, tasks[1]]
     assert [json.loads(line)["note"] for line in index.read_bytes().splitlines()] == ["é", "é"]
-    assert task.caption == "Figure 1: Mended."
+    assert task.caption == "Figure 1: Fixed."
     assert not (task.folder / "rubric.md").exists()
 
 

@@ -26,15 +26,15 @@ class Answer:
 
 
 class Caller:
-    def __init__(self, rig, account, route):
-        self._rig, self.account, self._route = rig, account, route
-        self._admitted = rig.admissions.enter_context(ExitStack())
-        self.door = self._admitted.enter_context(rig.gateway.admit(account=account))
+    def __init__(self, harness, account, route):
+        self._harness, self.account, self._route = harness, account, route
+        self._admitted = harness.admissions.enter_context(ExitStack())
+        self.door = self._admitted.enter_context(harness.gateway.admit(account=account))
         self.leave = self._admitted.close
 
     def send(self, method, path, headers=(), **options):
         headers = {"Authorization": f"Bearer {self.door.env['FARADAY_TOKEN']}", **dict(headers)}
-        return self._rig.http.request(method, f"http://gateway{path}", headers=headers, **options)
+        return self._harness.http.request(method, f"http://gateway{path}", headers=headers, **options)
 
     def open(self, said="Go.", headers=(), **fields):
         history = [{"role": "user", "content": said}] if isinstance(said, str) else said
@@ -52,8 +52,8 @@ class Caller:
             return Answer(response.status, text.decode(), response.headers, cut)
 
     def start(self, said="Go.", **fields):
-        self._rig.tasks.append(asyncio.create_task(self.ask(said, **fields)))
-        return self._rig.tasks[-1]
+        self._harness.tasks.append(asyncio.create_task(self.ask(said, **fields)))
+        return self._harness.tasks[-1]
 
     @property
     def steps(self):
@@ -65,7 +65,7 @@ class Caller:
         return self.account.clock.elapsed > before
 
 
-class Rig:
+class GatewayHarness:
     def __init__(self, gateway, ledger, server, http, admissions):
         self.gateway, self.ledger, self.server = gateway, ledger, server
         self.http, self.admissions, self.tasks = http, admissions, []
@@ -81,7 +81,7 @@ class Rig:
 
 
 @asynccontextmanager
-async def rigged(script=None, *, key=None, max_usd=None, **api):
+async def open_gateway(script=None, *, key=None, max_usd=None, **api):
     """With no script there is no model server, and each caller needs a `url`."""
     with (
         scratch_folder() as scratch,
@@ -92,13 +92,13 @@ async def rigged(script=None, *, key=None, max_usd=None, **api):
         gateway = Gateway(scratch / "sock", ledger, ApiSettings(**api), max_usd)
         connector = aiohttp.UnixConnector(str(gateway.socket), limit=0)
         async with asyncio.timeout(60), gateway.serving(), aiohttp.ClientSession(connector=connector) as http:
-            rig = Rig(gateway, ledger, server, http, admissions)
+            harness = GatewayHarness(gateway, ledger, server, http, admissions)
             try:
-                yield rig
+                yield harness
             finally:
-                for task in rig.tasks:
+                for task in harness.tasks:
                     task.cancel()
-                await asyncio.gather(*rig.tasks, return_exceptions=True)
+                await asyncio.gather(*harness.tasks, return_exceptions=True)
 
 
 def failing(status, message, headers=None, **fields):
