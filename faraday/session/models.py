@@ -70,6 +70,14 @@ def lineage_folder(name: str, *, fetch: bool = False) -> Path:
     return local
 
 
+def shows_tools(model: Path) -> bool:
+    """Whether the model's chat template puts the tools into its prompt. No tokenizer is loaded to tell."""
+    config = model / "tokenizer_config.json"
+    templates = [file.read_text(encoding="utf-8") for file in model.glob("*.jinja")]
+    templates += [str(json.loads(config.read_bytes()).get("chat_template"))] if config.exists() else []
+    return any("tools" in template for template in templates)
+
+
 def hash_model(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):

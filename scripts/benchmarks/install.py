@@ -2,10 +2,12 @@
 
 Each goes into a new environment, and trains briefly from an empty folder. The installed package holds the
 practice tasks with their gold plots and experiments, so a sandbox then searches all its files for them.
+The wheel also runs copies of the three examples of your own environment, algorithm and loop.
 """
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,11 @@ ROOT = Path(__file__).resolve().parents[2]
 BRIEF = [
     *("train", "recipe=stage_iv", "profile=laptop", "run.dir=run", "train.steps=1", "eval.rollouts=1"),
     *("warm_start.steps=1", "warm_start.demonstrations=4", "rollout.turn_tokens=12"),
+]
+OWN_ENV = ["env=own_env.py:Sums", "profile=laptop", "train.steps=1", "eval.rollouts=0"]
+OWN_ALGORITHM = [
+    *("reward=own_algorithm.py:length_penalised", "advantage=own_algorithm.py:dr_grpo"),
+    "loss=own_algorithm.py:gspo",
 ]
 SEARCH = """
 import asyncio
@@ -50,6 +57,19 @@ def check(source: str, folder: Path) -> None:
     subprocess.run([programs / "python", "-c", SEARCH], cwd=work, check=True)
 
 
+def check_examples(folder: Path) -> None:
+    work, programs = folder / "elsewhere", folder / "venv" / "bin"
+    for example in ROOT.glob("examples/own_*.py"):
+        shutil.copy(example, work)
+    for program, *words in (
+        ["faraday", "train", *OWN_ENV, *OWN_ALGORITHM, "run.dir=algorithm"],
+        ["python", "own_loop.py", *OWN_ENV, "run.dir=loop"],
+        ["faraday", "evaluate", "checkpoint=loop", "eval.rollouts=1", "out=evaluation"],
+        ["faraday", "export", "loop", "--out", "dataset"],
+    ):
+        subprocess.run([programs / program, *words], cwd=work, check=True)
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as temporary:
@@ -59,9 +79,17 @@ def main() -> None:
         )
         (wheel,) = folder.glob("*.whl")
         check(str(wheel), folder / "wheel")
+        check_examples(folder / "wheel")
         check(f"git+{ROOT.as_uri()}", folder / "git")
         print(
-            json.dumps({"wheel": "works", "git": "works", "wheel_mb": round(wheel.stat().st_size / 1e6, 2)})
+            json.dumps(
+                {
+                    "wheel": "works",
+                    "examples": "work",
+                    "git": "works",
+                    "wheel_mb": round(wheel.stat().st_size / 1e6, 2),
+                }
+            )
         )
 
 

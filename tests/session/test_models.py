@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from faraday.session.models import shows_tools
+from tests.support.chat_models import save_tokenizer, trl_template
 from tests.support.hub import DATASET, serve_hub
 
 FETCH = f"""
@@ -26,3 +28,9 @@ def test_a_model_comes_whole_from_the_hub_or_a_mirror_and_is_then_found_offline(
             assert (
                 subprocess.check_output([sys.executable, "-c", FETCH], env=env, text=True).split() == wanted
             )
+
+
+def test_it_is_known_whether_a_chat_template_shows_the_tools(tmp_path):
+    save_tokenizer(tmp_path / "plain")
+    save_tokenizer(tmp_path / "qwen", trl_template("qwen2_5"))
+    assert (shows_tools(tmp_path / "plain"), shows_tools(tmp_path / "qwen")) == (False, True)
