@@ -150,11 +150,12 @@ def _take_cards(
     whole = {machine: [card for card in machine.cards if card.is_whole] for machine in machines}
     free = dict(sorted(whole.items(), key=lambda entry: -len(entry[1])))
     have = sum(map(len, free.values()))
-    if (have, groups, replicas, settings.sampler.name) == (1, [1], 1, "in_process"):
+    # Unlike vLLM, the in-process sampler leaves room for a trainer on its card.
+    if have <= 1 and (groups, replicas, settings.sampler.name) == ([1], 1, "in_process"):
+        if not have:
+            raise FaradayError("The models need 1 whole GPU, and there is none. Give model.device=cpu.")
         machine, cards = next(iter(free.items()))
-        return [
-            ModelPlacement(machine, tuple(cards))
-        ] * 2  # unlike vLLM, that sampler leaves room for a trainer
+        return [ModelPlacement(machine, tuple(cards))] * 2
     sizes = [*groups, *[settings.sampler.tensor_parallel] * replicas]
     places = []
     for size in sizes:

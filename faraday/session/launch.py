@@ -148,7 +148,8 @@ def _check_plan(settings: Settings, placement: Placement, model: Path) -> None:
     refuse(layout_problems(settings, config, placement))
     if settings.model.device == "cuda" and not settings.train.replay:
         hardware = Hardware(placement, is_here=True)
-        _log.info(f"Machines: {len(placement.machines)}. Sandboxes at once: {hardware.slots}")
+        what = "Sandboxes" if load_env(settings).uses_sandbox else "Episodes"
+        _log.info(f"Machines: {len(placement.machines)}. {what} at once: {hardware.slots}")
         for warning in Plan(
             settings, config, hardware, find_workload(settings), assume(settings, None)
         ).warnings():
@@ -166,7 +167,7 @@ def _check_tools_are_shown(settings: Settings, model: Path) -> None:
         return
     if not shows_tools(model):
         _log.warning(
-            f"Warning: the chat template of {settings.model.name} doesn't show tools to the model, so it "
-            "will hardly ever call one. Choose a model that was trained on tools, such as Qwen/Qwen3-0.6B, or "
-            "teach this one with warm_start.episodes."
+            f"Warning: the chat template of {settings.model.name} doesn't show tools to the model, so "
+            "it will hardly ever call one. Choose a model that was trained on tools, such as "
+            "Qwen/Qwen3-0.6B, or teach this one with warm_start.episodes."
         )

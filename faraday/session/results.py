@@ -84,7 +84,11 @@ def read_failure(folder: RolloutFolder) -> str:
 def protocol(settings: Settings) -> dict[str, JsonValue]:
     """The settings that a fair comparison holds equal. A file of the user's is named by its content."""
     # The default environment is left out, since one more key would rename every default folder.
-    sections = _PROTOCOL if settings.is_replication else _PROTOCOL | {"env"}
+    sections = _PROTOCOL
+    if not settings.is_replication:
+        env = load_env(settings)
+        uses = {"sandbox": env.uses_sandbox, "coder": env.uses_coder, "judge": env.uses_model}
+        sections = {"env", "rollout", *(section for section, is_used in uses.items() if is_used)}
     values = flatten(settings.model_dump(mode="json", include=sections))
     values |= {key: _named(Path(v)) for key, v in values.items() if key.endswith(".prompt") and "/" in str(v)}
     values |= {key: _part(v) for key, v in values.items() if key.endswith(".name") and is_part(v)}

@@ -19,7 +19,7 @@ from pydantic import (
 from faraday.errors import FaradayError
 from faraday.store.episode import Ending, Episode, MalformedCall, Message, Reply, ToolCall, Turn
 from faraday.store.task import Split
-from faraday.store.verdict import NamedScores
+from faraday.store.verdict import Score
 
 TRAIN_FILE = "train.jsonl"
 
@@ -75,7 +75,8 @@ class Row(BaseModel):
     index: int | None = None
     reward: FiniteFloat | None = None
     advantage: float | None = None
-    scores: NamedScores | None = None  # means over the judge's samples
+    # Means over the judge's samples. `datasets` fills in None where rows have different names.
+    scores: dict[str, Score | None] | None = None
     ending: Ending = Ending.FINISHED
     seconds: float = 0
     flags: list[str] = []
