@@ -158,7 +158,7 @@ def test_a_job_with_too_few_gpus_or_no_image_is_refused_on_the_login_node(sweep,
     monkeypatch.setattr(shutil, "which", lambda name: name)
     words = ["launcher=slurm", "model.device=cuda", "sandbox=apptainer", "sandbox.image=none.sif"]
     refusal = sweep(*words, code=1)
-    assert "The models need 2 whole GPUs" in refusal and "faraday prefetch" in refusal
+    assert "The models need 1 whole GPU," in refusal and "faraday prefetch" in refusal
 
 
 def test_prefetch_leaves_what_a_job_needs_with_no_network(faraday, tmp_path):
