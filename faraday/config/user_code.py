@@ -18,6 +18,8 @@ from faraday.errors import FaradayError
 
 T = TypeVar("T")
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 class Source(NamedTuple):
     path: Path
@@ -134,16 +136,25 @@ def error_location(error: Exception, file: Path) -> str:
 
 @contextmanager
 def errors_located(file: Path | None, *expected: type[Exception]) -> Iterator[None]:
-    """Report an exception that passed through a user's file, or a module beside it, by its file and line."""
+    """Report an exception that passed through a user's file, or a module beside it, by its file and line.
+
+    An OSError is the machine's only if it came out of a call to Faraday. A library raises one for a bad image
+    or a timeout too, and a policy that could cause that would escape its score.
+    """
     try:
         yield
     except Exception as error:
         if isinstance(error, (FaradayError, *expected)):
             raise
         own = {str(source.path) for source in sources([file] if file else [])}
-        if not (frames := [f for f in traceback.extract_tb(error.__traceback__) if f.filename in own]):
+        frames = traceback.extract_tb(error.__traceback__)
+        if (last := max((i for i, f in enumerate(frames) if f.filename in own), default=None)) is None:
             raise
-        place = f"{frames[-1].name}() in {frames[-1].filename}, line {frames[-1].lineno},"
+        if isinstance(error, OSError) and any(
+            _PACKAGE in Path(f.filename).parents for f in frames[last + 1 :]
+        ):
+            raise
+        place = f"{frames[last].name}() in {frames[last].filename}, line {frames[last].lineno},"
         raise FaradayError(f"{place} raised {type(error).__name__}: {error}") from error
 
 

@@ -3,7 +3,7 @@
 import inspect
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, lru_cache
 from importlib import import_module
 from numbers import Real
@@ -18,7 +18,7 @@ from faraday.coder.base import Coder
 from faraday.config.endpoints import Role
 from faraday.config.functions import class_options_model, typed_options
 from faraday.config.settings import Settings
-from faraday.config.user_code import describe, errors_located, is_part, load_part, part_file
+from faraday.config.user_code import describe, errors_located, is_part, load_part, part_file, sources
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer, BudgetSpent, TooLong
 from faraday.gateway.failures import ProviderDown
@@ -28,7 +28,8 @@ from faraday.rollout.policy import Policy
 from faraday.rollout.scenario import Prompt, SandboxScenario, Scenario, as_messages
 from faraday.rollout.tools import Toolbox
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
-from faraday.store.judge_history import ShippedPrompts
+from faraday.store.episode import Start
+from faraday.store.judge_history import ShippedPrompts, short_digest
 from faraday.store.rollout import Submission
 from faraday.store.task import Task
 from faraday.store.verdict import HEADLINE, ScoreDict, Verdict
@@ -39,7 +40,7 @@ Score = float | Mapping[str, float] | Verdict
 # It's imported by name, so that the engine depends on no environment.
 _REPLICATION = "faraday.envs.replication.env", "Replication"
 # What a sandbox or a model raises through a user's code. Faraday decides whose fault each one is.
-_FAULTS = (BadAnswer, BudgetSpent, TooLong, ProviderDown, SandboxError, SandboxLost, TimeoutError)
+_FAULTS = (BadAnswer, BudgetSpent, TooLong, ProviderDown, SandboxError, SandboxLost)
 _SCORES = TypeAdapter(ScoreDict)
 
 
@@ -139,6 +140,16 @@ class Env(Generic[T]):
         if isinstance(scenario := self.new_scenario(submission.task), SandboxScenario):
             await scenario.restore(sandbox)
 
+    def starts_as(self, task: T, start: Start) -> bool:
+        """Whether a stored episode began with the prompt and the tools that the task has now."""
+        with self.user_code():
+            scenario = self.new_scenario(task)
+            if start.tools != Toolbox(scenario.tools(), self.settings.rollout.tools).stored_schemas:
+                return False
+            with suppress(*[AttributeError] * self.uses_sandbox):  # its prompt may need a running sandbox
+                return start.prompt == as_messages(scenario.prompt(), scenario.prompt)
+        return True
+
     def check(self, roles: Collection[Role]) -> None:
         """Raise FaradayError for a setting that it can't honour in these roles."""
         settings, name = self.settings, self.settings.env.name
@@ -182,6 +193,10 @@ class Env(Generic[T]):
         """The prompts that steer its policy and its judge, apart from those in the user's own files."""
         return []
 
+    def source_hash(self) -> str:
+        """The hash of a user's file and the modules beside it, as this command runs them."""
+        return short_digest(source.content for source in sorted(sources([part_file(self.settings.env.name)])))
+
     def prompt_hashes(self) -> ShippedPrompts:
         return ShippedPrompts()
 
@@ -197,7 +212,7 @@ class Env(Generic[T]):
     def user_code(self) -> AbstractContextManager[None]:
         """A block in which a bug in the environment's file stops the run, with its line."""
         file = None if self.settings.is_replication else part_file(self.settings.env.name)
-        return errors_located(file, *_FAULTS, *[ToolError, OSError] * (self.uses_sandbox or self.uses_model))
+        return errors_located(file, *_FAULTS, *[ToolError] * self.uses_sandbox)
 
 
 def load_env(settings: Settings) -> Env:
@@ -268,17 +283,30 @@ class _ScoreJudge(Judge):
         self._env, self.uses_model = env, env.uses_model
 
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
-        with self._env.user_code():
-            score: Any = self._env.score(submission, sitting)
-            score = await score if inspect.isawaitable(score) else score
+        try:
+            with self._env.user_code():
+                score: Any = self._env.score(submission, sitting)
+                score = await score if inspect.isawaitable(score) else score
+        except (FaradayError, *_FAULTS, ToolError, OSError):
+            raise
+        except Exception as error:  # it's inherited from an installed package, so no line is the user's
+            raise FaradayError(
+                f"{describe(self._env.score)} raised {type(error).__name__}: {error}"
+            ) from error
+        turns = len(submission.episode.turns)
         if isinstance(score, Verdict):
+            if len(score.turn_weights) != turns and not self.uses_model:  # a model is asked again
+                raise FaradayError(
+                    f"{describe(self._env.score)} gave {len(score.turn_weights)} turn weights for an episode "
+                    f"of {turns} turns. Give one for each."
+                )
             return score
         named = score if isinstance(score, Mapping) else {HEADLINE: score}
         try:
             return Verdict(
                 judge=type(self._env).__name__,
                 scores=_SCORES.validate_python({name: _number(value) for name, value in named.items()}),
-                turn_weights=[1.0] * len(submission.episode.turns),
+                turn_weights=[1.0] * turns,
                 reasons={},
             )
         except ValidationError as error:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from faraday.config.resolve import to_yaml
 from faraday.envs.base import load_env
@@ -22,13 +23,14 @@ from faraday.store.evaluation import Evaluation
 from faraday.store.files import write_atomically
 from faraday.store.judge_history import JUDGES
 from faraday.store.ownership import check_usable
+from faraday.store.rollout import RolloutFolder
 from faraday.store.run_folder import RunFolder
 from faraday.store.versioned import read_fields
 
 _log = logging.getLogger(__name__)
 
 _IDENTITY = "evaluation.json"
-_WORK = ("desk.json", "snapshot.zip", "workspace.tar.gz", "verdicts.json")
+_WORK = ("desk.json", "snapshot.zip", "state.json", "workspace.tar.gz", "verdicts.json")
 _JUDGES_FILES = ("env.name", "judge.name", "judge.prompt")  # as `protocol` names them: FILE@HASH
 
 
@@ -65,7 +67,7 @@ def claimed(request: Request) -> Iterator[None]:
         check()
     with store.claimed("evaluation", "out="), in_use(spec.agent.checkpoint):
         # Until there are any, nothing depends on the settings. Workspaces may be deleted to make room.
-        if any(file.name in _WORK for file in store.path.rglob("*")):
+        if any(map(_is_work, store.path.rglob("*"))):
             track_judge(settings, own_files_changed=_check_same(request), check=check)
         else:
             store.discard_rubrics()
@@ -73,6 +75,12 @@ def claimed(request: Request) -> Iterator[None]:
         write_atomically(stamp, json.dumps({"format": 1, "identity": request.identity}, indent=2) + "\n")
         write_atomically(store.config, to_yaml(settings))
         yield
+
+
+def _is_work(file: Path) -> bool:
+    """Whether a later command would use it. With no sandbox, a played episode has no file but its own."""
+    folder = RolloutFolder(file.parent)
+    return file.name in _WORK or (file == folder.episode and folder.is_played)
 
 
 def _check_same(request: Request) -> bool:

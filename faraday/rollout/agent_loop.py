@@ -48,7 +48,8 @@ async def agent_loop(
 
         result = await step(reply)
         observations, ending = result.outcome.results, result.ending
-        if ending is None and len(recorder.log.turns) + 1 == recorder.scenario.max_turns:
+        max_turns = recorder.scenario.max_turns  # the scenario may lower it as it goes
+        if ending is None and max_turns is not None and len(recorder.log.turns) + 1 >= max_turns:
             ending = Ending.TURN_LIMIT
         turn = Turn(
             reply=reply,
@@ -65,12 +66,19 @@ async def agent_loop(
     recorder.add(ending=Ending.OUT_OF_TIME)
 
 
-async def take_step(scenario: Scenario, tools: ToolRunner, reply: Reply) -> Step:
+async def take_step(scenario: Scenario, tools: ToolRunner, clock: Clock, reply: Reply) -> Step:
     """Run the reply's calls or, if it has none, ask the scenario for its answer."""
     if reply.calls:
-        outcome = await tools.carry_out(reply.calls)
+        outcome = await tools.carry_out(reply.calls, lambda: scenario.done)
     else:
-        answer = await asked if inspect.isawaitable(asked := scenario.respond(reply)) else asked
+        try:
+            # Otherwise a reply that made it hang would go unscored, which beats a low score.
+            async with clock.timeout() as timer:
+                answer = await asked if inspect.isawaitable(asked := scenario.respond(reply)) else asked
+        except TimeoutError:
+            if timer.expired():
+                return Step(ending=Ending.OUT_OF_TIME)
+            raise
         outcome = Outcome(as_messages(answer, scenario.respond) if answer else [], 0)
     return Step(outcome, Ending.FINISHED if scenario.done or not outcome.results else None)
 
@@ -92,7 +100,7 @@ class SandboxSteps:
             if tools.open_jobs and not reply.calls:
                 step = Step(await tools.wait_for_a_job())
             else:
-                step = await take_step(recorder.scenario, tools, reply)
+                step = await take_step(recorder.scenario, tools, recorder.clock, reply)
             step.changed_files = await tools.changed_files()
             if step.ending is None and (notice := await recorder.refund_oom(self._sandbox)):
                 step.outcome.results.append(Message(role="user", content=notice))

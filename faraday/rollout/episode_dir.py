@@ -313,7 +313,14 @@ async def read_finished(
     try:
         async with sandboxes.fresh() as sandbox:
             await sandbox.write_files({"control.txt": b"control"})
-            await read(sandbox)
+            await sandbox.archive(limit=1 << 20)
+            try:
+                await read(sandbox)
+            except ToolError as error:  # as a fault of the machine, it would spare the policy its low score
+                raise FaradayError(
+                    f"The scenario's collect() failed, and does so in an empty workspace too: {error}\n"
+                    "It must allow for files that the policy never wrote."
+                ) from None
     except (SandboxLost, ToolError) as error:
         raise SandboxError(f"This machine can't pack a workspace: {error}") from None
     return None

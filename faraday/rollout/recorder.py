@@ -110,6 +110,8 @@ class SandboxRecorder(EpisodeRecorder):
 
     def __post_init__(self) -> None:
         self._earlier_visits = self.state.activity.visits
+        if not self.state.turns:  # what `setup` left, since a coder that works alone resumes with no turn
+            self.state.scenario = self._scenario_state()
 
     @property
     def activity(self) -> Activity:

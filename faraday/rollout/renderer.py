@@ -17,7 +17,7 @@ from faraday.store.episode import Message, Reply, ToolSchema
 # The template is rendered around numbered holes, so it never sees what a paper or a tool wrote.
 _HOLE = re.compile("\ue000(\\d+)\ue001")
 _REPLY = "\ue002"
-_MOST_FRAMES = 256
+_MOST_FRAMES = _MOST_VARIANTS = 256
 
 
 def _hole(index: int) -> str:
@@ -53,6 +53,8 @@ class Renderer:
     def with_tools(self, tools: Sequence[ToolSchema]) -> Self:
         """The renderer for an episode with these tools. It shares this one's tokenizer."""
         if (key := json.dumps(tools)) not in self._variants:
+            if len(self._variants) >= _MOST_VARIANTS:  # every task may have tools of its own
+                del self._variants[next(iter(self._variants))]
             self._variants[key] = copy.copy(self)
             self._variants[key]._use_tools(tools)
         return self._variants[key]

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -88,7 +89,7 @@ class _Episode:
         return self.scenario.can_resume and (self.policy is None or isinstance(self.policy, Resumable))
 
     def start(self) -> EpisodeLog:
-        scenario, tools = self.scenario, None if self.toolbox.is_standard else list(self.toolbox.schemas)
+        scenario, tools = self.scenario, self.toolbox.stored_schemas
         (task_id, split), prompt = scenario.label, as_messages(scenario.prompt(), scenario.prompt)
         return EpisodeLog(self.folder.episode, task_id, prompt, split, tools)
 
@@ -101,8 +102,9 @@ class _Episode:
         log = reopening.result()
         if isinstance(self.policy, Resumable):
             self.policy.load_state_dict(log.turns, state.policy)
-        if state.turns and self.scenario.can_resume:
-            self.scenario.load_state_dict(state.scenario)
+        if self.scenario.can_resume:
+            # A copy, or what a tool did to it would be saved before that turn is committed.
+            self.scenario.load_state_dict(deepcopy(state.scenario))
         state.activity = rewound(state.activity, state.seconds)
         self.clock.restart(state.seconds)
         self.clock.refunded = state.refunded
@@ -160,7 +162,7 @@ class EpisodeRunner:
             episode.clock.restart()
         recorder = EpisodeRecorder(log, state, episode.clock, episode.policy, scenario, save)
         tools = ToolRunner(episode.toolbox, episode.clock, self.config.output_chars)
-        await agent_loop(episode.policy, partial(take_step, scenario, tools), recorder)
+        await agent_loop(episode.policy, partial(take_step, scenario, tools, episode.clock), recorder)
         return recorder.end()
 
     async def _run_in_sandbox(

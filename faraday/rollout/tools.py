@@ -126,9 +126,9 @@ class Toolbox:
         self.schemas = tuple(_schema(name, arguments) for name, arguments in self.arguments.items())
 
     @property
-    def is_standard(self) -> bool:
-        """Whether these are a sandbox's own tools, and no others."""
-        return self.arguments == TOOLS
+    def stored_schemas(self) -> list[ToolSchema] | None:
+        """The schemas as an episode stores them: None for a sandbox's own tools and no others."""
+        return None if self.arguments == TOOLS else list(self.schemas)
 
 
 def tool_schemas(extras: Iterable[str] = ()) -> tuple[ToolSchema, ...]:
@@ -179,10 +179,23 @@ class ToolRunner:
     def __init__(self, toolbox: Toolbox, clock: Clock, output_chars: int) -> None:
         self._toolbox, self._clock, self._output_chars = toolbox, clock, output_chars
 
-    async def carry_out(self, calls: Sequence[ToolCall | MalformedCall]) -> Outcome:
-        """All at once, with the results in call order."""
-        checked = [_check(call, self._toolbox) for call in calls]
-        texts = await asyncio.gather(*map(self._answer, checked))
+    async def carry_out(
+        self, calls: Sequence[ToolCall | MalformedCall], is_done: Callable[[], bool] = lambda: False
+    ) -> Outcome:
+        """Run a turn's calls, and return their results in call order.
+
+        A sandbox's tools run all at once. Functions share the scenario's state, so they run one after
+        another, and not once `is_done`: or a turn could hand in every possible answer.
+        """
+        checked, in_order = [_check(call, self._toolbox) for call in calls], asyncio.Lock()
+
+        async def answer(call: Arguments | str) -> str:
+            if type(call) not in self._toolbox.functions:
+                return await self._answer(call)
+            async with in_order:
+                return "Error: The episode is over." if is_done() else await self._answer(call)
+
+        texts = await asyncio.gather(*map(answer, checked))
         results = [Message(role="tool", content=self._shorten(text)) for text in texts]
         return Outcome(results, invalid_calls=sum(isinstance(call, str) for call in checked))
 

@@ -9,6 +9,7 @@ from faraday.config.user_code import read_again, with_imports
 from faraday.envs.base import load_env
 from faraday.judge.rubrics import read_rubric
 from faraday.session.provenance import hash_prompts, users_files
+from faraday.store.episode import read_start
 from faraday.store.judge_history import (
     JudgeVersion,
     ShippedPrompts,
@@ -47,7 +48,7 @@ def track_judge(
     `own_files_changed` is what the caller knows of an evaluation from before judges were recorded. `check`
     raises if the new judge couldn't score them, and then no verdict is withdrawn.
     """
-    read_again(users_files(settings, _SCORING))  # so that the workers run the judge that is recorded
+    read_again(users_files(settings, ["judge"]))  # so that the workers run the judge that is recorded
     run, now = RunFolder(settings.run.folder), _present_version(settings)
     *earlier, last = read_judges(run.path) or [_first_version(settings, now, own_files_changed)]
     last.rubrics = now.rubrics | last.rubrics  # a task's first rubric is no change
@@ -62,10 +63,13 @@ def track_judge(
     every_task = bool(_changes(settings, last, now.model_copy(update={"rubrics": {}})))
     for file in [file for pattern in _SCORES for file in run.path.glob(pattern)]:
         _set_aside(file, name)
+    steps = {step for pattern in _STEPS for step in run.path.glob(pattern)} - trained_on
+    folders = {folder for step in steps for folder in find_rollouts(step)}
+    for folder in (outdated := _begun_otherwise(settings, folders)):
+        _supersede(folder, run, name)
     count = sum(
         _withdraw_verdicts(folder, run, name)
-        for step in {step for pattern in _STEPS for step in run.path.glob(pattern)} - trained_on
-        for folder in find_rollouts(step)
+        for folder in folders - outdated
         if every_task or folder.path.parent.name in rewritten
     )
     # Last, so that a kill before this line only repeats the above.
@@ -76,6 +80,26 @@ def track_judge(
         f"The judge has changed: {', '.join(changed)}. {count:,} stored rollouts are scored again, and "
         f"their old verdicts stay in verdicts.{name}.json."
     )
+    if outdated:
+        _log.warning(
+            f"{len(outdated):,} episodes began with another prompt or other tools, and are played again. The "
+            f"old ones are in {run.path / SUPERSEDED / name}."
+        )
+
+
+def _begun_otherwise(settings: Settings, folders: set[RolloutFolder]) -> set[RolloutFolder]:
+    """The episodes whose prompt or tools a user's environment no longer gives."""
+    if settings.is_replication:
+        return set()
+    env = load_env(settings)
+    tasks = {task.id: task for task in env.checked_tasks}
+    return {
+        folder
+        for folder in folders
+        if (start := read_start(folder.episode))
+        and start.task_id in tasks
+        and not env.starts_as(tasks[start.task_id], start)
+    }
 
 
 def _judge_files(settings: Settings) -> list[Path]:
@@ -83,10 +107,12 @@ def _judge_files(settings: Settings) -> list[Path]:
 
 
 def _present_version(settings: Settings) -> JudgeVersion:
-    run = RunFolder(settings.run.folder)
+    run, env = RunFolder(settings.run.folder), load_env(settings)
+    # An environment also plays the episodes, so an edit to it waits for the next command.
+    files = short_digest(map(Path.read_bytes, _judge_files(settings))) if settings.is_replication else None
     return JudgeVersion(
-        files=short_digest(map(Path.read_bytes, _judge_files(settings))),
-        shipped=load_env(settings).prompt_hashes(),
+        files=files or env.source_hash(),
+        shipped=env.prompt_hashes(),
         rubrics={file.stem: short_digest([read_rubric(file).encode()]) for file in run.rubrics.glob("*.md")},
     )
 
@@ -123,16 +149,20 @@ def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool
     """Set aside a rollout's verdicts, its commits' and any unfinished samples. Returns whether it had any."""
     verdicts = [*folder.path.glob("verdicts.json"), *folder.commits.glob("*/verdicts.json")]
     if verdicts and not folder.is_played:
-        # Without its workspace it must be played again, which would overwrite it.
-        kept = run.path / SUPERSEDED / name / folder.purpose(run.path)
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        folder.path.rename(kept)
+        _supersede(folder, run, name)  # without its workspace it must be played again
         return True
     for file in [*folder.path.rglob("samples.json"), *folder.path.rglob("failure.txt")]:
         file.unlink()
     for file in verdicts:
         _set_aside(file, name)
     return bool(verdicts)
+
+
+def _supersede(folder: RolloutFolder, run: RunFolder, name: str) -> None:
+    """Move a rollout out of the way, since playing it again would overwrite it."""
+    kept = run.path / SUPERSEDED / name / folder.purpose(run.path)
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    folder.path.rename(kept)
 
 
 def _set_aside(file: Path, name: str) -> None:

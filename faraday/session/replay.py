@@ -6,11 +6,12 @@ from faraday import console
 from faraday.config.keys import flatten
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
+from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.models import copy_model
 from faraday.store.rollout import Group
 from faraday.store.run_folder import RunFolder, input_hashes
-from faraday.store.task import Task
+from faraday.store.task import Task, content_hash
 
 # The first three decide which rollouts a step has, and the others what their log-probabilities mean.
 _MUST_MATCH = ("seed", "train.tasks_per_step", "train.group_size", "sampler.temperature", "init_from")
@@ -24,17 +25,24 @@ class Replay:
         self.run = RunFolder(settings.train.replay)
         if input_hashes(self.run)["model"] != model_hash:
             raise FaradayError(f"{self.run.path} was sampled from another base model than this run's.")
+        # A user's ids are often row numbers, so other tasks would pass for these, also in the lineage.
+        own = None if settings.is_replication else content_hash(load_env(settings).checked_tasks)
+        if own and input_hashes(self.run).get("tasks", own) != own:
+            raise FaradayError(f"{self.run.path} was sampled on other tasks. Give the same env settings.")
 
     async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
         groups = []
         for task in tasks:
             folders = [self.run.rollout("train", step, task.id, first + index) for index in range(group_size)]
-            if unfinished := [folder.path for folder in folders if not folder.is_settled]:
+            rollouts = [folder.read() for folder in folders]
+            pairs = zip(folders, rollouts, strict=True)
+            # A crash can empty files that were never synced, so it's not enough that they exist.
+            if unfinished := [f.path for f, rollout in pairs if not (rollout.verdicts or f.has_failed)]:
                 raise FaradayError(
                     f"The replay ends after step {step - 1}, since {unfinished[0]} was never finished. "
                     f"Set train.steps={step - 1}, or check tasks.path."
                 )
-            groups.append(Group(task, [folder.read() for folder in folders], first))
+            groups.append(Group(task, rollouts, first))
             console.advance(group_size)
         if not any(group.rewards for group in groups):
             raise FaradayError(f"The replay ends after step {step - 1}, since the next has no verdict.")

@@ -50,6 +50,7 @@ class Batch:
     _metrics: Metrics
     _collect: Callable[[Sequence[Task], str], Awaitable[list[Group]]]
     _credit: dict[str, list[RolloutCredit | None]] = field(default_factory=dict)
+    _collected: set[tuple[str, str]] = field(default_factory=set)  # keys with task ids
 
     async def collect(self, tasks: Sequence[Task], *, key: str) -> list[Group]:
         """Play and judge a further group for each of these training tasks. Add to `groups` what you train on.
@@ -130,6 +131,10 @@ class Session:
     def _env(self) -> Env:
         return load_env(self.settings)
 
+    @cached_property
+    def _train(self) -> set[Task]:
+        return {task for task in self.tasks if task.split == "train"}
+
     async def __aenter__(self) -> Self:
         read_again(users_files(self.settings))
         for script in self._scripts:  # so that the trainer can import a loss from a module beside it
@@ -197,15 +202,16 @@ class Session:
     async def _collect(self, tasks: Sequence[Task], key: str) -> list[Group]:
         if self._batch is None:
             raise FaradayError("batch.collect() must come before the batch's commit.")
-        known = {task for task in self.tasks if task.split == "train"}
-        if strays := [task for task in tasks if not isinstance(task, Task) or task not in known]:
+        if strays := [task for task in tasks if not isinstance(task, Task) or task not in self._train]:
             raise FaradayError(
                 f"batch.collect() takes training tasks from session.tasks, not {strays[0]!r:.80}."
             )
-        if len(set(tasks)) < len(tasks):
+        # A repeat would get the same rollouts again, and they would be trained on twice.
+        if len(asked := {(key, task.id) for task in tasks} - self._batch._collected) < len(tasks):
             raise FaradayError(
                 "batch.collect() takes each task once. For a second group, call it with another key."
             )
+        self._batch._collected |= asked
         return await self._supervisor.run(lambda pipeline: pipeline.more_groups(tasks, key)) if tasks else []
 
     def _open(self) -> AbstractAsyncContextManager[StartPipeline]:

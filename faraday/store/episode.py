@@ -276,6 +276,10 @@ def read_so_far(path: Path) -> tuple[list[Message], list[Turn], End | None]:
     return prompt, [line for line in lines if isinstance(line, Turn)], end
 
 
+def read_start(path: Path) -> Start | None:
+    return next((line for line in _whole_lines(path) if isinstance(line, Start)), None)
+
+
 def _whole_lines(path: Path) -> list[Start | Turn | End]:
     lines = []
     with suppress(FileNotFoundError, ValidationError):

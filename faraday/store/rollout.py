@@ -125,9 +125,9 @@ class RolloutFolder:
         return episode is not None and not episode.has_workspace
 
     @property
-    def is_settled(self) -> bool:
-        """Whether it has verdicts, or has been given up."""
-        return self._verdicts(None).exists() or (self.path / "failure.txt").exists()
+    def has_failed(self) -> bool:
+        """Whether it has been given up, with no verdict."""
+        return (self.path / "failure.txt").exists()
 
     @property
     def commits(self) -> Path:

@@ -62,11 +62,11 @@ class Task(BaseModel):
 
     def fingerprint(self) -> str:
         """A text that changes whenever the task does. A run resumes only with the same tasks."""
-        return json.dumps(self.model_dump(mode="json"), sort_keys=True)
+        return json.dumps(self._fields(), sort_keys=True)
 
     def duplicate_key(self) -> str:
         """A key that is the same for any copy of the task, under whatever id and split."""
-        content = self.model_dump(mode="json", exclude={"id", "split"}) or self.id
+        content = self._fields("id", "split") or self.id
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:24]
 
     def text_sketch(self) -> list[int]:
@@ -76,6 +76,22 @@ class Task(BaseModel):
     def report_fields(self) -> dict[str, Any]:
         """What an evaluation stores of it, as fields of `TaskFacts`."""
         return {"facets": self.facets()}
+
+    def _fields(self, *excluded: str) -> Any:
+        plain, typed = (self.model_dump(mode=mode, exclude=set(excluded)) for mode in ("json", "python"))
+        return _with_sets_sorted(plain, typed)
+
+
+def _with_sets_sorted(plain: Any, typed: Any) -> Any:
+    """`plain`, the JSON form of `typed`, with its sets sorted. Each process has its own order for a set."""
+    match plain, typed:
+        case list(), set() | frozenset():
+            return sorted(plain, key=json.dumps)
+        case list(), list() | tuple() if len(plain) == len(typed):
+            return list(map(_with_sets_sorted, plain, typed))
+        case dict(), dict() if len(plain) == len(typed):
+            return dict(zip(plain, map(_with_sets_sorted, plain.values(), typed.values()), strict=True))
+    return plain
 
 
 TaskT = TypeVar("TaskT", bound=Task)

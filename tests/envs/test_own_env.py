@@ -2,8 +2,12 @@
 
 import asyncio
 import json
+import os
+import subprocess
+import sys
 import textwrap
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,13 +17,20 @@ from faraday.cluster.worker import RolloutWorker
 from faraday.config.resolve import resolve
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
+from faraday.evaluation.evaluate import claimed
+from faraday.evaluation.request import read_request
 from faraday.rollout.renderer import Renderer
 from faraday.sampler.protocol import Completion
+from faraday.session.judge_change import has_judge_changed, track_judge
 from faraday.session.lineage import held_out_warnings, record_lineage
 from faraday.session.preflight import check_training
+from faraday.session.replay import Replay
+from faraday.session.results import protocol
+from faraday.session.session import Batch, Session
 from faraday.store.episode import Reply, ToolCall
 from faraday.store.rollout import RolloutFolder, read_workspace
 from faraday.store.run_folder import RunFolder
+from faraday.store.task import content_hash
 from tests.support.chat_models import save_tokenizer, trl_template
 
 HEAD = """
@@ -285,6 +296,7 @@ def test_a_mistake_is_reported_with_its_file_before_anything_starts(project, sou
         ("{'mean': 1}", "reward/mean is one of Faraday's own metrics"),
         ("int(submission.answer) == 7", "line 16, raised ValueError"),
         ("open('/no/such/file')", "line 16, raised FileNotFoundError"),
+        ("Verdict(judge='', scores={'a': 1}, turn_weights=[1, 1], reasons={})", "2 turn weights for an"),
     ],
 )
 async def test_a_faulty_score_stops_the_run_and_is_never_a_reward(project, score, message):
@@ -305,3 +317,194 @@ def test_a_held_out_task_that_is_a_copy_of_a_training_task_is_noticed(project, t
     record_lineage(run := RunFolder(settings.run.folder), settings)
     assert [text.partition("was trained ")[2] for text in held_out_warnings(run, settings)] == warnings
     assert len(json.loads((run.path / "trained_on.json").read_bytes())["adapter"]["papers"]) == 1
+
+
+@pytest.mark.parametrize("error", ["OSError", "TimeoutError"])
+@pytest.mark.parametrize("method", ["score", "respond"])
+async def test_a_librarys_os_error_is_not_taken_for_the_machines(project, method, error):
+    project.write(f"""
+        class Talk(SandboxScenario):
+            def prompt(self):
+                return "Draw."
+            async def respond(self, reply):
+                if "{method}" == "respond":
+                    raise {error}("a bad image")
+
+        class Mine(Base):
+            uses_sandbox = True
+            def scenario(self, task):
+                return Talk(task)
+            def score(self, submission, sitting):
+                raise {error}("a bad image")
+    """)
+    with pytest.raises(FaradayError, match=rf"{method}\(\) in .* raised {error}: a bad image"):
+        await project.play("Done.")
+
+
+async def test_an_os_error_from_a_call_to_faraday_is_the_machines(project):
+    project.write("""
+        from pathlib import Path
+        from faraday.store.files import file_digest
+
+        class Mine(Base):
+            def score(self, submission, sitting):
+                file_digest(Path(__file__).with_name("gone"))
+    """)
+    rollout = await project.play("7")
+    assert "FileNotFoundError" in rollout.failure and not rollout.broke_judge
+
+
+async def test_a_bug_in_a_score_from_an_installed_package_stops_the_run(project, tmp_path, monkeypatch):
+    (tmp_path / "site/packages").mkdir(parents=True)
+    (tmp_path / "site/packages/graders.py").write_text("def score(self, submission, sitting): return 1 / 0")
+    monkeypatch.syspath_prepend(tmp_path / "site/packages")
+    project.write("import graders\nclass Mine(Base):\n score = graders.score")
+    with pytest.raises(FaradayError, match=r"graders.py raised ZeroDivisionError"):
+        await project.play("7")
+
+
+async def test_a_turns_calls_run_in_order_and_not_after_the_episode_is_done(project):
+    slow = "async def guess(self, number: int) -> str:"
+    source = GUESSING.replace(slow.removeprefix("async "), slow).replace(
+        "        if number < 0:", "        await asyncio.sleep(0.05 / number)\n        if number < 0:"
+    )
+    calls = [call for number in (1, 7, 9) for call in guess(number).calls]
+    rollout = await project.write(f"import asyncio\n{source}").play(Reply(calls=calls))
+    assert observations(rollout) == [["higher", "right", "Error: The episode is over."]]
+    assert (rollout.episode.state, rollout.episode.ending) == ([1, 7], "finished")
+
+
+async def test_a_reply_that_hangs_respond_is_scored_when_the_time_is_up(project):
+    source = GUESSING.replace(
+        'return None if reply.content == "I give up."', "await asyncio.Future() if True"
+    )
+    project.write(f"import asyncio\n{source}", "rollout.minutes=0.02")
+    rollout = await asyncio.wait_for(project.play("Hm."), 20)
+    assert (rollout.episode.ending, len(rollout.episode.turns), rollout.reward) == ("out_of_time", 1, 0)
+
+
+async def test_a_collect_that_needs_the_policys_file_stops_the_run(project):
+    project.write("""
+        class Writing(SandboxScenario):
+            def prompt(self):
+                return "Write answer.txt."
+            async def collect(self, sandbox):
+                return {"answer.txt": (await sandbox.read_file("answer.txt", offset=1, limit=1)).encode()}
+
+        class Mine(Base):
+            uses_sandbox = True
+            def scenario(self, task):
+                return Writing(task)
+    """)
+    with pytest.raises(FaradayError, match="must allow for files that the policy never wrote"):
+        await project.play(*["No."] * 3)
+
+
+async def test_a_turn_that_is_cut_off_after_a_resume_leaves_no_trace_in_the_state(project):
+    project.write("""
+        import asyncio, pathlib
+
+        class Counting(SandboxScenario):
+            def __init__(self, task):
+                self.guesses = []
+            def prompt(self):
+                return "Guess."
+            def tools(self):
+                return [self.guess]
+            async def guess(self, number: int):
+                "Try a number."
+                self.guesses.append(number)
+                if not number:
+                    pathlib.Path(__file__).with_name("hangs").touch()
+                    await asyncio.Future()
+            def state_dict(self):
+                return self.guesses
+            def load_state_dict(self, state):
+                self.guesses = state
+
+        class Mine(Base):
+            uses_sandbox = True
+            def scenario(self, task):
+                return Counting(task)
+    """)
+    await project.interrupt(guess(1))
+    async with project.playing(guess(0)), asyncio.timeout(60):
+        while not project.file.with_name("hangs").exists():
+            await asyncio.sleep(0.01)
+    assert (await project.play(guess(7), "Done.")).episode.state == [1, 7]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_kept"),
+    [("1 / len", "0.5 / len", True), ("Guess.", "Guess well.", False), ("Try a number.", "Try one.", False)],
+)
+async def test_after_an_edit_an_episode_is_kept_only_if_it_would_begin_the_same(project, old, new, is_kept):
+    track_judge(project.write(GUESSING).settings)
+    run = RunFolder(project.settings.run.folder)
+    project.folder = run.rollout("test", 0, "0", 0)
+    await project.play(guess(7))
+    track_judge(project.write(GUESSING.replace(old, new)).settings)
+    assert (project.folder.is_played, project.folder.read_verdicts()) == (is_kept, [])
+    assert any(run.path.glob("superseded/**/episode.jsonl")) != is_kept
+
+
+def test_an_edit_during_a_command_waits_for_the_next(project):
+    track_judge(settings := project.write(GUESSING).settings)
+    before = protocol(settings)
+    project.file.write_text("half an edit")
+    assert not has_judge_changed(settings) and protocol(settings) == before
+
+
+async def test_an_evaluation_keeps_to_its_settings_once_it_has_an_unscored_episode(project):
+    def request(saved):
+        words = [f"env={project.file}:Mine", "profile=laptop", "agent=base", f"env.saved={saved}"]
+        return read_request([*words, f"out={project.file.parent}/evaluation"])
+
+    project.write(GUESSING.replace("1 / len(guesses)", "1 / 0"))
+    with claimed(first := request("true")), pytest.raises(FaradayError, match="ZeroDivisionError"):
+        project.folder = RunFolder(first.settings.run.folder).rollout("test", 0, "0", 0)
+        await project.play(guess(7))
+    with pytest.raises(FaradayError, match=r"was started with env.saved"), claimed(request("false")):
+        pass
+
+
+def test_a_task_with_a_set_is_the_same_in_every_process():
+    script = """if True:
+        from faraday.store.task import Task
+        class Question(Task):
+            answers: dict[str, list[frozenset[str]]]
+        task = Question(id=1, split="train", answers={"any": [set("abcdefgh")]})
+        print(task.fingerprint(), task.duplicate_key())
+    """
+    command = [sys.executable, "-c", script]
+    first, second = (subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": s}) for s in "12")
+    assert first == second
+
+
+async def test_a_replay_needs_the_same_tasks_and_whole_rollouts(project):
+    source = RunFolder(project.write("class Mine(Base): pass").settings.run.folder)
+    tasks, project.folder = load_env(project.settings).checked_tasks, source.rollout("train", 1, "0", 0)
+    await project.play("7")
+    source.provenance.write_text(
+        json.dumps({"format": 1, "hashes": {"model": "", "tasks": content_hash(tasks)}})
+    )
+    words = [f"train.replay={source.path}", f"run.dir={source.path}-again"]
+    (project.folder.path / "verdicts.json").write_bytes(b"")
+    with pytest.raises(FaradayError, match="was never finished"):
+        await Replay(project.write("class Mine(Base): pass", *words).settings, "").collect(tasks[:1], 1, 1)
+    project.write("class Mine(Base):\n def tasks(self): return Base.tasks(self)[1:]", *words)
+    with pytest.raises(FaradayError, match="was sampled on other tasks"):
+        Replay(project.settings, "")
+
+
+async def test_a_loop_collects_a_task_once_under_each_key_and_never_a_held_out_one(project):
+    session = Session(project.write("class Mine(Base): pass").settings)
+    session._supervisor = SimpleNamespace(run=lambda work: asyncio.sleep(0, []))
+    batch = session._batch = Batch(1, [], session._rule, 0, {}, session._collect)
+    held_out, first, second, *_ = session.tasks
+    for task, key in [(first, "a"), (second, "a"), (first, "b")]:
+        await batch.collect([task], key=key)
+    with pytest.raises(FaradayError, match="takes each task once"):
+        await batch.collect([first], key="a")
+    with pytest.raises(FaradayError, match="takes training tasks"):
+        await batch.collect([held_out], key="c")

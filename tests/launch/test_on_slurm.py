@@ -90,7 +90,11 @@ class RequeuedSweep:
             assert command.process.poll() is None
             assert not run.metrics(), "no episode gave a second command"
             rollouts = find_rollouts(run.path)
-            live_dirs = {folder.read_live_dir() for folder in rollouts if not folder.is_settled}
+            live_dirs = {
+                folder.read_live_dir()
+                for folder in rollouts
+                if not (folder.read_verdicts() or folder.has_failed)
+            }
             held = {cluster.scratch / mark.parts[-3] for mark in cluster.home.glob("disk-*/*/workspace/held")}
             return len(rollouts) == 4 and live_dirs and live_dirs <= held
 
