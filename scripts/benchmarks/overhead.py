@@ -7,6 +7,7 @@ trainer are stand-ins that answer at once. It needs `scripts/setup --test`.
 import argparse
 import json
 import random
+import re
 import sys
 import tempfile
 import time
@@ -32,13 +33,16 @@ GROUP = 8
 
 
 class InstantSampler:
+    """It's right half the time, so that groups have advantages to train on."""
+
     def __init__(self, _settings: Any, model: Path) -> None:
-        words = Tokenizer.from_file(str(model / "tokenizer.json"))
-        self._replies = [words.encode(f"The answer is {n}.<|im_end|>").ids for n in range(20)]
+        self._words = Tokenizer.from_file(str(model / "tokenizer.json"))
+        self._replies = [self._words.encode(f"The answer is {n}.<|im_end|>").ids for n in range(200)]
         self._version = 0
 
-    async def sample(self, _episode: str, _prompt: Any, **_: Any) -> Completion:
-        ids = random.choice(self._replies)
+    async def sample(self, _episode: str, prompt: list[int], **_: Any) -> Completion:
+        [terms] = re.findall(r"(\d+) \+ (\d+)", self._words.decode(prompt))
+        ids = self._replies[sum(map(int, terms)) + random.randrange(2)]
         return Completion(ids, [-1.0] * len(ids), True, self._version, self._version, 0)
 
     async def release(self, _episode: str) -> None:

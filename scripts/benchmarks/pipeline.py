@@ -75,7 +75,8 @@ class Workload:
 
 
 WORKLOADS = {
-    "real": Workload(240, steps=2, turns=120, reply_chars=190, output_chars=878, workspace_mb=60),
+    # Packing one such workspace takes seconds of a core, so two cores can't serve 80 rollouts a step.
+    "real": Workload(240, steps=3, tasks=1, turns=120, reply_chars=190, output_chars=878, workspace_mb=60),
     "small": Workload(110, steps=8),
 }
 
