@@ -131,32 +131,63 @@ class Supervisor:
         self._stack = AsyncExitStack()
         self._pipeline: Pipeline | None = None
         self._deaths: Counter[int] = Counter()
-        self._has_died = False
+        self._has_died = self._is_aborted = False
+        self._restarting = asyncio.Lock()
+        self._calls: set[asyncio.Event] = set()  # one for each call in flight, set when it ends
 
     async def run(self, work: Callable[[Pipeline], Awaitable[T]]) -> T:
-        """Do this work, and after a death do it again, with new actors. It must be safe to repeat."""
+        """Do this work, and after a death do it again, with new actors. It must be safe to repeat.
+
+        Calls may overlap. Those that meet the same death share one restart.
+        """
         while True:
+            ended = asyncio.Event()
             try:
-                return await self._attempt(work, await self._started())
+                try:
+                    async with self._restarting:
+                        known = self._deaths.total()
+                        pipeline = await self._started()
+                        self._calls.add(ended)
+                    return await self._attempt(work, pipeline)
+                finally:
+                    self._calls.discard(ended)
+                    ended.set()
             except ActorDied as death:
+                if self._is_aborted:
+                    raise
+                await self._stop_after(death, known)
+
+    async def _stop_after(self, death: ActorDied, known: int) -> None:
+        """Stop the actors and count the death, unless another call has done so since `known` deaths."""
+        async with self._restarting:
+            step = len(self._run.metrics())
+            if is_new := self._deaths.total() == known:
+                for ended in list(self._calls):
+                    await ended.wait()
                 self._has_died = True
-                await self.stop(death)
-                self._deaths[step := len(self._run.metrics())] += 1
-                if self._deaths[step] >= _MOST_DEATHS:
-                    raise FaradayError(
-                        f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
-                        "memory. The same command resumes."
-                    ) from None
-                _log.warning(f"  {death} The run restarts its actors, after step {step}.")
+                await self._stop(death)
+                self._deaths[step] += 1
+        if self._deaths[step] >= _MOST_DEATHS:
+            raise FaradayError(
+                f"{death}\nThat makes {_MOST_DEATHS} deaths since step {step}. Check the machines' "
+                "memory. The same command resumes."
+            ) from None
+        if is_new:
+            _log.warning(f"  {death} The run restarts its actors, after step {step}.")
 
     async def start(self) -> None:
         await self.run(lambda _: self._started())
 
     async def finish(self) -> None:
         """Stop in good order, which includes the scoring that is due."""
-        await self.run(lambda _: self.stop(None))
+        await self.run(lambda _: self._stop(None))
 
-    async def stop(self, error: BaseException | None) -> None:
+    async def abort(self, error: BaseException) -> None:
+        """Stop for good. A call that is still in flight then restarts nothing."""
+        self._is_aborted = True
+        await self._stop(error)
+
+    async def _stop(self, error: BaseException | None) -> None:
         self._pipeline = None
         await self._stack.__aexit__(
             type(error) if error else None, error, error.__traceback__ if error else None
@@ -164,6 +195,8 @@ class Supervisor:
 
     async def _started(self) -> Pipeline:
         if self._pipeline is None:
+            if self._is_aborted:
+                raise FaradayError("The session has ended.")
             self._pipeline = await self._stack.enter_async_context(self._start(self._has_died))
             self._has_died = False
         return self._pipeline

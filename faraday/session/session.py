@@ -78,12 +78,18 @@ class SessionTrainer:
         self._supervisor, self._loss = supervisor, loss
         self._updates: list[Update] = []
         self._metrics = _NO_UPDATE
+        self._stepping = asyncio.Lock()
 
     async def step(self, sequences: Sequence[ScoredSequence], *, loss: Loss | None = None) -> Metrics:
         """One optimiser step. Returns its metrics."""
         from faraday.cluster.trainers import snapshot  # it imports Ray, whose environment is set by now
 
-        updates = [*self._updates, Update(list(sequences), snapshot(loss or self._loss))]
+        update = Update(list(sequences), snapshot(loss or self._loss))
+        async with self._stepping:
+            return await self._apply(update)
+
+    async def _apply(self, update: Update) -> Metrics:
+        updates = [*self._updates, update]
         began, earlier = time.monotonic(), self._metrics
         metrics = await self._supervisor.run(lambda pipeline: pipeline.train(updates))
         made = earlier["optim/updates"] + (not metrics["optim/skipped"])
@@ -96,8 +102,9 @@ class SessionTrainer:
 
     async def _save(self) -> Metrics:
         """Write the next checkpoint. Returns the metrics of the last update in it."""
-        await self._supervisor.run(lambda pipeline: pipeline.save(self._updates))
-        metrics, self._updates, self._metrics = self._metrics, [], _NO_UPDATE
+        async with self._stepping:
+            await self._supervisor.run(lambda pipeline: pipeline.save(self._updates))
+            metrics, self._updates, self._metrics = self._metrics, [], _NO_UPDATE
         return metrics
 
 
@@ -219,7 +226,7 @@ class Session:
 
     async def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error:
-            await self._supervisor.stop(error)
+            await self._supervisor.abort(error)
             return
         await self._supervisor.finish()
         # Workers read the judge's prompts as they go, so after an edit the scores are made again.

@@ -1,5 +1,6 @@
 """A user's own loop on a session, with stand-ins for the actors."""
 
+import asyncio
 import math
 
 import pytest
@@ -98,6 +99,60 @@ async def test_an_update_is_repeated_with_its_loss_as_it_was_and_one_update_is_e
     (step,) = await world.train(loop)
     assert world.saved(1) == ["first", "second"]
     assert (step["optim/skipped"], step["optim/updates"]) == (0, 1)
+
+
+async def test_overlapping_calls_that_meet_one_death_share_one_restart(laptop, practice):
+    class DeadUntilRestarted(Fragile):
+        async def roll_out(self, job, sampler):
+            await asyncio.sleep(0.01)
+            if self.starts == 1 and int(job.folder.path.name) >= self.settings.train.group_size:
+                raise ActorDied("The sampler died.", "sampler")
+            return await super().roll_out(job, sampler)
+
+    async def loop(session):
+        async for batch in session.batches():
+            more = await asyncio.gather(*(batch.collect([batch.groups[0].task], key=key) for key in "abc"))
+            assert [group.first_index for (group,) in more] == [4, 8, 12]
+            await session.commit(batch)
+
+    actors = DeadUntilRestarted(laptop("train.steps=1"), practice)
+    assert len(await actors.train(loop)) == 1 and actors.starts == 2
+
+
+async def test_a_call_that_outlives_a_failed_loop_starts_no_actors(laptop, practice):
+    closed, calls = asyncio.Event(), []
+
+    async def die_late(step, index):
+        if index >= 4:
+            await closed.wait()
+            raise ActorDied("The sampler died.", "sampler")
+
+    async def loop(session):
+        async for batch in session.batches():
+            calls.append(asyncio.create_task(batch.collect([batch.groups[0].task], key="a")))
+            await asyncio.sleep(0.01)
+            raise RuntimeError("a bug")
+
+    actors = Fragile(laptop("train.steps=1"), practice)
+    actors.mishap = die_late
+    with pytest.raises(RuntimeError, match="a bug"):
+        await actors.train(loop)
+    closed.set()
+    with pytest.raises(ActorDied):
+        await calls[0]
+    assert actors.starts == 1
+
+
+async def test_overlapping_updates_all_land_in_order(laptop, practice):
+    async def loop(session):
+        async for batch in session.batches():
+            sequences = await batch.sequences()
+            await asyncio.gather(*(session.trainer.step(sequences, loss=name) for name in "ab"))
+            await session.commit(batch)
+
+    actors = Fragile(laptop("train.steps=1"), practice)
+    (step,) = await actors.train(loop)
+    assert actors.saved(1) == ["a", "b"] and step["optim/updates"] == 2
 
 
 async def test_a_run_whose_actors_keep_dying_stops(laptop, practice):
