@@ -74,8 +74,8 @@ class Batch:
 class SessionTrainer:
     """The policy's trainer. It keeps the updates since the last commit, to repeat them if a rank dies."""
 
-    def __init__(self, supervisor: Supervisor, loss: Loss) -> None:
-        self._supervisor, self._loss = supervisor, loss
+    def __init__(self, supervisor: Supervisor, loss: Loss, open_batch: Callable[[], Batch | None]) -> None:
+        self._supervisor, self._loss, self._open_batch = supervisor, loss, open_batch
         self._updates: list[Update] = []
         self._metrics = _NO_UPDATE
         self._stepping = asyncio.Lock()
@@ -86,12 +86,21 @@ class SessionTrainer:
 
         update = Update(list(sequences), snapshot(loss or self._loss))
         async with self._stepping:
-            return await self._apply(update)
+            if (batch := self._open_batch()) is None:  # a resumed run would lose this update, or repeat it
+                raise FaradayError(
+                    "trainer.step() must come after a batch is yielded, and before its commit."
+                )
+            return await self._apply(update, batch)
 
-    async def _apply(self, update: Update) -> Metrics:
+    async def _apply(self, update: Update, batch: Batch) -> Metrics:
         updates = [*self._updates, update]
         began, earlier = time.monotonic(), self._metrics
         metrics = await self._supervisor.run(lambda pipeline: pipeline.train(updates))
+        if taken := [name for name in metrics if _is_reserved(name, batch)]:
+            raise FaradayError(
+                f"The loss {update.loss} returns the metric {taken[0]}, which is one of Faraday's own. "
+                "Give yours another name."
+            )
         made = earlier["optim/updates"] + (not metrics["optim/skipped"])
         self._updates = updates
         self._metrics = (earlier if made and metrics["optim/skipped"] else metrics) | {
@@ -150,7 +159,7 @@ class Session:
             self._supervisor = Supervisor(await stack.enter_async_context(self._open()), self._run)
             await self._supervisor.start()
             stack.push_async_exit(self._leave)
-            self.trainer = SessionTrainer(self._supervisor, self._rule.loss)
+            self.trainer = SessionTrainer(self._supervisor, self._rule.loss, lambda: self._batch)
             self.history = self._run.metrics()
             self._resumed_at = len(self.history)
             self._code = store_code(self._run, [*users_files(self.settings), *self._scripts])
@@ -234,10 +243,14 @@ class Session:
             await self._supervisor.finish()
 
 
+def _is_reserved(name: str, batch: Batch) -> bool:
+    return name in batch._metrics or name.startswith(("cost/", "task_reward/"))
+
+
 def _checked(metrics: Mapping[str, SupportsFloat], batch: Batch) -> Metrics:
     for name, value in metrics.items():
         if not (isinstance(name, str) and isinstance(value, SupportsFloat) and math.isfinite(value)):
             raise FaradayError(f"The metric {name!r} is {value!r:.80}. Give commit finite numbers by name.")
-        if name in batch._metrics or name.startswith(("cost/", "task_reward/")):
+        if _is_reserved(name, batch):
             raise FaradayError(f"The metric {name} is one of Faraday's own. Give yours another name.")
     return {name: float(value) for name, value in metrics.items()}

@@ -209,6 +209,26 @@ async def test_a_mistake_in_a_loop_is_named(laptop, practice, commits, message):
         await StandIns(laptop("train.steps=4"), practice).train(loop)
 
 
+async def test_an_update_after_the_commit_is_refused_since_no_checkpoint_would_hold_it(laptop, practice):
+    async def loop(session):
+        async for batch in session.batches():
+            await session.commit(batch)
+            await session.trainer.step(await batch.sequences())
+
+    with pytest.raises(FaradayError, match="before its commit"):
+        await StandIns(laptop("train.steps=1"), practice).train(loop)
+
+
+@pytest.mark.parametrize("name", ["reward/mean", "advantage/mean", "cost/mine/usd"])
+async def test_a_loss_metric_never_replaces_one_of_the_batch(laptop, practice, name):
+    class Reporting(Fragile):
+        async def step(self, sequences, loss):
+            return await super().step(sequences, loss) | {name: 7.0}
+
+    with pytest.raises(FaradayError, match=f"The loss 1a returns the metric {name}"):
+        await Reporting(laptop("train.steps=1"), practice).train(twice)
+
+
 def test_a_script_never_shares_the_default_folder_of_faraday_train():
     with pytest.raises(FaradayError, match=r"Give run\.dir"):
         faraday.Session(["recipe=stage_iv", "profile=laptop"])
