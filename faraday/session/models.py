@@ -60,8 +60,8 @@ def lineage_folder(name: str, *, fetch: bool = False) -> Path:
     if (local := Path(name).expanduser()).is_dir():
         return local
     with suppress(FaradayError):  # whoever needs the model itself reports a bad name
-        if fetch:
-            return _download(name, [LINEAGE_FILE])
+        if fetch:  # the Hub's client warns if no file matches, and every model has a config.json
+            return _download(name, ["config.json", LINEAGE_FILE])
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):

@@ -34,3 +34,13 @@ def test_it_is_known_whether_a_chat_template_shows_the_tools(tmp_path):
     save_tokenizer(tmp_path / "plain")
     save_tokenizer(tmp_path / "qwen", trl_template("qwen2_5"))
     assert (shows_tools(tmp_path / "plain"), shows_tools(tmp_path / "qwen")) == (False, True)
+
+
+def test_a_hub_model_without_a_lineage_is_looked_up_in_silence(tmp_path):
+    script = f"from faraday.session.models import lineage_folder; lineage_folder('{DATASET}', fetch=True)"
+    with serve_hub() as hub:
+        hub.commit({"config.json": b"{}", "model.safetensors": b"weights"})
+        env = os.environ | {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        env.pop("HF_HUB_CACHE", None)
+        done = subprocess.run([sys.executable, "-c", script], env=env, text=True, capture_output=True)
+    assert (done.returncode, done.stderr, set(hub.downloads)) == (0, "", {"config.json"})
