@@ -13,7 +13,7 @@ from faraday.analysis import report
 from faraday.analysis.audit import audit
 from faraday.analysis.candidates import pool
 from faraday.analysis.report import publish, write_report
-from faraday.analysis.report.contents import Contents, causes, mean_at, pathless, share_at_or_above
+from faraday.analysis.report.contents import Contents, causes, figure, mean_at, pathless, share_at_or_above
 from faraday.analysis.report.latex import Table, latex
 from faraday.analysis.report.plots import PLOTS
 from faraday.analysis.report.summary import headline, rivals_note
@@ -254,3 +254,7 @@ def test_one_task_without_a_year_has_no_interval_and_no_plot_by_year():
         "thresholds",
         "by_dimension",
     }
+
+
+def test_a_figure_gets_a_fourth_digit_only_if_that_shows_something():
+    assert [figure(value) for value in (0, 1e-7, 0.0004, 0.25)] == ["0.000", "0.000", "0.0004", "0.250"]

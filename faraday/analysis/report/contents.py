@@ -60,7 +60,7 @@ def count(number: int, noun: str) -> str:
 def figure(value: float | None, sign: str = "") -> str:
     if value is None:
         return ABSENT
-    digits = 4 if 0 < abs(value) < 0.001 else 3  # or a lead of 0.0004 would read as none
+    digits = 4 if 0.00005 <= abs(value) < 0.001 else 3  # or a lead of 0.0004 would read as none
     return f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
