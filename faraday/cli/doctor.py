@@ -22,6 +22,7 @@ from faraday.session.plan.cost import check_cap, training_estimate, usd
 from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import GPUS, named_gpu
 from faraday.session.plan.workload import OVERRIDABLE, Tokens
+from faraday.session.sft_data import warm_start_warnings
 
 
 def _positive(text: str) -> float:
@@ -160,8 +161,15 @@ def _show_plan(
             raise
         print(f"\nNo plan can be made: {error}\n", flush=True)
         return None
-    print(f"\n{describe(plan, budget)}\n", flush=True)
+    print(f"\n{describe(plan, budget, [] if faults else _model_warnings(settings))}\n", flush=True)
     return plan
+
+
+def _model_warnings(settings: Settings) -> list[str]:
+    try:
+        return list(warm_start_warnings(settings))
+    except FaradayError:  # a plan needs no chat template, and the run reports a model that it can't fetch
+        return []
 
 
 def _run_pilot(pilot: Pilot, plan: Plan, budget: float | None) -> None:

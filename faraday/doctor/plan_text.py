@@ -30,8 +30,8 @@ _BOTTLENECKS = {
 }
 
 
-def describe(plan: Plan, budget: float | None = None) -> str:
-    """The text of a plan. With a `budget` in dollars, it says how many steps that buys."""
+def describe(plan: Plan, budget: float | None = None, warnings: Iterable[str] = ()) -> str:
+    """The text of a plan, with any more `warnings`. It says how many steps a `budget` in dollars buys."""
     sections = {
         "Hardware": _hardware(plan),
         "Memory of each GPU": _memory(plan),
@@ -39,7 +39,7 @@ def describe(plan: Plan, budget: float | None = None) -> str:
         "Dollars, for API models only": _dollars(plan, budget),
         "Disk": _disk(plan),
         "What this rests on": _inputs(plan),
-        "Warnings": [("warning", text) for text in plan.warnings()],
+        "Warnings": [("warning", text) for text in (*plan.warnings(), *warnings)],
     }
     blocks = [textwrap.fill(_title(plan), _WIDTH)]
     for heading, rows in sections.items():
@@ -147,7 +147,9 @@ def _time(plan: Plan) -> Iterator[Row]:
         held_out = f", with {_duration(2 * timing.held_out)} of held-out scoring" * bool(timing.held_out)
         yield "a step", floor + _duration(timing.step)
         yield _whole(plan), floor + _duration(timing.stage(settings.train.steps)) + held_out
-        yield "bottleneck", _BOTTLENECKS[timing.bottleneck]
+        on_cpu = settings.model.device == "cpu" and timing.bottleneck in ("trainer", "sampler")
+        slowest = f"the {timing.bottleneck}, on the CPU" if on_cpu else _BOTTLENECKS[timing.bottleneck]
+        yield "bottleneck", slowest
         yield "each part alone", ", ".join(f"{name} {_duration(own)}" for name, own in timing.parts.items())
 
 

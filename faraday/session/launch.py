@@ -16,7 +16,7 @@ from faraday.envs.base import load_env
 from faraday.session.checkpoints import in_use, name_base_model
 from faraday.session.curves import plot_curves
 from faraday.session.lineage import held_out_warnings, record_lineage
-from faraday.session.models import fetch_model, model_config, shows_tools
+from faraday.session.models import fetch_model, model_config
 from faraday.session.pipeline import StartPipeline
 from faraday.session.plan import layout_problems
 from faraday.session.plan.cost import check_cap, training_estimate
@@ -34,7 +34,7 @@ from faraday.session.prepare import prepare_on_driver
 from faraday.session.provenance import check_same_run, record_settings, users_files
 from faraday.session.recovery import Recovery
 from faraday.session.replay import adopt_base_model, replay_problems
-from faraday.session.sft_data import usual_tools
+from faraday.session.sft_data import warm_start_warnings
 from faraday.session.wandb_sync import separate_copy, synced_to_wandb
 from faraday.store.ownership import check_usable
 from faraday.store.run_folder import RunFolder
@@ -59,7 +59,8 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
             cluster = stack.enter_context(connect(settings, shared))
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model)
-            _check_tools_are_shown(settings, model)
+            for warning in warm_start_warnings(settings, model):
+                _log.warning(f"Warning: {warning}")
         stack.callback(while_closing.enter_context, _interruptible())
         if sampling:  # only the tasks that will be played, so that a short run pays for few rubrics
             played = played_tasks(settings, load_env(settings).checked_tasks)
@@ -154,20 +155,3 @@ def _check_plan(settings: Settings, placement: Placement, model: Path) -> None:
             settings, config, hardware, find_workload(settings), assume(settings, None)
         ).warnings():
             _log.warning(f"Warning: {warning}")
-
-
-def _check_tools_are_shown(settings: Settings, model: Path) -> None:
-    """Some small models' chat templates drop the tools, and then every episode ends without a call."""
-    if (
-        settings.is_replication
-        or settings.warm_start.steps
-        or settings.init_from
-        or not usual_tools(settings)
-    ):
-        return
-    if not shows_tools(model):
-        _log.warning(
-            f"Warning: the chat template of {settings.model.name} doesn't show tools to the model, so "
-            "it will hardly ever call one. Choose a model that was trained on tools, such as "
-            "Qwen/Qwen3-0.6B, or teach this one with warm_start.episodes."
-        )

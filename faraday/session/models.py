@@ -70,6 +70,13 @@ def lineage_folder(name: str, *, fetch: bool = False) -> Path:
     return local
 
 
+def template_folder(settings: Settings) -> Path:
+    """A folder with the chat template and the lineage of `model.name`. No weights are fetched."""
+    local = Path(settings.model.name).expanduser().absolute()
+    files = ["tokenizer_config.json", "*.jinja", LINEAGE_FILE]
+    return local if local.is_dir() else _download(settings.model.name, files)
+
+
 def shows_tools(model: Path) -> bool:
     """Whether the model's chat template puts the tools into its prompt. No tokenizer is loaded to tell."""
     config = model / "tokenizer_config.json"

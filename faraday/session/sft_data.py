@@ -1,6 +1,6 @@
 """Recorded episodes as supervised examples. Their text is encoded anew, so any model may have made them."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from faraday.config.settings import Settings
@@ -8,6 +8,7 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.rollout.renderer import Renderer
 from faraday.rollout.tools import Toolbox, tool_schemas
+from faraday.session.models import LINEAGE_FILE, shows_tools, template_folder
 from faraday.store.dataset import dataset_file, read_rows
 from faraday.store.episode import Ending, Episode, ToolSchema
 from faraday.store.rollout import find_rollouts
@@ -28,6 +29,24 @@ def usual_tools(settings: Settings) -> Sequence[ToolSchema]:
     if (env := load_env(settings)).uses_sandbox:
         return tool_schemas(settings.rollout.tools)
     return Toolbox(env.new_scenario(env.checked_tasks[0]).tools()).schemas
+
+
+def warm_start_warnings(settings: Settings, model: Path | None = None) -> Iterator[str]:
+    """Why a run that has no warm start may want one. Without `model`, only the chat template is fetched."""
+    if settings.warm_start.steps or settings.init_from:
+        return
+    if settings.warm_start.episodes:
+        yield "warm_start.episodes is not used, because warm_start.steps is 0. Say how many steps to take."
+    if settings.is_replication or not usual_tools(settings):
+        return
+    model = model or template_folder(settings)
+    is_taught = (model / LINEAGE_FILE).exists()  # Faraday has trained it, as a warm start does
+    if not is_taught and not shows_tools(model):
+        yield (
+            f"The chat template of {settings.model.name} doesn't show tools to the model, so it will hardly "
+            "ever call one. Choose a model that was trained on tools, such as Qwen/Qwen3-0.6B, or teach this "
+            "one with warm_start.episodes and warm_start.steps."
+        )
 
 
 def _tasks_at_hand(settings: Settings) -> list[Task]:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from faraday.trainer.architecture import QWEN3_6_27B
-from tests.support.invented_run import OWN_ENV, REPLICATION_WORDS
+from tests.support.invented_run import OWN_ENV, OWN_ENV_WITH_TOOL, REPLICATION_WORDS
 from tests.support.model_server import Fail, ModelServer, Say
 
 LAPTOP = ["doctor", "recipe=stage_iv", "profile=laptop"]
@@ -83,3 +83,9 @@ def test_a_users_environment_needs_no_recipe_and_its_fault_is_told_once(faraday,
     (tmp_path / "bare.py").write_text(OWN_ENV.replace("def score", "def marks"))
     [fault] = failures(faraday("doctor", "env=bare.py:Sums", "profile=laptop", code=1))
     assert "must define score()" in fault
+
+
+def test_the_plan_warns_of_a_model_that_is_not_shown_the_tools(faraday, tmp_path):
+    (tmp_path / "sums.py").write_text(OWN_ENV_WITH_TOOL)
+    printed = " ".join(faraday("doctor", "env=sums.py:Calculator", "profile=laptop").split())
+    assert "doesn't show tools to the model" in printed and printed.endswith("Ready to train.")

@@ -207,3 +207,8 @@ def test_the_cache_of_a_sampler_on_the_trainers_gpu_counts_against_it(tmp_path):
 def test_a_score_that_asks_a_model_is_not_priced_as_an_agent(tmp_path):
     plan = own_env_plan(tmp_path, "judge.model=mine", "judge.price=[1,0,0]", more="    uses_model = True\n")
     assert plan.dollars.by_role == {"judge": pytest.approx(128 * plan.inputs.episode_tokens / 1e6)}
+
+
+def test_a_cpu_is_not_advised_to_add_ranks(tmp_path):
+    plan = own_env_plan(tmp_path, "model.device=cpu", episode_minutes=0.01, trainer_rate=70)
+    assert "bottleneck the trainer, on the CPU" in printed(plan)

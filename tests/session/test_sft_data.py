@@ -2,13 +2,15 @@ from statistics import fmean, pstdev
 
 import pytest
 
+from faraday.config.resolve import resolve
 from faraday.envs.replication.practice.demonstrator import Demonstrator
 from faraday.errors import FaradayError
 from faraday.rollout.renderer import Renderer
-from faraday.session.sft_data import examples, recorded_episodes
+from faraday.session.sft_data import examples, recorded_episodes, warm_start_warnings
 from faraday.store.episode import Ending, EpisodeLog, Message, Reply, Turn
 from faraday.store.run_folder import RunFolder
 from tests.support.chat_models import save_tokenizer
+from tests.support.invented_run import OWN_ENV_WITH_TOOL
 from tests.support.records import PROMPT, episode, verdict
 
 
@@ -57,3 +59,19 @@ async def test_demonstrations_are_well_formed_and_of_mixed_quality(harness):
     rewards = [(await harness.judge.judge(submission, harness.sitting())).score for submission in submissions]
     assert not any(turn.invalid_calls for submission in submissions for turn in submission.episode.turns)
     assert 0.2 < fmean(rewards) < 0.65 and pstdev(rewards) > 0.15
+
+
+def test_a_run_is_warned_when_its_model_needs_a_warm_start_that_it_will_not_get(tmp_path):
+    (tmp_path / "sums.py").write_text(OWN_ENV_WITH_TOOL)
+    save_tokenizer(model := tmp_path / "model")
+
+    def warnings(name, *words):
+        given = [f"env={tmp_path}/sums.py:{name}", "profile=laptop", f"model.name={model}", *words]
+        return list(warm_start_warnings(resolve(given)))
+
+    assert warnings("Sums") == []
+    unused, hidden = warnings("Calculator", f"warm_start.episodes={tmp_path}")
+    assert "warm_start.steps is 0" in unused and "doesn't show tools" in hidden
+    assert warnings("Calculator", f"warm_start.episodes={tmp_path}", "warm_start.steps=4") == []
+    (model / "trained_on.json").write_text("{}")  # as `faraday warm-start --out` leaves it
+    assert warnings("Calculator") == []

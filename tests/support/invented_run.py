@@ -153,6 +153,26 @@ class Sums(Env[Sum]):
     def score(self, submission, sitting):
         return 0
 """
+OWN_ENV_WITH_TOOL = f"""{OWN_ENV}
+from faraday.parts import Scenario
+
+class Adding(Scenario[Sum]):
+    def prompt(self):
+        return "Add one."
+
+    def tools(self):
+        return [self.add]
+
+    def add(self, a: int) -> int:
+        "Add one to a number."
+        return a + 1
+
+class Calculator(Env[Sum]):
+    tasks, score = Sums.tasks, Sums.score
+
+    def scenario(self, task):
+        return Adding(task)
+"""
 # What nothing may say of a run that isn't a replication.
 REPLICATION_WORDS = re.compile(
     r"(?i)\b(gold|plot|paper|coder|rubric|dimension|write-up|commit|topic|era)s?\b"
