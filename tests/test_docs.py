@@ -2,12 +2,15 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from faraday.config.resolve import resolve
 from faraday.envs.base import load_env
+from faraday.session.sft_data import recorded_episodes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,3 +78,13 @@ def test_the_manuals_environments_pass_the_checks_before_a_run(tmp_path, file, n
     env = load_env(resolve([f"env={tmp_path / file}:{name}", "profile=laptop"]))
     env.check_splits(env.checked_tasks)
     env.check_tasks(env.checked_tasks, [])
+
+
+def test_the_manuals_demonstrations_can_be_learned_from(tmp_path):
+    page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    for file in ("guess.py", "demos.py"):
+        (tmp_path / file).write_text(re.search(rf"^# {file}\n(.*?)^```", page, re.M | re.S)[1])
+    subprocess.run([sys.executable, "demos.py"], cwd=tmp_path, check=True)
+    episodes = recorded_episodes(tmp_path / "demos", None)
+    assert len(episodes) == 90
+    assert {turn.reply.calls[0].name for episode in episodes for turn in episode.turns} == {"guess"}
