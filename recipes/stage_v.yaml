@@ -1,4 +1,4 @@
-# A revised task set. In the published run, 17% of the captions were mended.
+# A revised task set. In the published run, 17% of the captions were fixed.
 extends: stage_iv
 train:
   steps: 24

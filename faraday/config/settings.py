@@ -266,7 +266,7 @@ class CoderSettings(RoleSettings):
     output_tokens: PositiveInt | None = 300_000
     """The coder's budget for one rollout."""
     prompt: UserPath | None = None
-    """A file that replaces the coder's standing instructions."""
+    """A file that replaces the coder's instructions."""
 
 
 class JudgeSettings(ClientSettings):

@@ -74,7 +74,7 @@ def _work(status: JobStatus, stage: Stage, stopping: StopSignals) -> int:
 
 
 def _monitor(
-    driver: subprocess.Popen[bytes], cluster: JobCluster | None, stopping: StopSignals, patience: float
+    driver: subprocess.Popen[bytes], cluster: JobCluster | None, stopping: StopSignals, grace_seconds: float
 ) -> None:
     while driver.poll() is None and not stopping.asked:
         if cluster:
@@ -83,7 +83,7 @@ def _monitor(
     if stopping.asked and not stopping.is_final:
         _print_line("The time limit is near. Saving")
         driver.send_signal(signal.SIGINT)
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + grace_seconds
         while driver.poll() is None and not stopping.is_final and time.monotonic() < deadline:
             time.sleep(0.1)
     elif driver.returncode and cluster:

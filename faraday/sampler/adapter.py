@@ -54,8 +54,8 @@ def _read(folder: Path, shapes: Mapping[str, tuple[int, int]], device: torch.dev
         raise ValueError("it targets none of the model's projections.")
     keys = {name: [f"base_model.model.{name}.lora_{half}.weight" for half in "AB"] for name in targets}
     expected = {key for pair in keys.values() for key in pair}
-    if strays := tensors.keys() - expected:
-        raise ValueError(f"{len(strays)} of its keys match no targeted projection, such as {min(strays)}.")
+    if unknown := tensors.keys() - expected:
+        raise ValueError(f"{len(unknown)} of its keys match no targeted projection, such as {min(unknown)}.")
     if missing := expected - tensors.keys():
         raise ValueError(f"it lacks {len(missing)} keys, such as {min(missing)}.")
 

@@ -218,9 +218,9 @@ class Session:
     async def _collect(self, tasks: Sequence[Task], key: str) -> list[Group]:
         if self._batch is None:
             raise FaradayError("batch.collect() must come before the batch's commit.")
-        if strays := [task for task in tasks if not isinstance(task, Task) or task not in self._train]:
+        if unknown := [task for task in tasks if not isinstance(task, Task) or task not in self._train]:
             raise FaradayError(
-                f"batch.collect() takes training tasks from session.tasks, not {strays[0]!r:.80}."
+                f"batch.collect() takes training tasks from session.tasks, not {unknown[0]!r:.80}."
             )
         # A repeat would get the same rollouts again, and they would be trained on twice.
         if len(asked := {(key, task.id) for task in tasks} - self._batch._collected) < len(tasks):

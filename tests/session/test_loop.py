@@ -74,9 +74,9 @@ class StandIns:
 
 @pytest.mark.parametrize("staleness", [0, 1, 3])
 async def test_a_batch_starts_exactly_when_staleness_admits_it(laptop, practice, staleness):
-    world = StandIns(laptop("train.steps=6", f"train.staleness={staleness}"), practice)
-    metrics = await world.train()
-    assert world.started == {n + 1: [max(0, n - staleness)] * 8 for n in range(6)}
+    actors = StandIns(laptop("train.steps=6", f"train.staleness={staleness}"), practice)
+    metrics = await actors.train()
+    assert actors.started == {n + 1: [max(0, n - staleness)] * 8 for n in range(6)}
     assert [step["staleness/max"] for step in metrics] == [min(n, staleness) for n in range(6)]
 
 
@@ -84,15 +84,15 @@ async def test_what_a_users_functions_gave_is_stored_and_shown_without_them(lapt
     source = "def doubled(rollout): return 2 * rollout.score\n"
     source += "def ranked(group): return [[n] for n, _ in enumerate(group.rewards)]"
     (file := tmp_path / "mine.py").write_text(source)
-    world = StandIns(laptop("train.steps=1", f"reward={file}:doubled", f"advantage={file}:ranked"), practice)
-    (step,) = await world.train()
+    actors = StandIns(laptop("train.steps=1", f"reward={file}:doubled", f"advantage={file}:ranked"), practice)
+    (step,) = await actors.train()
     assert (step["reward/mean"], step["reward/trained"]) == pytest.approx((0.1, 0.2))
-    stored = json.loads(world.run.credit(1).read_text())
-    assert (world.run.code(stored["code"]) / "mine.py").read_text() == source
+    stored = json.loads(actors.run.credit(1).read_text())
+    assert (actors.run.code(stored["code"]) / "mine.py").read_text() == source
 
-    world.run.config.write_text(to_yaml(world.settings).replace("mine.py", "gone.py"))
-    world.run.provenance.write_text('{"format": 1, "hashes": {}}')
-    group = read_group(one_run(world.run.path), Step("train", 1), next(iter(stored["tasks"])))
+    actors.run.config.write_text(to_yaml(actors.settings).replace("mine.py", "gone.py"))
+    actors.run.provenance.write_text('{"format": 1, "hashes": {}}')
+    group = read_group(one_run(actors.run.path), Step("train", 1), next(iter(stored["tasks"])))
     assert [row.advantage for row, _ in group] == [0, 1, 2, 3]
     assert [each.credit.reward for _, each in group] == pytest.approx([0.2] * 4)
 
@@ -127,17 +127,17 @@ async def test_a_trainer_that_dies_starts_again_from_the_last_step_and_no_rollou
     monkeypatch.setattr("faraday.session.checkpoints.checkpoint_fault", lambda _: None)  # no weights here
 
     async def die_once(folder):
-        if world.version == 2 and not restarts:
+        if actors.version == 2 and not restarts:
             raise ActorDied("The trainer's process died.", "trainer")
 
     async def restart(adapter):
         restarts.append(adapter)
 
-    world, restarts = StandIns(laptop("train.steps=4"), practice), []
-    world.save, world.restart = die_once, restart
-    assert [step["step"] for step in await world.train()] == [1, 2, 3, 4]
-    assert restarts == [world.run.checkpoint(2)] and len(world.trained) == 5
-    assert [len(starts) for starts in world.started.values()] == [8] * 4
+    actors, restarts = StandIns(laptop("train.steps=4"), practice), []
+    actors.save, actors.restart = die_once, restart
+    assert [step["step"] for step in await actors.train()] == [1, 2, 3, 4]
+    assert restarts == [actors.run.checkpoint(2)] and len(actors.trained) == 5
+    assert [len(starts) for starts in actors.started.values()] == [8] * 4
 
 
 async def test_a_rollout_that_hung_is_counted_and_those_that_queued_are_trained_on(laptop, practice):
@@ -147,29 +147,29 @@ async def test_a_rollout_that_hung_is_counted_and_those_that_queued_are_trained_
         return Rollout(failure="it hung") if index == 0 else None
 
     brief = ["rollout.minutes=0.00001", "judge.minutes=0.00001", "train.batch_minutes=0.0001"]
-    world = StandIns(laptop("train.steps=1", *brief), practice, hang)
-    (step,) = await world.train()
-    assert (step["rollouts/failed"], world.trained) == (2, [6])
+    actors = StandIns(laptop("train.steps=1", *brief), practice, hang)
+    (step,) = await actors.train()
+    assert (step["rollouts/failed"], actors.trained) == (2, [6])
 
 
 async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice):
     async def fail(step, index):
         return Rollout(failure="SamplerError: no GPU") if step > 1 else None
 
-    world = StandIns(laptop("train.steps=5"), practice, fail)
+    actors = StandIns(laptop("train.steps=5"), practice, fail)
     with pytest.raises(FaradayError, match=r"8 of 8 rollouts for step 2 .* SamplerError: no GPU"):
-        await world.train()
-    assert len(world.run.metrics()) == 1
+        await actors.train()
+    assert len(actors.run.metrics()) == 1
 
 
 async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
     async def skip(sequences, loss):
         return {"optim/skipped": 1, "tokens/policy": 24}
 
-    world = StandIns(laptop("train.steps=9"), practice)
-    world.step = skip
+    actors = StandIns(laptop("train.steps=9"), practice)
+    actors.step = skip
     with pytest.raises(FaradayError, match="3 steps changed nothing: the gradient was not finite"):
-        await world.train()
+        await actors.train()
 
 
 async def test_a_rollout_that_breaks_the_judge_gets_its_groups_lowest_reward(laptop, practice):
@@ -177,20 +177,20 @@ async def test_a_rollout_that_breaks_the_judge_gets_its_groups_lowest_reward(lap
         broken = Rollout(rollout(0).episode, failure="the judge failed", broke_judge=True)
         return [broken, rollout(0.8), rollout(0.4), rollout(None)][index]
 
-    world = StandIns(laptop("train.steps=1"), practice, mishap)
-    (step,) = await world.train()
+    actors = StandIns(laptop("train.steps=1"), practice, mishap)
+    (step,) = await actors.train()
     assert step["reward/mean"] == pytest.approx((0.4 + 0.8 + 0.4) / 3)
-    assert (step["rollouts/broke_judge"], step["rollouts/failed"], world.trained) == (2, 2, [6])
+    assert (step["rollouts/broke_judge"], step["rollouts/failed"], actors.trained) == (2, 2, [6])
 
 
 async def test_a_run_stops_short_of_its_cap_and_trains_on_all_that_it_paid_for(laptop, practice):
     async def pay(step, index):
-        ledger.add(f"{world.run.step_purpose('train', step)}t/{index}/", "coder", "m", Spending(1, usd=1.0))
+        ledger.add(f"{actors.run.step_purpose('train', step)}t/{index}/", "coder", "m", Spending(1, usd=1.0))
 
-    world = StandIns(
+    actors = StandIns(
         laptop("train.steps=9", "train.staleness=1", "coder=codex", "run.max_usd=36"), practice, pay
     )
-    ledger = Ledger(world.run.ledger)
+    ledger = Ledger(actors.run.ledger)
     with pytest.raises(FaradayError, match="Step 4 is saved"):
-        await world.train()
-    assert [step["cost/coder/usd"] for step in world.run.metrics()] == [8] * 4 and ledger.total().usd == 32
+        await actors.train()
+    assert [step["cost/coder/usd"] for step in actors.run.metrics()] == [8] * 4 and ledger.total().usd == 32

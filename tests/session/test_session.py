@@ -77,11 +77,11 @@ async def twice(session):
     ],
 )
 async def test_each_update_lands_once_whatever_dies_under_the_loop(laptop, practice, deaths, starts):
-    world = Fragile(laptop("train.steps=3", "train.staleness=1"), practice, deaths)
-    metrics = await world.train(twice)
-    assert world.saved(3) == ["1a", "1b", "2a", "2b", "3a", "3b"]
+    actors = Fragile(laptop("train.steps=3", "train.staleness=1"), practice, deaths)
+    metrics = await actors.train(twice)
+    assert actors.saved(3) == ["1a", "1b", "2a", "2b", "3a", "3b"]
     assert [(step["step"], step["mine"]) for step in metrics] == [(1, 0), (2, 1), (3, 2)]
-    assert (world.deaths, world.starts) == ([], starts)
+    assert (actors.deaths, actors.starts) == ([], starts)
 
 
 async def test_an_update_is_repeated_with_its_loss_as_it_was_and_one_update_is_enough(laptop, practice):
@@ -95,9 +95,9 @@ async def test_an_update_is_repeated_with_its_loss_as_it_was_and_one_update_is_e
                 await session.trainer.step(sequences, loss=lambda _: name)  # noqa: B023
             await session.commit(batch)
 
-    world = Calling(laptop("train.steps=1"), practice, [("trainer", "second")])
-    (step,) = await world.train(loop)
-    assert world.saved(1) == ["first", "second"]
+    actors = Calling(laptop("train.steps=1"), practice, [("trainer", "second")])
+    (step,) = await actors.train(loop)
+    assert actors.saved(1) == ["first", "second"]
     assert (step["optim/skipped"], step["optim/updates"]) == (0, 1)
 
 

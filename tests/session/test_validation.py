@@ -106,29 +106,29 @@ class StandIns:
 
 
 async def test_evaluations_that_fall_behind_queue_and_training_does_not_wait(laptop, practice):
-    world, meanwhile = (
+    actors, meanwhile = (
         StandIns(laptop("train.steps=5", "eval.every=2", "eval.rollouts=3"), practice),
         [],
     )
 
     async def outlast_training(step):
-        if len(world.run.metrics()) < 5:
+        if len(actors.run.metrics()) < 5:
             meanwhile.append(step)
-            await world.until_trained()
+            await actors.until_trained()
 
-    world.validating = outlast_training
-    await world.train()
+    actors.validating = outlast_training
+    await actors.train()
     assert meanwhile == [0]  # one slot of the four
-    assert world.frozen == world.evaluated == [0, 2, 4, 5]
-    last = world.run.evaluation("validation", 5).read()
+    assert actors.frozen == actors.evaluated == [0, 2, 4, 5]
+    last = actors.run.evaluation("validation", 5).read()
     assert (last.split, last.held_out, last.usd, len(last.rollouts)) == ("validation", True, 6, 6)
-    assert last.agent.checkpoint == world.run.checkpoint(5)
+    assert last.agent.checkpoint == actors.run.checkpoint(5)
 
 
 async def test_an_evaluation_follows_the_admitted_batches_and_is_not_starved_by_later_ones(laptop, practice):
     settings = laptop("train.steps=7", "train.staleness=1", "eval.every=7", "eval.rollouts=1")
-    world = StandIns(settings, practice, slots=1)
-    play, arrived = world.roll_out, asyncio.Event()
+    actors = StandIns(settings, practice, slots=1)
+    play, arrived = actors.roll_out, asyncio.Event()
 
     async def crowded(job, sampler):
         if job.task.split == "validation":
@@ -136,33 +136,33 @@ async def test_an_evaluation_follows_the_admitted_batches_and_is_not_starved_by_
         await arrived.wait()
         return await play(job, sampler)
 
-    world.roll_out = crowded
-    async with world.slots.lease(0):  # until both batches and the evaluation are in the queue
-        training = asyncio.create_task(world.train())
+    actors.roll_out = crowded
+    async with actors.slots.lease(0):  # until both batches and the evaluation are in the queue
+        training = asyncio.create_task(actors.train())
         await arrived.wait()
         await asyncio.sleep(0)
     await training
-    order = world.played
+    order = actors.played
     assert order[:8] == [("train", 1)] * 8
     assert order.index(("validation", 0)) < order.index(("train", 3))
 
 
 async def test_a_failed_one_is_reported_and_is_tried_again_on_resume(laptop, practice, capsys):
     settings = laptop("train.steps=3", "eval.every=1", "eval.rollouts=1")
-    world = StandIns(settings, practice)
+    actors = StandIns(settings, practice)
 
     async def fail(step):
         if step == 1:
             raise SamplerError("no room")
         return Rollout(failure="the judge is down") if step == 2 else None
 
-    world.validating = fail
-    await world.train()
-    assert len(world.run.metrics()) == 3 and world.evaluated == [0, 3]
+    actors.validating = fail
+    await actors.train()
+    assert len(actors.run.metrics()) == 3 and actors.evaluated == [0, 3]
     output = capsys.readouterr().out
     assert "validation of step 1: FAILED. no room" in output and "the judge is down" in output
     assert "validation of step 3: 0.500 ± 0.000" in output
-    assert "validation failed: 1, 2." in summary(world.run)
+    assert "validation failed: 1, 2." in summary(actors.run)
     resumed = StandIns(settings, practice)
     await resumed.train()
     assert resumed.frozen == [1, 2] and resumed.evaluated == [0, 1, 2, 3]
@@ -170,33 +170,33 @@ async def test_a_failed_one_is_reported_and_is_tried_again_on_resume(laptop, pra
 
 async def test_one_that_lacks_some_verdicts_says_so_and_is_completed_on_resume(laptop, practice):
     settings = laptop("train.steps=1", "eval.every=1", "eval.rollouts=2")
-    world, faults = StandIns(settings, practice), [Rollout(failure="the judge is down")]
+    actors, faults = StandIns(settings, practice), [Rollout(failure="the judge is down")]
 
     async def fail_once(step):
         return faults.pop() if faults else None
 
-    world.validating = fail_once
-    await world.train()
-    assert "no verdict for 1 of 4 rollouts: worst case 0.375, best case 0.625" in summary(world.run)
+    actors.validating = fail_once
+    await actors.train()
+    assert "no verdict for 1 of 4 rollouts: worst case 0.375, best case 0.625" in summary(actors.run)
     resumed = StandIns(settings, practice)
     await resumed.train()
-    assert resumed.played == [("validation", 0)] and "no verdict" not in summary(world.run)
+    assert resumed.played == [("validation", 0)] and "no verdict" not in summary(actors.run)
 
 
 async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
     settings = laptop("train.steps=2", "eval.every=2", "eval.rollouts=3")
-    world = StandIns(settings, practice, slots=1)
+    actors = StandIns(settings, practice, slots=1)
 
     async def interrupt(step):
-        if world.played.count(("validation", 0)) == 5:
-            await world.until_trained()
+        if actors.played.count(("validation", 0)) == 5:
+            await actors.until_trained()
             training.cancel()
             await asyncio.Event().wait()
 
-    world.validating, training = interrupt, asyncio.create_task(world.train())
+    actors.validating, training = interrupt, asyncio.create_task(actors.train())
     await asyncio.wait([training])
-    kept = len(list(world.run.path.glob("rollouts/validation/*/*/*/verdicts.json")))
-    assert training.cancelled() and kept == 4 and world.evaluated == []
+    kept = len(list(actors.run.path.glob("rollouts/validation/*/*/*/verdicts.json")))
+    assert training.cancelled() and kept == 4 and actors.evaluated == []
     resumed = StandIns(settings, practice)
     await resumed.train()
     assert Counter(resumed.played) == {("validation", 0): 2, ("validation", 2): 6}
@@ -205,19 +205,19 @@ async def test_an_interrupted_one_keeps_its_finished_rollouts(laptop, practice):
 @pytest.mark.parametrize("cap", [11, 30, 47])
 async def test_under_a_cap_all_that_is_begun_is_finished(laptop, practice, cap):
     words = ["train.steps=9", "train.staleness=1", "eval.every=1", "eval.rollouts=3", f"run.max_usd={cap}"]
-    world = StandIns(laptop(*words, "coder=codex"), practice)
+    actors = StandIns(laptop(*words, "coder=codex"), practice)
     with pytest.raises(FaradayError, match="is saved"):
-        await world.train()
-    spent = world.ledger.total().usd
-    assert cap - 8 < spent <= cap and bool(world.evaluated) == (cap > 11)
-    assert spent == 8 * len(world.run.metrics()) + 6 * len(world.evaluated)
+        await actors.train()
+    spent = actors.ledger.total().usd
+    assert cap - 8 < spent <= cap and bool(actors.evaluated) == (cap > 11)
+    assert spent == 8 * len(actors.run.metrics()) + 6 * len(actors.evaluated)
 
 
 async def test_the_summary_names_the_best_checkpoint_or_the_baseline(laptop, practice):
     settings = laptop("train.steps=3", "eval.every=1", "eval.rollouts=1")
-    world = StandIns(settings, practice, scores={0: 0.4, 1: 0.3, 2: 0.8, 3: 0.6})
-    await world.train()
-    run = world.run
+    actors = StandIns(settings, practice, scores={0: 0.4, 1: 0.3, 2: 0.8, 3: 0.6})
+    await actors.train()
+    run = actors.run
     assert "Best on validation, step 2: 0.800" in summary(run) and f"  {run.checkpoint(2)}\n" in summary(run)
 
     run.evaluations("test").mkdir()
