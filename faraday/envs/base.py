@@ -94,8 +94,8 @@ class Env(Generic[T]):
     def checked_tasks(self) -> list[T]:
         with self.user_code():
             tasks = list(self.tasks())
-        if (strays := [task for task in tasks if not isinstance(task, Task)]) or not tasks:
-            found = f"holds {strays[0]!r:.80}" if strays else "is empty"
+        if (others := [task for task in tasks if not isinstance(task, Task)]) or not tasks:
+            found = f"holds {others[0]!r:.80}" if others else "is empty"
             raise FaradayError(
                 f"The result of {describe(self.tasks)} {found}. Give instances of faraday.parts.Task."
             )

@@ -21,7 +21,7 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import node_sandboxes
 from faraday.launch.job_cluster import MARK, StopSignals
-from faraday.rollout.episode_dir import save_waiting, vacate
+from faraday.rollout.episode_dir import remove_snapshotted, save_waiting
 from faraday.sandbox.scratch import process_scratch
 
 LOOPBACK = "127.0.0.1"
@@ -94,7 +94,7 @@ def main(path: Path, work: Path) -> None:
         sandboxes = node_sandboxes(settings, scratch)
         for cause in asyncio.run(save_waiting(sandboxes, work, settings.run.snapshot_mb)):
             print(f"No last snapshot of {cause}", file=sys.stderr)
-        vacate(sandboxes.disk, work)
+        remove_snapshotted(sandboxes.disk, work)
 
 
 def _serve(settings: Settings, name: str, pipe: _JobPipe) -> None:

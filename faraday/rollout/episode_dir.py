@@ -79,7 +79,7 @@ class EpisodeDir:
             return None
 
     def save_state(self, state: EpisodeState) -> None:
-        """With no fsync, since a desk is not believed after a reboot."""
+        """With no fsync, since a live folder is not believed after a reboot."""
         (self.path / "bookmark.draft").write_text(state.model_dump_json(), encoding="utf-8")
         (self.path / "bookmark.draft").replace(self.path / "bookmark.json")
 
@@ -90,7 +90,7 @@ async def open_episode_dir(
 ) -> AsyncIterator[EpisodeDir]:
     """The rollout's own if it's on this machine, or else an empty one.
 
-    A `lasting` desk stays if the block fails or the process is killed. With `keep_home`, the home folder
+    A `lasting` folder stays if the block fails or the process is killed. With `keep_home`, the home folder
     stays after the episode, until `release_home`.
     """
     async with AsyncExitStack() as stack:
@@ -133,7 +133,7 @@ def kept_home(folder: RolloutFolder) -> Path | None:
 
 
 def _own_dir(folder: RolloutFolder) -> EpisodeDir | None:
-    """A copy of a run names the original's desks, and a desk from before a reboot can't be believed."""
+    """A copy of a run names the original's live folders, and one from before a reboot can't be believed."""
     path = folder.read_live_dir()
     return EpisodeDir(path) if path and (path, _tag(folder)) in tagged_folders(path.parent) else None
 
@@ -180,13 +180,13 @@ def can_go_on(state: EpisodeState | None, folder: RolloutFolder) -> bool:
 
 
 def waiting_rollouts(disk: Path, run: Path) -> list[RolloutFolder]:
-    """Those of this run whose desks are on this disk."""
+    """Those of this run whose live folders are on this disk."""
     found = [_owner(directory, tag) for directory, tag in tagged_folders(disk)]
     return [folder for folder in found if folder and folder.path.is_relative_to(run)]
 
 
-def vacate(disk: Path, run: Path) -> None:
-    """Before leaving a machine that others use: keep only the desks that hold more than their snapshots."""
+def remove_snapshotted(disk: Path, run: Path) -> None:
+    """Before leaving a machine that others use: keep only the folders that hold more than their snapshots."""
     for folder in waiting_rollouts(disk, run):
         with suppress(FileNotFoundError):
             if (path := folder.read_live_dir()) and EpisodeDir(path).saved.read_text() == "0":
@@ -195,7 +195,7 @@ def vacate(disk: Path, run: Path) -> None:
 
 
 def clear_episode_dirs(disk: Path) -> None:
-    """Remove what killed processes left, but for the desks that a rollout can still go on from."""
+    """Remove what killed processes left, but for the live folders that a rollout can still go on from."""
     clear_abandoned(disk, lambda directory, tag: _owner(directory, tag) is not None)
 
 
@@ -248,7 +248,7 @@ class Snapshot:
 async def take_snapshot(
     sandbox: Sandbox, directory: EpisodeDir, folder: RolloutFolder, limit_mb: int
 ) -> list[str]:
-    """Returns what it left out. The bookmark is read first, so the files hold at least its turns' work."""
+    """Returns what it left out. The state is read first, so the files hold at least its turns' work."""
     if (state := await asyncio.to_thread(directory.state)) is None or not state.holds_work:
         return []
     workspace = await sandbox.archive(limit=limit_mb << 20, exclude=state.inputs)

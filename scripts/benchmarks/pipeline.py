@@ -1,4 +1,4 @@
-"""How near the real orchestrator, Ray, sandboxes and run folder come to the best schedule, and their stalls.
+"""How near the real session, Ray, sandboxes and run folder come to the best schedule, and their stalls.
 
 The model, the judge and the trainer are stand-ins that take a set time. It needs `scripts/setup --dev`.
 Settings after the options go to the run. docs/status.md explains the figures.

@@ -13,8 +13,7 @@ import pytest
 
 from faraday.errors import FaradayError
 from faraday.gateway.failures import ProviderDown
-from faraday.rollout import episode_dir as desk
-from faraday.rollout import runner
+from faraday.rollout import episode_dir, runner
 from faraday.rollout.episode_dir import save_waiting
 from faraday.sandbox import scratch_folder
 from faraday.sandbox.scratch import held
@@ -162,17 +161,17 @@ async def test_after_losing_its_machine_it_goes_back_to_its_last_snapshot(rig, m
 
 
 @pytest.mark.parametrize("loss", ["machine", "reboot", "copy"])
-async def test_with_no_snapshot_and_no_desk_that_can_be_believed_it_begins_again(rig, monkeypatch, loss):
+async def test_with_no_snapshot_and_no_live_dir_that_can_be_believed_it_begins_again(rig, monkeypatch, loss):
     await rig.interrupt("touch a")
     if loss == "machine":
         rig.lose_machine()
     elif loss == "reboot":
-        monkeypatch.setattr(desk, "_boot", lambda: b"another")
+        monkeypatch.setattr(episode_dir, "_boot", lambda: b"another")
     else:
         rig.folder = RolloutFolder(shutil.copytree(rig.folder.path, rig.folder.path.with_name("copy")))
     episode = (await rig.play("ls a")).episode
     assert "No such file" in episode.turns[0].results[0].content and episode.resumed == 0
-    desk.clear_episode_dirs(rig.disk)
+    episode_dir.clear_episode_dirs(rig.disk)
     assert len(list(rig.disk.iterdir())) == (loss == "copy")
 
 
@@ -216,33 +215,37 @@ async def test_a_damaged_snapshot_is_named(rig):
     assert rig.folder.snapshot.exists()
 
 
-async def test_only_desks_that_a_rollout_can_go_on_from_are_spared(rig):
+async def test_only_live_dirs_that_a_rollout_can_go_on_from_are_spared(rig):
     await rig.interrupt("true")
     (rig.disk / "faraday-of-another-kind").mkdir()
-    desk.clear_episode_dirs(rig.disk)
-    assert desk.waiting_rollouts(rig.disk, rig.folder.path.parent) == [rig.folder]
-    assert desk.waiting_rollouts(rig.disk, Path("/another/run")) == []
+    episode_dir.clear_episode_dirs(rig.disk)
+    assert episode_dir.waiting_rollouts(rig.disk, rig.folder.path.parent) == [rig.folder]
+    assert episode_dir.waiting_rollouts(rig.disk, Path("/another/run")) == []
     rig.folder.tidy()
-    desk.clear_episode_dirs(rig.disk)
+    episode_dir.clear_episode_dirs(rig.disk)
     assert [folder.name for folder in rig.disk.iterdir()] == ["faraday-of-another-kind"]
 
 
-async def test_another_machines_desks_on_a_shared_disk_are_left_alone_until_they_are_old(rig, monkeypatch):
+async def test_another_machines_live_dirs_on_a_shared_disk_are_left_alone_until_they_are_old(
+    rig, monkeypatch
+):
     await rig.interrupt("true")
     monkeypatch.setattr(socket, "gethostname", lambda: "another")
-    monkeypatch.setattr(desk, "_boot", lambda: b"another")
-    desk.clear_episode_dirs(rig.disk)
+    monkeypatch.setattr(episode_dir, "_boot", lambda: b"another")
+    episode_dir.clear_episode_dirs(rig.disk)
     os.utime(rig.folder.read_live_dir(), (0, 0))
-    desk.clear_episode_dirs(rig.disk)
+    episode_dir.clear_episode_dirs(rig.disk)
     assert list(rig.disk.iterdir()) == []
 
 
 @pytest.mark.parametrize(("work", "stays"), [("touch small", 0), ("head -c 2000000 /dev/zero > big", 1)])
-async def test_a_job_that_leaves_keeps_only_the_desks_that_hold_more_than_their_snapshots(rig, work, stays):
+async def test_a_job_that_leaves_keeps_only_the_live_dirs_that_hold_more_than_their_snapshots(
+    rig, work, stays
+):
     await rig.interrupt(work)
     async with rig.node() as node:
         await save_waiting(node.sandboxes, node.run.path, 1)
-    desk.vacate(rig.disk, rig.folder.path.parent)
+    episode_dir.remove_snapshotted(rig.disk, rig.folder.path.parent)
     assert len(list(rig.disk.iterdir())) == stays
     assert (await rig.play()).episode.resumed == 1
 
