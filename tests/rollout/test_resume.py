@@ -226,7 +226,7 @@ async def test_only_live_dirs_that_a_rollout_can_go_on_from_are_spared(rig):
     assert [folder.name for folder in rig.disk.iterdir()] == ["faraday-of-another-kind"]
 
 
-async def test_another_machines_live_dirs_on_a_shared_disk_are_left_alone_until_they_are_old(
+async def test_another_machines_folders_on_a_shared_disk_are_left_alone_until_they_are_old(
     rig, monkeypatch
 ):
     await rig.interrupt("true")
@@ -239,7 +239,7 @@ async def test_another_machines_live_dirs_on_a_shared_disk_are_left_alone_until_
 
 
 @pytest.mark.parametrize(("work", "stays"), [("touch small", 0), ("head -c 2000000 /dev/zero > big", 1)])
-async def test_a_job_that_leaves_keeps_only_the_live_dirs_that_hold_more_than_their_snapshots(
+async def test_a_job_that_leaves_keeps_only_the_folders_that_hold_more_than_their_snapshots(
     rig, work, stays
 ):
     await rig.interrupt(work)
