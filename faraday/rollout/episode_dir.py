@@ -1,7 +1,6 @@
 """An episode's live files on the scratch disk, and the snapshots from which it resumes on another machine."""
 
 import asyncio
-import io
 import os
 import time
 import zipfile
@@ -22,7 +21,7 @@ from faraday.sandbox.folders import remove_tree
 from faraday.sandbox.interior import HOME
 from faraday.sandbox.scratch import clear_abandoned, held, new_tagged, remove_tagged, tagged_folders
 from faraday.store.episode import EpisodeState, count_turns
-from faraday.store.files import write_atomically
+from faraday.store.files import atomic_file
 from faraday.store.rollout import RolloutFolder
 
 _RELEASE_SECONDS = 30  # for a killed run's worker to notice, and end
@@ -257,13 +256,13 @@ async def take_snapshot(
     state.lost_files = list(dict.fromkeys([*(state.lost_files or ()), *lost]))
 
     def write() -> None:
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        # Straight to disk, since a copy in memory would hold the GIL, and so the event loop.
+        with atomic_file(folder.snapshot) as draft, zipfile.ZipFile(draft, "w") as archive:
             archive.writestr("bookmark.json", state.model_dump_json(), zipfile.ZIP_DEFLATED)
             archive.writestr("workspace.tar.gz", workspace.data)
             archive.writestr("conversations.tar.gz", conversations.data)
             for output in directory.logs.glob("output_*"):
                 archive.write(output, f"logs/{output.name}", zipfile.ZIP_DEFLATED)
-        write_atomically(folder.snapshot, packed.getvalue())
 
     await finish(asyncio.to_thread(write))
     return lost

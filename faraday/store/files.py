@@ -15,10 +15,17 @@ def write_atomically(path: Path, content: str | bytes, *, sync: bool = True) -> 
 
     Without `sync`, a crash of the machine may leave the file empty, which its reader must allow for.
     """
+    with atomic_file(path, sync=sync) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def atomic_file(path: Path, *, sync: bool = True) -> Iterator[Path]:
+    """Yield a name to write to. That file replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_of(path)
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        yield draft
         if sync:
             _sync(draft)
         draft.replace(path)

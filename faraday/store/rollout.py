@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path, PurePosixPath
 from statistics import fmean
 from typing import Any, Generic
@@ -296,7 +297,8 @@ def read_workspace(archive: bytes) -> list[Entry]:
             if member.issym():
                 entries.append(Entry(str(path), link=member.linkname))
             elif member.isreg() and (file := tar.extractfile(member)):
-                entries.append(Entry(str(path), file.read()))
+                # In pieces, since one large read would hold the GIL.
+                entries.append(Entry(str(path), b"".join(iter(partial(file.read, 1 << 20), b""))))
     return entries
 
 
