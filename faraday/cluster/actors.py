@@ -23,6 +23,7 @@ from faraday.config.paths import cache_folder
 from faraday.config.settings import Settings
 from faraday.config.user_code import Code, loaded_code, use_code
 from faraday.errors import ActorDied, FaradayError
+from faraday.kernel_cache import use_kernel_cache
 
 T = TypeVar("T")
 
@@ -34,8 +35,9 @@ _PASSED_ON = [
     f"{provider}_{name}" for provider in ("OPENAI", "ANTHROPIC") for name in ("API_KEY", "BASE_URL")
 ]
 _PASSED_ON += [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
-_PASSED_ON += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "VLLM_API_KEY", "GLOO_SOCKET_IFNAME"]
-_PASSED_ON += ["CONTAINERD_ADDRESS", "CONTAINERD_NAMESPACE", "DOCKER_HOST"]
+_PASSED_ON += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GLOO_SOCKET_IFNAME"]
+_PASSED_ON += ["CONTAINERD_ADDRESS", "CONTAINERD_NAMESPACE", "DOCKER_HOST", "CUDA_HOME"]
+_PASSED_ON_PREFIXES = ("NCCL_", "TRITON_", "FLA_", "VLLM_", "FLASHINFER_", "TORCHINDUCTOR_", "PYTORCH_")
 
 
 class _Host:
@@ -97,8 +99,8 @@ class Actor:
 class ActorGroup:
     """The actors of one start, in one Ray placement group."""
 
-    def __init__(self, placement: Placement, env: Mapping[str, str]) -> None:
-        self.placement, self._env = placement, env
+    def __init__(self, placement: Placement, env: Mapping[str, str], scratch: Path | None) -> None:
+        self.placement, self._env, self._scratch = placement, env, scratch
         self._machines = placement.machines
         self._actors: list[Actor] = []
         self.closers: list[Callable[[], Awaitable[object]]] = []
@@ -117,7 +119,7 @@ class ActorGroup:
         self._actors.append(actor := Actor(role, scheduling_strategy=strategy))
         own = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
         env = {**self._env, **own, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
-        setting_up = asyncio.create_task(actor.run(partial(_set_up_process, env)))
+        setting_up = asyncio.create_task(actor.run(partial(_set_up_process, env, self._scratch)))
         try:
             while not (await asyncio.wait([setting_up], timeout=_WATCHING_SECONDS))[0]:
                 _require_alive(machine)  # Ray hears of a machine's death only after a while
@@ -139,7 +141,7 @@ class ActorGroup:
 async def start_actors(settings: Settings, placement: Placement) -> AsyncIterator[ActorGroup]:
     roles = (settings.coder, settings.judge, settings.rubric, settings.researcher)
     names = [*_PASSED_ON, *(role.key_env for role in roles if role.key_env)]
-    names += [name for name in os.environ if name.startswith("NCCL_")]
+    names += [name for name in os.environ if name.startswith(_PASSED_ON_PREFIXES)]
     env = {name: os.environ[name] for name in names if name in os.environ} | {
         "HOME": str(Path.home()),  # our own Ray has another, but container runtimes keep images in the user's
         "XDG_CACHE_HOME": str(cache_folder().parent),
@@ -148,7 +150,7 @@ async def start_actors(settings: Settings, placement: Placement) -> AsyncIterato
     }
     for machine in placement.machines:
         _require_alive(machine)
-    actors = ActorGroup(placement, env)
+    actors = ActorGroup(placement, env, settings.run.scratch)
     try:
         if not await asyncio.to_thread(_is_reserved, actors):
             raise FaradayError(
@@ -173,8 +175,10 @@ def _is_reserved(actors: ActorGroup) -> bool:
     return bool(actors.group.wait(_RESERVING_SECONDS))
 
 
-def _set_up_process(env: Mapping[str, str]) -> None:
+def _set_up_process(env: Mapping[str, str], scratch: Path | None) -> None:
     os.environ.update(env)
+    if env["CUDA_VISIBLE_DEVICES"]:
+        use_kernel_cache(scratch)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # the usual 1,024 files are too few for fifty sandboxes' tunnels
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 16), most))

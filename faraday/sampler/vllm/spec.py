@@ -14,7 +14,7 @@ LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 # By the start of a name, which also covers an option's relatives and its --no- form.
 _REFUSED = {
     "Faraday sets it from the run's other settings": (
-        "api-key device dtype enable-lora host language-model-only max-model-len port quantization= "
+        "api-key device dtype enable-lora host language-model-only max-model-len port quantization "
         "skip-tokenizer-init tensor-parallel-size tp= q= worker-cls worker-extension-cls"
     ),
     "it would change what is sampled, or its log-probabilities": (

@@ -83,6 +83,14 @@ def test_prefix_caching_is_on_for_the_hybrid(found):
     assert found["caching"] == [True, "align"]
 
 
+def test_logits_are_in_fp32_and_fp8_spares_only_the_delta_nets_gates(found):
+    assert (found["head"], found["unquantised"]) == (["torch.float32"], ["in_proj_ba"])
+
+
+def test_vllm_takes_narrow_lora_blocks_on_hopper(found):
+    assert found["lora_blocks"] == [[64, 128], [32]]
+
+
 def test_vllm_parses_the_arguments_for_gpus(found):
     expected = {
         "dtype": "bfloat16",

@@ -11,6 +11,8 @@ from faraday.errors import FaradayError
 from faraday.sampler.vllm.spec import LORA_RANKS, Device, Precision, spec_problems
 
 _CPU_BLOCK_TOKENS = 128
+# The delta-net's gates stay in bf16, as in Qwen's own FP8 checkpoints.
+_FP8 = ["--quantization=fp8_per_tensor", '--quantization-config={"ignore":["*.in_proj_a","*.in_proj_b"]}']
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ def engine_arguments(options: Options) -> list[str]:
     fixed = [
         f"--model={options.model.absolute()}",
         f"--dtype={'float32' if fp32 else 'bfloat16'}",
-        *(["--quantization=fp8_per_tensor"] if options.precision == "fp8" else []),
+        # Logits in bf16 have steps of 1/8 above 16, which is most of the way to the ratio's lower clip.
+        '--hf-overrides={"head_dtype":"float32"}',
+        *(_FP8 if options.precision == "fp8" else []),
         f"--max-model-len={options.context_tokens}",
         f"--tensor-parallel-size={options.tensor_parallel}",
         f"--distributed-executor-backend={'mp' if options.tensor_parallel > 1 else 'uni'}",

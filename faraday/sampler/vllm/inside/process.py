@@ -6,8 +6,11 @@ import signal
 import socket
 import sys
 import tempfile
+from pathlib import Path
 
 from faraday.errors import FaradayError
+from faraday.kernel_cache import use_kernel_cache
+from faraday.sampler.vllm.inside.lora_kernel import narrow_lora_blocks
 from faraday.sampler.vllm.inside.options import Options
 from faraday.sampler.vllm.installation import CPU_PACKAGES
 
@@ -62,7 +65,12 @@ def prepare_environment(device: str) -> None:
     )
     if len(os.fsencode(tempfile.gettempdir())) > _SOCKET_FOLDER_BYTES:
         os.environ.setdefault("VLLM_RPC_BASE_PATH", "/tmp")
-    if device == "cpu":
+    if device == "cuda":
+        use_kernel_cache()
+        # Or FlashInfer compiles a kernel at the first all-reduce, which takes nvcc.
+        os.environ.setdefault("VLLM_ALLREDUCE_USE_FLASHINFER", "0")
+        narrow_lora_blocks(Path(os.environ["VLLM_CACHE_ROOT"], "faraday-lora-blocks"))
+    else:
         sys.path.append(str(CPU_PACKAGES))
         os.environ.update(
             PYTHONPATH=os.pathsep.join(sys.path),
