@@ -19,6 +19,7 @@ from faraday.evaluation.best import validation_evaluations
 from faraday.evaluation.evaluate import claimed
 from faraday.evaluation.request import read_request
 from faraday.store.evaluation import EvaluationFolder
+from faraday.store.judge_history import read_judges
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
 from tests.sampler.reference import Reference
@@ -234,8 +235,13 @@ def test_codex_and_the_rubric_judge_train_until_the_cap_and_resume_when_it_is_ra
 
     # The two tasks' rubrics cost $30 each, far more than planned, which leaves nothing of $50 for a step.
     provider.roles["rubric"] = lambda request: replace(rubric(), usage=(0, 0, 1_000_000))
-    assert "has spent $60.00, and run.max_usd is 50" in Command(home, *words).output(code=1)
+    # A run that fails its check at start-up has paid for only one.
+    assert "differ from the trainer's" in Command(home, *words, "sampler.max_gap=1e-15").output(code=1)
+    assert len(provider.requests("rubric")) == 1
+    output = Command(home, *words, "sampler.max_gap=0.1").output(code=1)
+    assert "has spent $60.00, and run.max_usd is 50" in output
     assert run.metrics() == [] and len(provider.requests("rubric")) == 2
+    assert len(read_judges(run.path)[-1].rubrics) == 2
     assert "Spent on the coder: $" in Command(home, *words, "run.max_usd=100").output()
     steps, spent = run.metrics(), Ledger(run.ledger).by_role()
     assert len(provider.requests("rubric")) == 2 and all(step["optim/grad_norm"] > 0 for step in steps)

@@ -61,6 +61,7 @@ class Placement:
     trainer: tuple[ModelPlacement, ...]  # by rank
     samplers: tuple[ModelPlacement, ...]  # none if they are given by URL
     workers: tuple[WorkerPlacement, ...]
+    sandbox_gigabytes: int = 0  # of the models' one card
 
     @property
     def models(self) -> tuple[ModelPlacement, ...]:
@@ -131,9 +132,11 @@ def _place(
         )
 
     used = {card for each in (*ranks, *samplers) for card in each.cards}
-    return Placement(
-        with_threads(ranks), with_threads(samplers), _place_workers(settings, machines, used, with_sandboxes)
-    )
+    sandbox = settings.sandbox
+    is_split = sampler.colocate and sampler.name == "vllm" and bool(samplers) and len(used) == 1
+    lent = (sandbox.shared_gb or 0) if is_split and sandbox.gpu == "shared" else 0
+    workers = _place_workers(settings, machines, used, lent, with_sandboxes)
+    return Placement(with_threads(ranks), with_threads(samplers), workers, lent)
 
 
 def _threads(machine: Machine, processes: int) -> int:
@@ -150,12 +153,15 @@ def _take_cards(
     whole = {machine: [card for card in machine.cards if card.is_whole] for machine in machines}
     free = dict(sorted(whole.items(), key=lambda entry: -len(entry[1])))
     have = sum(map(len, free.values()))
-    # Unlike vLLM, the in-process sampler leaves room for a trainer on its card.
-    if have <= 1 and (groups, replicas, settings.sampler.name) == ([1], 1, "in_process"):
+    can_share = (groups, replicas, settings.sampler.tensor_parallel) == ([1], 1, 1)
+    if settings.sampler.colocate and groups and replicas and not can_share:
+        raise FaradayError("sampler.colocate is for one trainer rank and one replica, on one GPU.")
+    if can_share and (settings.sampler.colocate or (have <= 1 and settings.sampler.name == "in_process")):
         if not have:
             raise FaradayError("The models need 1 whole GPU, and there is none. Give model.device=cpu.")
         machine, cards = next(iter(free.items()))
-        return [ModelPlacement(machine, tuple(cards))] * 2
+        _check_sharing(settings, cards[0])
+        return [ModelPlacement(machine, (cards[0],))] * 2
     sizes = [*groups, *[settings.sampler.tensor_parallel] * replicas]
     places = []
     for size in sizes:
@@ -164,6 +170,20 @@ def _take_cards(
         places.append(ModelPlacement(host, tuple(free[host][:size])))
         free[host] = free[host][size:]
     return places
+
+
+def _check_sharing(settings: Settings, card: Card) -> None:
+    if card.is_exclusive:
+        raise FaradayError(
+            f"{card.uuid} admits one process at a time, so the trainer and the sampler can't share it. "
+            f"Run: sudo nvidia-smi -i {card.uuid} -c DEFAULT"
+        )
+    is_limited = "gpu-memory-utilization" in " ".join(settings.sampler.vllm_args).replace("_", "-")
+    if settings.sampler.name == "vllm" and not (card.gigabytes or is_limited):
+        raise FaradayError(
+            f"The {card.name} reports no size, so it can't be split. Give vLLM's share, as in "
+            "sampler.vllm_args=[--gpu-memory-utilization=0.4]."
+        )
 
 
 def _too_few(settings: Settings, machines: int, have: int, for_trainer: int, need: int) -> str:
@@ -178,18 +198,23 @@ def _too_few(settings: Settings, machines: int, have: int, for_trainer: int, nee
             "Lower sampler.replicas or sampler.tensor_parallel, or give cluster.address or model.device=cpu."
         )
         return f"{wanted}, and {here} {have or 'none'}. {fix}"
-    fix = "Try profile=node for 8 GPUs or profile=two_gpus"
+    if not settings.is_replication and have == 1:
+        return f"{wanted}, and {here} 1. Give sampler.colocate=true, for the two to share it."
+    fitting = {0: "laptop", 1: "one_gpu"}.get(have, "two_gpus" if have < 8 else "node")
+    fix = f"Try profile={fitting}"
     fix += "." if settings.cluster.address else ", or give cluster.address for several machines."
     return f"{wanted}, and {here} {have or 'none'}. {fix}"
 
 
 def _place_workers(
-    settings: Settings, machines: Sequence[Machine], used: set[Card], with_sandboxes: bool
+    settings: Settings, machines: Sequence[Machine], used: set[Card], lent: int, with_sandboxes: bool
 ) -> tuple[WorkerPlacement, ...]:
     sandbox, gpu_slots = settings.sandbox, dict.fromkeys(machines, tuple[Gpu, ...]())
     if sandbox.gpu != "none" and with_sandboxes:
         for machine in machines:
             spare = [card for card in machine.cards if card not in used]
+            if lent:
+                spare = [replace(card, gigabytes=lent) for card in machine.cards if card in used]
             if any(card.slices if sandbox.gpu == "mig" else card.is_whole for card in spare):
                 gpu_slots[machine] = tuple(
                     divide(spare, sandbox.gpu, for_models=0, per_gpu=sandbox.per_gpu).gpu_slots
@@ -198,8 +223,10 @@ def _place_workers(
         if not gpu_slots:
             lacking = "no MIG slice" if sandbox.gpu == "mig" else "no whole GPU that the models leave free"
             other = "shared" if sandbox.gpu == "mig" else "mig"
+            share = " To lend them part of the models' GPU, give sandbox.shared_gb."
             raise FaradayError(
                 f"sandbox.gpu={sandbox.gpu} finds {lacking}. Add GPUs, or set it to {other} or none."
+                + share * (settings.sampler.colocate and sandbox.gpu == "shared" and not sandbox.shared_gb)
             )
     room = {machine: len(own) or machine.cores for machine, own in gpu_slots.items()}
     slots: Counter[Machine] = Counter()

@@ -50,7 +50,7 @@ class RemoteSampler:
     async def release(self, episode: str) -> None:
         await self.actor.call("release", episode)
 
-    async def load(self, adapter: Path, version: int) -> None:
+    async def load(self, adapter: Path | None, version: int) -> None:
         await self.actor.call("load", adapter, version)
 
     async def freeze(self, adapter: Path | None, version: int) -> Self:

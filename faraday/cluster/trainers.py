@@ -1,6 +1,7 @@
 """The trainer's ranks, each an actor, behind one handle."""
 
 import asyncio
+import os
 import pickle
 import socket
 import tempfile
@@ -68,6 +69,12 @@ class RemoteTrainer:
     async def sft_step(self, sequences: Sequence[TokenSequence], lr: float) -> Metrics:
         return cast(Metrics, await self._on_all_ranks("sft_step", sequences, lr))
 
+    async def probe_logprobs(self, sequences: Sequence[TokenSequence], adapter: bool) -> list[list[float]]:
+        return cast(list[list[float]], await self._on_all_ranks("probe_logprobs", sequences, adapter))
+
+    async def save_probe(self, folder: Path) -> None:
+        await self._on_all_ranks("save_probe", folder)
+
     async def save(self, folder: Path) -> None:
         await self._on_all_ranks("save", folder)
 
@@ -102,6 +109,9 @@ def _rendezvous(address: str | None) -> str:
 
 
 def _trainer(spec: TrainerSpec, rank: Rank) -> Any:
+    # Micro-batches of many sizes would fragment fixed segments. It must be set before torch is imported.
+    if spec.device == "cuda" and "PYTORCH_ALLOC_CONF" not in os.environ:
+        os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     from faraday.trainer.trainer import Trainer
 
     return Trainer(spec, rank)

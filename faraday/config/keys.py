@@ -48,6 +48,7 @@ _LOGISTICS = (
     "sandbox.disk_mb",
     "sandbox.files",
     "sandbox.per_gpu",
+    "sandbox.shared_gb",
     "sandbox.allowed_hosts",
     "eval.every",
     "eval.commits",
@@ -64,6 +65,8 @@ _LOGISTICS = (
     "sampler.tensor_parallel",
     "sampler.urls",
     "sampler.vllm_args",
+    "sampler.max_gap",
+    "sampler.colocate",
 )
 
 

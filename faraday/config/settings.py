@@ -203,10 +203,15 @@ class SamplerSettings(Section):
     """How many vLLM servers to start."""
     tensor_parallel: PositiveInt = 1
     """How many GPUs each vLLM server takes."""
+    colocate: bool = False
+    """Whether the sampler shares the trainer's one GPU. The in-process one also does if there's no other."""
     urls: tuple[Url, ...] = ()
     """Servers that you have started, to use in place of those."""
     vllm_args: tuple[Text, ...] = ()
     """A list of further options for vLLM's engine."""
+    max_gap: PositiveFloat | None = None
+    """The bound of the check at start-up, on the mean gap between the sampler's log-probabilities and the
+    trainer's. By default it follows their precisions."""
 
 
 class TrainerSettings(Section):
@@ -343,6 +348,9 @@ class SandboxSettings(Section):
     """What a sandbox gets: `none`, a `mig` slice, or a `shared` card."""
     per_gpu: PositiveInt = 7
     """How many sandboxes share a card."""
+    shared_gb: PositiveInt | None = None
+    """With `sandbox.gpu=shared`, vLLM and `sampler.colocate`, the GiB of the models' GPU that the sandboxes
+    get between them."""
     cpus: PositiveInt = 1
     """How many threads a sandbox's numerical libraries use."""
     internet: bool | Literal["open"] = False

@@ -15,6 +15,7 @@ from faraday.session.plan.layouts import (
     trainer_gpu_bytes,
     trainer_memory,
 )
+from faraday.session.plan.proposal import propose
 from faraday.session.plan.workload import OVERRIDABLE, Tokens
 from faraday.trainer.memory import frozen_parameters
 
@@ -40,6 +41,7 @@ def describe(plan: Plan, budget: float | None = None, warnings: Iterable[str] = 
         "Disk": _disk(plan),
         "What this rests on": _inputs(plan),
         "Warnings": [("warning", text) for text in (*plan.warnings(), *warnings)],
+        "Settings for this GPU": _proposal(plan, budget),
     }
     blocks = [textwrap.fill(_title(plan), _WIDTH)]
     for heading, rows in sections.items():
@@ -70,6 +72,8 @@ def _hardware(plan: Plan) -> Iterator[Row]:
         return
     if sampler.urls:
         yield "sampler", f"{_count(len(sampler.urls), 'server')} of your own, which the plan can't see into"
+    elif sampler.name == "vllm" and plan.shares:
+        yield "sampler", "vLLM, on the trainer's GPU"
     elif sampler.name == "vllm":
         replicas = f"{_count(sampler.replicas, 'vLLM replica')} of TP {sampler.tensor_parallel}"
         yield "sampler", f"{_cards(placement.samplers)}, as {replicas}"
@@ -91,7 +95,7 @@ def _hardware(plan: Plan) -> Iterator[Row]:
         yield "sandboxes", f"{slots} at once, on {where}; at most {limits}"
     else:
         yield "episodes", f"{slots} at once, with no sandbox"
-    if total := len({gpu for where in placement.models for gpu in where.gpus}) + len(cards):
+    if total := len({gpu for where in placement.models for gpu in where.gpus} | {c.uuid for c in cards}):
         yield "in all", _count(total, "GPU")
 
 
@@ -122,6 +126,9 @@ def _memory(plan: Plan) -> Iterator[Row]:
         yield "sampler", f"weights {_gib(replica.weights)} GiB, KV cache up to {_gib(cache)}"
         if card and sampler_beside_trainer(settings, shape, placement):
             yield "together", f"{_gib(trainer_gpu_bytes(settings, shape, placement))} of {card} GiB"
+    if shares := plan.shares:
+        others = f", sandboxes {_gib(shares.sandboxes)}" * bool(shares.sandboxes)
+        yield "the split", f"trainer {_gib(shares.trainer)} GiB, vLLM {_gib(shares.vllm)}{others}"
     if (held := plan.episodes_cached) is not None:
         yield (
             "KV cache",
@@ -147,10 +154,16 @@ def _time(plan: Plan) -> Iterator[Row]:
         held_out = f", with {_duration(2 * timing.held_out)} of held-out scoring" * bool(timing.held_out)
         yield "a step", floor + _duration(timing.step)
         yield _whole(plan), floor + _duration(timing.stage(settings.train.steps)) + held_out
-        on_cpu = settings.model.device == "cpu" and timing.bottleneck in ("trainer", "sampler")
-        slowest = f"the {timing.bottleneck}, on the CPU" if on_cpu else _BOTTLENECKS[timing.bottleneck]
-        yield "bottleneck", slowest
+        yield "bottleneck", _bottleneck(plan, timing.bottleneck)
         yield "each part alone", ", ".join(f"{name} {_duration(own)}" for name, own in timing.parts.items())
+
+
+def _bottleneck(plan: Plan, part: str) -> str:
+    if part in ("trainer", "sampler") and plan.settings.model.device == "cpu":
+        return f"the {part}, on the CPU"
+    if part in ("trainer", "sampler") and plan.shares:
+        return "the GPU, on which the trainer and the sampler take turns"
+    return _BOTTLENECKS[part]
 
 
 def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
@@ -223,6 +236,21 @@ def _inputs(plan: Plan) -> Iterator[Row]:
         yield row("rubric_tokens", f"a rubric takes {_tokens(inputs.rubric_tokens)}")
     if plan.settings.is_replication and not plan.work.tasks_found:
         yield "assumed", "tasks.path will have as many tasks as the published set"
+
+
+def _proposal(plan: Plan, budget: float | None) -> Iterator[Row]:
+    if not (plan.shares and plan.settings.is_replication):
+        return
+    if (changes := propose(plan, budget)) is None:
+        yield "none fit", "It's too small for the trainer and vLLM together. Try sampler=in_process."
+    elif changes:
+        yield (
+            "add",
+            " ".join(
+                f"{key}={value:.12g}" if isinstance(value, float) else f"{key}={value}"
+                for key, value in changes.items()
+            ),
+        )
 
 
 def _whole(plan: Plan) -> str:

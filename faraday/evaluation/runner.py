@@ -21,6 +21,7 @@ from faraday.session.budget import RolloutBudget
 from faraday.session.collector import Collector
 from faraday.session.judge_change import track_judge
 from faraday.session.models import fetch_model, hash_model, model_config
+from faraday.session.plan.layouts import shares_for, with_card_shares
 from faraday.session.policy_spec import PolicySpec, roles_for
 from faraday.session.preflight import check_evaluation, effective_cap
 from faraday.session.prepare import all_of, prepare_on_driver
@@ -171,9 +172,10 @@ async def _start(
     with without_reserved(cluster.machines, spec.trained_in) as machines:
         placement = place_evaluation(settings, machines, sampling=model is not None)
     actors = await services.enter_async_context(start_actors(settings, placement))
+    sampling = with_card_shares(settings, shares_for(settings, model, placement)) if model else settings
     workers, sampler = await asyncio.gather(
         RemoteWorkers.start(actors, settings, model, cluster.scratch),
-        RemoteSampler.start(actors, settings, model) if model else asyncio.sleep(0),
+        RemoteSampler.start(actors, sampling, model) if model else asyncio.sleep(0),
     )
     if sampler and (adapter := spec.agent.checkpoint):
         try:

@@ -20,7 +20,7 @@ from faraday.gateway.client import BudgetSpent, ModelClient, TooLong, open_clien
 from faraday.gateway.client_protocols import Call
 from faraday.gateway.server import Gateway
 from faraday.rollout.renderer import Renderer
-from faraday.sampler.protocol import Completion, Sampler, SamplerError
+from faraday.sampler.protocol import Completion, Sampler, SamplerError, non_finite
 from faraday.store.episode import (
     Ending,
     MalformedCall,
@@ -116,6 +116,8 @@ class SampledPolicy:
             seed=self._seeds.getrandbits(32),
         )
         sampled = await self._timed(sampling)
+        if not all(map(math.isfinite, sampled.logprobs)):
+            raise non_finite(sampled.last_version)
         self._ids.extend([*added, *sampled.ids])
         tokens = TurnTokens(
             prompt_ids=added,

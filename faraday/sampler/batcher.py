@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from faraday.sampler.model import KVCache, PolicyModel, Segment
-from faraday.sampler.protocol import Completion, SamplerError
+from faraday.sampler.protocol import Completion, SamplerError, non_finite
 
 # Bounds the activations of a forward pass, and how long a reload or a cancellation waits for one.
 PREFILL_TOKENS_PER_STEP = 512
@@ -142,7 +142,7 @@ class Batcher:
     def _extend(self, turn: Turn, logits: Tensor) -> None:
         if not logits.sum(dtype=torch.float64).isfinite():
             self._stale.add(turn.episode)  # Nobody may build on this cache.
-            self._end(turn.episode, SamplerError(f"Version {self._version} gave non-finite logits."))
+            self._end(turn.episode, non_finite(self._version))
             return
         if not turn.logprobs:
             turn.first_version = self._version
@@ -158,7 +158,7 @@ class Batcher:
                 turn.episode, Completion(sampled, turn.logprobs, stopped, turn.first_version, self._version)
             )
 
-    def _end(self, episode: str, outcome: Completion | SamplerError) -> None:
+    def _end(self, episode: str, outcome: Completion | Exception) -> None:
         """Answer the episode's turn, if it has one."""
         turn = self._running.pop(episode, None) or self._waiting.pop(episode, None)
         if episode in self._stale:

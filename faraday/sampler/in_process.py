@@ -117,7 +117,7 @@ class InProcessSampler:
         """Never fails, so that it is safe in clean-up. An abandoned turn raises SamplerError."""
         self._commands.put(partial(self._release, episode))
 
-    async def load(self, adapter: Path, version: int) -> None:
+    async def load(self, adapter: Path | None, version: int) -> None:
         await self._change(partial(self._live.load, adapter, version))
 
     async def freeze(self, adapter: Path | None, version: int) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from faraday.errors import FaradayError
+
 
 @dataclass(frozen=True)
 class Completion:
@@ -26,6 +28,14 @@ class SamplerError(Exception):
     """The infrastructure's fault, never the policy's."""
 
 
+def non_finite(version: int) -> FaradayError:
+    """The error that stops a command, since such a turn's tokens are noise that a judge would score."""
+    return FaradayError(
+        f"The sampler's log-probabilities are not finite, with the weights of step {version}. Either a "
+        "kernel is at fault, or those weights have diverged. The turn was not stored."
+    )
+
+
 class Sampler(Protocol):
     async def sample(
         self, episode: str, prompt: Sequence[int], *, max_tokens: int, stop_ids: Collection[int], seed: int
@@ -42,5 +52,5 @@ class Sampler(Protocol):
     async def release(self, episode: str) -> None:
         """The episode is over: free its cache, and abandon its turn if one is running."""
 
-    async def load(self, adapter: Path, version: int) -> None:
-        """Switch to the PEFT adapter in this folder. Running turns continue on it."""
+    async def load(self, adapter: Path | None, version: int) -> None:
+        """Switch to this PEFT adapter, on which running turns continue, or with None to the base model."""

@@ -76,6 +76,11 @@ def last_healthy_step(history: list[Metrics], rule: AlarmSettings, staleness: in
 def check_health(settings: Settings, history: list[Metrics], resumed_at: int) -> None:
     """Stop a run whose steps change nothing, and warn or stop if the policy may be collapsing."""
     recent = history[resumed_at:][-_STUCK_STEPS:]
+    if recent and (tokens := recent[-1].get("loss/non_finite_tokens")):
+        raise FaradayError(
+            f"In step {len(history)}, {tokens:,.0f} tokens had log-probabilities that were not finite, and "
+            "were left out. Either a kernel is at fault, or the weights have diverged."
+        )
     if len(recent) == _STUCK_STEPS and all(step["optim/skipped"] for step in recent):
         cause = "the gradient was not finite" if recent[-1]["tokens/policy"] else "no group had three rewards"
         if recent[-1].get("time/train") == 0:

@@ -87,6 +87,13 @@ def track_judge(
         )
 
 
+def record_new_rubrics(settings: Settings) -> None:
+    """Add the rubrics that were written since `track_judge`, so that a later edit to one is noticed."""
+    *earlier, last = read_judges(settings.run.folder)
+    last.rubrics = _present_version(settings).rubrics | last.rubrics
+    write_judges(settings.run.folder, [*earlier, last])
+
+
 def _begun_otherwise(settings: Settings, folders: set[RolloutFolder]) -> set[RolloutFolder]:
     """The episodes whose prompt or tools a user's environment no longer gives."""
     if settings.is_replication:

@@ -34,6 +34,7 @@ from faraday.session.prepare import prepare_on_driver
 from faraday.session.provenance import check_same_run, record_settings, users_files
 from faraday.session.recovery import Recovery
 from faraday.session.replay import adopt_base_model, replay_problems
+from faraday.session.self_check import is_checked
 from faraday.session.sft_data import warm_start_warnings
 from faraday.session.wandb_sync import separate_copy, synced_to_wandb
 from faraday.store.ownership import check_usable
@@ -64,7 +65,9 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
         stack.callback(while_closing.enter_context, _interruptible())
         if sampling:  # only the tasks that will be played, so that a short run pays for few rubrics
             played = played_tasks(settings, load_env(settings).checked_tasks)
-            await prepare_on_driver(settings, played, TRAINING_ROLES)
+            # One rubric shows a wrong key. In a new run, the rest wait until it has checked its numerics.
+            is_waiting = is_checked(settings) and not (run.path / "rollouts").exists()
+            await prepare_on_driver(settings, played[:1] if is_waiting else played, TRAINING_ROLES)
         from faraday.session.startup import start_pipeline
 
         with reserved(placement, run.path):

@@ -33,6 +33,11 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
 
 async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     prepare_env(node.env, roles)
+    await copy_rubrics(node, tasks)
+
+
+async def copy_rubrics(node: Node, tasks: Sequence[Task]) -> None:
+    """Give the run each rubric that it lacks, if its judge uses them."""
     if node.env.judge.uses_rubric:
         lacking = [task for task in tasks if not node.run.rubric(task.id).exists()]
         for task, path in zip(lacking, await find_rubrics(node, lacking), strict=True):

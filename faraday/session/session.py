@@ -36,6 +36,7 @@ from faraday.trainer.spec import ScoredSequence
 
 _log = logging.getLogger(__name__)
 
+_NON_FINITE = "loss/non_finite_tokens"
 _NO_UPDATE = {"optim/skipped": 1.0, "optim/updates": 0.0, "tokens/policy": 0.0, "time/train": 0.0}
 
 
@@ -105,6 +106,7 @@ class SessionTrainer:
         self._updates = updates
         self._metrics = (earlier if made and metrics["optim/skipped"] else metrics) | {
             "optim/updates": made,
+            _NON_FINITE: earlier.get(_NON_FINITE, 0) + metrics.get(_NON_FINITE, 0),
             "time/train": earlier["time/train"] + time.monotonic() - began,
         }
         return dict(metrics)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from faraday import console
@@ -19,13 +20,17 @@ from faraday.session.budget import Budget
 from faraday.session.checkpoints import OPTIMIZER, Checkpoints, prune, read_stamp
 from faraday.session.collector import Collector
 from faraday.session.held_out import HeldOutScorer, PeriodicValidation
-from faraday.session.judge_change import has_judge_changed, track_judge
+from faraday.session.judge_change import has_judge_changed, record_new_rubrics, track_judge
 from faraday.session.models import copy_model, hash_model, trainer_spec
 from faraday.session.pipeline import Pipeline
+from faraday.session.plan.layouts import shares_for, with_card_shares
+from faraday.session.plan.workload import played_tasks
 from faraday.session.preflight import training_cap
+from faraday.session.prepare import copy_rubrics, local_node
 from faraday.session.provenance import record_inputs
 from faraday.session.replay import Replay
 from faraday.session.schedule import Schedule
+from faraday.session.self_check import check_sampler, is_checked
 from faraday.session.warm_start import warm_start
 from faraday.store.judge_history import read_judges
 from faraday.store.run_folder import RunFolder
@@ -68,6 +73,8 @@ async def start_pipeline(
 
     placement = place(settings, cluster.machines, sampling=not replay)
     slots, budget = sum(worker.slots for worker in placement.workers), Budget(run, training_cap(settings))
+    shares = shares_for(settings, model, placement)
+    spec = replace(trainer_spec(settings, model), memory_bytes=shares.trainer if shares else None)
 
     def training() -> AbstractContextManager[None]:
         if done:  # in case of a kill just after the step. Pruning spares scored steps, so they come first
@@ -81,7 +88,7 @@ async def start_pipeline(
         )
 
     async with start_actors(settings, placement) as actors:
-        starting = RemoteTrainer.start(actors, trainer_spec(settings, model), adapter)
+        starting = RemoteTrainer.start(actors, spec, adapter)
         if replay:
             async with Pipeline(
                 settings, schedule, replay, None, await starting, checkpoints, budget
@@ -92,9 +99,15 @@ async def start_pipeline(
         with console.phase("Starting the sampler, the trainer and the rollout workers"):
             trainer, sampler, workers = await asyncio.gather(
                 starting,
-                RemoteSampler.start(actors, settings, model),
+                RemoteSampler.start(actors, with_card_shares(settings, shares), model),
                 RemoteWorkers.start(actors, settings, model, cluster.scratch),
             )
+        if is_checked(settings):
+            with console.phase("Checking the sampler against the trainer"):
+                await check_sampler(settings, model, sampler, trainer)
+            async with local_node(settings, gpus=False) as node:
+                await copy_rubrics(node, played_tasks(settings, tasks))
+            record_new_rubrics(settings)
         collector = Collector(settings, run, workers, sampler)
         held_out = HeldOutScorer(collector, budget, held_out_tasks(tasks))
         await held_out.catch_up(sampler, done)

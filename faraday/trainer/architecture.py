@@ -56,6 +56,26 @@ QWEN3_6_27B: dict[str, Any] = {
         "out_hidden_size": 5120,
     },
 }
+_QWEN3: dict[str, Any] = {
+    "model_type": "qwen3",
+    "vocab_size": 151_936,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "max_position_embeddings": 40_960,
+    "rope_theta": 1_000_000,
+    "tie_word_embeddings": True,
+}
+# The configs of the models that the recipes and `faraday doctor` name, for a machine that can't fetch them.
+KNOWN: dict[str, dict[str, Any]] = {
+    "Qwen/Qwen3.6-27B": QWEN3_6_27B,
+    "Qwen/Qwen3-8B": _QWEN3
+    | {"num_hidden_layers": 36, "hidden_size": 4096, "intermediate_size": 12_288, "num_attention_heads": 32}
+    | {"tie_word_embeddings": False},
+    "Qwen/Qwen3-4B": _QWEN3
+    | {"num_hidden_layers": 36, "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
+    "Qwen/Qwen3-1.7B": _QWEN3
+    | {"num_hidden_layers": 28, "hidden_size": 2048, "intermediate_size": 6144, "num_attention_heads": 16},
+}
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ class Attention(nn.Module):
         if is_faster_in_blocks(q, max(sequences.lengths)):
             mixed = attend_in_blocks(q, k, v, sequences.own_lengths, sequences.lengths)
         else:
-            mixed = sequences.fold(_attend(sequences.unfold(q), k, v, sequences.lengths))
+            mixed = sequences.fold(attend(sequences.unfold(q), k, v, sequences.lengths))
         mixed = self.parallel.to_tokens(mixed)
 
         if self.shape.attention_gate:
@@ -163,17 +163,17 @@ class Attention(nn.Module):
         return output
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, lengths: list[int]) -> Tensor:
+def attend(q: Tensor, k: Tensor, v: Tensor, lengths: list[int]) -> Tensor:
     """Fused causal attention on [tokens, heads, head size].
 
     Queries of a shared prefix run again, since the kernels need a square mask.
     """
     if q.is_cuda and q.dtype == torch.float32:  # The one fused kernel for fp32 has no grouped queries.
         k, v = (_repeat_heads(y, q.shape[1] // y.shape[1]) for y in (k, v))
-    attend = partial(F.scaled_dot_product_attention, is_causal=True, enable_gqa=q.shape[1] > k.shape[1])
+    fused = partial(F.scaled_dot_product_attention, is_causal=True, enable_gqa=q.shape[1] > k.shape[1])
     each = zip(*(y.transpose(0, 1)[None].split(lengths, dim=2) for y in (q, k, v)), strict=True)
     with sdpa_kernel(_FUSED_KERNELS):
-        return torch.cat([attend(*sequence)[0].transpose(0, 1) for sequence in each])
+        return torch.cat([fused(*sequence)[0].transpose(0, 1) for sequence in each])
 
 
 def _repeat_heads(x: Tensor, copies: int) -> Tensor:

@@ -27,9 +27,9 @@ _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 def save(
-    folder: Path, adapter: Adapter, optimizer: Adam, base_model: Path, parallel: ParallelContext
+    folder: Path, adapter: Adapter, optimizer: Adam | None, base_model: Path, parallel: ParallelContext
 ) -> None:
-    """Write the adapter and Adam's state into `folder`. Every rank must call it."""
+    """Write the adapter, and Adam's state if it's given, into `folder`. Every rank must call it."""
     config = {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",
@@ -44,6 +44,8 @@ def save(
     state: dict[str, Any] = {}
     for name, matrix in adapter.matrices().items():
         weights[name] = parallel.assemble(matrix.own, matrix.partition)
+        if optimizer is None:
+            continue
         adam = optimizer.state.get(matrix.own) or _fresh_state(matrix.own)
         state |= {f"{name}.{key}": parallel.assemble(adam[key], matrix.partition) for key in _MOMENTS}
         state[f"{name}.step"] = adam["step"].cpu()
@@ -52,7 +54,8 @@ def save(
             with writing_in(folder):
                 (folder / _CONFIG).write_text(json.dumps(config, indent=2) + "\n")
                 save_tensors(weights, folder / _WEIGHTS, metadata={"format": "pt"})
-                save_tensors(state, folder / _OPTIMIZER, metadata={"format_version": str(FORMAT_VERSION)})
+                if state:
+                    save_tensors(state, folder / _OPTIMIZER, {"format_version": str(FORMAT_VERSION)})
 
 
 def load(folder: Path, adapter: Adapter, optimizer: Adam, parallel: ParallelContext) -> None:

@@ -10,10 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from faraday.errors import FaradayError
-from faraday.trainer.architecture import DeltaNet
-from faraday.trainer.packing import Sequences, pack
-from faraday.trainer.spec import TokenSequence
+from faraday.trainer.packing import Sequences
 
 _CHUNK = 64
 
@@ -45,30 +42,6 @@ def scan(q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor, seque
     by_head = (y.float().transpose(0, 1) for y in (q * q.shape[2] ** -0.5, k, v, log_decay, beta))
     each = zip(*(y.split(sequences.lengths, dim=1) for y in by_head), strict=True)
     return torch.cat([_scan_sequence(*own) for own in each], dim=1).transpose(0, 1).to(v.dtype)
-
-
-def check_kernels(net: DeltaNet, ranks: int, device: torch.device, dtype: torch.dtype) -> None:
-    """Run both kernels forward and back on one of `ranks`' heads, before any rollout has been paid for.
-
-    Some versions of Triton are refused only in the first backward pass.
-    """
-    [batch] = pack([TokenSequence([0] * (_CHUNK + 1), [_CHUNK])], _CHUNK, device)
-    sequences = Sequences(batch, padding=0)
-
-    def ones(*size: int) -> Tensor:
-        return torch.ones(size, device=device, dtype=dtype, requires_grad=True)
-
-    keys = ones(_CHUNK, net.key_heads // ranks, net.key_size)
-    values = ones(_CHUNK, net.value_heads // ranks, net.value_size)
-    beta, taps = ones(*values.shape[:2]), ones(values[0].numel(), net.conv_width).detach()
-    try:
-        values = convolve(values.flatten(1), taps, sequences).view_as(values)
-        scan(keys, keys, values, -beta.float(), beta, sequences).sum().backward()
-    except (ImportError, RuntimeError) as error:
-        raise FaradayError(
-            f"On a GPU, this model's delta-net layers need flash-linear-attention, which failed: {error}. "
-            "If it is missing or old: pip install 'flash-linear-attention>=0.6.2,<0.7'"
-        ) from error
 
 
 def _scan_sequence(*inputs: Tensor) -> Tensor:

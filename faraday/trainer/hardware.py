@@ -21,6 +21,7 @@ from faraday.trainer.spec import Rank, TrainerSpec
 
 # A rank with no sequences in a step waits for all of it, and every rank waits while the first writes a model.
 _TIMEOUT_MINUTES = 120
+_CLAIMED_SHARE = 0.9  # the rest is for small tensors, which have a pool of their own
 
 # Process groups belong to the process, so its trainers share them and the last to leave closes them.
 _groups = ExitStack()
@@ -47,6 +48,20 @@ def make_current(device: torch.device) -> None:
     """Set this thread's current GPU, which Megatron, NCCL and Triton use."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
+
+
+def claim_memory(device: torch.device, size: int) -> None:
+    """Keep to this share of a GPU, and take most of it before others can. Torch keeps what is freed."""
+    torch.cuda.set_per_process_memory_fraction(
+        size / torch.cuda.get_device_properties(device).total_memory, device
+    )
+    try:
+        torch.empty(int(_CLAIMED_SHARE * size), dtype=torch.uint8, device=device)
+    except torch.OutOfMemoryError:
+        raise FaradayError(
+            f"The trainer's share of its GPU is {size / 2**30:.1f} GiB, and less is free. See what else "
+            "`nvidia-smi` shows on it."
+        ) from None
 
 
 def choose_dtype(spec: TrainerSpec) -> torch.dtype:

@@ -15,6 +15,8 @@ from torch.autograd.function import once_differentiable
 from faraday.trainer.layout import FusedLinear, Partition
 from faraday.trainer.parallel import ParallelContext
 
+_PROBE_SIZE = 0.1  # of each layer's output. It moves log-probabilities far more than rounding does
+
 
 @dataclass(frozen=True)
 class Matrix:
@@ -160,6 +162,22 @@ class Adapter:
             if a is not None and b is not None:
                 updates[name] = Update(a, b, self.alpha / self.rank)
         return updates
+
+    @contextmanager
+    def randomised(self) -> Iterator[None]:
+        """Make every B random for a while, and the same each time. Zeros would test nothing."""
+        random = torch.Generator().manual_seed(self._parallel.tensor.rank())  # replicas must agree
+        kept = {b: b.data for layer in self._layers for b in layer.all_b}
+        for layer in self._layers:
+            weight = layer.base.get_parameter("weight")
+            for a, b in zip(layer.all_a, layer.all_b, strict=True):
+                size = _PROBE_SIZE * weight.std().float() / (layer.scale * a.data.std() * self.rank**0.5)
+                b.data = size * torch.randn(b.shape, generator=random).to(b.device)
+        try:
+            yield
+        finally:
+            for b, values in kept.items():
+                b.data = values
 
     @contextmanager
     def disabled(self) -> Iterator[None]:

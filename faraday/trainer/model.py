@@ -12,7 +12,6 @@ from faraday.trainer.architecture import Architecture
 from faraday.trainer.attention import Attention, Rotary, Rotation
 from faraday.trainer.blocks import Blocks, recomputed
 from faraday.trainer.delta_net import GatedDeltaNet
-from faraday.trainer.delta_rule import check_kernels
 from faraday.trainer.elementwise import swiglu
 from faraday.trainer.packing import BatchShard, Sequences
 from faraday.trainer.parallel import ParallelContext
@@ -25,10 +24,6 @@ class Decoder(nn.Module):
         self, shape: Architecture, parallel: ParallelContext, dtype: torch.dtype, recompute: bool
     ) -> None:
         super().__init__()
-        if shape.delta_net and parallel.device.type == "cuda":
-            check_kernels(
-                shape.delta_net, parallel.tensor.size() * parallel.context.size(), parallel.device, dtype
-            )
         blocks = Blocks(shape, parallel, dtype)
         self.parallel, self.recompute = parallel, recompute
         self.embedding = blocks.embedding()

@@ -15,6 +15,9 @@ from torch import Tensor
 from faraday.trainer.parallel import ParallelContext
 from faraday.trainer.spec import TokenSequence
 
+# Of a micro-batch's capacity. Attention holds each sequence whole, however much of it is shared.
+_MOST_UNFOLDED = 4
+
 
 @dataclass(frozen=True)
 class PackedSequence:
@@ -66,14 +69,15 @@ def _fill(inputs: dict[int, list[int]], capacity: int) -> Iterator[dict[int, int
     """
     prefixes: dict[int, int] = {}
     previous: list[int] = []
-    used = 0
+    used = unfolded = 0
     for i in sorted(inputs, key=inputs.__getitem__):
         shared = sum(takewhile(bool, map(eq, previous, inputs[i])))
-        if prefixes and used + len(inputs[i]) - shared > capacity:
+        is_full = used + len(inputs[i]) - shared > capacity
+        if prefixes and (is_full or unfolded + len(inputs[i]) > _MOST_UNFOLDED * capacity):
             yield prefixes
-            prefixes, used, shared = {}, 0, 0
+            prefixes, used, unfolded, shared = {}, 0, 0, 0
         prefixes[i], previous = shared, inputs[i]
-        used += len(inputs[i]) - shared
+        used, unfolded = used + len(inputs[i]) - shared, unfolded + len(inputs[i])
     if prefixes:
         yield prefixes
 

@@ -25,6 +25,7 @@ class TrainerSpec:
     dtype: Literal["auto", "bf16", "fp32"] = "auto"  # Of base weights and activations. The adapter is fp32.
     micro_batch_tokens: int = 1024  # A longer sequence gets a micro-batch to itself.
     recompute: bool = False  # Keep only each layer's input, and run the layer again in the backward pass.
+    memory_bytes: int | None = None  # Its share of a GPU that others use too.
     seed: int = 0
     tensor_parallel: int = 1  # Divides the weights. Between layers it divides the tokens too.
     context_parallel: int = 1  # Divides each micro-batch's tokens.

@@ -18,6 +18,7 @@ from faraday.trainer.architecture import check_layout
 from faraday.trainer.files import require_empty
 from faraday.trainer.head import token_logprobs
 from faraday.trainer.hf_checkpoint import HFCheckpoint
+from faraday.trainer.kernel_check import check_kernels
 from faraday.trainer.lora import Adapter
 from faraday.trainer.model import Decoder
 from faraday.trainer.packing import BatchShard, shards
@@ -41,6 +42,8 @@ class Trainer:
         self.spec = spec
         self.device = hardware.choose_device(spec, rank)
         hardware.make_current(self.device)
+        if spec.memory_bytes:
+            hardware.claim_memory(self.device, spec.memory_bytes)
         self.dtype = hardware.choose_dtype(spec)
         with ExitStack() as resources:
             self._parallel = parallel = resources.enter_context(
@@ -50,6 +53,9 @@ class Trainer:
                 self._base = base or HFCheckpoint(spec.model)
                 shape = self._base.shape
                 check_layout(shape, spec.tensor_parallel, spec.context_parallel)
+                if self.device.type == "cuda":
+                    ranks = spec.tensor_parallel * spec.context_parallel
+                    check_kernels(shape, ranks, self.device, self.dtype)
                 self._model = Decoder(shape, parallel, self.dtype, spec.recompute)
                 self._base.load_into(self._model, parallel)
                 self._adapter = Adapter(
@@ -142,6 +148,17 @@ class Trainer:
             for shard in own_shards:
                 logprobs[shard.slots], _ = self._forward(shard, self.spec.temperature)
         return [own.tolist() for own in self._parallel.sum_over_tokens(logprobs).split(counts)]
+
+    def probe_logprobs(self, sequences: Sequence[TokenSequence], adapter: bool) -> list[list[float]]:
+        """`logprobs` under the adapter of `save_probe`, or under none."""
+        with self._adapter.randomised():
+            return self.logprobs(sequences, adapter=adapter)
+
+    def save_probe(self, folder: Path) -> None:
+        """Write a random adapter into an empty folder, for checking a sampler. The trainer's own is kept."""
+        self._prepare_to_write(folder)
+        with self._adapter.randomised():
+            checkpoint.save(folder, self._adapter, None, self.spec.model, self._parallel)
 
     def save(self, folder: Path) -> None:
         """Write a PEFT adapter and Adam's state into an empty folder."""

@@ -363,6 +363,16 @@ async def test_a_bug_in_a_score_from_an_installed_package_stops_the_run(project,
         await project.play("7")
 
 
+async def test_a_turn_with_a_log_probability_that_is_not_finite_stops_the_run_unstored(project, monkeypatch):
+    async def sample(self, episode, prompt, **_):
+        return Completion([1, 2], [-1.0, float("nan")], False, 3, 3)
+
+    monkeypatch.setattr(ScriptedSampler, "sample", sample)
+    with pytest.raises(FaradayError, match="not finite, with the weights of step 3"):
+        await project.write("class Mine(Base): pass").play()
+    assert not project.folder.is_played
+
+
 async def test_a_turns_calls_run_in_order_and_not_after_the_episode_is_done(project):
     slow = "async def guess(self, number: int) -> str:"
     source = GUESSING.replace(slow.removeprefix("async "), slow).replace(

@@ -226,9 +226,7 @@ async def test_only_live_dirs_that_a_rollout_can_go_on_from_are_spared(rig):
     assert [folder.name for folder in rig.disk.iterdir()] == ["faraday-of-another-kind"]
 
 
-async def test_another_machines_folders_on_a_shared_disk_are_left_alone_until_they_are_old(
-    rig, monkeypatch
-):
+async def test_another_machines_folders_on_a_shared_disk_are_left_alone_until_they_are_old(rig, monkeypatch):
     await rig.interrupt("true")
     monkeypatch.setattr(socket, "gethostname", lambda: "another")
     monkeypatch.setattr(episode_dir, "_boot", lambda: b"another")
@@ -239,9 +237,7 @@ async def test_another_machines_folders_on_a_shared_disk_are_left_alone_until_th
 
 
 @pytest.mark.parametrize(("work", "stays"), [("touch small", 0), ("head -c 2000000 /dev/zero > big", 1)])
-async def test_a_job_that_leaves_keeps_only_the_folders_that_hold_more_than_their_snapshots(
-    rig, work, stays
-):
+async def test_a_job_that_leaves_keeps_only_the_folders_that_hold_more_than_their_snapshots(rig, work, stays):
     await rig.interrupt(work)
     async with rig.node() as node:
         await save_waiting(node.sandboxes, node.run.path, 1)

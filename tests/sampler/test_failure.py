@@ -22,7 +22,7 @@ async def test_non_finite_logits_fail_only_their_own_request(start, passes, tmp_
     sound = begin(sampler, "sound", [1, 2, 3], stop_ids={255})
     async with passes.held_at(1):
         poisoned = begin(sampler, "poisoned", [4, 5, 255])
-    with pytest.raises(SamplerError, match="non-finite"):
+    with pytest.raises(FaradayError, match="not finite"):
         await poisoned
     assert passes.lengths[1] == [1, 3]
     reference.check([1, 2, 3], await sound)

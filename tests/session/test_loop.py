@@ -162,6 +162,16 @@ async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice
     assert len(actors.run.metrics()) == 1
 
 
+async def test_a_step_with_tokens_that_are_not_finite_is_the_last(laptop, practice):
+    async def drop_tokens(sequences, loss):
+        return {"optim/skipped": 0, "loss/non_finite_tokens": 2}
+
+    actors = StandIns(laptop("train.steps=9"), practice)
+    actors.step = drop_tokens
+    with pytest.raises(FaradayError, match=r"In step 1, 2 tokens .* not finite"):
+        await actors.train()
+
+
 async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
     async def skip(sequences, loss):
         return {"optim/skipped": 1, "tokens/policy": 24}

@@ -8,6 +8,7 @@ import pytest
 from faraday.cluster.placement import Machine, place
 from faraday.config.resolve import resolve
 from faraday.doctor.plan_text import describe
+from faraday.errors import FaradayError
 from faraday.sandbox import Gpu
 from faraday.sandbox.gpus import Card
 from faraday.session.launch import _check_plan
@@ -15,7 +16,7 @@ from faraday.session.plan import forecast as shapes
 from faraday.session.plan import layout_problems
 from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
-from faraday.session.plan.layouts import replica_memory
+from faraday.session.plan.layouts import GIB, replica_memory, with_card_shares
 from faraday.session.plan.workload import Tokens, assume, find_workload
 from faraday.trainer.memory import frozen_parameters
 from tests.support.invented_run import OWN_ENV, REPLICATION_WORDS
@@ -35,6 +36,7 @@ HARDWARE = {
     "paper": [machine("H200", 140, n, 8 - n, i) for i, n in enumerate([8, 8, 8, 4, 0, 0, 0, 0, 0, 0])],
     "node": [machine("H100 80GB HBM3", 80, 8)],
     "two_gpus": [machine("A100-SXM4-40GB", 40, 2)],
+    "one_gpu": [machine("GeForce RTX 4090", 24, 1)],
 }
 
 
@@ -212,3 +214,50 @@ def test_a_score_that_asks_a_model_is_not_priced_as_an_agent(tmp_path):
 def test_a_cpu_is_not_advised_to_add_ranks(tmp_path):
     plan = own_env_plan(tmp_path, "model.device=cpu", episode_minutes=0.01, trainer_rate=70)
     assert "bottleneck the trainer, on the CPU" in printed(plan)
+
+
+def test_one_gpu_is_planned_the_same_on_a_login_node_and_on_a_machine_with_more(monkeypatch):
+    monkeypatch.setattr(shapes, "find_config", lambda settings: shapes.KNOWN[settings.model.name])
+    here = planned("one_gpu", machines=[machine("GeForce RTX 4090", 24, 4)])
+    there = make_plan(here.settings, "RTX 4090")
+    assert len({gpu for model in here.hardware.placement.models for gpu in model.gpus}) == 1
+    assert (here.shares, here.timing) == (there.shares, there.timing)
+
+
+@pytest.mark.parametrize("words", [[], ["sandbox.gpu=shared", "sandbox.shared_gb=3"]])
+def test_the_shares_of_a_card_fit_in_it_and_reach_vllm(words):
+    plan = planned("one_gpu", "sampler.vllm_args=[--max-num-seqs=4]", *words)
+    share, cache, own = with_card_shares(plan.settings, plan.shares).sampler.vllm_args
+    allowed, cache = 24 * GIB * float(share.split("=")[1]), int(cache.split("=")[1])
+    assert problems(plan) == [] and own == "--max-num-seqs=4"
+    assert 22 * GIB < allowed + plan.shares.trainer + 3 * GIB * bool(words) < 23 * GIB
+    assert plan.shares.replica.token * 16_384 < cache < allowed - plan.shares.replica.weights
+    slots = plan.hardware.placement.workers[0].gpu_slots
+    assert {"with 3 GB" in slot.description for slot in slots} == ({True} if words else set())
+
+
+@pytest.mark.parametrize(("name", "gigabytes"), [("GeForce RTX 4090", 24), ("L40S", 45), ("H100", 80)])
+def test_proposed_settings_fit_the_card_and_the_budget(name, gigabytes):
+    machines = [machine(name, gigabytes, 1)]
+    first = planned("one_gpu", "model.name=Qwen/Qwen3-8B", machines=machines)
+    assert bool(problems(first)) == (gigabytes < 80)
+    words = printed(first, 100).partition("Settings for this GPU add ")[2].split()
+    plan = planned("one_gpu", "model.name=Qwen/Qwen3-8B", *words, machines=machines)
+    assert plan.warnings() == [] and 90 < plan.dollars.stage <= 100 == plan.settings.run.max_usd
+    assert "Settings for this GPU" not in printed(plan, 100)
+
+
+def test_a_user_with_one_gpu_is_sent_to_its_profile():
+    with pytest.raises(FaradayError, match=r"this machine has 1.*Try profile=one_gpu"):
+        planned("node", machines=HARDWARE["one_gpu"])
+    with pytest.raises(FaradayError, match="one trainer rank and one replica"):
+        planned("node", "sampler.colocate=true")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"), [({"is_exclusive": True}, "one process at a time"), ({"gigabytes": 0}, "no size")]
+)
+def test_a_card_that_cannot_be_split_is_refused(change, message):
+    [usual] = HARDWARE["one_gpu"]
+    with pytest.raises(FaradayError, match=message):
+        planned("one_gpu", machines=[replace(usual, cards=(replace(usual.cards[0], **change),))])

@@ -1,12 +1,8 @@
-import sys
-
 import pytest
 import torch
 import torch.nn.functional as F
 
-from faraday.errors import FaradayError
 from faraday.trainer import delta_rule
-from faraday.trainer.architecture import DeltaNet
 from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
 
@@ -39,12 +35,3 @@ def test_chunks_follow_the_recurrence_and_each_sequence_starts_afresh(decay):
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
     gradients = [torch.autograd.grad(x, inputs, v) for x in (ours, expected)]
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
-
-
-def test_missing_kernels_are_named(monkeypatch):
-    net = DeltaNet((0,), key_heads=2, value_heads=6, key_size=8, value_size=5, conv_width=4)
-    delta_rule.check_kernels(net, 2, CPU, torch.bfloat16)
-    monkeypatch.setattr(delta_rule, "_uses_kernels", lambda _: True)
-    monkeypatch.setitem(sys.modules, "fla.modules.causal_conv1d", None)
-    with pytest.raises(FaradayError, match="pip install 'flash-linear-attention"):
-        delta_rule.check_kernels(net, 2, CPU, torch.bfloat16)

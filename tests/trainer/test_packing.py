@@ -64,3 +64,8 @@ def test_shared_prefixes_unfold_into_whole_sequences_without_the_padding():
     unfolded = whole.unfold(torch.cat([batch.ids, torch.tensor([-1, -1])]))
     assert (unfolded.tolist(), whole.bounds.tolist()) == ([1, 2, 3, 1, 2, 4, 5, 6], [0, 3, 7, 8])
     assert whole.fold(unfolded).tolist() == [1, 2, 3, 4, 5, 6, 1, 1]
+
+
+def test_a_long_shared_prompt_does_not_unfold_without_bound():
+    sequences = [TokenSequence([0] * 90 + [i, 1], [90, 91]) for i in range(10)]
+    assert [len(batch.members) for batch in pack(sequences, 100, CPU)] == [4, 4, 2]

@@ -124,13 +124,13 @@ class VllmSampler:
             if its_episode == episode:
                 task.cancel()
 
-    async def load(self, adapter: Path, version: int) -> None:
+    async def load(self, adapter: Path | None, version: int) -> None:
         """Returns when every replica that is up has verified the adapter. If one can't, all go back.
 
         A replica that is down loads it before it serves, so the folder must stay until the next load.
         """
         async with self._loading:
-            before, weights = self._shared.wanted, Weights(adapter.absolute(), version)
+            before, weights = self._shared.wanted, Weights(adapter and adapter.absolute(), version)
             try:
                 await self._want(weights)
             finally:

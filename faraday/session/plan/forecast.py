@@ -14,6 +14,8 @@ from faraday.session.plan.cost import RunCost, estimate_cost
 from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
 from faraday.session.plan.layouts import (
     GIB,
+    CardShares,
+    card_shares,
     layout_problems,
     replica_memory,
     sampler_beside_trainer,
@@ -23,28 +25,10 @@ from faraday.session.plan.layouts import (
     vllm_share,
 )
 from faraday.session.plan.workload import PlanInputs, Workload, assume, find_workload, is_single_turn
-from faraday.trainer.architecture import QWEN3_6_27B, Architecture, read_architecture
+from faraday.trainer.architecture import KNOWN, Architecture, read_architecture
 from faraday.trainer.memory import adapter_parameters, projection_parameters
 
 BANDWIDTH_SHARE = 0.5  # of a GPU's, what decoding reaches
-
-_QWEN3: dict[str, Any] = {
-    "model_type": "qwen3",
-    "vocab_size": 151_936,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "max_position_embeddings": 40_960,
-    "rope_theta": 1_000_000,
-    "tie_word_embeddings": True,
-}
-# The configs of the models that the recipes name, for a machine that can't fetch them.
-KNOWN: dict[str, dict[str, Any]] = {
-    "Qwen/Qwen3.6-27B": QWEN3_6_27B,
-    "Qwen/Qwen3-4B": _QWEN3
-    | {"num_hidden_layers": 36, "hidden_size": 2560, "intermediate_size": 9728, "num_attention_heads": 32},
-    "Qwen/Qwen3-1.7B": _QWEN3
-    | {"num_hidden_layers": 28, "hidden_size": 2048, "intermediate_size": 6144, "num_attention_heads": 16},
-}
 
 _USABLE_SHARE = 0.9  # of a card. CUDA, NCCL and the gaps between tensors take the rest.
 _CHECKPOINT_BYTES = 12  # for each of the adapter's numbers: it and Adam's two moments, in fp32
@@ -90,6 +74,9 @@ def estimate_timing(
         "trainer": trainer,
         "sampler": _sampling_minutes(settings, shape, hardware, work, inputs),
     }
+    placement = hardware.placement
+    if trainer and parts["sampler"] and placement.trainer[0].cards == placement.samplers[0].cards:
+        parts["trainer"] = parts["sampler"] = trainer + parts["sampler"]  # they take turns on the card
     if not (work.uses_sandbox or inputs.episode_minutes or inputs.judge_minutes):
         parts = {name: parts[name] for name in ("trainer", "sampler")}
     elif not work.uses_sandbox:
@@ -178,9 +165,15 @@ class Plan:
     def episodes_at_once(self) -> int:
         return min(self.hardware.slots, max(self.work.in_flight, self.work.held_out))
 
+    @cached_property
+    def shares(self) -> CardShares | None:
+        return card_shares(self.settings, self.shape, self.hardware.placement) if self.shape else None
+
     @property
     def vllm_bytes(self) -> float | None:
         """What vLLM may take of each of its cards."""
+        if self.shares:
+            return self.shares.vllm
         card = smallest_card(self.hardware.placement.samplers)
         return (
             vllm_share(self.settings) * card * GIB if card and self.settings.sampler.name == "vllm" else None
@@ -222,7 +215,7 @@ class Plan:
 
     def _memory_warnings(self) -> Iterator[str]:
         settings, placement = self.settings, self.hardware.placement
-        if self.shape and (card := smallest_card(placement.trainer)):
+        if self.shape and not self.shares and (card := smallest_card(placement.trainer)):
             need = trainer_gpu_bytes(settings, self.shape, placement)
             is_shared = sampler_beside_trainer(settings, self.shape, placement) > 0
             if need > _USABLE_SHARE * card * GIB:
@@ -237,10 +230,11 @@ class Plan:
             more = (
                 "sampler.replicas or sampler.tensor_parallel" if self.vllm_bytes else "sampler.cache_tokens"
             )
+            fix = "Lower rollout.slots." if self.shares else f"Raise {more}, or lower rollout.slots."
             yield (
                 f"The KV cache holds {held} episodes of {self.inputs.episode_tokens:,.0f} tokens, and "
                 f"{self.episodes_at_once} run at once. Those that it drops are read again at each turn, on "
-                f"their own clock. Raise {more}, or lower rollout.slots."
+                f"their own clock. {fix}"
             )
 
     def _disk_warnings(self) -> Iterator[str]:

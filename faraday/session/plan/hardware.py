@@ -81,6 +81,8 @@ def _kind(name: str) -> GpuKind | None:
 
 def _shares_one_gpu(settings: Settings) -> bool:
     """Whether the plan is for one GPU, which is the least that a user's environment trains on."""
+    if settings.sampler.colocate:
+        return True
     can_share = settings.sampler.name == "in_process" and settings.trainer.ranks == 1
     is_alone = settings.sandbox.gpu == "none" and not settings.cluster.joined
     return can_share and is_alone and not settings.is_replication
@@ -99,7 +101,7 @@ def _machine_asked_for(settings: Settings, kind: GpuKind) -> Machine:
         whole += settings.trainer.ranks
         if not (sampler.urls or settings.train.replay or _shares_one_gpu(settings)):
             whole += sampler.replicas * sampler.tensor_parallel
-    if sandbox.gpu == "shared":
+    if sandbox.gpu == "shared" and not (sampler.colocate and sandbox.shared_gb):
         whole += math.ceil(slots / sandbox.per_gpu)
     sliced = math.ceil(slots / _MIG_SLICES) if sandbox.gpu == "mig" else 0
     cards = (card(number, _MIG_SLICES * (number >= whole)) for number in range(whole + sliced))

@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from faraday.cluster.placement import ModelPlacement, Placement
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sampler.vllm.spec import LORA_RANKS
+from faraday.session.models import model_config
 from faraday.trainer import layout
 from faraday.trainer.architecture import Architecture, check_layout, read_architecture
 from faraday.trainer.memory import RankMemory, frozen_parameters, projection_parameters, rank_memory
@@ -19,6 +21,9 @@ GIB = 2**30  # the unit of a card's size
 _VLLM_SHARE = 0.92  # of a card: the default of its --gpu-memory-utilization
 _VLLM_WORKSPACE = 4 * GIB  # a guess, for activations, logits and CUDA graphs
 _STATES_AN_EPISODE = 2  # the one being written, and the last that the prefix cache can resume from
+
+_TRAINER_SLACK = 1.1  # on its planned memory, if it shares its card
+_CUDA_BYTES = 1.5 * GIB  # of a shared card: the driver's part, and the contexts that no allocator counts
 
 _ROUNDING = 0.5  # a card's size is known to the nearest GiB
 
@@ -94,6 +99,54 @@ def replica_memory(settings: Settings, shape: Architecture) -> ReplicaMemory:
     return ReplicaMemory(weights, slots * slot * sides * number_bytes, token, state)
 
 
+@dataclass(frozen=True)
+class CardShares:
+    """The static split of a card that vLLM shares with the trainer, with sandboxes, or with both."""
+
+    card: int
+    trainer: int
+    sandboxes: int
+    replica: ReplicaMemory
+
+    @property
+    def vllm(self) -> float:
+        return max(0, self.card - _CUDA_BYTES - self.trainer - self.sandboxes)
+
+    def vllm_args(self) -> tuple[str, ...]:
+        """Given its cache's size, vLLM doesn't measure free memory, which the others change meanwhile."""
+        return (
+            f"--gpu-memory-utilization={self.vllm / self.card:.3f}",
+            f"--kv-cache-memory-bytes={self.replica.cache(self.vllm):.0f}",
+        )
+
+
+def card_shares(settings: Settings, shape: Architecture, placement: Placement) -> CardShares | None:
+    """None unless vLLM shares its card."""
+    has_trainer = bool(placement.trainer and sampler_beside_trainer(settings, shape, placement))
+    card = smallest_card(placement.samplers)
+    if not (card and settings.sampler.name == "vllm" and (has_trainer or placement.sandbox_gigabytes)):
+        return None
+    trainer = int(_TRAINER_SLACK * trainer_memory(settings, shape).likely) if has_trainer else 0
+    return CardShares(card * GIB, trainer, placement.sandbox_gigabytes * GIB, replica_memory(settings, shape))
+
+
+def shares_for(settings: Settings, model: Path, placement: Placement) -> CardShares | None:
+    """`card_shares` for the model in this folder."""
+    if not settings.sampler.colocate:
+        return None
+    return card_shares(settings, read_architecture(model_config(settings, model)), placement)
+
+
+def with_card_shares(settings: Settings, shares: CardShares | None) -> Settings:
+    """The settings with vLLM held to its share. The user's own arguments come later, and so win."""
+    if shares is None:
+        return settings
+    arguments = (*shares.vllm_args(), *settings.sampler.vllm_args)
+    return settings.model_copy(
+        update={"sampler": settings.sampler.model_copy(update={"vllm_args": arguments})}
+    )
+
+
 def vllm_share(settings: Settings) -> float:
     """How much of each card vLLM takes."""
     try:
@@ -117,7 +170,9 @@ def layout_problems(settings: Settings, config: dict[str, Any], placement: Place
     except FaradayError as error:
         return [str(error)]
     problems = list(division_problems(settings, shape))
-    if placement and not problems:
+    if placement and not problems and (shares := card_shares(settings, shape, placement)):
+        problems += _shares_too_small(settings, shares)
+    elif placement and not problems:
         problems += _trainer_too_large(settings, shape, placement)
         problems += _replica_too_large(settings, shape, placement)
     return problems
@@ -173,6 +228,19 @@ def _undivided_by_vllm(shape: Architecture, cards: int) -> str | None:
     if shape.delta_net:
         counts["delta-net key heads"] = shape.delta_net.key_heads
     return next((f"{count} {name}" for name, count in counts.items() if count % cards), None)
+
+
+def _shares_too_small(settings: Settings, shares: CardShares) -> Iterator[str]:
+    tokens, replica = settings.rollout.context_tokens, shares.replica
+    if not replica.episodes(shares.vllm, tokens):
+        need = replica.least(tokens) + replica.state + _VLLM_WORKSPACE
+        others = [f"the trainer takes {shares.trainer / GIB:.0f}"] * bool(shares.trainer)
+        others += [f"the sandboxes take {shares.sandboxes / GIB:.0f}"] * bool(shares.sandboxes)
+        yield (
+            f"Of the GPU's {shares.card / GIB:.0f} GiB, {' and '.join(others)}. That leaves vLLM "
+            f"{shares.vllm / GIB:.0f}, and it needs {need / GIB:.0f} for one episode of {tokens:,} tokens. "
+            "Take a smaller model or lower rollout.context_tokens: `faraday doctor` proposes what fits."
+        )
 
 
 def _trainer_too_large(settings: Settings, shape: Architecture, placement: Placement) -> Iterator[str]:

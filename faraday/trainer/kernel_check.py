@@ -1,0 +1,130 @@
+"""Compares each fused kernel's output and gradients with plain torch on the CPU, as the trainer starts."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from faraday.errors import FaradayError
+from faraday.trainer import attention, delta_rule, elementwise, head
+from faraday.trainer.architecture import Architecture
+from faraday.trainer.packing import Sequences, pack
+from faraday.trainer.spec import TokenSequence
+
+# Of a tensor's error, relative to its norm. Rounding to bf16 gives about 0.005, and kernels on a GPU may
+# multiply fp32 numbers as TF32.
+BOUND = 0.05
+LENGTHS = (333, 70)  # They end partway through a kernel's blocks, and the second must start afresh.
+
+_HEAD_TOKENS, _HEAD_VOCABULARY = 64, 4096
+_FLA_HINT = "If it is missing or old: pip install 'flash-linear-attention>=0.6.2,<0.7'"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    run: Callable[..., Tensor]
+    """It takes a `Sequences` and the inputs, whose device chooses between the kernel and plain torch."""
+    inputs: dict[str, Tensor]
+    frozen: Sequence[str] = ()
+    in_fp32: Sequence[str] = ()
+    hint: str = ""
+
+
+def check_kernels(shape: Architecture, ranks: int, device: torch.device, dtype: torch.dtype) -> None:
+    """Refuse a kernel that fails or errs, on the heads that one of `ranks` has."""
+    for kernel in kernels(shape, ranks, sum(LENGTHS)):
+        try:
+            errors = kernel_errors(kernel, LENGTHS, device, dtype)
+        except (ImportError, RuntimeError) as error:
+            raise FaradayError(
+                f"The kernel for {kernel.name} failed: {error}. {kernel.hint}".strip()
+            ) from error
+        for part, size in errors.items():
+            if not size <= BOUND:
+                raise FaradayError(
+                    f"The kernel for {kernel.name} disagrees with plain torch: its {part} has an error of "
+                    f"{size:.0%}, and the bound is {BOUND:.0%}. Training would be wrong. Check that the "
+                    "driver suits torch, and that torch is the version in constraints.txt."
+                )
+
+
+def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
+    """The model's kernels, each with random inputs of its real widths."""
+    generator = torch.Generator().manual_seed(0)
+
+    def normal(*size: int) -> Tensor:
+        return torch.randn(size, generator=generator)
+
+    heads, size = shape.heads // ranks, shape.head_size
+    kv_heads = shape.kv_heads // ranks if shape.kv_heads % ranks == 0 else 1
+    yield Kernel(
+        "attention",
+        lambda sequences, q, k, v: attention.attend(q, k, v, sequences.lengths),
+        {
+            "queries": normal(tokens, heads, size),
+            "keys": normal(tokens, kv_heads, size),
+            "values": normal(tokens, kv_heads, size),
+        },
+    )
+    yield Kernel(
+        "RMSNorm",
+        lambda _, x, weight: elementwise.rms_norm(x, weight, shape.norm_eps),
+        {"input": normal(tokens, shape.hidden_size), "weight": normal(shape.hidden_size)},
+        frozen=["weight"],
+        in_fp32=["weight"] * shape.zero_centred_norms,
+    )
+    table = normal(_HEAD_VOCABULARY, shape.hidden_size) / shape.hidden_size**0.5
+    yield Kernel(
+        "the LM head",
+        lambda _, x, weight: head.token_logprobs(x, weight, torch.arange(len(x), device=x.device), 1.0)[0],
+        {"input": normal(_HEAD_TOKENS, shape.hidden_size), "weight": table},
+        frozen=["weight"],
+    )
+    if (net := shape.delta_net) is None:
+        return
+    key_size, value_size = (net.key_heads // ranks, net.key_size), (net.value_heads // ranks, net.value_size)
+    channels = 2 * key_size[0] * key_size[1] + value_size[0] * value_size[1]
+    yield Kernel(
+        "the delta-net's convolution",
+        lambda sequences, x, taps: delta_rule.convolve(x, taps, sequences),
+        {"input": normal(tokens, channels), "taps": normal(channels, net.conv_width)},
+        frozen=["taps"],
+        hint=_FLA_HINT,
+    )
+    yield Kernel(
+        "the delta rule",
+        lambda sequences, q, k, v, decays, betas: delta_rule.scan(q, k, v, decays, betas, sequences),
+        {
+            "queries": normal(tokens, *key_size),
+            "keys": normal(tokens, *key_size),
+            "values": normal(tokens, *value_size),
+            "decays": -0.05 * F.softplus(normal(tokens, value_size[0])),  # slow, so that a leaked state shows
+            "betas": normal(tokens, value_size[0]).sigmoid(),
+        },
+        in_fp32=["decays"],
+        hint=_FLA_HINT,
+    )
+
+
+def kernel_errors(
+    kernel: Kernel, lengths: Sequence[int], device: torch.device, dtype: torch.dtype
+) -> dict[str, float]:
+    """The relative error of the output and of each gradient. Both sides get the same rounded inputs."""
+    rounded = {name: x if name in kernel.in_fp32 else x.to(dtype) for name, x in kernel.inputs.items()}
+    found = _results(kernel, {name: x.to(device) for name, x in rounded.items()}, lengths)
+    expected = _results(kernel, {name: x.float() for name, x in rounded.items()}, lengths)
+    return {part: ((found[part] - x).norm() / x.norm()).item() for part, x in expected.items()}
+
+
+def _results(kernel: Kernel, inputs: dict[str, Tensor], lengths: Sequence[int]) -> dict[str, Tensor]:
+    leaves = {name: x.detach().requires_grad_(name not in kernel.frozen) for name, x in inputs.items()}
+    texts = [TokenSequence([i] * (length + 1), [length]) for i, length in enumerate(lengths)]
+    [batch] = pack(texts, sum(lengths), next(iter(inputs.values())).device)
+    output = kernel.run(Sequences(batch, padding=0), *leaves.values())
+    upstream = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
+    output.backward(upstream.to(output))
+    gradients = {f"gradient for the {name}": x.grad for name, x in leaves.items() if x.grad is not None}
+    return {part: x.detach().float().cpu() for part, x in ({"output": output} | gradients).items()}
