@@ -1,4 +1,4 @@
-"""Check the trainer against transformers in bf16, then time it at Qwen3.6-27B's shape with random weights.
+"""Check the trainer against transformers in bf16, then time it at a real model's shape with random weights.
 
 It runs from a clone, with only torch, transformers, megatron-core and flash-linear-attention installed, and
 starts one process for each GPU of one machine. docs/status.md explains the figures.
@@ -14,6 +14,8 @@ import sys
 import tempfile
 import time
 import traceback
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # Faraday need not
 
 from faraday.errors import FaradayError
 from faraday.trainer import layout
-from faraday.trainer.architecture import QWEN3_6_27B, Architecture, check_layout, read_architecture
+from faraday.trainer.architecture import KNOWN, QWEN3_6_27B, Architecture, check_layout, read_architecture
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
 # The model for parity keeps the real heads, so it takes the same kernels and the same layouts.
@@ -41,6 +43,7 @@ TINY = SMALL | {
     "vocab_size": 256,
 }
 PARITY_RANK = 16
+PROFILE_ROWS = 15
 SLACK = 3  # The trainer may be this many times as far from fp32 as transformers is in bf16.
 
 
@@ -48,7 +51,8 @@ def main() -> int:
     args = parse_arguments()
     text = QWEN3_6_27B["text_config"]
     small = text | (TINY if args.tiny else SMALL)
-    large = dict(small if args.tiny else text)
+    large = KNOWN[args.model].get("text_config", KNOWN[args.model])
+    large = large | (TINY if args.tiny else {})
     large["num_hidden_layers"] = args.layers or large["num_hidden_layers"]
     layouts = {"tensor_parallel": args.tp, "context_parallel": args.cp, "data_parallel": args.dp}
     with tempfile.TemporaryDirectory(prefix="faraday-gpu-") as name:
@@ -71,7 +75,7 @@ def main() -> int:
             print(error, file=sys.stderr)
             return 2
         (folder / "config.json").write_text(json.dumps(large))
-        theirs = write_reference(small, folder)
+        theirs = {} if args.only == "speed" else write_reference(small, folder)
         try:
             torch.multiprocessing.spawn(run_rank, (spec, args, theirs), nprocs=spec.ranks)
         except (
@@ -95,7 +99,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--tokens", type=count, default=4096, help="of each data-parallel rank's one sequence"
     )
-    parser.add_argument("--layers", type=count, help="if not all 64; every fourth has full attention")
+    parser.add_argument("--model", choices=KNOWN, default="Qwen/Qwen3.6-27B", help="whose shape is timed")
+    parser.add_argument("--only", choices=["parity", "speed"])
+    parser.add_argument(
+        "--layers", type=count, help="if not all; in Qwen3.6, every fourth has full attention"
+    )
     parser.add_argument("--tp", type=count, default=1, help="tensor parallelism")
     parser.add_argument("--cp", type=count, default=1, help="context parallelism")
     parser.add_argument("--dp", type=count, default=1, help="data parallelism")
@@ -184,20 +192,22 @@ def run_rank(index: int, spec: TrainerSpec, args: argparse.Namespace, theirs: di
     torch.set_num_threads(max(1, torch.get_num_threads() // spec.ranks))
     rank = Rank(index, index, f"file://{spec.model}/store", loopback=True)
 
-    def report(name: str, value: str) -> None:
+    def report(figures: dict[str, object]) -> None:
         if index == 0:
-            print(f"{name:<30}{value}", flush=True)
+            print(json.dumps(figures, ensure_ascii=False), flush=True)
 
     hardware = torch.cuda.get_device_name(index) if spec.device == "cuda" else "CPU"
-    report("hardware", f"{hardware}, TP {args.tp} × CP {args.cp} × DP {args.dp}, torch {torch.__version__}")
+    layout = f"TP {args.tp} × CP {args.cp} × DP {args.dp}"
+    report({"hardware": hardware, "layout": layout, "torch": torch.__version__})
     try:
-        ours = measure_parity(spec, rank)
-        for name, error in ours.items():
-            report(name, f"{error:.4f} (transformers in bf16: {theirs[name]:.4f})")
-        if not all(error < SLACK * theirs[name] for name, error in ours.items()):
-            raise FaradayError("The trainer disagrees with transformers. Don't train with this setup.")
-        for name, value in measure_speed(spec, replace(rank, rendezvous=f"{rank.rendezvous}2"), args).items():
-            report(name, value)
+        if args.only != "speed":
+            ours = measure_parity(spec, rank)
+            report({"errors": ours, "errors_of_transformers_in_bf16": theirs})
+            if not all(error < SLACK * theirs[name] for name, error in ours.items()):
+                raise FaradayError("The trainer disagrees with transformers. Don't train with this setup.")
+        if args.only != "parity":
+            for figures in measure_speed(spec, replace(rank, rendezvous=f"{rank.rendezvous}2"), args):
+                report(figures)
     except FaradayError as error:
         sys.exit(str(error))
     except Exception:
@@ -227,7 +237,8 @@ def measure_parity(spec: TrainerSpec, rank: Rank) -> dict[str, float]:
     )
 
 
-def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> dict[str, str]:
+def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> Iterator[dict[str, object]]:
+    """The figures, and then a profile of one more step."""
     from faraday.trainer.hf_checkpoint import HFCheckpoint
     from faraday.trainer.trainer import Trainer
 
@@ -235,8 +246,8 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> di
         def load_into(self, model, parallel):
             torch.manual_seed(parallel.tensor.rank())
             for name, weight in model.named_parameters():
-                if "norm" in name:  # The delta-net's own norm is the one that isn't centred on zero.
-                    weight.fill_(float(name.endswith("mixer.norm.weight")))
+                if "norm" in name:  # The delta-net's own norm is never centred on zero.
+                    weight.fill_(name.endswith("mixer.norm.weight") or not self.shape.zero_centred_norms)
                 else:
                     weight.normal_(0, 0.5 if name.endswith("conv") else 0.02)
 
@@ -256,20 +267,29 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> di
         times.append(time.perf_counter() - start)
         if metrics["optim/skipped"]:
             raise FaradayError("The gradient was not finite.")
-    trainer.close()
 
     seconds = statistics.median(times[1:])
     flops = args.dp * step_flops(base.shape, spec.lora_rank, args.tokens, len(positions))
-    results = {
+    results: dict[str, object] = {
         "shape": f"{base.shape.layers} layers, {args.dp} × {args.tokens} tokens, LoRA rank {spec.lora_rank}",
-        "seconds a step": f"{seconds:.2f}",
-        "tokens/s": f"{args.dp * args.tokens / seconds:.0f}",
-        "TFLOP/s a rank": f"{flops / seconds / spec.ranks / 1e12:.3g}",
+        "seconds_a_step": round(seconds, 3),
+        "tokens_a_second": round(args.dp * args.tokens / seconds),
     }
     if spec.device == "cuda":
-        results["share of peak FLOP/s"] = f"{flops / seconds / spec.ranks / (args.peak_tflops * 1e12):.1%}"
-        results["peak memory a rank"] = f"{metrics['memory/peak_gb']:.1f} GB"
-    return results
+        results["share_of_peak"] = round(flops / seconds / spec.ranks / (args.peak_tflops * 1e12), 3)
+        results["peak_gb"] = round(metrics["memory/peak_gb"], 1)
+    yield results
+
+    activity = torch.profiler.ProfilerActivity
+    with torch.profiler.profile(activities=[activity.CUDA if spec.device == "cuda" else activity.CPU]) as run:
+        trainer.step(batch)
+    trainer.close()
+    spent = Counter()
+    for event in run.key_averages():
+        spent[event.key[:80]] += (
+            event.self_device_time_total if spec.device == "cuda" else event.self_cpu_time_total
+        )
+    yield {"profile_ms": {name: round(time / 1000, 1) for name, time in spent.most_common(PROFILE_ROWS)}}
 
 
 def step_flops(shape: Architecture, lora_rank: int, tokens: int, policy_tokens: int) -> int:
