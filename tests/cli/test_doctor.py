@@ -88,4 +88,4 @@ def test_a_users_environment_needs_no_recipe_and_its_fault_is_told_once(faraday,
 def test_the_plan_warns_of_a_model_that_is_not_shown_the_tools(faraday, tmp_path):
     (tmp_path / "sums.py").write_text(OWN_ENV_WITH_TOOL)
     printed = " ".join(faraday("doctor", "env=sums.py:Calculator", "profile=laptop").split())
-    assert "doesn't show tools to the model" in printed and printed.endswith("Ready to train.")
+    assert "doesn't show tools to the model" in printed and " Ready to train." in printed

@@ -164,7 +164,7 @@ async def test_a_run_whose_rollouts_all_fail_stops_and_says_why(laptop, practice
 
 async def test_a_step_with_tokens_that_are_not_finite_is_the_last(laptop, practice):
     async def drop_tokens(sequences, loss):
-        return {"optim/skipped": 0, "loss/non_finite_tokens": 2}
+        return {"optim/skipped": 0, "policy/entropy": 1, "policy/kl": 0, "loss/non_finite_tokens": 2}
 
     actors = StandIns(laptop("train.steps=9"), practice)
     actors.step = drop_tokens
