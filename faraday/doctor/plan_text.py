@@ -72,7 +72,7 @@ def _hardware(plan: Plan) -> Iterator[Row]:
         return
     if sampler.urls:
         yield "sampler", f"{_count(len(sampler.urls), 'server')} of your own, which the plan can't see into"
-    elif sampler.name == "vllm" and plan.shares:
+    elif plan.shares:
         yield "sampler", "vLLM, on the trainer's GPU"
     elif sampler.name == "vllm":
         replicas = f"{_count(sampler.replicas, 'vLLM replica')} of TP {sampler.tensor_parallel}"

@@ -10,17 +10,20 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from tokenizers import Tokenizer
 
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import Sampler
-from faraday.session.plan.layouts import vllm_option
+from faraday.session.plan.layouts import has_fp8_cache
 from faraday.store.files import draft_of
 from faraday.store.run_folder import RunFolder
-from faraday.trainer.spec import ScoredSequence, TokenSequence
+from faraday.trainer.spec import ScoredSequence
+
+if TYPE_CHECKING:  # it imports Ray, which must wait until `connect` has set its environment
+    from faraday.cluster.trainers import RemoteTrainer
 
 _log = logging.getLogger(__name__)
 
@@ -32,14 +35,6 @@ _SUSPECTS = {
     "an adapter": "the sampler's LoRA kernels",
     "an adapter and a cached prompt": "the sampler's prefix cache",
 }
-
-
-class ProbedTrainer(Protocol):
-    async def save_probe(self, folder: Path) -> None: ...
-
-    async def probe_logprobs(
-        self, sequences: Sequence[TokenSequence], adapter: bool
-    ) -> list[list[float]]: ...
 
 
 def is_checked(settings: Settings) -> bool:
@@ -54,8 +49,7 @@ def gap_bound(settings: Settings) -> float:
     if sampler.max_gap is not None:
         return sampler.max_gap
     # Servers of the user's own may have any precision.
-    is_cache_fp8 = (vllm_option(settings, "kv-cache-dtype") or "").startswith("fp8")
-    sampling = "fp8" if sampler.urls or is_cache_fp8 else sampler.precision
+    sampling = "fp8" if sampler.urls or has_fp8_cache(settings) else sampler.precision
     if sampling == "auto" and on_cpu and sampler.name == "vllm":
         sampling = "fp32"
     if not on_cpu and sampling == "fp32":  # kernels on a GPU may multiply in TF32
@@ -65,7 +59,7 @@ def gap_bound(settings: Settings) -> float:
     )
 
 
-async def check_sampler(settings: Settings, model: Path, sampler: Sampler, trainer: ProbedTrainer) -> None:
+async def check_sampler(settings: Settings, model: Path, sampler: Sampler, trainer: "RemoteTrainer") -> None:
     """Sample three turns on each replica, and raise FaradayError for the first that the trainer disputes.
 
     Each turn adds one part to the one before. The sampler must hold the base model, and is left with it.

@@ -23,7 +23,7 @@ _FLA_HINT = "If it is missing or old: pip install 'flash-linear-attention>=0.6.2
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelCase:
     name: str
     run: Callable[..., Tensor]
     """It takes a `Sequences` and the inputs, whose device chooses between the kernel and plain torch."""
@@ -51,7 +51,7 @@ def check_kernels(shape: Architecture, ranks: int, device: torch.device, dtype: 
                 )
 
 
-def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
+def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase]:
     """The model's kernels, each with random inputs of its real widths."""
     generator = torch.Generator().manual_seed(0)
 
@@ -60,7 +60,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
 
     heads, size = shape.heads // ranks, shape.head_size
     kv_heads = shape.kv_heads // ranks if shape.kv_heads % ranks == 0 else 1
-    yield Kernel(
+    yield KernelCase(
         "attention",
         lambda sequences, q, k, v: attention.attend(q, k, v, sequences.lengths),
         {
@@ -69,7 +69,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
             "values": normal(tokens, kv_heads, size),
         },
     )
-    yield Kernel(
+    yield KernelCase(
         "RMSNorm",
         lambda _, x, weight: elementwise.rms_norm(x, weight, shape.norm_eps),
         {"input": normal(tokens, shape.hidden_size), "weight": normal(shape.hidden_size)},
@@ -77,7 +77,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
         in_fp32=["weight"] * shape.zero_centred_norms,
     )
     table = normal(_HEAD_VOCABULARY, shape.hidden_size) / shape.hidden_size**0.5
-    yield Kernel(
+    yield KernelCase(
         "the LM head",
         lambda _, x, weight: head.token_logprobs(x, weight, torch.arange(len(x), device=x.device), 1.0)[0],
         {"input": normal(_HEAD_TOKENS, shape.hidden_size), "weight": table},
@@ -87,14 +87,14 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
         return
     key_size, value_size = (net.key_heads // ranks, net.key_size), (net.value_heads // ranks, net.value_size)
     channels = 2 * key_size[0] * key_size[1] + value_size[0] * value_size[1]
-    yield Kernel(
+    yield KernelCase(
         "the delta-net's convolution",
         lambda sequences, x, taps: delta_rule.convolve(x, taps, sequences),
         {"input": normal(tokens, channels), "taps": normal(channels, net.conv_width)},
         frozen=["taps"],
         hint=_FLA_HINT,
     )
-    yield Kernel(
+    yield KernelCase(
         "the delta rule",
         lambda sequences, q, k, v, decays, betas: delta_rule.scan(q, k, v, decays, betas, sequences),
         {
@@ -110,7 +110,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[Kernel]:
 
 
 def kernel_errors(
-    kernel: Kernel, lengths: Sequence[int], device: torch.device, dtype: torch.dtype
+    kernel: KernelCase, lengths: Sequence[int], device: torch.device, dtype: torch.dtype
 ) -> dict[str, float]:
     """The relative error of the output and of each gradient. Both sides get the same rounded inputs."""
     rounded = {name: x if name in kernel.in_fp32 else x.to(dtype) for name, x in kernel.inputs.items()}
@@ -119,7 +119,7 @@ def kernel_errors(
     return {part: ((found[part] - x).norm() / x.norm()).item() for part, x in expected.items()}
 
 
-def _results(kernel: Kernel, inputs: dict[str, Tensor], lengths: Sequence[int]) -> dict[str, Tensor]:
+def _results(kernel: KernelCase, inputs: dict[str, Tensor], lengths: Sequence[int]) -> dict[str, Tensor]:
     leaves = {name: x.detach().requires_grad_(name not in kernel.frozen) for name, x in inputs.items()}
     texts = [TokenSequence([i] * (length + 1), [length]) for i, length in enumerate(lengths)]
     [batch] = pack(texts, sum(lengths), next(iter(inputs.values())).device)

@@ -14,7 +14,7 @@ from faraday.session.plan.cost import RunCost, estimate_cost
 from faraday.session.plan.hardware import Hardware, find_hardware, kind_at
 from faraday.session.plan.layouts import (
     GIB,
-    CardShares,
+    GpuMemoryShares,
     card_shares,
     layout_problems,
     replica_memory,
@@ -166,7 +166,7 @@ class Plan:
         return min(self.hardware.slots, max(self.work.in_flight, self.work.held_out))
 
     @cached_property
-    def shares(self) -> CardShares | None:
+    def shares(self) -> GpuMemoryShares | None:
         return card_shares(self.settings, self.shape, self.hardware.placement) if self.shape else None
 
     @property

@@ -94,13 +94,13 @@ def replica_memory(settings: Settings, shape: Architecture) -> ReplicaMemory:
         recurrent = 4 * net.value_heads * net.key_size * net.value_size
         window = number_bytes * (net.conv_width - 1) * sum(layout.conv_sections(net))
         state = len(net.layers) * (recurrent + window) // cards
-    cache_bytes = 1 if (vllm_option(settings, "kv-cache-dtype") or "").startswith("fp8") else number_bytes
+    cache_bytes = 1 if has_fp8_cache(settings) else number_bytes
     token = 2 * attending * max(1, shape.kv_heads // cards) * shape.head_size * cache_bytes
     return ReplicaMemory(weights, slots * slot * sides * number_bytes, token, state)
 
 
 @dataclass(frozen=True)
-class CardShares:
+class GpuMemoryShares:
     """The static split of a card that vLLM shares with the trainer, with sandboxes, or with both."""
 
     card: int
@@ -120,24 +120,26 @@ class CardShares:
         )
 
 
-def card_shares(settings: Settings, shape: Architecture, placement: Placement) -> CardShares | None:
+def card_shares(settings: Settings, shape: Architecture, placement: Placement) -> GpuMemoryShares | None:
     """None unless vLLM shares its card."""
     has_trainer = bool(placement.trainer and sampler_beside_trainer(settings, shape, placement))
     card = smallest_card(placement.samplers)
     if not (card and settings.sampler.name == "vllm" and (has_trainer or placement.sandbox_gigabytes)):
         return None
     trainer = int(_TRAINER_SLACK * trainer_memory(settings, shape).likely) if has_trainer else 0
-    return CardShares(card * GIB, trainer, placement.sandbox_gigabytes * GIB, replica_memory(settings, shape))
+    return GpuMemoryShares(
+        card * GIB, trainer, placement.sandbox_gigabytes * GIB, replica_memory(settings, shape)
+    )
 
 
-def shares_for(settings: Settings, model: Path, placement: Placement) -> CardShares | None:
+def shares_for(settings: Settings, model: Path, placement: Placement) -> GpuMemoryShares | None:
     """`card_shares` for the model in this folder."""
     if not settings.sampler.colocate:
         return None
     return card_shares(settings, read_architecture(model_config(settings, model)), placement)
 
 
-def with_card_shares(settings: Settings, shares: CardShares | None) -> Settings:
+def with_card_shares(settings: Settings, shares: GpuMemoryShares | None) -> Settings:
     """The settings with vLLM held to its share. The user's own arguments come later, and so win."""
     if shares is None:
         return settings
@@ -155,6 +157,10 @@ def vllm_share(settings: Settings) -> float:
         return _VLLM_SHARE
 
 
+def has_fp8_cache(settings: Settings) -> bool:
+    return (vllm_option(settings, "kv-cache-dtype") or "").startswith("fp8")
+
+
 def vllm_option(settings: Settings, name: str) -> str | None:
     words = [part for word in settings.sampler.vllm_args for part in word.split("=", 1)]
     return {option.replace("_", "-"): value for option, value in pairwise(words)}.get(f"--{name}")
@@ -170,12 +176,11 @@ def layout_problems(settings: Settings, config: dict[str, Any], placement: Place
     except FaradayError as error:
         return [str(error)]
     problems = list(division_problems(settings, shape))
-    if placement and not problems and (shares := card_shares(settings, shape, placement)):
-        problems += _shares_too_small(settings, shares)
-    elif placement and not problems:
-        problems += _trainer_too_large(settings, shape, placement)
-        problems += _replica_too_large(settings, shape, placement)
-    return problems
+    if problems or not placement:
+        return problems
+    if shares := card_shares(settings, shape, placement):
+        return list(_shares_too_small(settings, shares))
+    return [*_trainer_too_large(settings, shape, placement), *_replica_too_large(settings, shape, placement)]
 
 
 def division_problems(settings: Settings, shape: Architecture) -> Iterator[str]:
@@ -230,7 +235,7 @@ def _undivided_by_vllm(shape: Architecture, cards: int) -> str | None:
     return next((f"{count} {name}" for name, count in counts.items() if count % cards), None)
 
 
-def _shares_too_small(settings: Settings, shares: CardShares) -> Iterator[str]:
+def _shares_too_small(settings: Settings, shares: GpuMemoryShares) -> Iterator[str]:
     tokens, replica = settings.rollout.context_tokens, shares.replica
     if not replica.episodes(shares.vllm, tokens):
         need = replica.least(tokens) + replica.state + _VLLM_WORKSPACE

@@ -3,6 +3,7 @@
 from itertools import product
 from typing import Any
 
+from faraday.config.keys import flatten
 from faraday.config.settings import Settings
 from faraday.session.plan.forecast import Plan
 from faraday.session.plan.layouts import layout_problems
@@ -40,13 +41,9 @@ def propose(plan: Plan, budget: float | None) -> dict[str, Any] | None:
             wanted["rollout.slots"] = min(episodes, plan.work.in_flight)
             if budget and (steps := plan.dollars.steps_for(budget)):
                 wanted |= {"train.steps": min(steps, settings.train.steps), "run.max_usd": budget}
-            return {key: value for key, value in wanted.items() if value != _value(plan.settings, key)}
+            present = flatten(plan.settings.model_dump())
+            return {key: value for key, value in wanted.items() if value != present[key]}
     return None
-
-
-def _value(settings: Settings, key: str) -> Any:
-    section, name = key.split(".")
-    return getattr(getattr(settings, section), name)
 
 
 def _changed(settings: Settings, values: dict[str, Any]) -> Settings:
