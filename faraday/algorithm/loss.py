@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # Tensor methods are enough here, and importing torch takes seconds.
@@ -81,6 +82,11 @@ def grpo_loss(
         "loss/clip_fraction": result.clip_fraction,
         "icepop/masked_fraction": result.masked_fraction,
     }
+
+
+def needs_base_model(loss: Loss) -> bool:
+    """False for the default loss with no KL term. Any other loss may read `base_logprobs`."""
+    return not (isinstance(loss, partial) and loss.func is grpo_loss and loss.keywords.get("kl_coef") == 0)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,13 @@ _PASSED_ON = [
 ]
 _PASSED_ON += [case(f"{name}_proxy") for name in ("http", "https", "no") for case in (str.lower, str.upper)]
 _PASSED_ON += ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GLOO_SOCKET_IFNAME"]
-_PASSED_ON += ["CONTAINERD_ADDRESS", "CONTAINERD_NAMESPACE", "DOCKER_HOST", "CUDA_HOME"]
+_PASSED_ON += [
+    "CONTAINERD_ADDRESS",
+    "CONTAINERD_NAMESPACE",
+    "DOCKER_HOST",
+    "CUDA_HOME",
+    "TORCH_COMPILE_DISABLE",
+]
 _PASSED_ON_PREFIXES = ("NCCL_", "TRITON_", "FLA_", "VLLM_", "FLASHINFER_", "TORCHINDUCTOR_", "PYTORCH_")
 
 

@@ -58,6 +58,8 @@ _LOGISTICS = (
     "sampler.cache_tokens",
     "trainer.micro_batch_tokens",
     "trainer.recompute",
+    "trainer.keep_attention",
+    "trainer.keep_layers",
     "trainer.tensor_parallel",
     "trainer.context_parallel",
     "trainer.data_parallel",

@@ -224,6 +224,10 @@ class TrainerSettings(Section):
     """Sequences are packed up to this many tokens. A longer one is a micro-batch of its own."""
     recompute: bool = False
     """Whether to compute activations again in the backward pass, to save memory."""
+    keep_attention: bool = False
+    """With `trainer.recompute`, whether to keep attention's outputs. That is faster on long sequences."""
+    keep_layers: NonNegativeInt = 0
+    """With `trainer.recompute`, how many of the last layers keep their activations. That too is faster."""
     tensor_parallel: PositiveInt = 1
     """How many ranks share the weights. The trainer takes TP x CP x DP GPUs."""
     context_parallel: PositiveInt = 1

@@ -29,10 +29,11 @@ def plot_curves(run: RunFolder) -> None:
     panels = figure.subplots(2, 3, sharex=True).flatten()
     for axes, (title, series) in zip(panels, _PANELS.items(), strict=True):
         for key, label in (series or score_series(history)).items():
-            steps = [step for step in history if key in step]
-            axes.plot([step["step"] for step in steps], [step[key] for step in steps], ".-", label=label)
-        if not (series or axes.lines):
-            axes.text(0.5, 0.5, "The reward is the only score", ha="center", transform=axes.transAxes)
+            if steps := [step for step in history if key in step]:
+                axes.plot([step["step"] for step in steps], [step[key] for step in steps], ".-", label=label)
+        if not axes.lines:
+            note = "Not measured" if series else "The reward is the only score"
+            axes.text(0.5, 0.5, note, ha="center", transform=axes.transAxes)
         axes.set_title(title, loc="left")
         axes.grid(alpha=0.3)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -62,7 +62,9 @@ def step_line(metrics: Metrics, steps: int) -> str:
     if metrics["optim/skipped"]:
         parts.append("NO UPDATE")
     else:
-        parts += [f"entropy {metrics['policy/entropy']:.3f}", f"kl {metrics['policy/kl']:.3f}"]
+        parts += [
+            f"{name} {metrics[key]:.3f}" for name in ("entropy", "kl") if (key := f"policy/{name}") in metrics
+        ]
     parts += [f"staleness {metrics['staleness/max']}", f"{metrics['time/step']:.0f} s"]
     if metrics["cost/input_tokens"]:
         parts.append(f"${metrics['cost/usd']:,.2f}" if "cost/usd" in metrics else "cost unknown")

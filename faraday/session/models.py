@@ -123,6 +123,8 @@ def trainer_spec(settings: Settings, model: Path) -> TrainerSpec:
         dtype=settings.trainer.precision,
         micro_batch_tokens=settings.trainer.micro_batch_tokens,
         recompute=settings.trainer.recompute,
+        keep_attention=settings.trainer.keep_attention,
+        keep_layers=settings.trainer.keep_layers,
         tensor_parallel=settings.trainer.tensor_parallel,
         context_parallel=settings.trainer.context_parallel,
         data_parallel=settings.trainer.data_parallel,

@@ -5,16 +5,23 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
-from faraday.trainer.elementwise import rms_norm
 from faraday.trainer.layout import FusedLinear
 from faraday.trainer.parallel import ParallelContext
 
-# Runs a function again in the backward pass instead of keeping its activations. Nothing here is random.
-recomputed = partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
+
+class Norm(nn.Module):
+    """An RMSNorm's weight. `elementwise` applies it, together with the steps beside it."""
+
+    def __init__(self, weight: nn.Parameter, *, is_zero_centred: bool = False) -> None:
+        super().__init__()
+        self.weight, self.is_zero_centred = weight, is_zero_centred
+
+    @property
+    def scale(self) -> Tensor:
+        return 1 + self.weight if self.is_zero_centred else self.weight
 
 
 class Blocks:
@@ -49,23 +56,14 @@ class Blocks:
         linear: nn.Module = kind(layout.inputs, sum(layout.outputs.values()), bias=False, **self._megatron)
         return linear
 
-    def norm(self, size: int) -> nn.Module:
+    def norm(self, size: int) -> Norm:
         if self.shape.zero_centred_norms:
             # In fp32, since bf16 would round away most of a small weight's digits on adding 1.
-            return _Norm(self.weight(size, dtype=torch.float32), self.shape.norm_eps, is_zero_centred=True)
+            return Norm(self.weight(size, dtype=torch.float32), is_zero_centred=True)
         return self.plain_norm(size)
 
-    def plain_norm(self, size: int) -> nn.Module:
-        return _Norm(self.weight(size), self.shape.norm_eps)
+    def plain_norm(self, size: int) -> Norm:
+        return Norm(self.weight(size))
 
     def weight(self, *size: int, dtype: torch.dtype | None = None) -> nn.Parameter:
         return nn.Parameter(torch.empty(size, device=self.parallel.device, dtype=dtype or self.dtype))
-
-
-class _Norm(nn.Module):
-    def __init__(self, weight: nn.Parameter, eps: float, *, is_zero_centred: bool = False) -> None:
-        super().__init__()
-        self.weight, self.eps, self.is_zero_centred = weight, eps, is_zero_centred
-
-    def forward(self, x: Tensor) -> Tensor:
-        return rms_norm(x, 1 + self.weight if self.is_zero_centred else self.weight, self.eps)

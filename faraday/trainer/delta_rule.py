@@ -20,7 +20,7 @@ def convolve(x: Tensor, taps: Tensor, sequences: Sequences) -> Tensor:
     if _uses_kernels(x):
         kernel = import_module("fla.modules.causal_conv1d").causal_conv1d
         convolved: Tensor = kernel(x[None], taps, activation="silu", cu_seqlens=sequences.bounds)[0]
-        return convolved[0]
+        return convolved.squeeze(0)
     padded = (F.pad(own.T, (taps.shape[1] - 1, 0)) for own in x.split(sequences.lengths))
     return F.silu(torch.cat([F.conv1d(own, taps[:, None], groups=len(taps)).T for own in padded]))
 
@@ -37,7 +37,7 @@ def scan(q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor, seque
         kernel = import_module("fla.ops.gated_delta_rule").chunk_gated_delta_rule
         inputs = {"q": q[None], "k": k[None], "v": v[None], "g": log_decay[None], "beta": beta[None]}
         mixed: Tensor = kernel(**inputs, use_qk_l2norm_in_kernel=True, cu_seqlens=sequences.bounds)[0]
-        return mixed[0]
+        return mixed.squeeze(0)
     q, k = (_unit(y.float()).repeat_interleave(v.shape[1] // y.shape[1], dim=1) for y in (q, k))
     by_head = (y.float().transpose(0, 1) for y in (q * q.shape[2] ** -0.5, k, v, log_decay, beta))
     each = zip(*(y.split(sequences.lengths, dim=1) for y in by_head), strict=True)

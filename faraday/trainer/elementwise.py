@@ -1,81 +1,94 @@
-"""The steps between matmuls, with gradients written out.
+"""The steps between matmuls. They are bound by memory, so on a GPU each is compiled into one kernel."""
 
-They are bound by memory. Autograd would pass over their tensors two or three times as often.
-"""
-
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _CACHED_NUMBERS = 1 << 17
+_MOST_VARIANTS = 64  # of one function: for each width, with and without gradients
 
 
-def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Apply RoPE. With n angles, feature i rotates with feature n + i, and those from 2n on stay."""
-    rotated: Tensor = _Rotate.apply(x, cos, sin)
-    return rotated
+def _fused(function: Function) -> Function:
+    """Compile a function on GPUs, for any number of tokens. A CPU would need a C++ compiler, and minutes."""
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        if not _is_compiled(args[0]):
+            return function(*args)
+        for x in args:
+            if isinstance(x, Tensor) and x.dim() > 1:
+                torch._dynamo.maybe_mark_dynamic(x, 0)
+        with torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS):
+            return _compile(function)(*args)
+
+    return cast(Function, call)
 
 
-def swiglu(gate_up: Tensor) -> Tensor:
-    """SwiGLU that saves only its input for the backward pass. Megatron's fused one needs a C++ compiler."""
-    product: Tensor = _SwiGLU.apply(gate_up)
-    return product
+@cache
+def _compile(function: Function) -> Callable[..., Any]:
+    return torch.compile(function, fullgraph=True, dynamic=False)
 
 
+def _is_compiled(x: Tensor) -> bool:
+    return x.is_cuda
+
+
+@_fused
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    """RMSNorm in fp32, with a frozen weight. Torch has a fused kernel only for GPUs."""
-    if not x.is_cpu:
-        return F.rms_norm(x.to(weight.dtype), weight.shape, weight, eps).to(x.dtype)
-    normed: Tensor = _CpuNorm.apply(x, weight.float(), eps)
-    return normed
+    """RMSNorm in fp32, with a frozen weight."""
+    return _normed(x, weight, eps)
 
 
-class _Rotate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        ctx.angles = cos, sin
-        return _rotate(x, cos, sin, 1)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        cos, sin = ctx.angles
-        return _rotate(grad, cos, sin, -1), None, None
+@_fused
+def add_and_norm(x: Tensor, update: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """The residual stream with a sublayer's output added, and its RMSNorm."""
+    x = x + update
+    return x, _normed(x, weight, eps)
 
 
-def _rotate(x: Tensor, cos: Tensor, sin: Tensor, sign: int) -> Tensor:
-    rotated, n = x.new_empty(x.shape), cos.shape[-1]
-    first, second = x[..., :n], x[..., n : 2 * n]
-    torch.mul(first, cos, out=rotated[..., :n]).addcmul_(second, sin, value=-sign)
-    torch.mul(second, cos, out=rotated[..., n : 2 * n]).addcmul_(first, sin, value=sign)
-    rotated[..., 2 * n :] = x[..., 2 * n :]
-    return rotated
+@_fused
+def gated_norm(x: Tensor, gate: Tensor, weight: Tensor, eps: float) -> Tensor:
+    return (_normed(x, weight, eps) * F.silu(gate.float())).to(x.dtype).flatten(1)
 
 
-class _SwiGLU(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, gate_up: Tensor) -> Tensor:
-        ctx.save_for_backward(gate_up)
-        gate, up = gate_up.chunk(2, dim=-1)
-        return F.silu(gate).mul_(up)
+@_fused
+def norm_and_rotate(x: Tensor, cos: Tensor, sin: Tensor, weight: Tensor | None, eps: float) -> Tensor:
+    """RMSNorm, if there is a weight, and RoPE: with n angles, feature i < n rotates with feature n + i."""
+    x, n = x if weight is None else _normed(x, weight, eps), cos.shape[-1]
+    first, second, rest = x.split([n, n, x.shape[-1] - 2 * n], dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin, rest], dim=-1)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (gate_up,) = ctx.saved_tensors
-        both = torch.empty_like(gate_up)
-        (gate, up), (gate_grad, up_grad) = gate_up.chunk(2, dim=-1), both.chunk(2, dim=-1)
-        torch.ops.aten.silu.out(gate, out=up_grad).mul_(grad)
-        torch.ops.aten.silu_backward.grad_input(grad, gate, grad_input=gate_grad).mul_(up)
-        return both
+
+@_fused
+def swiglu(gate_up: Tensor) -> Tensor:
+    gate, up = gate_up.chunk(2, dim=-1)
+    return F.silu(gate) * up
+
+
+@_fused
+def sigmoid_gate(x: Tensor, gate: Tensor) -> Tensor:
+    return (x * gate.sigmoid()).flatten(1)
+
+
+def _normed(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    if not _is_compiled(x):
+        return cast(Tensor, _CpuNorm.apply(x, weight.float(), eps))
+    exact = x.float()
+    return (exact * (exact.square().mean(-1, keepdim=True) + eps).rsqrt() * weight).to(x.dtype)
 
 
 class _CpuNorm(torch.autograd.Function):
-    """RMSNorm on a few tokens at a time, so that their fp32 copies stay in the cache."""
+    """RMSNorm on a few tokens at a time, so that their fp32 copies stay in the cache.
+
+    On a CPU it's two or three times as fast as autograd's.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float) -> Tensor:

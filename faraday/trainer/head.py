@@ -67,7 +67,8 @@ class _FrozenHead(torch.autograd.Function):
             sums = _Sums(targets[chunk, None], None if slopes is None else states.shape[1])
             for first in range(0, len(weight), vocab_tile):
                 rows = weight[first : first + vocab_tile]
-                sums.add(_logits(states, rows, origin).div_(temperature), rows, first)
+                logits = _logits(states, rows, origin)
+                sums.add(logits if temperature == 1 else logits.div_(temperature), rows, first)
             sums.raise_top(all_reduce(sums.top.clone(), group, dist.ReduceOp.MAX))
             others, moment, chosen = all_reduce(torch.stack([sums.mass, sums.moment, sums.chosen]), group)
             chosen = chosen - sums.top

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from faraday.errors import FaradayError
-from faraday.trainer import attention, delta_rule, elementwise, head
+from faraday.trainer import attention_kernels, delta_rule, elementwise, head
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
@@ -19,6 +19,7 @@ BOUND = 0.05
 LENGTHS = (333, 70)  # They end partway through a kernel's blocks, and the second must start afresh.
 
 _HEAD_TOKENS, _HEAD_VOCABULARY = 64, 4096
+_COMPILER_HINT = "Triton needs a C compiler. With TORCH_COMPILE_DISABLE=1 it runs uncompiled, and slower."
 _FLA_HINT = "If it is missing or old: pip install 'flash-linear-attention>=0.6.2,<0.7'"
 
 
@@ -62,20 +63,15 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase
     kv_heads = shape.kv_heads // ranks if shape.kv_heads % ranks == 0 else 1
     yield KernelCase(
         "attention",
-        lambda sequences, q, k, v: attention.attend(q, k, v, sequences.lengths),
+        lambda sequences, q, k, v: attention_kernels.attend(q, k, v, sequences),
         {
             "queries": normal(tokens, heads, size),
             "keys": normal(tokens, kv_heads, size),
             "values": normal(tokens, kv_heads, size),
         },
+        hint="If FlashAttention-4 is installed, `pip uninstall flash-attn-4` brings back torch's kernel.",
     )
-    yield KernelCase(
-        "RMSNorm",
-        lambda _, x, weight: elementwise.rms_norm(x, weight, shape.norm_eps),
-        {"input": normal(tokens, shape.hidden_size), "weight": normal(shape.hidden_size)},
-        frozen=["weight"],
-        in_fp32=["weight"] * shape.zero_centred_norms,
-    )
+    yield from _compiled_kernels(shape, heads, tokens, normal)
     table = normal(_HEAD_VOCABULARY, shape.hidden_size) / shape.hidden_size**0.5
     yield KernelCase(
         "the LM head",
@@ -86,7 +82,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase
     if (net := shape.delta_net) is None:
         return
     key_size, value_size = (net.key_heads // ranks, net.key_size), (net.value_heads // ranks, net.value_size)
-    channels = 2 * key_size[0] * key_size[1] + value_size[0] * value_size[1]
+    channels = value_size[0] * value_size[1]
     yield KernelCase(
         "the delta-net's convolution",
         lambda sequences, x, taps: delta_rule.convolve(x, taps, sequences),
@@ -107,6 +103,47 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase
         in_fp32=["decays"],
         hint=_FLA_HINT,
     )
+
+
+def _compiled_kernels(
+    shape: Architecture, heads: int, tokens: int, normal: Callable[..., Tensor]
+) -> Iterator[KernelCase]:
+    def case(name: str, run: Callable[..., Tensor], **inputs: Tensor) -> KernelCase:
+        in_fp32 = ["weight"] * shape.zero_centred_norms
+        frozen = ["weight", "cosines", "sines"]
+        return KernelCase(name, lambda _, *each: run(*each), inputs, frozen, in_fp32, _COMPILER_HINT)
+
+    eps, states, weight = shape.norm_eps, normal(tokens, shape.hidden_size), normal(shape.hidden_size)
+    yield case("RMSNorm", lambda *x: elementwise.rms_norm(*x, eps), input=states, weight=weight)
+    yield case(
+        "the residual and RMSNorm",
+        lambda *x: torch.stack(elementwise.add_and_norm(*x, eps)),
+        input=states,
+        update=normal(*states.shape),
+        weight=weight,
+    )
+    yield case("SwiGLU", elementwise.swiglu, input=normal(tokens, 2 * shape.mlp_size))
+    queries, angles = normal(tokens, heads, shape.head_size), normal(tokens, 1, shape.rotary_size // 2)
+    yield case(
+        "the rotary embedding",
+        lambda x, cos, sin, weight: elementwise.norm_and_rotate(
+            x, cos, sin, weight if shape.qk_norm else None, eps
+        ),
+        input=queries,
+        cosines=angles.cos(),
+        sines=angles.sin(),
+        weight=normal(shape.head_size),
+    )
+    if shape.attention_gate:
+        yield case("attention's gate", elementwise.sigmoid_gate, input=queries, gate=normal(*queries.shape))
+    if net := shape.delta_net:
+        yield case(
+            "the delta-net's gated norm",
+            lambda *x: elementwise.gated_norm(*x, eps),
+            input=normal(tokens, heads, net.value_size),
+            gate=normal(tokens, heads, net.value_size),
+            weight=normal(net.value_size),
+        )
 
 
 def kernel_errors(

@@ -6,7 +6,7 @@ Tensor-parallel ranks divide every A by its inputs and every B by its outputs, s
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -61,21 +61,43 @@ class _AdaptedLinear(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
         """Map [tokens, inputs] to the output and bias, as Megatron's layers do."""
-        output, bias = self.base(x)
         if not self.enabled:
-            return output, bias
+            return cast(tuple[Tensor, Tensor | None], self.base(x))
         a = torch.cat(list(self.all_a)).T * self.scale
         if self.row_parallel:
-            low_rank = self.parallel.reduce_scatter(x @ a.to(x.dtype))
-            return output.addmm(low_rank, self.parallel.gather(self.all_b[0]).to(x.dtype).T), bias
-        low_ranks = self.parallel.gather(x @ self.parallel.gather(a).to(x.dtype)).chunk(
-            len(self.all_a), dim=1
-        )
-        start = 0
+            x, low_rank = _LowRank.apply(x, a.to(x.dtype))
+            low_rank, b = self.parallel.reduce_scatter(low_rank), self.parallel.gather(self.all_b[0])
+            # What these save is small, and is kept through recompute. That then ends before a layer's last
+            # matmul, since it stops once it has all that is saved.
+            with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach):
+                output, bias = self.base(x)
+                add = output.addmm if output._is_view() else output.addmm_  # Autograd bars writing to a view.
+                return add(low_rank, b.to(x.dtype).T), bias
+        x, low_ranks = _LowRank.apply(x, self.parallel.gather(a).to(x.dtype))
+        output, bias = self.base(x)
+        low_ranks, start = self.parallel.gather(low_ranks).chunk(len(self.all_a), dim=1), 0
         for low_rank, b in zip(low_ranks, self.all_b, strict=True):
             output = _AddToSpan.apply(output, low_rank, b.to(x.dtype), slice(start, start + len(b)))
             start += len(b)
         return output, bias
+
+
+class _LowRank(torch.autograd.Function):
+    """Returns x, for the frozen layer, and x · a. So the matmul can add its term of x's gradient in place."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(x, a)
+        same = x.view_as(x)
+        if not ctx.needs_input_grad[0]:
+            ctx.mark_non_differentiable(same)
+        return same, x @ a
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, x_grad: Tensor, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+        x, a = ctx.saved_tensors
+        return x_grad.addmm_(grad, a.T) if ctx.needs_input_grad[0] else None, x.T @ grad
 
 
 class _AddToSpan(torch.autograd.Function):

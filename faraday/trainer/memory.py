@@ -36,6 +36,8 @@ def rank_memory(
     tokens: int,
     number_bytes: int,
     recompute: bool,
+    keep_attention: bool = False,
+    keep_layers: int = 0,
     tensor_parallel: int = 1,
     context_parallel: int = 1,
 ) -> RankMemory:
@@ -43,6 +45,10 @@ def rank_memory(
     own_tokens = math.ceil(tokens / (tensor_parallel * context_parallel))
     layers = [own_tokens * _saved_per_token(shape, i, lora_rank, number_bytes) for i in range(shape.layers)]
     states = own_tokens * shape.hidden_size * number_bytes
+    recomputed = range(shape.layers - keep_layers if recompute else 0)
+    kept = len(recomputed) * (shape.hidden_size + 2 * lora_rank)  # Inputs, and two adapters' low-rank images.
+    if keep_attention:
+        kept += sum(not shape.delta_net_at(i) for i in recomputed) * shape.heads * shape.head_size
     # A tensor-parallel group gathers its tokens' states, into a layer and out of the model.
     gathered = states * tensor_parallel
     logits = min(_HEAD_CHUNK_LOGITS, own_tokens * shape.vocab_size)
@@ -50,7 +56,7 @@ def rank_memory(
     return RankMemory(
         weights=frozen_parameters(shape, tensor_parallel) * number_bytes,
         adapter=adapter_parameters(shape, lora_rank) // tensor_parallel * 4 * _ADAPTER_COPIES,
-        activations=shape.layers * states + max(layers) if recompute else sum(layers),
+        activations=own_tokens * kept * number_bytes + max(*layers, sum(layers[len(recomputed) :])),
         workspace=2 * gathered + max(mlp_gradients, logits * _BYTES_PER_LOGIT),
     )
 
@@ -87,5 +93,4 @@ def _saved_per_token(shape: Architecture, layer: int, lora_rank: int, number_byt
         keys = shape.kv_heads * shape.head_size
         numbers += 2 * (out.inputs + keys)  # The kernel's inputs and output.
         numbers += (out.inputs + keys) * shape.qk_norm + 2 * out.inputs * shape.attention_gate
-    norm_inputs = 2 * shape.hidden_size * (4 if shape.zero_centred_norms else number_bytes)
-    return numbers * number_bytes + norm_inputs
+    return (numbers + 2 * shape.hidden_size) * number_bytes  # With the two norms' inputs.

@@ -47,10 +47,11 @@ class ParallelContext:
         return x
 
     def to_tokens(self, x: Tensor) -> Tensor:
-        """The inverse of `to_heads`."""
-        if (ranks := self.context.size()) > 1:
-            x = mcore.all_to_all(self.context, x.unflatten(0, (ranks, -1))).transpose(0, 1).flatten(1, 2)
-        return x
+        """The inverse of `to_heads`, as a view [tokens / CP, CP, heads / CP, ...] of what arrives."""
+        x = x.unflatten(0, (self.context.size(), -1))
+        if self.context.size() > 1:
+            x = mcore.all_to_all(self.context, x)
+        return x.transpose(0, 1)
 
     def gather_tokens(self, own: Tensor, is_own: Tensor) -> Tensor:
         """A row for each of a micro-batch's tokens, from each context-parallel rank's. It has no gradient."""

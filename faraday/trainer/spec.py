@@ -25,6 +25,8 @@ class TrainerSpec:
     dtype: Literal["auto", "bf16", "fp32"] = "auto"  # Of base weights and activations. The adapter is fp32.
     micro_batch_tokens: int = 1024  # A longer sequence gets a micro-batch to itself.
     recompute: bool = False  # Keep only each layer's input, and run the layer again in the backward pass.
+    keep_attention: bool = False  # With `recompute`, keep the attention kernel's output too.
+    keep_layers: int = 0  # With `recompute`, keep all that this many of the last layers save.
     memory_bytes: int | None = None  # Its share of a GPU that others use too.
     seed: int = 0
     tensor_parallel: int = 1  # Divides the weights. Between layers it divides the tokens too.

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from faraday.algorithm import Loss, LossBatch, grpo_loss
 from faraday.algorithm.gradient import loss_gradient
+from faraday.algorithm.loss import needs_base_model
 from faraday.errors import FaradayError
 from faraday.trainer import checkpoint, hardware, layout
 from faraday.trainer.architecture import check_layout
@@ -56,7 +57,7 @@ class Trainer:
                 if self.device.type == "cuda":
                     ranks = spec.tensor_parallel * spec.context_parallel
                     check_kernels(shape, ranks, self.device, self.dtype)
-                self._model = Decoder(shape, parallel, self.dtype, spec.recompute)
+                self._model = Decoder(shape, parallel, self.dtype, spec)
                 self._base.load_into(self._model, parallel)
                 self._adapter = Adapter(
                     self._model, layout.linears(shape), spec.lora_rank, spec.lora_alpha, spec.seed, parallel
@@ -87,16 +88,18 @@ class Trainer:
         sampler_logprobs = self._gradient.new_tensor([x for s in sequences for x in s.sampler_logprobs])
         advantages = self._gradient.new_tensor([x for s in sequences for x in s.advantages])
         totals = total_tokens, sum(len(s.policy_positions) > 0 for s in sequences)
+        needs_base = needs_base_model(loss)
         self._gradient.zero_()
         sums: defaultdict[str, Tensor] = defaultdict(lambda: advantages.new_zeros((), dtype=torch.float64))
         for shard in own_shards:
-            with torch.no_grad(), self._adapter.disabled():
-                base_logprobs, _ = self._forward(shard, self.spec.temperature)
+            base_logprobs = self._base_logprobs(shard) if needs_base else None
             logprobs, entropies = self._forward(shard, self.spec.temperature)
 
             # Context parallelism splits sequences, and a loss needs them whole. So every rank runs it on
             # all the micro-batch's log-probabilities, and back-propagates the gradient of its own.
-            own = torch.stack([logprobs, base_logprobs, entropies], dim=1)
+            own = torch.stack(
+                [logprobs, logprobs if base_logprobs is None else base_logprobs, entropies], dim=1
+            )
             policy, base, entropy = self._parallel.gather_tokens(own, shard.is_own).unbind(1)
             sampler, advantage = sampler_logprobs[shard.all_slots], advantages[shard.all_slots]
             batch = LossBatch(policy, sampler, base, advantage, shard.policy_lengths, *totals)
@@ -110,6 +113,8 @@ class Trainer:
         grad_norm = self._update(self.spec.lr)
         metrics = self._parallel.sum_over_micro_batches({name: sum_.item() for name, sum_ in sums.items()})
         metrics |= {"optim/grad_norm": grad_norm or 0.0, "optim/skipped": float(grad_norm is None)}
+        if not needs_base:
+            metrics.pop("policy/kl")
         if self.device.type == "cuda":
             metrics["memory/peak_gb"] = self._parallel.largest(torch.cuda.max_memory_allocated() / 1e9)
         return metrics | counts
@@ -207,6 +212,10 @@ class Trainer:
                     f"sequence {i} has a token id outside the model's vocabulary of {vocab_size}"
                 )
         return shards(sequences, self.spec.micro_batch_tokens, self._parallel)
+
+    def _base_logprobs(self, shard: BatchShard) -> Tensor:
+        with torch.no_grad(), self._adapter.disabled():
+            return self._forward(shard, self.spec.temperature)[0]
 
     def _forward(self, shard: BatchShard, temperature: float) -> tuple[Tensor, Tensor]:
         """The log-probability and the entropy at each of the shard's policy tokens."""

@@ -192,7 +192,7 @@ def _no_movement(settings: Settings, history: list[Metrics]) -> Iterator[Cause]:
         kl, fix = _mean(history[-3:], "policy/kl"), f"optim.lr is {settings.optim.lr:g}. Raise it."
         if not any(step.get("optim/grad_norm") for step in recent):
             yield Cause(title, "Every gradient is zero.", "No token has an advantage that isn't masked.")
-        elif kl < 1e-4:
+        elif "policy/kl" in history[-1] and kl < 1e-4:
             yield Cause(title, f"After {len(history)} steps its KL to the base model is {kl:.1g}.", fix)
         elif (travel := settings.optim.lr * len(history)) < 1e-5:
             yield Cause(title, f"In {len(history)} steps its weights have moved by about {travel:.1g}.", fix)

@@ -14,8 +14,10 @@ launcher:
   gpus: 8
 with_vllm:
   trainer:
-    tensor_parallel: 4
-    context_parallel: 2
+    tensor_parallel: 2
+    context_parallel: 4
+    keep_attention: true
+    keep_layers: 4
   sampler:
     replicas: 10 # for their KV cache: every episode in flight must stay in it between turns
     tensor_parallel: 2

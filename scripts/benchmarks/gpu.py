@@ -17,6 +17,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -24,6 +25,7 @@ from safetensors.torch import load_file, save_file
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))  # Faraday need not be installed.
 
+from faraday.algorithm import grpo_loss
 from faraday.errors import FaradayError
 from faraday.trainer import layout
 from faraday.trainer.architecture import KNOWN, QWEN3_6_27B, Architecture, check_layout, read_architecture
@@ -65,6 +67,7 @@ def main() -> int:
             device=args.device,
             dtype="bf16",
             recompute=True,
+            keep_attention=args.keep_attention,
             **layouts,
         )
         try:
@@ -108,6 +111,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cp", type=count, default=1, help="context parallelism")
     parser.add_argument("--dp", type=count, default=1, help="data parallelism")
     parser.add_argument("--lora-rank", type=count, default=128, help="of the timed model")
+    parser.add_argument("--keep-attention", action="store_true", help="through recompute")
+    parser.add_argument("--kl-coef", type=float, default=3e-3, help="0 skips the base model's pass")
     parser.add_argument("--steps", type=count, default=3, help="timed, after one that warms up")
     parser.add_argument(
         "--peak-tflops", type=count, default=989, help="of a GPU in dense bf16: an H100 SXM's"
@@ -260,16 +265,16 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
         ScoredSequence(ids, positions, own, [rng.gauss(0, 1) for _ in own])
         for ids, own in zip(texts, logprobs, strict=True)
     ]
-    times = []
+    times, loss = [], partial(grpo_loss, kl_coef=args.kl_coef)
     for _ in range(1 + args.steps):
         start = time.perf_counter()
-        metrics = trainer.step(batch)  # It reads its results back, so the GPU has finished.
+        metrics = trainer.step(batch, loss)  # It reads its results back, so the GPU has finished.
         times.append(time.perf_counter() - start)
         if metrics["optim/skipped"]:
             raise FaradayError("The gradient was not finite.")
 
     seconds = statistics.median(times[1:])
-    flops = args.dp * step_flops(base.shape, spec.lora_rank, args.tokens, len(positions))
+    flops = args.dp * step_flops(base.shape, spec.lora_rank, args.tokens, len(positions), args.kl_coef > 0)
     results: dict[str, object] = {
         "shape": f"{base.shape.layers} layers, {args.dp} × {args.tokens} tokens, LoRA rank {spec.lora_rank}",
         "seconds_a_step": round(seconds, 3),
@@ -282,7 +287,7 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
 
     activity = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[activity.CUDA if spec.device == "cuda" else activity.CPU]) as run:
-        trainer.step(batch)
+        trainer.step(batch, loss)
     trainer.close()
     spent = Counter()
     for event in run.key_averages():
@@ -292,7 +297,9 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
     yield {"profile_ms": {name: round(time / 1000, 1) for name, time in spent.most_common(PROFILE_ROWS)}}
 
 
-def step_flops(shape: Architecture, lora_rank: int, tokens: int, policy_tokens: int) -> int:
+def step_flops(
+    shape: Architecture, lora_rank: int, tokens: int, policy_tokens: int, has_base: bool = True
+) -> int:
     """What one sequence needs: the base model's forward pass, the policy's, and a backward pass.
 
     Recompute doesn't count. Going back through a frozen weight costs one forward pass, and through anything
@@ -301,10 +308,11 @@ def step_flops(shape: Architecture, lora_rank: int, tokens: int, policy_tokens: 
     projections = [(linear.inputs, n) for linear in layout.linears(shape) for n in linear.outputs.values()]
     weights = sum(inputs * outputs + lora_rank * (inputs + outputs) for inputs, outputs in projections)
     nets = list(filter(None, map(shape.delta_net_at, range(shape.layers))))
-    attention = 8 * (shape.layers - len(nets)) * shape.heads * shape.head_size * tokens
-    recurrence = sum(24 * net.value_heads * net.key_size * net.value_size for net in nets)
-    head = 6 * shape.vocab_size * shape.hidden_size
-    return tokens * (6 * weights + attention + recurrence) + policy_tokens * head
+    passes = 2 + has_base
+    attention = 2 * (passes + 1) * (shape.layers - len(nets)) * shape.heads * shape.head_size * tokens
+    recurrence = sum(6 * (passes + 1) * net.value_heads * net.key_size * net.value_size for net in nets)
+    head = 2 * passes * shape.vocab_size * shape.hidden_size
+    return tokens * (2 * passes * weights + attention + recurrence) + policy_tokens * head
 
 
 if __name__ == "__main__":

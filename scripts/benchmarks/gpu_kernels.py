@@ -9,10 +9,10 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -78,34 +78,47 @@ def lora_expand(device: torch.device, vllm: Path | None) -> Results:
 
 
 def attention(device: torch.device, _: Path | None) -> Results:
-    """Each of torch's backends, on the heads of one rank in eight. One that can't run is no failure."""
+    """Each backend, on the heads of one rank in eight. One that the trainer wouldn't take may fail to run."""
+    from faraday.trainer.attention_kernels import attend, uses_flash_4
+
     short, long = (1024, 32_768) if device.type == "cuda" else (64, 128)
     heads, size = SHAPE.heads // 8, SHAPE.head_size
 
     def inputs(tokens: int) -> list[Tensor]:
         return [torch.randn(1, n, tokens, size, device=device).bfloat16() for n in (heads, 1, 1, heads)]
 
-    def both_ways(backend: SDPBackend, *tensors: Tensor) -> tuple[list[Tensor], list[float]]:
+    def by_torch(backend: SDPBackend, *qkv: Tensor) -> Tensor:
+        with sdpa_kernel(backend):
+            return scaled_dot_product_attention(*qkv, is_causal=True, enable_gqa=True)
+
+    def by_flash_4(*qkv: Tensor) -> Tensor:
+        tokens = qkv[0].shape[2]
+        sequences = SimpleNamespace(lengths=[tokens], bounds=torch.tensor([0, tokens], device=device))
+        return attend(*(x[0].transpose(0, 1).contiguous() for x in qkv), sequences).transpose(0, 1)[None]
+
+    def both_ways(kernel: Callable[..., Tensor], *tensors: Tensor) -> tuple[list[Tensor], list[float]]:
         *leaves, upstream = (x.detach().requires_grad_() for x in tensors)
         times = [now(device)]
-        with sdpa_kernel(backend):
-            output = scaled_dot_product_attention(*leaves, is_causal=True, enable_gqa=True)
-            times.append(now(device))
-            gradients = torch.autograd.grad(output, leaves, upstream)
+        output = kernel(*leaves)
+        times.append(now(device))
+        gradients = torch.autograd.grad(output, leaves, upstream)
         return [output.detach(), *gradients], [times[1] - times[0], now(device) - times[1]]
 
     small, large = inputs(short), inputs(long)
-    expected, _times = both_ways(SDPBackend.MATH, *(x.float() for x in small))
-    for backend in (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION):
+    expected, _times = both_ways(partial(by_torch, SDPBackend.MATH), *(x.float() for x in small))
+    backends = (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION)
+    kernels = {backend.name: partial(by_torch, backend) for backend in backends}
+    kernels |= {"FLASH_ATTENTION_4": by_flash_4} if uses_flash_4(small[0][0]) else {}
+    for name, kernel in kernels.items():
         try:
-            worst = float(torch.tensor([*map(error, both_ways(backend, *small)[0], expected)]).max())
-            forward, back = [both_ways(backend, *large)[1] for _ in range(3)][-1]
+            worst = float(torch.tensor([*map(error, both_ways(kernel, *small)[0], expected)]).max())
+            forward, back = [both_ways(kernel, *large)[1] for _ in range(3)][-1]
         except RuntimeError as refusal:
-            yield backend.name, str(refusal).splitlines()[0], backend != SDPBackend.FLASH_ATTENTION
+            yield name, str(refusal).splitlines()[0], not name.startswith("FLASH")
             continue
         flops = 2 * heads * size * long**2 / 1e12
         figures = {"error": worst, "forward_tflops": flops / forward, "backward_tflops": 2.5 * flops / back}
-        yield backend.name, figures, worst <= BOUND
+        yield name, figures, worst <= BOUND
 
 
 def trainer(device: torch.device, _: Path | None) -> Results:

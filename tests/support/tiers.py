@@ -9,11 +9,11 @@ from collections import Counter
 
 import pytest
 
-SECOND_TIER = {"browser", "containers", "slurm", "tex", "vllm"}
+SECOND_TIER = {"browser", "compiler", "containers", "slurm", "tex", "vllm"}
 CONTAINERS = ("apptainer", "containerd", "docker", "podman")
 
 # What a file is taken to last before this machine has timed it, by its tests' marks.
-_GUESSED_SECONDS = {"slurm": 300, "training": 200, "vllm": 100, "parallel": 100}
+_GUESSED_SECONDS = {"slurm": 300, "training": 200, "vllm": 100, "parallel": 100, "compiler": 100}
 _GUESSED_SECONDS |= dict.fromkeys(["agents", "browser", "campaign", "containers", "tex"], 20)
 _GUESSED_SECONDS_PER_TEST = 0.1
 _DURATIONS = "faraday/durations"  # in .pytest_cache
@@ -26,7 +26,7 @@ def pytest_addoption(parser):
         "--tier",
         choices=["1", "2", "all"],
         default="all",
-        help="1: what needs no root or services. 2: SLURM, vLLM, containers, the browser and TeX.",
+        help="1: what needs no root or services. 2: SLURM, vLLM, containers, the browser, TeX and g++.",
     )
 
 

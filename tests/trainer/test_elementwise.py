@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from faraday.trainer.elementwise import rms_norm, rotate, swiglu
+from faraday.trainer.elementwise import norm_and_rotate, rms_norm, swiglu
 
 RANDOM = torch.Generator().manual_seed(0)
 WEIGHT, ANGLES = torch.randn(32, generator=RANDOM), torch.randn(1500, 1, 16, generator=RANDOM)
@@ -19,9 +19,9 @@ def rotated(x, angles):
     [
         (lambda x: rms_norm(x, WEIGHT, 0.1), lambda x: F.rms_norm(x, [32], WEIGHT, 0.1)),
         (swiglu, lambda x: F.silu(x[..., :16]) * x[..., 16:]),
-        (lambda x: rotate(x, ANGLES.cos(), ANGLES.sin()), lambda x: rotated(x, ANGLES)),
+        (lambda x: norm_and_rotate(x, ANGLES.cos(), ANGLES.sin(), None, 0), lambda x: rotated(x, ANGLES)),
         (
-            lambda x: rotate(x, ANGLES[..., :4].cos(), ANGLES[..., :4].sin()),
+            lambda x: norm_and_rotate(x, ANGLES[..., :4].cos(), ANGLES[..., :4].sin(), None, 0),
             lambda x: rotated(x, ANGLES[..., :4]),
         ),
     ],

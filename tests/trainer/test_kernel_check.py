@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from faraday.errors import FaradayError
-from faraday.trainer import attention, delta_rule, elementwise
+from faraday.trainer import attention_kernels, delta_rule, elementwise
 from faraday.trainer.architecture import QWEN3_6_27B, read_architecture
 from faraday.trainer.kernel_check import check_kernels
 
@@ -35,8 +35,10 @@ def one_sequence(function, *inputs):
 @pytest.mark.parametrize(
     ("module", "name", "fault", "message"),
     [
-        (attention, "attend", halved_gradient, "attention disagrees.*gradient for the queries.* 50%"),
+        (attention_kernels, "attend", halved_gradient, "attention disagrees.*gradient for the queries.* 50%"),
         (elementwise, "rms_norm", lambda f, *x: f(*x) * torch.nan, "RMSNorm disagrees.*its output"),
+        (elementwise, "swiglu", halved_gradient, "SwiGLU disagrees.*gradient for the input"),
+        (elementwise, "gated_norm", halved_gradient, "gated norm disagrees.*gradient for the input"),
         (delta_rule, "convolve", one_sequence, "convolution disagrees.*its output"),
         (delta_rule, "scan", one_sequence, "delta rule disagrees.*its output"),
     ],

@@ -35,11 +35,18 @@ def peak_bytes(work):
     return max(accumulate(event.nbytes() for event in sorted(events, key=lambda event: event.start_ns())))
 
 
-@pytest.mark.parametrize("recompute", [False, True])
-def test_the_trainer_holds_what_the_model_says(start, model, recompute):
+@pytest.mark.parametrize(
+    "saving",
+    [
+        {"recompute": False},
+        {"recompute": True},
+        {"recompute": True, "keep_attention": True, "keep_layers": 1},
+    ],
+)
+def test_the_trainer_holds_what_the_model_says(start, model, saving):
     folder, shape = model
-    trainer = start(folder, recompute=recompute)
-    said = memory.rank_memory(shape, lora_rank=4, tokens=TOKENS, number_bytes=4, recompute=recompute)
+    trainer = start(folder, **saving)
+    said = memory.rank_memory(shape, lora_rank=4, tokens=TOKENS, number_bytes=4, **saving)
     ids = random.Random(0).choices(range(shape.vocab_size), k=TOKENS + 1)
     episode = [TokenSequence(ids, list(range(4, TOKENS + 1, 4)))]
     trainer.sft_step(episode, lr=0.0)  # Adam makes its state in the first step

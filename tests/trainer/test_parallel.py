@@ -159,7 +159,7 @@ def test_a_step_matches_in_fp32(
 @pytest.mark.parametrize("layout", [(4, 2, 1), (2, 4, 1), (2, 2, 2)], ids=layout_name)
 def test_eight_ranks_match_with_as_many_heads_as_qwen3_6(start_ranks, expect, saved, record_property, layout):
     expected = expect("qwen3_5", **QWEN3_6_HEADS)
-    pool = start_ranks(expected.model, layout, recompute=True, max_grad_norm=math.inf)
+    pool = start_ranks(expected.model, layout, recompute=True, keep_attention=True, max_grad_norm=math.inf)
     pool.load(expected.adapter)
     gap = (oracle.flat(pool.logprobs(SEQUENCES)) - expected.logprobs).abs().max().item()
     pool.step(expected.batch)

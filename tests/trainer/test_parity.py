@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 
 from faraday.algorithm import grpo_loss, policy_loss
 from faraday.session.models import fetch_model
+from faraday.trainer import elementwise
 from faraday.trainer.spec import TokenSequence
 from tests.support.tiny_models import save_tiny_model
 from tests.trainer import oracle
@@ -58,6 +59,8 @@ def pair(start, tmp_path):
         ("llama", {"temperature": 0.6}),
         ("llama", {"micro_batch_tokens": 1}),
         ("qwen3", {"micro_batch_tokens": 64, "recompute": True}),
+        ("qwen3_5", {"recompute": True, "keep_attention": True}),
+        ("qwen3", {"recompute": True, "keep_attention": True, "keep_layers": 1}),
         ("qwen3", {"clip_low": 0.4, "clip_high": 0.1, "icepop": (0.5, 2.0), "kl_coef": 0.5}),
     ],
 )
@@ -102,6 +105,34 @@ def test_a_step_matches_in_fp32(pair, saved, name, settings):
         rel=1e-4,
     )
     assert oracle.worst_relative_error(oracle.first_gradients(saved(trainer)), gradients) < 2e-5
+
+
+@pytest.mark.compiler
+def test_the_compiled_steps_match_and_compile_once_for_all_lengths(pair, saved, monkeypatch):
+    monkeypatch.setattr(elementwise, "_is_compiled", lambda _: True)
+    trainer, model = pair("qwen3_5", recompute=True, keep_attention=True)
+    sequences = oracle.random_sequences()
+    (-oracle.reference(model, sequences)[0].mean()).backward()
+    trainer.sft_step(sequences, lr=1e-3)
+    gradients = oracle.first_gradients(saved(trainer))
+    assert oracle.worst_relative_error(gradients, oracle.peft_gradients(model)) < 1e-4
+
+    with torch.compiler.set_stance("fail_on_recompile"):
+        trainer.sft_step(sequences[1:], lr=1e-3)
+
+
+def test_with_no_kl_term_the_base_model_is_not_run_and_the_update_is_the_same(pair, saved):
+    sequences, results = oracle.random_sequences(), []
+    for loss in (partial(grpo_loss, kl_coef=0), lambda batch: grpo_loss(batch, kl_coef=0)):
+        trainer, _ = pair("qwen3")
+        batch, passes = oracle.scored(sequences, trainer.logprobs(sequences)), []
+        trainer._model.register_forward_hook(lambda *_, passes=passes: passes.append(1))
+        metrics = trainer.step(batch, loss)
+        results.append((len(passes), metrics, (saved(trainer) / "adapter_model.safetensors").read_bytes()))
+    (passes, metrics, adapter), (all_passes, all_metrics, same_adapter) = results
+    assert (passes, all_passes) == (1, 2)
+    assert all_metrics.pop("policy/kl") > 0
+    assert metrics == all_metrics and adapter == same_adapter
 
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_5"])

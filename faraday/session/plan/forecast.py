@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from faraday.config.plugins import LossSettings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.session.models import model_config
@@ -94,11 +95,12 @@ def training_minutes(
     kind = kind_at(hardware.placement.trainer)
     if shape is None or kind is None or settings.trainer.precision == "fp32":
         return None
-    # Two passes forward, of which one is the base model's, and one back. Going back costs as much as going
-    # forward through a frozen weight, and twice that through attention.
+    # A pass forward and one back, and the base model's if the loss needs it. Going back costs as much as
+    # going forward through a frozen weight, and twice that through attention.
     weights = projection_parameters(shape) + adapter_parameters(shape, settings.lora.rank)
     weights += round(inputs.policy_share * shape.vocab_size * shape.hidden_size)
-    flops = 6 * weights + 4 * _attention_flops(shape, inputs.episode_tokens)
+    passes = 2 if isinstance(settings.loss, LossSettings) and settings.loss.kl_coef == 0 else 3
+    flops = 2 * passes * weights + (passes + 1) * _attention_flops(shape, inputs.episode_tokens)
     return tokens * flops / (ranks * kind.teraflops * 1e12 * inputs.peak_share) / 60
 
 

@@ -36,6 +36,8 @@ def trainer_memory(settings: Settings, shape: Architecture) -> RankMemory:
         tokens=largest_micro_batch(settings),
         number_bytes=4 if trainer.precision == "fp32" else 2,
         recompute=trainer.recompute,
+        keep_layers=trainer.keep_layers,
+        keep_attention=trainer.keep_attention,
         tensor_parallel=trainer.tensor_parallel,
         context_parallel=trainer.context_parallel,
     )
@@ -219,6 +221,9 @@ def trainer_gpu_bytes(settings: Settings, shape: Architecture, placement: Placem
 def trainer_fixes(settings: Settings) -> str:
     trainer = settings.trainer
     fixes = ["set trainer.recompute=true"] * (not trainer.recompute)
+    if trainer.recompute:
+        fixes += ["lower trainer.keep_layers"] * (trainer.keep_layers > 0)
+        fixes += ["set trainer.keep_attention=false"] * trainer.keep_attention
     fixes += ["set trainer.precision=bf16"] * (trainer.precision == "fp32")
     fixes += ["raise trainer.tensor_parallel (which divides everything) or trainer.context_parallel"]
     packed = largest_micro_batch(settings) > settings.rollout.context_tokens

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from faraday.trainer.attention import attend_in_blocks
+from faraday.trainer.cpu_attention import attend_in_blocks
 
 
 @pytest.mark.parametrize(
