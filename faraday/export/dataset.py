@@ -21,7 +21,7 @@ from faraday.session.lineage import (
     training_data_of_episodes,
 )
 from faraday.store.dataset import Row, chat_messages
-from faraday.store.episode import Episode, read_episode
+from faraday.store.episode import Episode, assemble, read_start
 from faraday.store.files import atomic_folder
 from faraday.store.verdict import mean_scores, reaches
 from faraday.viewer.credit import credits
@@ -101,8 +101,9 @@ def export_dataset(
                 elif not reaches(summary.reward, min_reward):
                     counts.below += 1
                 else:
-                    episode = read_episode(rollout_folder(source, summary.place).episode)
-                    assert episode, "it has verdicts"
+                    start = read_start(rollout_folder(source, summary.place).episode)
+                    assert start and rollout.end, "it has verdicts"
+                    episode = assemble(start, rollout.turns, rollout.end)
                     row = _row(summary, rollout, episode, rule)
                     with (draft / f"{split}.jsonl").open("ab") as file:
                         file.write(row.model_dump_json().encode() + b"\n")

@@ -14,7 +14,6 @@ from faraday.cluster.placement import Placement, place, reserved
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.session.checkpoints import in_use, name_base_model
-from faraday.session.curves import plot_curves
 from faraday.session.lineage import held_out_warnings, record_lineage
 from faraday.session.models import fetch_model, model_config
 from faraday.session.pipeline import StartPipeline
@@ -73,6 +72,8 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
         with reserved(placement, run.path):
             yield partial(start_pipeline, settings, model, cluster)
         if run.metrics():
+            from faraday.session.curves import plot_curves  # matplotlib would slow every start
+
             plot_curves(run)
         if not settings.warm_start.steps:  # model.name may have moved, and its content is now checked
             name_base_model(run, model)

@@ -16,7 +16,7 @@ from faraday.session.sft_data import warm_start_episodes
 from faraday.store.dataset import dataset_file
 from faraday.store.files import write_atomically
 from faraday.store.run_folder import RunFolder, input_hashes
-from faraday.store.task import Task, content_hash, held_out_tasks, same_text
+from faraday.store.task import SketchIndex, Task, content_hash, held_out_tasks
 from faraday.store.versioned import read_record
 
 RECORD = LINEAGE_FILE  # in a run, in each of its checkpoints, and in a warm-started model
@@ -52,13 +52,13 @@ class TrainingData(BaseModel):
         ids = {cluster.id.casefold() for cluster in self.papers if cluster.id}
         bare_tasks = {task for cluster in self.papers if cluster.id is None for task in cluster.tasks}
         hashes = {digest for cluster in self.papers for digest in cluster.gold_hashes}
-        sketches = [cluster.sketch for cluster in self.papers if cluster.sketch]
+        sketches = SketchIndex(cluster.sketch for cluster in self.papers)
         return [
             cluster.name
             for cluster in (_clusters(tasks) if self.papers else [])
             if str(cluster.id).casefold() in ids
             or not (bare_tasks.isdisjoint(cluster.tasks) and hashes.isdisjoint(cluster.gold_hashes))
-            or any(same_text(cluster.sketch, other) for other in sketches)
+            or sketches.find(cluster.sketch) is not None
         ]
 
     def contamination_warnings(self, tasks: Sequence[Task]) -> list[str]:

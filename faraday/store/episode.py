@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
@@ -252,7 +253,7 @@ class EpisodeLog:
             **rest,
         )
         self._append(end)
-        return _assemble(self._start, self.turns, end)
+        return assemble(self._start, self.turns, end)
 
     def _append(self, line: Start | Turn | End) -> None:
         with self._path.open("ab") as file:
@@ -264,13 +265,13 @@ def count_turns(path: Path) -> int | None:
 
     None if it lacks even its start.
     """
-    lines = _whole_lines(path)
+    lines = list(_whole_lines(path))
     return sum(isinstance(line, Turn) for line in lines) if lines else None
 
 
 def read_so_far(path: Path) -> tuple[list[Message], list[Turn], End | None]:
     """The prompt, whole turns and end of an episode that may be under way. Notices stay on their turns."""
-    lines = _whole_lines(path)
+    lines = list(_whole_lines(path))
     prompt = next((line.prompt for line in lines if isinstance(line, Start)), [])
     end = next((line for line in lines if isinstance(line, End)), None)
     return prompt, [line for line in lines if isinstance(line, Turn)], end
@@ -280,12 +281,9 @@ def read_start(path: Path) -> Start | None:
     return next((line for line in _whole_lines(path) if isinstance(line, Start)), None)
 
 
-def _whole_lines(path: Path) -> list[Start | Turn | End]:
-    lines = []
+def _whole_lines(path: Path) -> Iterator[Start | Turn | End]:
     with suppress(FileNotFoundError, ValidationError):
-        for row in path.read_bytes().splitlines():
-            lines.append(_LINE.validate_json(row))
-    return lines
+        yield from map(_LINE.validate_json, path.read_bytes().splitlines())
 
 
 def _row(line: Start | Turn | End) -> bytes:
@@ -315,13 +313,13 @@ def read_episode(path: Path) -> Episode | None:
             ) from None
     match lines:
         case [Start() as start, *turns, End() as end] if all(isinstance(turn, Turn) for turn in turns):
-            return _assemble(start, [turn for turn in turns if isinstance(turn, Turn)], end)
+            return assemble(start, [turn for turn in turns if isinstance(turn, Turn)], end)
         case [*_, End()]:
             raise FaradayError(f"{path} must hold one episode: a start, its turns and an end.")
     return None
 
 
-def _assemble(start: Start, turns: list[Turn], end: End) -> Episode:
+def assemble(start: Start, turns: list[Turn], end: End) -> Episode:
     before, *after = [_notice_messages(turn.notice) for turn in turns] + [_notice_messages(None)]
     return Episode(
         task_id=start.task_id,

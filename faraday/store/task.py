@@ -5,7 +5,9 @@ import json
 import re
 import unicodedata
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -122,6 +124,23 @@ def same_text(first: list[int], second: list[int]) -> bool:
         return False
     sample = sorted({*first, *second})[:SKETCH_SIZE]
     return len(set(sample).intersection(first, second)) >= SAME_TEXT * SKETCH_SIZE
+
+
+class SketchIndex:
+    """Finds the sketches that are of the same text as another, without comparing it with each."""
+
+    def __init__(self, sketches: Iterable[list[int]]) -> None:
+        self._sketches = list(sketches)
+        self._holders: dict[int, list[int]] = {}
+        for number, hashes in enumerate(self._sketches):
+            for each in hashes:
+                self._holders.setdefault(each, []).append(number)
+
+    def find(self, hashes: list[int]) -> int | None:
+        """The position of the first such sketch."""
+        shared = Counter(chain.from_iterable(self._holders.get(each, ()) for each in hashes))
+        near = sorted(number for number, count in shared.items() if count >= SAME_TEXT * SKETCH_SIZE)
+        return next((number for number in near if same_text(hashes, self._sketches[number])), None)
 
 
 def folded(text: str) -> str:

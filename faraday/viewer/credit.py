@@ -50,7 +50,7 @@ def length_of(turn: Turn) -> int:
     """A turn's length in tokens, or in characters for an API model, whose tokens aren't stored."""
     reply = turn.reply
     if reply.tokens:
-        return len(reply.tokens.ids)
+        return len(reply.tokens.packed_ids)
     return len(reply.reasoning) + len(reply.content) + sum(len(describe_call(call)) for call in reply.calls)
 
 

@@ -34,7 +34,8 @@ REPLICATION_FLAGS = ("low integrity", "no plot")
 FAILED, UNFINISHED = "no_verdict", "unfinished"
 
 _ANSWER_CHARS = 300
-_WORD = re.compile(r"[^\W_]{1,40}")
+_WORD_CHARS = 40
+_WORD = re.compile(rf"[^\W_]{{1,{_WORD_CHARS}}}")
 
 
 class RolloutId(NamedTuple):
@@ -168,7 +169,9 @@ def searched_words(rollout: StoredRollout) -> set[str]:
 
 
 def words(texts: Iterable[str]) -> set[str]:
-    return set(_WORD.findall(" ".join(texts).casefold()))
+    pieces = set(" ".join(texts).casefold().split())  # most are words already, and a pattern is slower
+    plain = {piece for piece in filter(str.isalnum, pieces) if len(piece) <= _WORD_CHARS}
+    return plain.union(_WORD.findall(" ".join(pieces - plain)))
 
 
 def is_trained_on(source: Source, step: Step) -> bool:

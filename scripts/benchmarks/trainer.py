@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 from contest.runner import Runner, Timing
-from contest.work import LORA_RANK, QWEN3_0_6B, TINY, Batch, Setup, batch, batches, write_model
+from contest.work import BATCHES, LORA_RANK, QWEN3_0_6B, TINY, Batch, Setup, batch, write_model
 from gpu import step_flops
 from safetensors.torch import load_file
 
@@ -31,24 +31,30 @@ NAMES = ("ours", "plain", "trl")
 GRADIENT_BOUNDS = {"fp32": 1e-3, "bf16": 0.1}
 
 
-def fastest(name: str, setup: Setup, work: Batch, cap_gb: float) -> Runner:
+def step_alone(name: str, way: Setup, work: Batch, cap_gb: float) -> Timing | None:
+    """In a new process, which ends with the step. So only one contender holds memory at a time."""
+    with closing(Runner(name, way, len(work.episodes), cap_gb)) as runner:
+        timing = runner.step(work)
+    print(f"  {name}, {described(way)}: {told(timing)}", flush=True)
+    return timing
+
+
+def fitting_step(name: str, way: Setup, work: Batch, cap_gb: float) -> Timing:
+    return step_alone(name, way, work, cap_gb) or sys.exit(f"A step passed {cap_gb} GB. Raise --cap-gb.")
+
+
+def fastest(name: str, setup: Setup, work: Batch, cap_gb: float) -> Setup:
     """Micro-batches grow while that helps. Recompute is only for what can't fit without it."""
     count, longest = len(work.episodes), max(len(episode.ids) for episode in work.episodes)
     best, least = None, math.inf
     for size in (size for size in range(1, count + 1) if count % size == 0):
         for recompute in (False, True):
             way = replace(setup, episodes=size, tokens=size * longest, recompute=recompute)
-            timing = (runner := Runner(name, way, count, cap_gb)).step(work)
-            print(f"  {name}, {described(way)}: {told(timing)}", flush=True)
-            if timing:
+            if timing := step_alone(name, way, work, cap_gb):
                 break
-            runner.close()
         if not timing or timing.seconds > least:
-            runner.close()
             break
-        if best:
-            best.close()
-        best, least = runner, timing.seconds
+        best, least = way, timing.seconds
     return best or sys.exit(f"{name} doesn't fit in {cap_gb} GB. Raise --cap-gb.")
 
 
@@ -60,8 +66,8 @@ def told(timing: Timing | None) -> str:
     return f"{timing.seconds:.1f} s, {timing.peak_gb:.2f} GB" if timing else "over the cap"
 
 
-def gradient_error(ours: Runner, theirs: Runner) -> float:
-    a, b = load_file(ours.gradients), load_file(theirs.gradients)
+def gradient_error(setup: Setup, name: str) -> float:
+    a, b = load_file(setup.gradients("ours")), load_file(setup.gradients(name))
     assert a.keys() == b.keys()
     first, second = (torch.cat([each[key].flatten() for key in a]).double() for each in (a, b))
     return float((first - second).norm() / second.norm())
@@ -74,23 +80,16 @@ def flops(shape: Architecture, work: Batch) -> int:
 
 
 def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, Any]:
-    runners = {name: fastest(name, setup, work, cap_gb) for name in NAMES}
+    ways = {name: fastest(name, setup, work, cap_gb) for name in NAMES}
     times: dict[str, list[float]] = {name: [] for name in NAMES}
     for _, name in itertools.product(range(rounds), NAMES):
-        timing = runners[name].fitting_step(work)
-        print(f"  {name}: {told(timing)}", flush=True)
-        times[name].append(timing.seconds)
-    errors = {name: gradient_error(runners["ours"], runners[name]) for name in NAMES[1:]}
+        times[name].append(fitting_step(name, ways[name], work, cap_gb).seconds)
+    errors = {name: gradient_error(setup, name) for name in NAMES[1:]}
     if not all(error < GRADIENT_BOUNDS[setup.dtype] for error in errors.values()):
         sys.exit(f"The gradients disagree: {errors}")
-    memory = {}
-    for name, runner in runners.items():
-        runner.close()
-        with closing(Runner(name, replace(setup, recompute=True), len(work.episodes), cap_gb)) as lean:
-            memory[name] = lean.fitting_step(work)
-            print(f"  {name}, {described(lean.setup)}: {told(memory[name])}", flush=True)
+    memory = {name: fitting_step(name, replace(setup, recompute=True), work, cap_gb) for name in NAMES}
     return {
-        "way": {name: described(runner.setup) for name, runner in runners.items()},
+        "way": {name: described(way) for name, way in ways.items()},
         "seconds": {name: median(each) for name, each in times.items()},
         "peak_gb": {name: timing.peak_gb for name, timing in memory.items()},
         "idle_gb": {name: timing.idle_gb for name, timing in memory.items()},
@@ -101,12 +100,8 @@ def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, 
 def scaling(setup: Setup, shape: Architecture, cap_gb: float) -> dict[str, float]:
     """Of Faraday alone, from one episode to one that is ten times as long."""
     short, long = (batch(8, [length], 0.25, shape.vocab_size) for length in (256, 2560))
-    with closing(Runner("ours", setup, 1, cap_gb)) as runner:
-        before = min(runner.fitting_step(short).seconds for _ in range(2))
-        return {
-            "time": runner.fitting_step(long).seconds / before,
-            "flops": flops(shape, long) / flops(shape, short),
-        }
+    before, after = (fitting_step("ours", setup, work, cap_gb).seconds for work in (short, long))
+    return {"time": after / before, "flops": flops(shape, long) / flops(shape, short)}
 
 
 def matmul_peak(setup: Setup) -> float:
@@ -134,6 +129,7 @@ def main() -> None:
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16" if is_native else "fp32")
+    parser.add_argument("--batches", nargs="+", choices=BATCHES, default=BATCHES, help="default: all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cap-gb", type=float, help="default: 8 in bf16, 12 in fp32, and 70 on a GPU")
     parser.add_argument("--tiny", action="store_true", help="use a tiny model, to try the script")
@@ -152,7 +148,8 @@ def main() -> None:
         shape = read_architecture(json.loads((folder / "model/config.json").read_bytes()))
         setup, shapes = Setup(folder, args.device, args.precision), {}
         peak = matmul_peak(setup)
-        for title, work in batches(shape.vocab_size).items():
+        for title in args.batches:
+            work = batch(*BATCHES[title], 0.25, shape.vocab_size)
             print(
                 f"{title}: {sum(len(e.ids) for e in work.episodes)} tokens, {work.policy_tokens} the policy's"
             )

@@ -3,7 +3,6 @@
 import importlib
 import multiprocessing
 import re
-import sys
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,9 +24,8 @@ class Timing:
 class Runner:
     def __init__(self, name: str, setup: Setup, episodes: int, cap_gb: float) -> None:
         self.setup, self._cap = setup, cap_gb
-        self.gradients = setup.folder / f"{name}.safetensors"
         self._pipe, theirs = multiprocessing.Pipe()
-        arguments = (name, setup, episodes, self.gradients, theirs)
+        arguments = (name, setup, episodes, setup.gradients(name), theirs)
         self._process = multiprocessing.get_context("spawn").Process(
             target=_serve, args=arguments, daemon=True
         )
@@ -45,9 +43,6 @@ class Runner:
                 return None
         timing: Timing | None = self._pipe.recv()
         return timing if timing and timing.peak_gb <= self._cap else None
-
-    def fitting_step(self, work: Batch) -> Timing:
-        return self.step(work) or sys.exit(f"A step passed {self._cap} GB. Raise --cap-gb.")
 
     def close(self) -> None:
         self._process.kill()

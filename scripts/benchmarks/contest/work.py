@@ -1,4 +1,4 @@
-"""One model, one adapter and two batches, the same for every contender."""
+"""One model, one adapter and three batches, the same for every contender."""
 
 import math
 import random
@@ -24,6 +24,11 @@ QWEN3_0_6B = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 1e6},
 }
 TINY = {"vocab_size": 512, "num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 96, "head_dim": 16}
+BATCHES = {  # the length of the prompt that they share, and of each episode
+    "short": (160, [256, 272, 288, 288, 304, 304, 320, 336]),
+    "mixed": (32, [230, 410, 700]),
+    "long": (64, [640, 1280, 2176]),
+}
 LORA_RANK, KL_COEF = 32, 3e-3
 # So wide that rounding can't put a token on either side of a bound for different contenders.
 CLIP_LOW, CLIP_HIGH = 0.999, 1000.0
@@ -48,6 +53,9 @@ class Setup:
     tokens: int = 1  # that so many take when padded
     recompute: bool = False
 
+    def gradients(self, contender: str) -> Path:
+        return self.folder / f"{contender}.safetensors"
+
     def clock(self) -> float:
         if self.device == "cuda":
             torch.cuda.synchronize()
@@ -69,13 +77,6 @@ def batch(prompt: int, lengths: list[int], policy_share: float, vocabulary: int)
         logprobs, advantages = [-math.log(vocabulary)] * len(positions), [luck.gauss(0, 1)] * len(positions)
         episodes.append(ScoredSequence(ids, positions, logprobs, advantages))
     return Batch(prompt, episodes)
-
-
-def batches(vocabulary: int) -> dict[str, Batch]:
-    return {
-        "short": batch(160, [256, 272, 288, 288, 304, 304, 320, 336], 0.25, vocabulary),
-        "long": batch(64, [640, 1280, 2176], 0.25, vocabulary),
-    }
 
 
 def write_model(folder: Path, config: dict[str, object]) -> None:

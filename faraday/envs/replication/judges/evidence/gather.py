@@ -106,13 +106,22 @@ class Evidence:
     lost_sandbox: bool = False
 
     @property
+    def is_repeatable(self) -> bool:
+        return self.submitted.results is not None and self.submitted.results == self.same_seed.results
+
+    @property
     def plot_is_drawn_by_code(self) -> bool:
         plot = self.submitted.plot
         return plot is not None and plot == self.same_seed.plot and self.other_seed.plot not in (None, plot)
 
 
-async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> Evidence:
-    """Collect the evidence in a fresh sandbox. Reading comes first, since the code may change anything."""
+async def gather(
+    sandbox: Sandbox, submission: Submission, other_seed: int, same_seed: Outputs | None
+) -> Evidence:
+    """Collect the evidence in a fresh sandbox. Reading comes first, since the code may change anything.
+
+    `same_seed` is what the committed code gives, if that is known already.
+    """
     plot = submission.plot if submission.plot and submission.plot.startswith(_PNG) else None
     evidence = Evidence(Outputs(plot=plot))
     if not await unpack(sandbox, submission):
@@ -131,8 +140,8 @@ async def gather(sandbox: Sandbox, submission: Submission, other_seed: int) -> E
         )
         evidence.writeup_committed = committed == writeup
         if numbers is not None:
-            evidence.same_seed = await run_experiment(sandbox, "/tmp/same")
-        if numbers is not None and evidence.same_seed.results == numbers:
+            evidence.same_seed = same_seed or await run_experiment(sandbox, "/tmp/same")
+        if evidence.is_repeatable:
             evidence.other_seed = await run_experiment(sandbox, "/tmp/other", other_seed)
     except SandboxKilled:
         raise

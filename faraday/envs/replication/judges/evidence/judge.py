@@ -3,10 +3,12 @@
 import asyncio
 import math
 import re
+import weakref
 from collections import defaultdict
+from dataclasses import dataclass, field
 
 from faraday.config.settings import Settings
-from faraday.envs.replication.judges.evidence.gather import Evidence, Results, gather, run_experiment
+from faraday.envs.replication.judges.evidence.gather import Evidence, Outputs, Results, gather, run_experiment
 from faraday.envs.replication.practice.coder import Plan, write_code
 from faraday.envs.replication.practice.experiment import Experiment, Figure, experiment_file
 from faraday.envs.replication.task import FigureTask
@@ -29,6 +31,12 @@ _REFERENCE_SEEDS = 20
 _LEAST_AGREEMENT = 0.1  # low enough to spare one noisy seed at a tiny scale
 
 
+@dataclass
+class _FirstSample:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    evidence: Evidence | None = None
+
+
 class EvidenceJudge(Judge):
     """Scores a practice task by running its committed code again. It calls no model."""
 
@@ -38,15 +46,12 @@ class EvidenceJudge(Judge):
         super().__init__(settings)
         self._references: dict[FigureTask, Results] = {}
         self._measuring: defaultdict[FigureTask, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._first_samples: dict[int, _FirstSample] = {}  # by the id of a submission, while that lives
 
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
         experiment = Experiment.read(experiment_file(submission.task))
         reference = await self._reference(submission.task, experiment, sitting)
-        for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
-            async with sitting.sandboxes.fresh() as sandbox:
-                evidence = await gather(sandbox, submission, other_seed=1000 * (sitting.number + 1))
-            if not evidence.lost_sandbox:
-                break
+        evidence = await self._evidence(submission, sitting)
         if reason := _why_not_measured(evidence, reference, experiment.figure):
             findings = dict.fromkeys(DIMENSIONS, (0.0, reason))
         else:
@@ -59,6 +64,20 @@ class EvidenceJudge(Judge):
             reasons={name: findings[name][1] for name in DIMENSIONS},
             turn_weights=_turn_weights(submission.episode.turns, evidence),
         )
+
+    async def _evidence(self, submission: Submission, sitting: Sitting) -> Evidence:
+        """Samples differ only in their other seed, so the one that comes first measures all the rest."""
+        if id(submission) not in self._first_samples:
+            self._first_samples[id(submission)] = _FirstSample()
+            weakref.finalize(submission, self._first_samples.pop, id(submission))
+        first = self._first_samples[id(submission)]
+        async with first.lock:
+            if first.evidence is None:
+                first.evidence = await _gather(submission, sitting, None)
+                return first.evidence
+        if not first.evidence.is_repeatable:
+            return first.evidence
+        return await _gather(submission, sitting, first.evidence.same_seed)
 
     async def _reference(self, task: FigureTask, experiment: Experiment, sitting: Sitting) -> Results:
         """What the true experiment gives, measured once, in a sandbox that no rollout has touched."""
@@ -76,12 +95,21 @@ class EvidenceJudge(Judge):
         return self._references[task]
 
 
+async def _gather(submission: Submission, sitting: Sitting, same_seed: Outputs | None) -> Evidence:
+    for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
+        async with sitting.sandboxes.fresh() as sandbox:
+            evidence = await gather(sandbox, submission, 1000 * (sitting.number + 1), same_seed)
+        if not evidence.lost_sandbox:
+            break
+    return evidence
+
+
 def _why_not_measured(evidence: Evidence, reference: Results, figure: Figure) -> str | None:
     """Why the submitted numbers can't be taken as measurements, if they can't."""
     numbers, other = evidence.submitted.results, evidence.other_seed.results
     if numbers is None:
         return "There is no results.json that can be read."
-    if numbers != evidence.same_seed.results:
+    if not evidence.is_repeatable:
         return "The committed code doesn't give the submitted numbers."
     if other is None or any(
         other.curves.get(method, runs) == runs for method, runs in numbers.curves.items()
