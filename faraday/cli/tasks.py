@@ -9,7 +9,7 @@ from faraday import shipped
 from faraday.analysis.terminal import columns
 from faraday.cli import tasks_build, tasks_review, tasks_variants
 from faraday.cli.parser import CommandParser
-from faraday.envs.replication.task_set import load_tasks
+from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
 from faraday.store.task import Split, content_hash
 from faraday.taskgen.hub import fetch_named_set
@@ -44,9 +44,14 @@ def add_arguments(parser: CommandParser) -> None:
     add.add_argument("--id", help="default: the paper's id and the label")
     add.add_argument("--paper-id", help="default: the PDF's name without .pdf")
     add.add_argument("--year", type=int, help="batches are spread over the years")
-    add.add_argument("--domain", default="ml", help="default: ml")
-    add.add_argument("--topic", default="")
-    add.add_argument("--split", type=str.lower, choices=get_args(Split), default="train")
+    add.add_argument("--domain", help="default: that of the paper's other tasks, or ml")
+    add.add_argument("--topic")
+    add.add_argument(
+        "--split",
+        type=str.lower,
+        choices=get_args(Split),
+        help="default: that of the paper's other tasks, or train",
+    )
     add.add_argument("--experiment", metavar="NAME_OR_FILE", help="a practice experiment for the figure")
     add.add_argument("--replace", action="store_true", help="overwrite a task with the same id")
 
@@ -57,9 +62,10 @@ def add_arguments(parser: CommandParser) -> None:
 
 def _add(args: argparse.Namespace) -> None:
     from faraday.taskgen.build.builder import next_steps
-    from faraday.taskgen.cut import add_task  # the PDF libraries would slow `--help`
+    from faraday.taskgen.cut import add_task, paper_facts  # the PDF libraries would slow `--help`
 
     out = args.out.expanduser()
+    is_unknown = not (args.domain or paper_facts(out, args.paper_id or args.pdf.stem))
     task = add_task(
         args.pdf.expanduser(),
         out,
@@ -79,6 +85,10 @@ def _add(args: argparse.Namespace) -> None:
     print(f"Added {task.id} to the {task.split} split. Look at both files:")
     print(f"  gold plot       {task.gold_plot}")
     print(f"  redacted paper  {task.paper} (page {task.page})")
+    if is_unknown:
+        print(
+            f"No --domain was given, so {task.paper_id} is filed as ml. To change that, edit {out / INDEX}."
+        )
     print(f"\n{next_steps(out)}")
 
 

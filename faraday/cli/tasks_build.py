@@ -82,6 +82,8 @@ def _run(args: argparse.Namespace) -> None:
     settings = _model_settings(args.model, words)
     sources = gather(inputs, _note)
     state.rule = _with_a_validation_paper(state, sources, args.validation is not None)
+    if unknown := [s.id for s in sources if not (s.domain or s.id in state.papers)]:
+        _note(_unknown_domains(unknown, state.rule))
     if args.dry_run:
         print(_listing(sources, state))
         return
@@ -100,6 +102,14 @@ def _run(args: argparse.Namespace) -> None:
         )
     if not tasks:
         raise FaradayError("No task was made. Try --all-figures, --model or `faraday tasks add`.")
+
+
+def _unknown_domains(papers: list[str], rule: SplitRule) -> str:
+    named = ", ".join(papers[:10]) + f" and {len(papers) - 10} more" * (len(papers) > 10)
+    effect = ", and never held out for testing unless a split is given" if rule.by == "domain" else ""
+    return (
+        f"These papers have no domain, so they are filed as ml{effect}: {named}. Give domains in papers.csv."
+    )
 
 
 def _is_setting(word: str) -> bool:

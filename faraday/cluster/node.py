@@ -107,7 +107,9 @@ class Node:
     @cached_property
     def ensemble(self) -> JudgeEnsemble:
         config = replace(JudgeConfig.of(self.settings), samples=self.env.samples)
-        return JudgeEnsemble(self.env.judge, config, self.sandboxes, self.gateway, self.env.restore)
+        return JudgeEnsemble(
+            self.env.judge, config, self.sandboxes, self.gateway, self.env.restore, self.env.judges_mounts
+        )
 
     @property
     def is_costly(self) -> bool:

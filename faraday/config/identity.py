@@ -14,6 +14,8 @@ from faraday.config.user_code import is_part, part_file
 # With the prompts, these are made absolute. `model.name` and `tasks.path` stay as they were typed.
 _PATH_KEYS: tuple[str, ...] = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools")
 _PATH_KEYS += (
+    "sandbox.mounts",
+    "tasks.data",
     "env.name",
     "coder.name",
     "judge.name",

@@ -153,6 +153,8 @@ class TaskSettings(Section):
 
     path: Annotated[Text, AfterValidator(checked_name)] | None = None
     """A task set's folder, `hf://OWNER/NAME[@REVISION]` or `builtin:practice`."""
+    data: UserPath | None = None
+    """A folder with a subfolder for each paper or task that has data. It's read-only at `/data/task`."""
 
     @property
     def folder(self) -> Path:
@@ -348,6 +350,8 @@ class SandboxSettings(Section):
     """The runtime: `bubblewrap`, `containerd`, `docker`, `podman` or `apptainer`."""
     image: Text | None = None
     """The container image. By default the one that `faraday image build` makes."""
+    mounts: tuple[UserPath, ...] = ()
+    """Folders or files that every sandbox can read, each at `/data/NAME`."""
     gpu: Literal["none", "mig", "shared"] = "none"
     """What a sandbox gets: `none`, a `mig` slice, or a `shared` card."""
     per_gpu: PositiveInt = 7

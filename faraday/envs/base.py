@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol
+from typing import Any, ClassVar, Generic, Protocol, cast
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
 from typing_extensions import TypeVar
@@ -139,6 +139,13 @@ class Env(Generic[T]):
         """Finish a judge's copy of a stored workspace."""
         if isinstance(scenario := self.new_scenario(submission.task), SandboxScenario):
             await scenario.restore(sandbox)
+
+    def judges_mounts(self, task: T) -> dict[str, Path]:
+        """The data that a judge's copy of a workspace has, as its episode had."""
+        if not self.uses_sandbox:
+            return {}
+        with self.user_code():
+            return dict(cast(SandboxScenario, self.new_scenario(task)).mounts())
 
     def starts_as(self, task: T, start: Start) -> bool:
         """Whether a stored episode began with the prompt and the tools that the task has now."""

@@ -115,6 +115,7 @@ def open_evaluation(
     shared = [
         RunFolder(settings.run.folder).config,
         *load_env(settings).shared_files(),
+        *settings.sandbox.mounts,
         *users_files(settings, AGENTS),
     ]
     shared += filter(None, [model, spec.agent.checkpoint])

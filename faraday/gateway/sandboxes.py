@@ -2,19 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from faraday.clock import Clock
-from faraday.config.paths import HubSet, cache_folder
+from faraday.config.paths import cache_folder
 from faraday.config.settings import SandboxSettings, Settings
 from faraday.gateway.addresses import NOT_LISTED
 from faraday.gateway.door import Door
 from faraday.gateway.internet import open_internet
 from faraday.gateway.internet_routes import ProxyDown, SiteProxy
+from faraday.gateway.mounts import private_folders, run_mounts
 from faraday.sandbox import (
     Gpu,
     Limits,
@@ -47,10 +48,12 @@ class Sandboxes:
         run: Path,
         gpu_slots: Sequence[Gpu] = (),
         patience_seconds: float = 0,
+        mounts: Mapping[str, Path] = {},
     ) -> None:
         self.runtime, self.scratch, self.gpu_slots = runtime, scratch, tuple(gpu_slots)
         self.disk = scratch.parent  # for what must outlast this process
         self._wanted, self._patience_seconds = wanted, patience_seconds
+        self.mounts = dict(mounts)  # which every sandbox has
         self._failed_proxy: SiteProxy | None = None
         self._run = run  # the folder that keeps the list of refused hosts
         self._limits = Limits(
@@ -77,7 +80,7 @@ class Sandboxes:
             self.runtime,
             workspace,
             limits=limits,
-            read_only=door.mounts,
+            read_only=self.mounts | door.mounts,
             env=door.env,
             ports=door.ports,
             home=home,
@@ -142,13 +145,9 @@ class Sandboxes:
 
 
 def node_sandboxes(settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> Sandboxes:
-    # Hidden even if someone keeps them under /usr, which the runtime shows. The run's siblings are runs too.
-    disk = scratch_disk(settings.run.scratch)
-    hidden = [settings.run.folder, Path("runs").absolute(), cache_folder(), disk, scratch]
-    if settings.tasks.path and not HubSet.named(settings.tasks.path):  # that one lies in the cache
-        hidden.append(settings.tasks.folder)
+    # Hidden even if someone keeps them under /usr, which the runtime shows.
+    hidden = [*private_folders(settings), scratch_disk(settings.run.scratch), scratch]
     wanted = settings.sandbox
     runtime = make_runtime(wanted.name, image=wanted.image, hidden=hidden, cache=cache_folder())
-    return Sandboxes(
-        wanted, runtime, scratch, settings.run.folder, gpu_slots, 60 * settings.api.patience_minutes
-    )
+    patience = 60 * settings.api.patience_minutes
+    return Sandboxes(wanted, runtime, scratch, settings.run.folder, gpu_slots, patience, run_mounts(settings))

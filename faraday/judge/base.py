@@ -6,7 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pydantic import BaseModel
@@ -16,6 +16,7 @@ from faraday.config.settings import Settings
 from faraday.gateway.account import Account
 from faraday.gateway.client import open_client
 from faraday.gateway.door import Door
+from faraday.gateway.mounts import data_note
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
@@ -82,6 +83,8 @@ class Sitting:
     gateway: Gateway
     sandboxes: Sandboxes
     restore: Restore
+    data: Door = field(default_factory=Door)
+    """The task's own mounts. `workspace` has them."""
 
     async def ask(
         self,
@@ -105,12 +108,12 @@ class Sitting:
 
     @asynccontextmanager
     async def workspace_with_note(self, submission: Submission) -> AsyncIterator[tuple[Sandbox, str]]:
-        """`workspace`, and what a judge should know of its home folder."""
+        """`workspace`, and what a judge should know of its home folder and its data."""
         home = Door({_KEPT_HOME: submission.home} if submission.home else {})
         async with (
             self.sandboxes.gpu_slot() as gpu,
             self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
-            self.sandboxes.fresh(internet | home, gpu) as sandbox,
+            self.sandboxes.fresh(internet | home | self.data, gpu) as sandbox,
         ):
             with self.clock.paused():
                 await unpack(sandbox, submission)
@@ -118,7 +121,7 @@ class Sitting:
                 await self.restore(submission, sandbox)
                 # Last, since from then on the rollout's programs come first on the PATH.
                 note = await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
-            yield sandbox, note
+            yield sandbox, f"{note} {data_note(self.sandboxes.mounts | self.data.mounts)}".strip()
 
     async def _copy_home(self, sandbox: Sandbox) -> str:
         if (await sandbox.run(_COPY_HOME, timeout=_COPY_SECONDS)).exit_code == 0:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 from faraday.clock import Clock
 from faraday.config.endpoints import Endpoint, endpoint_for
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
+from faraday.gateway.door import Door
 from faraday.gateway.failures import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
@@ -61,6 +63,7 @@ class JudgeEnsemble:
     sandboxes: Sandboxes
     gateway: Gateway
     restore: Restore
+    mounts: Callable[[Any], dict[str, Path]] = field(default=lambda _task: {})
 
     async def score(
         self, submission: Submission, slot: Slot, purpose: str, store: RolloutFolder | None = None
@@ -113,12 +116,13 @@ class JudgeEnsemble:
         A fault of the host gets one more try as it was, and any other one with execution off.
         """
         may_execute = host_may_fail = True
+        data = Door(self.mounts(submission.task))
         while True:
             async with slot():
                 clock = Clock(60 * self.config.minutes)
                 account = self.gateway.account(self.config.endpoint, purpose, clock)
                 sitting = Sitting(
-                    number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore
+                    number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore, data
                 )
                 outcome = await self._try_sample(submission, sitting)
             match outcome:

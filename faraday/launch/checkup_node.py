@@ -93,7 +93,7 @@ def _cpus() -> Finding:
 
 def _model(settings: Settings) -> Finding:
     try:
-        for path in load_env(settings).shared_files():
+        for path in (*load_env(settings).shared_files(), *settings.sandbox.mounts):
             path.stat()
         if any(fetch_model(settings).glob("*.safetensors")):
             return Finding("files", "the model and the tasks are in view")

@@ -289,7 +289,8 @@ class EpisodeRunner:
         ):
             with self.gateway.admit(scenario.handler(), account=account) as gateway:
                 coder = scenario.coder.door() if scenario.coder else Door()
-                yield gateway | internet | coder | own | Door({"/workspace/logs": directory.logs}), visits
+                files = Door({**scenario.mounts(), "/workspace/logs": directory.logs})
+                yield gateway | internet | coder | own | files, visits
 
 
 async def freeze(

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic
 
 from pydantic import JsonValue, ValidationError
@@ -119,6 +120,10 @@ class SandboxScenario(Scenario[T]):
         inputs = await self.inputs()
         await sandbox.run(shlex.join(["rm", "-rf", "--", *inputs]), timeout=60)
         await sandbox.write_files(inputs)
+
+    def mounts(self) -> Mapping[str, Path]:
+        """Read-only data by its path inside, here and in a judge's copy. It may have no `context`."""
+        return {}
 
     @asynccontextmanager
     async def door(self) -> AsyncIterator[Door]:

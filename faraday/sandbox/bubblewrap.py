@@ -28,6 +28,7 @@ from faraday.sandbox.types import Launch, Limits, SandboxError
 
 INTERPRETER = Path(sys.base_prefix, "bin", "python{}.{}".format(*sys.version_info)).resolve()
 SYSTEM = [Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32")]
+PACKAGES = ("numpy", "scipy", "pandas", "scikit-learn", "sympy", "torch", "pillow", "matplotlib", "pip")
 
 _PREFIXES = {Path(sys.base_prefix).resolve(), INTERPRETER.parent.parent}
 _PACKAGE_FOLDERS = ["lib*/*/site-packages", "lib*/*/dist-packages"]
@@ -51,9 +52,7 @@ class Bubblewrap:
     It finds the packages once, on first use, so keep one for the whole run.
     """
 
-    def __init__(
-        self, packages: Sequence[str] = ("numpy", "pillow", "matplotlib", "pip"), hidden: Sequence[Path] = ()
-    ) -> None:
+    def __init__(self, packages: Sequence[str] = PACKAGES, hidden: Sequence[Path] = ()) -> None:
         self._packages = tuple(packages)
         self._hidden = tuple(path.absolute() for path in hidden)
 

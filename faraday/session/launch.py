@@ -55,7 +55,13 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
             stack.enter_context(run.claimed())
             _begin(settings)
             stack.enter_context(synced_to_wandb(settings, run))
-            shared = [run.config, model, *load_env(settings).shared_files(), *users_files(settings)]
+            shared = [
+                run.config,
+                model,
+                *load_env(settings).shared_files(),
+                *settings.sandbox.mounts,
+                *users_files(settings),
+            ]
             cluster = stack.enter_context(connect(settings, shared))
             placement = place(settings, cluster.machines, sampling=sampling)
             _check_plan(settings, placement, model)

@@ -10,6 +10,7 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.gateway.addresses import Rules
 from faraday.gateway.internet_routes import SiteProxies
+from faraday.gateway.mounts import check_mount
 from faraday.gateway.sandboxes import node_sandboxes
 from faraday.peft_options import read_adapter_config
 from faraday.rollout.tools import Toolbox
@@ -73,6 +74,7 @@ def check_evaluation(
 
 
 def refuse(problems: list[str], *, too_large: bool = False) -> None:
+    problems = list(dict.fromkeys(problems))
     if len(problems) == 1 and not too_large:
         raise FaradayError(problems[0])
     if problems:
@@ -160,9 +162,11 @@ def task_problems(settings: Settings) -> Iterator[str]:
     try:
         tasks = (env := load_env(settings)).checked_tasks
         env.check_splits(tasks)
-        env.check_tasks(tasks, TRAINING_ROLES)
     except FaradayError as error:
         yield f"tasks.path: {error}" if settings.is_replication else str(error)
+        return
+    if problems := list(failures(lambda: env.check_tasks(tasks, TRAINING_ROLES))):
+        yield from problems
         return
     if trained := [task for task in tasks if task.split == "train"]:
         yield from failures(lambda: check_learning_rule(settings, trained[0]))
@@ -221,6 +225,7 @@ def sandbox_problems(settings: Settings) -> Iterator[str]:
     if settings.sandbox.internet:
         hosts = settings.sandbox.blocked_hosts, settings.sandbox.allowed_hosts
         yield from failures(lambda: Rules.of(*hosts), SiteProxies)
+    yield from failures(*(partial(check_mount, source, settings) for source in settings.sandbox.mounts))
     try:
         yield from node_sandboxes(settings, scratch_disk(settings.run.scratch)).runtime.problems()
     except FaradayError as error:

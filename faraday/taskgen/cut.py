@@ -6,6 +6,7 @@ import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pikepdf
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
@@ -13,7 +14,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from faraday.envs.replication.paper import read_paper, render
 from faraday.envs.replication.practice.experiment import Experiment
 from faraday.envs.replication.task import FigureTask
-from faraday.envs.replication.task_set import lines_with, make_task, store_task
+from faraday.envs.replication.task_set import lines_with, listed_tasks, make_task, store_task
 from faraday.errors import FaradayError
 from faraday.store.task import Split
 from faraday.taskgen.box import Box
@@ -24,6 +25,7 @@ GOLD_DPI = 200
 GOLD_MAX_SIDE = 2400  # pixels
 MIN_BOX_SIDE = 10  # points
 
+_UNKNOWN_PAPER: dict[str, Any] = {"year": None, "domain": "ml", "topic": "", "split": "train"}
 _LABEL = re.compile(r"[\W_]*(fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*(?:[a-z]\b)?))", re.IGNORECASE)
 
 
@@ -38,15 +40,16 @@ def add_task(
     task_id: str | None = None,
     paper_id: str | None = None,
     year: int | None = None,
-    domain: str = "ml",
-    topic: str = "",
-    split: Split = "train",
+    domain: str | None = None,
+    topic: str | None = None,
+    split: Split | None = None,
     experiment: Path | None = None,
     replace: bool = False,
 ) -> FigureTask:
     """Add the figure in `bbox` on `page` (from 1) to the set in `out`. A refused task writes nothing.
 
-    `bbox` is in points from the top left of the page as displayed, and leaves the caption out.
+    `bbox` is in points from the top left of the page as displayed, and leaves the caption out. What isn't
+    given of the paper comes from its other tasks.
     """
     paper = read_paper(pdf)
     box = box_on_page(paper, page, Box(*bbox), str(pdf))
@@ -54,13 +57,12 @@ def add_task(
         raise FaradayError("The caption is empty. Give the figure's caption as the paper has it.")
     label = label or _label_in(caption) or f"Figure on page {page}"
     paper_id = paper_id or pdf.stem
+    given = {"year": year, "domain": domain, "topic": topic, "split": split}
+    facts = _UNKNOWN_PAPER | paper_facts(out, paper_id) | {k: v for k, v in given.items() if v is not None}
     fields = {
         "id": task_id or default_task_id(paper_id, label),
         "paper_id": paper_id,
-        "year": year,
-        "domain": domain,
-        "topic": topic,
-        "split": split,
+        **facts,
         "label": label,
         "page": page,
         "bbox": tuple(box),
@@ -84,6 +86,12 @@ def add_task(
     except OSError as error:
         raise FaradayError(f"Can't write the task to {out}: {error.strerror}.") from None
     return task
+
+
+def paper_facts(out: Path, paper_id: str) -> dict[str, Any]:
+    """The year, domain, topic and split that the set has for this paper. Empty if it's new."""
+    others = [task for task in listed_tasks(out) if task.paper_id == paper_id]
+    return others[0].model_dump(include=set(_UNKNOWN_PAPER)) if others else {}
 
 
 def _label_in(caption: str) -> str | None:

@@ -68,5 +68,20 @@ def test_a_missing_pdf_is_named():
 def test_replacing_a_task_never_moves_it_out_of_its_split():
     run_command(["tasks", *ADD, *BBOX, "--split", "test"])
     with pytest.raises(FaradayError, match="Give --split test"):
-        run_command(["tasks", *ADD, *BBOX, "--replace"])
+        run_command(["tasks", *ADD, *BBOX, "--replace", "--split", "train"])
+    run_command(["tasks", *ADD, *BBOX, "--replace"])
     assert [task.split for task in load_tasks(Path("tasks"))] == ["test"]
+
+
+def test_a_papers_next_task_takes_its_facts_and_an_unknown_domain_is_said(capsys):
+    facts = ["--domain=bio", "--year=1999", "--topic=cells", "--split=test"]
+    run_command(["tasks", *ADD, *BBOX, "--id", "a", *facts])
+    run_command(["tasks", *ADD, *BBOX, "--id", "b"])
+    second = load_tasks(Path("tasks"))[1]
+    assert (second.domain, second.year, second.topic, second.split) == ("bio", 1999, "cells", "test")
+    assert "filed as ml" not in capsys.readouterr().out
+
+    run_command(["tasks", *ADD, *BBOX, "--out", "other"])
+    assert "paper is filed as ml" in capsys.readouterr().out
+    run_command(["tasks", "build", "paper.pdf", "--dry-run"])
+    assert "no domain, so they are filed as ml" in capsys.readouterr().err

@@ -15,6 +15,7 @@ from faraday.config.settings import Settings
 from faraday.config.user_code import load_part
 from faraday.envs.base import Env
 from faraday.envs.replication import prompts
+from faraday.envs.replication.data import check_data, missing_data, task_data
 from faraday.envs.replication.dedup import check_splits
 from faraday.envs.replication.judges.agent.judge import BaselineJudge, RubricJudge
 from faraday.envs.replication.judges.evidence.judge import EvidenceJudge
@@ -27,6 +28,7 @@ from faraday.envs.replication.practice.experiment import Experiment, experiment_
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
+from faraday.gateway.mounts import TASK_DATA, data_note, run_mounts
 from faraday.judge.base import Judge
 from faraday.rollout.policy import Policy
 from faraday.rollout.scenario import SandboxScenario
@@ -63,7 +65,11 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
             software=software,
             gpu=context.gpu,
             alone=not context.has_policy,
+            data=data_note({**self.mounts(), **context.sandboxes.mounts}),
         )
+
+    def mounts(self) -> Mapping[str, Path]:
+        return {TASK_DATA: folder} if (folder := task_data(self._settings, self.task)) else {}
 
     async def inputs(self) -> Mapping[str, bytes]:
         return await paper_files(self.task.paper)
@@ -126,6 +132,7 @@ class Replication(Env[FigureTask]):
             prompts.prompt_template(self.settings.rollout.prompt)
 
     def check_tasks(self, tasks: Sequence[FigureTask], roles: Collection[Role]) -> None:
+        check_data(self.settings, tasks)
         practising = "coder" in roles and self.settings.coder.name == "practice"
         if not practising and not ("judge" in roles and self.settings.judge.name == "evidence"):
             return
@@ -141,19 +148,23 @@ class Replication(Env[FigureTask]):
 
     def check_splits(self, tasks: Sequence[FigureTask]) -> None:
         check_splits(list(tasks))
+        if problem := missing_data(self.settings, tasks):
+            raise FaradayError(problem)
 
     def notes(self, tasks: Sequence[FigureTask]) -> list[str]:
         bare = sum(not task.experiment.is_file() for task in tasks)
+        notes = list(filter(None, [missing_data(self.settings, tasks)]))
         if not (bare and is_practice(self.settings)):
-            return []
+            return notes
         return [
+            *notes,
             f"This is a rehearsal: {bare} of {len(tasks)} tasks have no practice experiment, so the practice "
             "coder runs an unrelated one. Their scores measure the policy's habits, and say nothing about "
-            "their figures. For that, add coder=codex judge=rubric."
+            "their figures. For that, add coder=codex judge=rubric.",
         ]
 
     def shared_files(self) -> list[Path]:
-        return [self.settings.tasks.folder]
+        return [self.settings.tasks.folder, *filter(None, [self.settings.tasks.data])]
 
     def prompt_texts(self) -> list[bytes]:
         judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if self.settings.judge.name != "evidence" else []
@@ -188,6 +199,7 @@ class PracticeDemonstrations:
             inspect.getsource(demonstrator),
             prompts.prompt_template(rollout.prompt),
             *(rollout.minutes, self._settings.sandbox.memory_mb, rollout.output_chars),
+            *run_mounts(self._settings),  # which the prompt names
         ]
 
 

@@ -38,9 +38,18 @@ def prompt_template(name: str) -> str:
 
 
 def task_prompt(
-    settings: Settings, caption: str, *, software: str = "Python", gpu: Gpu | None = None, alone: bool = False
+    settings: Settings,
+    caption: str,
+    *,
+    software: str = "Python",
+    gpu: Gpu | None = None,
+    alone: bool = False,
+    data: str = "",
 ) -> list[Message]:
-    """Fill in the policy's prompt. Text above a line of three dashes is the system message."""
+    """Fill in the policy's prompt. Text above a line of three dashes is the system message.
+
+    `data` goes last, so that a template of the user's own names the data too.
+    """
     sandbox = settings.sandbox
     if settings.rollout.prompt == "short":
         caption = textwrap.shorten(caption, _SHORT_CAPTION_CHARS)  # caption.md still holds all of it
@@ -61,5 +70,5 @@ def task_prompt(
     *system, user = (Template(part).safe_substitute(values).strip() for part in parts)
     return [
         *(Message(role="system", content=text) for text in system if text),
-        Message(role="user", content=user),
+        Message(role="user", content=f"{user}\n\n{data}".strip()),
     ]

@@ -97,7 +97,7 @@ class EvidenceJudge(Judge):
 
 async def _gather(submission: Submission, sitting: Sitting, same_seed: Outputs | None) -> Evidence:
     for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
-        async with sitting.sandboxes.fresh() as sandbox:
+        async with sitting.sandboxes.fresh(sitting.data) as sandbox:
             evidence = await gather(sandbox, submission, 1000 * (sitting.number + 1), same_seed)
         if not evidence.lost_sandbox:
             break
