@@ -20,7 +20,7 @@ def _fused(function: Function) -> Function:
 
     @wraps(function)
     def call(*args: Any) -> Any:
-        if not _is_compiled(args[0]):
+        if not _is_compiled(args[0]) or torch._dynamo.config.disable:  # by TORCH_COMPILE_DISABLE
             return function(*args)
         for x in args:
             if isinstance(x, Tensor) and x.dim() > 1:

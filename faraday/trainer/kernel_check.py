@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from faraday.errors import FaradayError
-from faraday.trainer import attention_kernels, delta_rule, elementwise, head
+from faraday.trainer import attention_kernels, delta_rule, elementwise, head, layout
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
@@ -34,12 +35,12 @@ class KernelCase:
     hint: str = ""
 
 
-def check_kernels(shape: Architecture, ranks: int, device: torch.device, dtype: torch.dtype) -> None:
-    """Refuse a kernel that fails or errs, on the heads that one of `ranks` has."""
-    for kernel in kernels(shape, ranks, sum(LENGTHS)):
+def check_kernels(shape: Architecture, tp: int, cp: int, device: torch.device, dtype: torch.dtype) -> None:
+    """Refuse a kernel that fails or errs, on the widths that one rank of this layout has."""
+    for kernel in kernels(shape, tp, cp, sum(LENGTHS)):
         try:
             errors = kernel_errors(kernel, LENGTHS, device, dtype)
-        except (ImportError, RuntimeError) as error:
+        except Exception as error:  # each library and compiler has its own kinds
             raise FaradayError(
                 f"The kernel for {kernel.name} failed: {error}. {kernel.hint}".strip()
             ) from error
@@ -52,9 +53,9 @@ def check_kernels(shape: Architecture, ranks: int, device: torch.device, dtype: 
                 )
 
 
-def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase]:
+def kernels(shape: Architecture, tp: int, cp: int, tokens: int) -> Iterator[KernelCase]:
     """The model's kernels, each with random inputs of its real widths."""
-    generator = torch.Generator().manual_seed(0)
+    generator, ranks = torch.Generator().manual_seed(0), tp * cp
 
     def normal(*size: int) -> Tensor:
         return torch.randn(size, generator=generator)
@@ -71,7 +72,7 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase
         },
         hint="If FlashAttention-4 is installed, `pip uninstall flash-attn-4` brings back torch's kernel.",
     )
-    yield from _compiled_kernels(shape, heads, tokens, normal)
+    yield from _compiled_kernels(shape, tp, cp, tokens, normal)
     table = normal(_HEAD_VOCABULARY, shape.hidden_size) / shape.hidden_size**0.5
     yield KernelCase(
         "the LM head",
@@ -106,12 +107,31 @@ def kernels(shape: Architecture, ranks: int, tokens: int) -> Iterator[KernelCase
 
 
 def _compiled_kernels(
-    shape: Architecture, heads: int, tokens: int, normal: Callable[..., Tensor]
+    shape: Architecture, tp: int, cp: int, tokens: int, normal: Callable[..., Tensor]
 ) -> Iterator[KernelCase]:
+    """Each width and stride is compiled to a kernel of its own, so these are laid out as in the layers."""
+
     def case(name: str, run: Callable[..., Tensor], **inputs: Tensor) -> KernelCase:
-        in_fp32 = ["weight"] * shape.zero_centred_norms
+        in_fp32 = ["weight"] * (shape.zero_centred_norms and "delta-net" not in name)
         frozen = ["weight", "cosines", "sines"]
         return KernelCase(name, lambda _, *each: run(*each), inputs, frozen, in_fp32, _COMPILER_HINT)
+
+    def projected(x: Tensor, of_delta_net: bool, head_stride: int) -> Tensor:
+        """[tokens, heads, size] as a view of a layer's fused projection."""
+        layer = next(i for i in range(shape.layers) if bool(shape.delta_net_at(i)) == of_delta_net)
+        row = sum(next(layout.layer_linears(shape, layer)).outputs.values()) // tp
+        return x.new_empty_strided(x.shape, (row, head_stride, 1)).copy_(x)
+
+    def by_rank(x: Tensor) -> Tensor:
+        return x.unflatten(1, (cp, -1))
+
+    def arrived(x: Tensor) -> Tensor:
+        """As `to_tokens` returns it."""
+        return by_rank(x).transpose(0, 1).contiguous().transpose(0, 1)
+
+    def rotated(head_stride: int, x: Tensor, cos: Tensor, sin: Tensor, weight: Tensor) -> Tensor:
+        x = projected(x, False, head_stride)
+        return elementwise.norm_and_rotate(x, cos, sin, weight if shape.qk_norm else None, shape.norm_eps)
 
     eps, states, weight = shape.norm_eps, normal(tokens, shape.hidden_size), normal(shape.hidden_size)
     yield case("RMSNorm", lambda *x: elementwise.rms_norm(*x, eps), input=states, weight=weight)
@@ -122,26 +142,30 @@ def _compiled_kernels(
         update=normal(*states.shape),
         weight=weight,
     )
-    yield case("SwiGLU", elementwise.swiglu, input=normal(tokens, 2 * shape.mlp_size))
-    queries, angles = normal(tokens, heads, shape.head_size), normal(tokens, 1, shape.rotary_size // 2)
-    yield case(
-        "the rotary embedding",
-        lambda x, cos, sin, weight: elementwise.norm_and_rotate(
-            x, cos, sin, weight if shape.qk_norm else None, eps
-        ),
-        input=queries,
-        cosines=angles.cos(),
-        sines=angles.sin(),
-        weight=normal(shape.head_size),
-    )
-    if shape.attention_gate:
-        yield case("attention's gate", elementwise.sigmoid_gate, input=queries, gate=normal(*queries.shape))
-    if net := shape.delta_net:
+    yield case("SwiGLU", elementwise.swiglu, input=normal(tokens, 2 * shape.mlp_size // tp))
+    if not all(map(shape.delta_net_at, range(shape.layers))):
+        size, angles = shape.head_size, normal(tokens, 1, shape.rotary_size // 2)
+        rotation = {"cosines": angles.cos(), "sines": angles.sin(), "weight": normal(size)}
+        queries, keys = (normal(tokens, heads // tp, size) for heads in (shape.heads, shape.kv_heads))
+        stride = size * (1 + shape.attention_gate)
+        yield case("the queries' rotary embedding", partial(rotated, stride), input=queries, **rotation)
+        yield case("the keys' rotary embedding", partial(rotated, size), input=keys, **rotation)
+        if shape.attention_gate:
+            yield case(
+                "attention's gate",
+                lambda x, gate: elementwise.sigmoid_gate(arrived(x), by_rank(projected(gate, False, stride))),
+                input=queries,
+                gate=normal(*queries.shape),
+            )
+    if net := next(filter(None, map(shape.delta_net_at, range(shape.layers))), None):
+        values = normal(tokens, net.value_heads // tp, net.value_size)
         yield case(
             "the delta-net's gated norm",
-            lambda *x: elementwise.gated_norm(*x, eps),
-            input=normal(tokens, heads, net.value_size),
-            gate=normal(tokens, heads, net.value_size),
+            lambda x, gate, weight: elementwise.gated_norm(
+                arrived(x), by_rank(projected(gate, True, gate.shape[2])), weight, eps
+            ),
+            input=values,
+            gate=normal(*values.shape),
             weight=normal(net.value_size),
         )
 
@@ -160,8 +184,11 @@ def _results(kernel: KernelCase, inputs: dict[str, Tensor], lengths: Sequence[in
     leaves = {name: x.detach().requires_grad_(name not in kernel.frozen) for name, x in inputs.items()}
     texts = [TokenSequence([i] * (length + 1), [length]) for i, length in enumerate(lengths)]
     [batch] = pack(texts, sum(lengths), next(iter(inputs.values())).device)
+    with torch.no_grad():  # as in the base model's pass, for which other kernels are compiled
+        alone = kernel.run(Sequences(batch, padding=0), *(x.detach() for x in leaves.values()))
     output = kernel.run(Sequences(batch, padding=0), *leaves.values())
     upstream = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
     output.backward(upstream.to(output))
     gradients = {f"gradient for the {name}": x.grad for name, x in leaves.items() if x.grad is not None}
-    return {part: x.detach().float().cpu() for part, x in ({"output": output} | gradients).items()}
+    outputs = {"output": output, "output with no gradient": alone}
+    return {part: x.detach().float().cpu() for part, x in (outputs | gradients).items()}

@@ -55,8 +55,7 @@ class Trainer:
                 shape = self._base.shape
                 check_layout(shape, spec.tensor_parallel, spec.context_parallel)
                 if self.device.type == "cuda":
-                    ranks = spec.tensor_parallel * spec.context_parallel
-                    check_kernels(shape, ranks, self.device, self.dtype)
+                    check_kernels(shape, spec.tensor_parallel, spec.context_parallel, self.device, self.dtype)
                 self._model = Decoder(shape, parallel, self.dtype, spec)
                 self._base.load_into(self._model, parallel)
                 self._adapter = Adapter(

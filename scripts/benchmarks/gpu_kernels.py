@@ -126,7 +126,7 @@ def trainer(device: torch.device, _: Path | None) -> Results:
     from faraday.trainer.kernel_check import kernel_errors, kernels
 
     lengths = (8000, 192) if device.type == "cuda" else (70, 20)
-    for kernel in kernels(SHAPE, 1 if device.type == "cuda" else 8, sum(lengths)):
+    for kernel in kernels(SHAPE, *((1, 1) if device.type == "cuda" else (4, 2)), sum(lengths)):
         try:
             errors = kernel_errors(kernel, lengths, device, torch.bfloat16)
         except (ImportError, RuntimeError) as failure:

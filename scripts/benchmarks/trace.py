@@ -91,6 +91,8 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     total = sum(seconds.values())
     needed = step_flops(shape, args.lora_rank, args.tokens, len(positions)) / spec.ranks
     planned = rank_memory(shape, tokens=args.tokens, number_bytes=2, **layout)
+    if shape.head_size != 256:
+        print("The rates for attention are those of a head size of 256. Smaller heads should do better.")
     print("Most eager traffic, in GB:")
     for name, moved in ledger.eager_bytes.most_common(12):
         print(f"{moved / 1e9:9,.1f}  {name}")

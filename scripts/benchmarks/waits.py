@@ -1,6 +1,6 @@
 """How long a user waits for each command, at the usual size and at ten times it.
 
-Each command is a new process. Results are kept in --out, and the same command goes on where it stopped.
+Each command is a new process. Results are kept in --out until the end, so the same command resumes.
 It needs `scripts/setup --dev`. docs/status.md describes the inputs.
 """
 
@@ -157,6 +157,7 @@ def main() -> None:
         for command, seconds in done[key].items():
             print(f"{command:12} {scale:2}× {seconds:7.1f} s", flush=True)
             figures.setdefault(command, {})[f"seconds_at_{scale}x"] = seconds
+    args.out.unlink()
     print(json.dumps(figures))
 
 

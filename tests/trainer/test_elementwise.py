@@ -36,3 +36,10 @@ def test_values_and_gradients_are_autograds_and_no_input_changes(ours, theirs):
     results = [(y, *torch.autograd.grad(y, x, upstream)) for y in (ours(x), theirs(x))]
     torch.testing.assert_close(*results)
     torch.testing.assert_close((whole, upstream), before, atol=0, rtol=0)
+
+
+def test_compiling_can_be_turned_off(monkeypatch):
+    expected = swiglu(x := torch.randn(5, 8))
+    monkeypatch.setattr("faraday.trainer.elementwise._is_compiled", lambda _: True)
+    with torch._dynamo.config.patch(disable=True):
+        assert torch.equal(swiglu(x), expected)

@@ -10,12 +10,18 @@ from faraday.trainer import attention_kernels, delta_rule, elementwise
 from faraday.trainer.architecture import QWEN3_6_27B, read_architecture
 from faraday.trainer.kernel_check import check_kernels
 
-SMALL = {"hidden_size": 64, "head_dim": 32, "linear_key_head_dim": 16, "linear_value_head_dim": 16}
+SMALL = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "head_dim": 32,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+}
 
 
 def check():
     shape = read_architecture(QWEN3_6_27B["text_config"] | SMALL)
-    check_kernels(shape, 8, torch.device("cpu"), torch.bfloat16)
+    check_kernels(shape, 2, 4, torch.device("cpu"), torch.bfloat16)
 
 
 def test_rounding_to_bf16_passes_with_room_to_spare(monkeypatch):

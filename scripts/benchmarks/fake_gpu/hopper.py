@@ -112,7 +112,8 @@ def _flash_4(ledger: Ledger) -> SimpleNamespace:
         q: Tensor, k: Tensor, v: Tensor, *_: Tensor, cu_seqlens_q: Tensor, **__: Any
     ) -> list[Tensor]:
         ledger.count_attention("4", "back", ledger.lengths(cu_seqlens_q), q[0].numel())
-        return [x.new_empty(x.shape) for x in (q, k, v)]
+        sums = [x.new_zeros(x.shape, dtype=torch.float32) for x in (q, k, v)]
+        return [x.to(q.dtype) for x in sums]
 
     return SimpleNamespace(_flash_attn_bwd=backward)
 

@@ -66,7 +66,7 @@ class EvidenceJudge(Judge):
         )
 
     async def _evidence(self, submission: Submission, sitting: Sitting) -> Evidence:
-        """Samples differ only in their other seed, so the one that comes first measures all the rest."""
+        """Samples differ only in their other seed, so the first one's rerun serves them all."""
         if id(submission) not in self._first_samples:
             self._first_samples[id(submission)] = _FirstSample()
             weakref.finalize(submission, self._first_samples.pop, id(submission))
@@ -75,9 +75,11 @@ class EvidenceJudge(Judge):
             if first.evidence is None:
                 first.evidence = await _gather(submission, sitting, None)
                 return first.evidence
-        if not first.evidence.is_repeatable:
+        submitted, again = first.evidence.submitted, first.evidence.same_seed
+        if submitted.results is None:
             return first.evidence
-        return await _gather(submission, sitting, first.evidence.same_seed)
+        # A rerun that failed is not shared, since a busy machine may have been the cause.
+        return await _gather(submission, sitting, again if first.evidence.is_repeatable else None)
 
     async def _reference(self, task: FigureTask, experiment: Experiment, sitting: Sitting) -> Results:
         """What the true experiment gives, measured once, in a sandbox that no rollout has touched."""
