@@ -7,17 +7,16 @@ It needs `scripts/setup --dev`. docs/status.md describes the inputs.
 import argparse
 import json
 import os
-import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from urllib.request import urlopen
 
 from huggingface_hub.constants import HF_HOME
 from viewer import GROUPS, SIBLINGS, invent
@@ -112,14 +111,14 @@ def comparing(home: Home, scale: int, _: list[Path]) -> Seconds:
 def reading(home: Home, scale: int, _: list[Path]) -> Seconds:
     """On the viewer benchmark's invented run."""
     invent(home.path / "run", STEPS * scale)
+    rollouts = STEPS * scale * GROUPS * SIBLINGS
 
     def is_indexed() -> bool:
-        time.sleep(0.5)
-        if not (address := re.search(r"http\S+", home.output())):
-            return False
-        with urlopen(address[0]) as overview, urlopen(f"{overview.url}rollouts") as rollouts:
-            page = rollouts.read().decode()
-        return 'id="indexing"' not in page and f"{STEPS * scale * GROUPS * SIBLINGS:,}" in page
+        time.sleep(0.5)  # It asks the file, since the viewer pauses its indexing for each request.
+        for file in home.path.glob("cache/faraday/view/*.db"):
+            with closing(sqlite3.connect(file)) as index, suppress(sqlite3.OperationalError):
+                return index.execute("SELECT max(id) FROM rollouts").fetchone() == (rollouts,)
+        return False
 
     return {"export": home.time("export run --out dataset"), "index": home.time("view run", is_indexed)}
 
