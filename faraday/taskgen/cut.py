@@ -25,6 +25,8 @@ GOLD_DPI = 200
 GOLD_MAX_SIDE = 2400  # pixels
 MIN_BOX_SIDE = 10  # points
 
+_CAPTION_START = 24  # characters, by which it is found on its page
+
 _UNKNOWN_PAPER: dict[str, Any] = {"year": None, "domain": "ml", "topic": "", "split": "train"}
 _LABEL = re.compile(r"[\W_]*(fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*(?:[a-z]\b)?))", re.IGNORECASE)
 
@@ -135,7 +137,7 @@ class TaskCutter:
         except (pikepdf.PikepdfError, pdfium.PdfiumError, ValueError, TypeError, IndexError) as error:
             # A malformed instruction shows up as operands of the wrong number or type.
             raise FaradayError(f"the PDF is damaged ({error}). Export it again") from error
-        return files | {"paper.pdf": redaction.pdf, "gold.png": gold_plot(self._paper, page, box)}
+        return files | {"paper.pdf": redaction.pdf, "gold.png": gold_plot(self._paper, page, box, caption)}
 
 
 def box_on_page(paper: bytes, page: int, box: Box, name: str = "The paper") -> Box:
@@ -156,8 +158,19 @@ def box_on_page(paper: bytes, page: int, box: Box, name: str = "The paper") -> B
     return box & edges
 
 
-def gold_plot(paper: bytes, page: int, box: Box) -> bytes:
+def gold_plot(paper: bytes, page: int, box: Box, caption: str) -> bytes:
+    """A picture of the box, turned so that its caption would be upright."""
     scale = min(GOLD_DPI / 72, GOLD_MAX_SIDE / max(box.x1 - box.x0, box.y1 - box.y0))
     with pdfium.PdfDocument(paper) as document:
-        render(document[page - 1], scale, box).save(file := io.BytesIO(), "PNG", compress_level=2)
+        picture = render(shown := document[page - 1], scale, box).rotate(-_turn(shown, caption), expand=True)
+    picture.save(file := io.BytesIO(), "PNG", compress_level=2)
     return file.getvalue()
+
+
+def _turn(page: pdfium.PdfPage, caption: str) -> int:
+    """The degrees clockwise by which to turn the page to read the caption. 0 if that isn't found."""
+    text, matrix = page.get_textpage(), pdfium.raw.FS_MATRIX()
+    if not (caption and (found := text.search(caption[:_CAPTION_START]).get_next())):
+        return 0
+    pdfium.raw.FPDFText_GetMatrix(text.raw, found[0], matrix)
+    return (round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) * 90 - page.get_rotation()) % 360

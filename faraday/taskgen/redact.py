@@ -3,7 +3,7 @@
 import io
 import math
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 import pikepdf
@@ -14,7 +14,7 @@ from faraday.taskgen.box import UNIT, Box
 from faraday.taskgen.content.erase import erase
 from faraday.taskgen.content.figure_mask import MARGIN, figure_marks
 from faraday.taskgen.content.marks import Drawing, Mark, page_matrix, trace
-from faraday.taskgen.content.pixels import blank_pixels
+from faraday.taskgen.content.pixels import blank_pixels, copy_image
 from faraday.taskgen.content.program import fingerprint
 from faraday.taskgen.content.sanitize import drop_annotations, drop_hidden_data, drop_unused_resources
 
@@ -61,8 +61,9 @@ class Redactor:
 
         # One graphic may hold several figures, each shown through its own clip.
         sources = _sizeable_sources(drawings[page], figure | set(cut_images), box)
+        shared = sources | {mark.source for mark in cut_images}
         for number, other in enumerate(pdf.pages, 1):
-            if number != page and not sources.isdisjoint(self._sources[number - 1]):
+            if number != page and not shared.isdisjoint(self._sources[number - 1]):
                 drawings[number] = trace(pdf, other)
         identities = {mark.identity for mark in figure if mark.paints and mark.source in sources}
         copies = {
@@ -75,10 +76,15 @@ class Redactor:
         _refuse_repeats(figure, shown_copies, box)
 
         jpeg_scale = max(map(_jpeg_scale, cut_images), default=0)
+        own_images = {}
         for mark in [*cut_images, *figure]:
-            _blank_remains(mark, mark in cut_images, shown_copies.keys(), box)
+            if mark.image is not None and mark in cut_images and _is_on_many_pages(mark, drawings.values()):
+                own_images[mark] = copy_image(pdf, mark.image)
+                blank_pixels(own_images[mark], mark.region(box))
+            else:
+                _blank_remains(mark, mark in cut_images, shown_copies.keys(), box)
         for drawing in drawings.values():
-            erase(drawing, figure | (copies.keys() - shown_copies.keys()))
+            erase(drawing, figure | (copies.keys() - shown_copies.keys()), own_images)
 
         banned = sources - {mark.source for mark in shown_copies}
         texts = [m for m in [*figure, *copies] if m.kind == "text"]
@@ -138,6 +144,12 @@ def _repeats(mark: Mark, copy: Mark, box: Box) -> bool:
     if mark.image is None or mark.source != copy.source or not mark.shown.area or not copy.shown.area:
         return False
     return (mark.region(box) & copy.region(copy.clip)).area > mark.region(box).area / 2
+
+
+def _is_on_many_pages(image: Mark, pages: Iterable[Drawing]) -> bool:
+    """Whether an image belongs to the pages' design, as a watermark or the rules between columns do."""
+    place = image.source, image.shown
+    return sum(any((mark.source, mark.shown) == place for mark in page.all_marks()) for page in pages) >= 3
 
 
 def _refuse_repeats(figure: Set[Mark], copies: dict[Mark, int], box: Box) -> None:

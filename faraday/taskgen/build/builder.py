@@ -26,6 +26,7 @@ from faraday.taskgen.build.isolation import isolated
 from faraday.taskgen.build.source import Source
 from faraday.taskgen.build.state import FOLDER, Reading, SplitRule, State
 from faraday.taskgen.build.writer import DuplicatePaper, TaskSetWriter
+from faraday.taskgen.figures.doubts import cut_captions, not_found
 
 _KEY_DIGITS = 24  # in the name of a folder of cuts
 
@@ -183,6 +184,7 @@ class _Build:
             all_figures=False,
             sketch=found.sketch,
             scanned_pages=found.scanned_pages,
+            referred_to=found.referred_to,
             findings=name_figures(source.id, kept, rejected),
         )
 
@@ -216,12 +218,24 @@ def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule
         *((split.title(), _split([t for t in tasks if t.split == split])) for split in get_args(Split)),
         ("Left out", reasons and f"{_count(left_out.total(), 'figure')}: {reasons}"),
         ("No task from", ", ".join(name for name in readings if name not in with_tasks)),
+        *(
+            ("Check", f"{name}: {doubt}")
+            for name, reading in readings.items()
+            for doubt in _doubts(reading, ids)
+        ),
         ("Scanned", scanned and f"{', '.join(scanned)} (--model reads scanned pages)"),
         ("Content hash", tasks and content_hash(tasks)[:12]),
         *(("Failed", f"{name}: {reason}") for name, reason in report.failed.items()),
     ]
     lines = [f"{name:14}{text}" for name, text in rows if text]
     return "\n".join([*lines, "", *_warnings(tasks, rule), next_steps(root)] if tasks else lines)
+
+
+def _doubts(reading: Reading, task_ids: set[str]) -> list[str]:
+    missing = not_found(reading.referred_to, (finding.figure for finding in reading.findings))
+    cut = cut_captions([finding.figure for finding in reading.findings if finding.id in task_ids])
+    doubts = {"referred to and not found": missing, "the caption may be cut": cut}
+    return [f"{', '.join(labels)} ({doubt})" for doubt, labels in doubts.items() if labels]
 
 
 def next_steps(root: Path) -> str:

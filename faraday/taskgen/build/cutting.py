@@ -14,6 +14,7 @@ from faraday.taskgen.box import Figure
 from faraday.taskgen.build.state import Finding
 from faraday.taskgen.cut import TaskCutter, default_task_id
 from faraday.taskgen.figures import find_figures, scanned_pages
+from faraday.taskgen.figures.doubts import figures_referred_to
 
 KINDS = {"diagram": "a diagram", "photo_or_sample": "a photo or sample", "other": "not a results plot"}
 
@@ -24,6 +25,7 @@ class Survey:
     scanned_pages: list[int]
     sketch: list[int]
     title_unchecked: bool
+    referred_to: int  # figures, by its text
 
 
 def survey(pdf: Path, title: str | None) -> Survey:
@@ -37,8 +39,9 @@ def survey(pdf: Path, title: str | None) -> Survey:
         raise FaradayError(
             f"Its first page doesn't show the title {title!r}, and begins {opening!r}. Fix the list's row."
         )
+    text, is_unchecked = "\n".join(pages), bool(title) and not legible
     return Survey(
-        find_figures(paper), scanned_pages(paper), sketch("\n".join(pages)), bool(title) and not legible
+        find_figures(paper), scanned_pages(paper), sketch(text), is_unchecked, figures_referred_to(text)
     )
 
 

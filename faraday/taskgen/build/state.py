@@ -87,6 +87,7 @@ class Reading(BaseModel):
     appendix: bool = True
     sketch: list[int]
     scanned_pages: list[int]
+    referred_to: int = 0  # how many figures its text refers to
     findings: list[Finding]
 
 

@@ -1,7 +1,7 @@
 """Rewrites a page's instructions without some of its marks, or the instructions that only served those."""
 
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Mapping, Set
 
 from pikepdf import Dictionary, Matrix, Object
 
@@ -30,16 +30,16 @@ _READS = dict.fromkeys(("f", "F", "f*", INLINE_IMAGE), ("fill", "mask")) | dict.
 )
 
 
-def erase(page: Drawing, marks: Set[Mark]) -> None:
-    """Rewrite a page without these marks. All else stays where it was."""
-    if not marks.isdisjoint(page.all_marks()):
-        content, resources = _rewrite(page, marks)
+def erase(page: Drawing, marks: Set[Mark], images: Mapping[Mark, Object] = {}) -> None:
+    """Rewrite a page without these marks, and with other `images` for some. All else stays where it was."""
+    if not (marks | images.keys()).isdisjoint(page.all_marks()):
+        content, resources = _rewrite(page, marks, images)
         page.program.owner.Contents = page.program.pdf.make_stream(content)
         page.program.owner.Resources = resources
         keep_used_resources(page.program.owner, [page.program.owner])
 
 
-def _rewrite(drawing: Drawing, marks: Set[Mark]) -> tuple[bytes, Object]:
+def _rewrite(drawing: Drawing, marks: Set[Mark], images: Mapping[Mark, Object]) -> tuple[bytes, Object]:
     program = drawing.program
     steps: Steps = list(program.instructions)
     gone: dict[int, set[int]] = defaultdict(set)
@@ -55,16 +55,20 @@ def _rewrite(drawing: Drawing, marks: Set[Mark]) -> tuple[bytes, Object]:
     _erase_strings(steps, drawing, gone)
 
     xobjects = Dictionary(dict(program.resources.get("/XObject", Dictionary()).items()))
+    others = {mark.index: images[mark] for mark in drawing.marks if mark in images}
+    changed = marks | images.keys()
     for index, call in drawing.calls.items():
-        if marks.isdisjoint(call.all_marks()):
+        if changed.isdisjoint(call.all_marks()):
             continue
         if all(mark in marks or mark.kind == "clip" for mark in call.all_marks()):
             steps[index] = None
-            continue
+        else:
+            others[index] = _private_form(call, marks, images)
+    for index, other in others.items():
         name = f"/Redacted{index}"
         while name in xobjects:
             name += "x"
-        xobjects[name] = _private_form(call, marks)
+        xobjects[name] = other
         steps[index] = f"{name} Do".encode()
 
     drop_unused(steps, program)
@@ -72,9 +76,9 @@ def _rewrite(drawing: Drawing, marks: Set[Mark]) -> tuple[bytes, Object]:
     return b"\n".join(step for step in steps if step is not None), resources
 
 
-def _private_form(call: Drawing, marks: Set[Mark]) -> Object:
+def _private_form(call: Drawing, marks: Set[Mark], images: Mapping[Mark, Object]) -> Object:
     """A rewritten copy of a form. The original stays, since other pages may call it too."""
-    content, resources = _rewrite(call, marks)
+    content, resources = _rewrite(call, marks, images)
     form = call.program.pdf.make_stream(content)
     for key, value in call.program.owner.items():
         if key not in ("/Length", "/Filter", "/DecodeParms"):

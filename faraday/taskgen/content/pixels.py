@@ -38,6 +38,16 @@ def white_outside(image: Object, region: Box) -> bool:
     return bool(grey.min() >= _WHITE)
 
 
+def copy_image(pdf: pikepdf.Pdf, image: Object) -> Object:
+    """A copy, masks and all, whose pixels can be overwritten without changing the original's."""
+    copy = pdf.make_stream(image.read_raw_bytes())
+    for key, value in image.items():
+        if key != "/Length":
+            is_mask = key in ("/SMask", "/Mask") and isinstance(value, pikepdf.Stream)
+            copy[key] = copy_image(pdf, value) if is_mask else value
+    return copy
+
+
 def blank_pixels(image: Object, region: Box) -> None:
     """Overwrite a region, given in the image's unit square, in the image and in its masks.
 

@@ -8,11 +8,15 @@ from faraday.taskgen.box import Box, hull, width, x_gap
 from faraday.taskgen.figures.lines import Line
 
 OPENING = re.compile(
-    r"(?P<prefix>(?i:supplementa(?:ry|l)|supporting|extended data|appendix) )?"
+    r"(?P<prefix>(?i:supplementa(?:ry|l)|supporting|extended data|appendix) )?(?:(?P<first>S\d{1,3}) )?"
     r"(?:(?P<figure>F ?(?i:i ?g ?(?:u ?r ?e|\.)?))|T ?(?i:able|ab\.)|Algorithm|ALGORITHM|Listing) ?"
-    r"(?P<number>(?:[A-Z]{1,2}[.-]? ?)?\d{1,3}(?:[.\-–]\d{1,3})*(?!\d)|[IVX]+\b|[A-Z]\b)"
+    r"(?(first)|(?P<number>(?:[A-Z]{1,2}[.-]? ?)?\d{1,3}(?:[.\-–]\d{1,3})*(?!\d)"
+    r"|[IVX]+(?:[.\-–]\d{1,3})*\b|[A-Z]\b))"
+    r"(?P<letter>[a-z](?=[:.|] ))?(?: ?[—–-] ?figure supplement ?(?P<supplement>\d+))?"
     r" ?(?P<mark>[:.|—–-]?) ?(?P<rest>.*)"
 )
+UNNUMBERED = "Figure"  # the label of a figure that has only a pointer to its legend
+_POINTER = re.compile(r"(?i)\((?:figure )?(?:legend|caption) on (?:the )?(?:next|following) page\)")
 _SENTENCE_GOES_ON = re.compile(r"[,;)\]]|[a-z]{2}|\(?[a-z]\)?[,.)]|\(\w+\) [a-z]+s\b|[a-z] [a-z]+s\b")
 
 
@@ -26,41 +30,78 @@ class Caption:
 
     @property
     def text(self) -> str:
-        text = " ".join(line.typed for line in sorted(self.lines, key=lambda line: line.order))
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        text = re.sub("[\ufb00-\ufb06]", lambda match: unicodedata.normalize("NFKC", match[0]), text)
-        text = re.sub("[\x02\xad] ?(?=[a-z])", "", text)
-        text = re.sub("[\x02\xad] ?", "-", text)
-        return " ".join("".join(filter(str.isprintable, text)).split())
+        return text_of(self.lines)
+
+    @property
+    def is_unnumbered(self) -> bool:
+        return self.label == UNNUMBERED
+
+
+def text_of(lines: list[Line]) -> str:
+    """The lines as one. A glyph that the PDF gives no Unicode value becomes U+FFFD."""
+    text = " ".join(line.typed for line in sorted(lines, key=lambda line: line.order))
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    text = re.sub("[\ufb00-\ufb06]", lambda match: unicodedata.normalize("NFKC", match[0]), text)
+    text = re.sub("[\x02\xad] ?(?=[a-z])", "", text)
+    text = re.sub("[\x02\xad] ?", "-", text)
+    text = re.sub("[\x00-\x08\x0b-\x1f\ue000-\uf8ff]", "\ufffd", text)
+    return " ".join("".join(filter(str.isprintable, text)).split())
 
 
 def find_captions(lines: list[Line], body_size: float, leading: float) -> list[Caption]:
     upright = sorted((line for line in lines if not line.turn), key=lambda line: line.baseline)
     captions = []
     for line in upright:
+        if _POINTER.fullmatch(line.text):
+            captions.append(Caption(UNNUMBERED, [line], line.box, ("", ""), doubtful=False))
         if not (match := OPENING.match(line.text)):
             continue
-        mark = match["mark"]
+        spelling, mark = (match["figure"] or "").strip(), match["mark"]
+        if match["first"] and spelling.endswith("."):
+            spelling, mark = spelling[:-1], "."
         mid_paragraph = any(_runs_into(other, line, leading) for other in upright)
         sentence = not mark and bool(_SENTENCE_GOES_ON.match(match["rest"]))
         if mid_paragraph and (sentence or mark not in (":", "|")):
             continue
         if sentence and not (match["figure"] and line.size < 0.95 * body_size):
             continue
-        own = _extend(_first_row(line, upright, bare=not match["rest"]), upright, leading)
-        if line.size < 0.97 * body_size:
-            own += _second_column(own, upright, leading)
-        label = f"{(match['prefix'] or '').title()}Figure {match['number'].replace(' ', '')}"
+        own = block_from(line, upright, body_size, leading, bare=not match["rest"])
+        if len(own) == 1 and not match["rest"]:
+            own += _title_under(line, upright, body_size, leading)
+        # A list of supporting files has legends that begin "S1 Fig.", and no figures.
+        doubtful = mid_paragraph or sentence or bool(match["first"])
         captions.append(
-            Caption(
-                label if match["figure"] else None,
-                own,
-                hull(line.box for line in own),
-                (match["figure"] or "", mark),
-                mid_paragraph or sentence,
-            )
+            Caption(_label(match), own, hull(line.box for line in own), (spelling, mark), doubtful)
         )
     return captions
+
+
+def block_from(
+    first: Line, lines: list[Line], body_size: float, leading: float, *, bare: bool = False
+) -> list[Line]:
+    """The lines of the caption that starts with this one, which is `bare` if it holds only the label."""
+    own = _extend(_first_row(first, lines, bare), lines, body_size, leading)
+    return own + (_second_column(own, lines, body_size, leading) if first.size < 0.97 * body_size else [])
+
+
+def _label(opening: re.Match[str]) -> str | None:
+    if not opening["figure"]:
+        return None
+    number = (opening["first"] or opening["number"]).replace(" ", "") + (opening["letter"] or "")
+    supplement = f"—figure supplement {opening['supplement']}" if opening["supplement"] else ""
+    return f"{(opening['prefix'] or '').title()}Figure {number}{supplement}"
+
+
+def _title_under(label: Line, lines: list[Line], body_size: float, leading: float) -> list[Line]:
+    """A title in capitalised words, set off under a label that stands alone."""
+    for line in lines:
+        is_aligned = min(abs(line.box.x0 - label.box.x0), abs(line.box.centre.x0 - label.box.centre.x0)) < 3
+        is_next = 0.7 < (line.baseline - label.baseline) / label.size < 2.6
+        if is_next and is_aligned and not line.included and abs(line.size - label.size) < 0.15 * label.size:
+            words = re.findall(r"[^\W\d]{4,}", line.text)
+            if len(words) >= 2 and sum(word[0].isupper() for word in words) > 0.75 * len(words):
+                return _extend([line], lines, body_size, leading)
+    return []
 
 
 def _runs_into(above: Line, line: Line, leading: float) -> bool:
@@ -91,19 +132,22 @@ def _first_row(first: Line, lines: list[Line], bare: bool) -> list[Line]:
     return row
 
 
-def _extend(row: list[Line], lines: list[Line], leading: float) -> list[Line]:
+def _extend(row: list[Line], lines: list[Line], body_size: float, leading: float) -> list[Line]:
     own, lead, pitch = list(row), max(row, key=lambda line: width(line.box)), None
     while True:
         box, size = hull(line.box for line in own), lead.size
         reach = 1.15 * pitch + 1.5 if pitch else max(1.55, 1.1 * leading) * size
-        below = [
+        # In a size of its own it can't be taken for the body, even if it's double-spaced.
+        widest = (2.3 if size < 0.95 * body_size else 1.8) * size
+        ahead = [
             line
             for line in lines
-            if 0.7 * size < line.baseline - lead.baseline <= max(reach, 1.8 * size * _goes_on(lead, line))
+            if 0.7 * size < line.baseline - lead.baseline <= max(reach, widest * _goes_on(lead, line))
             and x_gap(line.box, box) < 0
             and line.included == lead.included
             and line not in own
         ]
+        below = [line for line in ahead if line.baseline - lead.baseline <= max(reach, 1.8 * size)] or ahead
         if not below:
             break
         following = max(below, key=lambda line: width(line.box))
@@ -131,7 +175,7 @@ def _goes_on(line: Line, following: Line) -> bool:
     return alike and line.text[-1].islower() and following.text[0].islower()
 
 
-def _second_column(own: list[Line], lines: list[Line], leading: float) -> list[Line]:
+def _second_column(own: list[Line], lines: list[Line], body_size: float, leading: float) -> list[Line]:
     """The second column of a caption, as some journals set it under a wide figure."""
     first, box = own[0], hull(line.box for line in own)
     last = max(line.order for line in own)
@@ -144,5 +188,5 @@ def _second_column(own: list[Line], lines: list[Line], leading: float) -> list[L
         and width(following.box) > 0.5 * width(box) > 90
         and not OPENING.match(following.text)
     ):
-        return _extend([following], lines, leading)
+        return _extend([following], lines, body_size, leading)
     return []

@@ -13,11 +13,12 @@ from faraday.taskgen.box import Box, Figure, height, width
 from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
 from faraday.taskgen.figures.kinds import SCALE, classify
 from faraday.taskgen.figures.layout import lay_out
+from faraday.taskgen.figures.legends import GOES_ON, Legends
 from faraday.taskgen.figures.page import PageContent, read_page
 from faraday.taskgen.figures.regions import locate
 from faraday.taskgen.figures.typesetting import Typesetting
 
-_MENTION = re.compile(r"F ?(?i:i ?g ?(?:u ?r ?e|\.)?)\s*[A-Z\d]")
+_MENTION = re.compile(r"F ?(?i:i ?g ?(?:u ?r ?e|\.)?)\.?\s*[A-Z\d]|(?i:legend|caption) on ")
 _BACK_MATTER = re.compile(
     r"(?m)^(?:[\dA-Z]{1,2}\.? )?(?:References|REFERENCES|Bibliography"
     r"|(?:Appendix|APPENDIX)(?: [A-Z1]\b.{0,60})?|Appendices|Supplementary Materials?)\s*$"
@@ -35,12 +36,24 @@ def find_figures(paper: bytes) -> list[Figure]:
     texts, contents = _read(paper)
     style = Typesetting.of([content for _, content in contents], texts)
     back = _back_matter(texts)
+    legends = Legends(dict(reversed(contents)), style)  # a page's upright content comes first
+    found, lent = [], set()
     with pdfium.PdfDocument(paper) as document:
-        found = [
-            (caption, _figure(document, page, caption, box, content, back))
-            for page, content in contents
-            for caption, box in _search(content, style).items()
-        ]
+        for page, content in contents:
+            for own, box in _search(content, style).items():
+                where, caption = legends.pointed_to(page, own)
+                lent |= {(where, caption.label)} if where != page else set()
+                if not caption.is_unnumbered:
+                    text = caption.text if content.turn else legends.whole_text(where, caption)
+                    found.append((caption, _figure(document, page, caption, text, box, content, back)))
+    # A legend of another page's figure has none beside it, and "Figure 1a" is a panel if there's a Figure 1.
+    labels = {figure.label for caption, figure in found if not caption.doubtful}
+    found = [
+        (caption, figure)
+        for caption, figure in found
+        if (figure.page, figure.label) not in lent
+        and not (figure.label[-1].islower() and figure.label[:-1] in labels)
+    ]
     # Where a label turns up twice, the one written like the paper's other captions is the caption.
     styles = Counter(caption.style for caption, _ in found if not caption.doubtful)
     best: dict[tuple[str, bool], Figure] = {}
@@ -89,7 +102,8 @@ def _read(paper: bytes) -> tuple[list[str], list[tuple[int, PageContent]]]:
         for number, page in _pages(document):
             text = page.get_textpage()
             texts.append(text.get_text_range())
-            if number - 1 not in _SAMPLE and not _MENTION.search(texts[-1]):
+            is_continued = number > 1 and GOES_ON.search(texts[-2])
+            if not (number - 1 in _SAMPLE or is_continued or _MENTION.search(texts[-1])):
                 continue
             content = read_page(page, text)
             turns = {line.turn for line in content.lines if line.turn and OPENING.match(line.text)}
@@ -120,14 +134,20 @@ def _back_matter(texts: list[str]) -> int:
 
 
 def _figure(
-    document: pdfium.PdfDocument, page: int, caption: Caption, box: Box, content: PageContent, back: int
+    document: pdfium.PdfDocument,
+    page: int,
+    caption: Caption,
+    text: str,
+    box: Box,
+    content: PageContent,
+    back: int,
 ) -> Figure:
     assert caption.label
     rows, columns = content.ink.shape
     box = box.grown(_PADDING) & Box(0, 0, columns - 1, rows - 1)
     shown = Box(*(round(edge, 1) for edge in box.through(content.to_display)))
-    supplementary = not re.fullmatch(r"Figure [\dIVX].*", caption.label)
+    supplementary = not re.fullmatch(r"Figure [\dIVX][^—]*", caption.label)
     with closing(document[page - 1]) as drawn:
         picture = render(drawn, min(SCALE, _LARGEST_PICTURE / max(width(box), height(box))), shown)
-    kind = classify(caption.text, box, content, picture)
-    return Figure(page, caption.label, caption.text, shown, kind, supplementary or page > back)
+    kind = classify(text, box, content, picture)
+    return Figure(page, caption.label, text, shown, kind, supplementary or page > back)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
@@ -16,6 +17,7 @@ raw = pdfium.raw
 
 _ASCENT = 0.7  # of a font's size
 _WIDEST_SPACE = 1.5  # of a font's size
+_LEAST_LINE_NUMBERS = 7
 _POWER = "\n"  # stands before what may be an exponent, since no word holds one
 _EXPONENT = re.compile(rf" ?{_POWER}(?=[-−–]? ?\d)")
 _LABEL = re.compile(r"(?i)(fig\.?|figure|table) ?\d+:")
@@ -80,8 +82,13 @@ class Line:
     typed: str  # the text with its powers of numbers marked: 10^4, where `text` has 104
 
 
-def read_lines(text: pdfium.PdfTextPage, to_display: Matrix, placements: dict[int, Placement]) -> list[Line]:
+def read_lines(
+    text: pdfium.PdfTextPage, to_display: Matrix, placements: dict[int, Placement]
+) -> tuple[list[Line], set[Line]]:
+    """The page's lines, and apart from them any numbers with which its margins count them."""
     words = list(_words(text, to_display, placements))
+    numbers = _line_numbers(words)
+    words = [word for word in words if word not in numbers]
     runs: list[list[Line]] = []
     for index, word in enumerate(words):
         label = word.text[0] in "FT" and _LABEL.match(" ".join(w.text for w in words[index : index + 2]))
@@ -89,7 +96,29 @@ def read_lines(text: pdfium.PdfTextPage, to_display: Matrix, placements: dict[in
             runs[-1].append(word)
         else:
             runs.append([word])
-    return [_join(run) for run in runs]
+    return [_join(run) for run in runs], numbers
+
+
+def _line_numbers(words: list[Line]) -> set[Line]:
+    upright = [word for word in words if not word.turn]
+    if not (prose := [word.box for word in upright if word.text.isalpha()]):
+        return set()
+    text, found = hull(prose), set()
+    numbers = sorted((w for w in upright if w.text.isdecimal() and len(w.text) < 6), key=lambda w: w.baseline)
+    for margin in ([w for w in numbers if w.box.x1 < text.x0], [w for w in numbers if w.box.x0 > text.x1]):
+        steps = sum(int(lower.text) - int(upper.text) == 1 for upper, lower in pairwise(margin))
+        if steps >= max(_LEAST_LINE_NUMBERS, 0.8 * len(margin)) and _is_beside_prose(margin, upright):
+            found.update(margin)
+    return found
+
+
+def _is_beside_prose(numbers: list[Line], words: list[Line]) -> bool:
+    """Unlike the labels of a heat map's rows, on a page that the figure has to itself."""
+    top, bottom = numbers[0].baseline, numbers[-1].baseline
+    return (
+        sum(top < word.baseline < bottom and word.text.isalpha() and not word.included for word in words)
+        >= 30
+    )
 
 
 def _continues(run: list[Line], word: Line, space: float) -> bool:

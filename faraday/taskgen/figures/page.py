@@ -28,6 +28,7 @@ class PageContent:
     grey: np.ndarray  # one pixel a point
     ink: np.ndarray
     to_display: Matrix  # undoes the turn
+    turn: int = 0
 
 
 def read_page(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> PageContent:
@@ -37,8 +38,11 @@ def read_page(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> 
     grey = grey.reshape(grey.shape[:2])
     # The margins show the paper's colour, whatever fills the page.
     ink = ink_on(grey, np.concatenate([grey[:, :12], grey[:, -12:]]))
-    lines = [line for line in read_lines(text, matrix, place_text(page)) if ink[pixels(line.box)].any()]
-    return PageContent(lines, grey, ink, matrix.inverse() @ display_matrix(crop, rotation))
+    lines, line_numbers = read_lines(text, matrix, place_text(page))
+    for number in line_numbers:
+        ink[pixels(number.box.grown(1))] = False
+    lines = [line for line in lines if ink[pixels(line.box)].any()]
+    return PageContent(lines, grey, ink, matrix.inverse() @ display_matrix(crop, rotation), turn)
 
 
 def ink_on(grey: np.ndarray, background: np.ndarray) -> np.ndarray:

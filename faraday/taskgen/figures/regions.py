@@ -13,6 +13,7 @@ Side = Literal["above", "below", "left", "right"]
 
 _WIDEST_GAP = 70  # points of blank space within a figure, or between it and its caption
 _SMALLEST = 18  # points a side
+_SECOND_LETTERS = {"a": "b", "A": "B", "(a)": "(b)", "(A)": "(B)"}
 _STEPS = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)  # shares of a piece's reach
 
 
@@ -79,7 +80,7 @@ def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, B
             if any(overlap(box, obstacle) for obstacle in obstacles if not obstacle.within(piece.box)):
                 continue
             reached |= piece.box
-            if piece.drawing or (piece.line and piece.line.included):
+            if piece.drawing or (piece.line and piece.line.included) or _opens_panels(piece, facing):
                 found = box
             else:
                 passed.append(piece.box)
@@ -95,6 +96,18 @@ def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, B
                     found |= box
             return found
     return None
+
+
+def _opens_panels(piece: Piece, others: list[Piece]) -> bool:
+    """Whether this is the letter of a first panel, which may hold nothing but small text."""
+    if not (letter := piece.line) or letter.text not in _SECOND_LETTERS:
+        return False
+    seconds = (
+        other.line for other in others if other.line and other.line.text == _SECOND_LETTERS[letter.text]
+    )
+    return any(
+        abs(second.size - letter.size) < 0.1 and y_gap(second.box, letter.box) > 30 for second in seconds
+    )
 
 
 def _typeset(caption: Caption, layout: Layout, content: PageContent, boxes: dict[Caption, Box]) -> Box | None:

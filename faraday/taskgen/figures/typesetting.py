@@ -113,7 +113,7 @@ class Typesetting:
             numbered = index == 0 and any(map(str.isdigit, texts)) and len(texts) <= 3 and end - start < 16
             recurs = any(_signature(text) in self.repeated for text in [*texts, "".join(texts)])
             ruled = end - start <= 4 and content.ink[start:end].any(axis=0).sum() > 0.9 * self.column
-            banner = content.ink[start:end].any(axis=0).mean() > 0.97
+            banner = content.ink[start:end, [0, 1, -3, -2]].any()  # a figure keeps clear of the edges
             logo = start in (logo.y0 for logo in self.logos & {_head(content)})
             underline = ruled and found and max(start - found[1], found[0] - end) < 12
             if numbered or recurs or banner or logo or underline:
@@ -130,7 +130,12 @@ def _head(content: PageContent) -> Box:
 
 
 def _is_prose(line: Line) -> bool:
-    return not line.turn and width(line.box) > 9 * line.size and len(_WORD.findall(line.text)) >= 4
+    is_sequence = line.text.isupper() and line.text.count(" ") < 3  # of bases or residues, with gaps
+    return (
+        not (line.turn or is_sequence)
+        and width(line.box) > 9 * line.size
+        and len(_WORD.findall(line.text)) >= 4
+    )
 
 
 def _signature(text: str) -> str:
