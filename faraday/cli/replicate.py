@@ -53,7 +53,7 @@ def _run(args: argparse.Namespace) -> None:
     if _holds_another_figure(out, task):
         raise FaradayError(f"{out} holds the replication of another figure. Give --out a new folder.")
     settings = settings.in_folder(out).model_copy(
-        update={"tasks": TaskSettings(path=str(task.folder.parent))}
+        update={"tasks": TaskSettings(path=str(task.folder.parent), data=settings.tasks.data)}
     )
     settings = _with_shares_of_the_cap(settings)
     if args.dry_run:

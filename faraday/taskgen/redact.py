@@ -60,11 +60,12 @@ class Redactor:
         cut_images = [m for m in crossing if m.image is not None]
 
         # One graphic may hold several figures, each shown through its own clip.
-        sources = _sizeable_sources(drawings[page], figure | set(cut_images), box)
-        shared = sources | {mark.source for mark in cut_images}
+        shared = _sizeable_sources(drawings[page], figure, box) | {mark.source for mark in cut_images}
         for number, other in enumerate(pdf.pages, 1):
             if number != page and not shared.isdisjoint(self._sources[number - 1]):
                 drawings[number] = trace(pdf, other)
+        of_the_page = {mark for mark in cut_images if _is_on_many_pages(mark, drawings.values())}
+        sources = _sizeable_sources(drawings[page], figure | (set(cut_images) - of_the_page), box)
         identities = {mark.identity for mark in figure if mark.paints and mark.source in sources}
         copies = {
             mark: number
@@ -78,7 +79,7 @@ class Redactor:
         jpeg_scale = max(map(_jpeg_scale, cut_images), default=0)
         own_images = {}
         for mark in [*cut_images, *figure]:
-            if mark.image is not None and mark in cut_images and _is_on_many_pages(mark, drawings.values()):
+            if mark.image is not None and mark in of_the_page:
                 own_images[mark] = copy_image(pdf, mark.image)
                 blank_pixels(own_images[mark], mark.region(box))
             else:

@@ -148,7 +148,7 @@ class Replication(Env[FigureTask]):
 
     def check_splits(self, tasks: Sequence[FigureTask]) -> None:
         check_splits(list(tasks))
-        if problem := missing_data(self.settings, tasks):
+        if len(tasks) > 1 and (problem := missing_data(self.settings, tasks)):  # a pilot's one may have none
             raise FaradayError(problem)
 
     def notes(self, tasks: Sequence[FigureTask]) -> list[str]:
