@@ -173,4 +173,4 @@ def _turn(page: pdfium.PdfPage, caption: str) -> int:
     if not (caption and (found := text.search(caption[:_CAPTION_START]).get_next())):
         return 0
     pdfium.raw.FPDFText_GetMatrix(text.raw, found[0], matrix)
-    return (round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) * 90 - page.get_rotation()) % 360
+    return (round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) * 90 - int(page.get_rotation())) % 360

@@ -123,7 +123,7 @@ def _compiled_kernels(
         return x.new_empty_strided(x.shape, (row, head_stride, 1)).copy_(x)
 
     def by_rank(x: Tensor) -> Tensor:
-        return x.unflatten(1, (cp, -1))
+        return torch.unflatten(x, 1, (cp, -1))
 
     def arrived(x: Tensor) -> Tensor:
         """As `to_tokens` returns it."""
@@ -134,10 +134,10 @@ def _compiled_kernels(
         return elementwise.norm_and_rotate(x, cos, sin, weight if shape.qk_norm else None, shape.norm_eps)
 
     eps, states, weight = shape.norm_eps, normal(tokens, shape.hidden_size), normal(shape.hidden_size)
-    yield case("RMSNorm", lambda *x: elementwise.rms_norm(*x, eps), input=states, weight=weight)
+    yield case("RMSNorm", lambda x, w: elementwise.rms_norm(x, w, eps), input=states, weight=weight)
     yield case(
         "the residual and RMSNorm",
-        lambda *x: torch.stack(elementwise.add_and_norm(*x, eps)),
+        lambda x, update, w: torch.stack(elementwise.add_and_norm(x, update, w, eps)),
         input=states,
         update=normal(*states.shape),
         weight=weight,
