@@ -59,6 +59,8 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
         )
     if "write" in stages and "evidence" not in stages and not campaign.facts.exists():
         raise FaradayError("There is no evidence to write about. Run `faraday campaign evidence` first.")
+    if request.settings.sandbox.mounts:
+        raise FaradayError("A campaign has its task's own data at /data, so it takes no sandbox.mounts.")
     roles: tuple[Role, ...] = ("coder", "judge") if _needs_agents(request, stages) else ()
     check_evaluation(request.settings, [], roles, sampling=bool(roles and request.spec.model))
 

@@ -4,6 +4,7 @@ import os
 import stat
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -13,18 +14,13 @@ from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sandbox.identity import spare_ids
 from faraday.sandbox.scratch import scratch_disk
+from faraday.store.ownership import kind_of
 
 DATA = "/data"
 TASK_DATA = f"{DATA}/task"
 
 _CHECKED_ENTRIES = 10_000  # of a mount, nearest its top first
-# Two names in one folder, by which Faraday's own folders are known wherever they have been copied.
-_SIGNS = {
-    ("gold.png", "caption.md"): "a task, with its gold plot",
-    ("config.yaml", "provenance.json"): "a run",
-    ("config.yaml", "evaluation.json"): "an evaluation",
-    ("gold.png", "episode.jsonl"): "a replication, with its gold plot",
-}
+_TELLING_NAMES = ("config.yaml", "campaign.json", "gold.png")  # a folder of Faraday's has one
 
 
 def run_mounts(settings: Settings) -> dict[str, Path]:
@@ -60,6 +56,9 @@ def check_mount(source: Path, settings: Settings) -> list[Path]:
     for folder in map(Path.resolve, [*private_folders(settings), shipped.PRACTICE_TASKS]):
         if top.is_relative_to(folder) or folder.is_relative_to(top):
             raise _exposes(source, f"{folder}, or part of it")
+    for folder in top.parents:
+        if kind := _kind(folder):
+            raise _exposes(source, f"part of the {kind} in {folder}")
     if scratch_disk(settings.run.scratch).resolve().is_relative_to(top):
         raise _exposes(source, "the other rollouts' workspaces")
     try:
@@ -69,9 +68,8 @@ def check_mount(source: Path, settings: Settings) -> list[Path]:
         raise FaradayError(f"Can't read {error.filename}: {error.strerror}.") from None
     is_root = bool(spare_ids())
     for path, mode in zip(paths, modes, strict=True):
-        for (name, beside), kind in _SIGNS.items():
-            if path.name == name and os.path.lexists(path.with_name(beside)):
-                raise _exposes(source, f"{path.parent}, which is {kind}")
+        if path.name in _TELLING_NAMES and (kind := _kind(path.parent)):
+            raise _exposes(source, f"the {kind} in {path.parent}")
         if stat.S_ISLNK(mode) and (path.readlink().is_absolute() or not path.resolve().is_relative_to(top)):
             raise FaradayError(
                 f"{path} is a link that would lead nowhere in a sandbox. Copy the data with `cp -rL`, or "
@@ -83,6 +81,13 @@ def check_mount(source: Path, settings: Settings) -> list[Path]:
                 f"Sandboxes run as another user, who can't read {path}. Run: chmod -R o+rX {top}"
             )
     return [path for path, mode in zip(paths, modes, strict=True) if stat.S_ISREG(mode)]
+
+
+def _kind(folder: Path) -> str | None:
+    with suppress(OSError):
+        is_task = (folder / "gold.png").exists() and (folder / "caption.md").exists()
+        return "task" if is_task else kind_of(folder)
+    return None
 
 
 def _exposes(source: Path, what: str) -> FaradayError:

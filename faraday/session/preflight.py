@@ -34,6 +34,7 @@ def check_training(settings: Settings) -> None:
         rest += replay_problems(settings)
     else:
         scale += sampler_problems(settings)
+        rest += mount_problems(settings)
         rest = [*role_problems(settings, TRAINING_ROLES), *rest]
         rest += [] if settings.cluster.joined else sandbox_problems(settings)  # there, each worker checks
     refuse([*scale, *rest], too_large=bool(scale))
@@ -41,7 +42,7 @@ def check_training(settings: Settings) -> None:
 
 def check_warm_start(settings: Settings) -> None:
     scale = list(gpu_problems(settings, sampling=False))
-    problems = [*scale, *file_problems(settings)]
+    problems = [*scale, *file_problems(settings), *mount_problems(settings)]
     if not settings.warm_start.steps:
         problems.append("warm_start.steps is 0. Say how many supervised steps to take.")
     if settings.warm_start.episodes is None and not settings.cluster.joined:
@@ -62,6 +63,7 @@ def check_evaluation(
     problems = [
         *role_problems(settings, roles),
         *failures(lambda: load_env(settings).check_tasks(tasks, roles)),
+        *mount_problems(settings),
     ]
     problems += sampler_problems(settings) if sampling else []
     if not (sampling or "researcher" in roles or load_env(settings).uses_coder):
@@ -218,6 +220,11 @@ def scratch_problems(settings: Settings) -> Iterator[str]:
         yield f"{scratch} is too long for a Unix socket. Give run.scratch {_SCRATCH_CHARS} bytes at most."
 
 
+def mount_problems(settings: Settings) -> Iterator[str]:
+    """These hold on every machine, so they are checked here even for a cluster that is joined."""
+    return failures(*(partial(check_mount, source, settings) for source in settings.sandbox.mounts))
+
+
 def sandbox_problems(settings: Settings) -> Iterator[str]:
     yield from scratch_problems(settings)
     if not load_env(settings).uses_sandbox:
@@ -225,7 +232,7 @@ def sandbox_problems(settings: Settings) -> Iterator[str]:
     if settings.sandbox.internet:
         hosts = settings.sandbox.blocked_hosts, settings.sandbox.allowed_hosts
         yield from failures(lambda: Rules.of(*hosts), SiteProxies)
-    yield from failures(*(partial(check_mount, source, settings) for source in settings.sandbox.mounts))
+    yield from mount_problems(settings)
     try:
         yield from node_sandboxes(settings, scratch_disk(settings.run.scratch)).runtime.problems()
     except FaradayError as error:

@@ -98,9 +98,9 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
     values["rollout.tools"] = list(map(_part, settings.rollout.tools))
     # Data is named only where there is some, for the same reason.
     if mounts := values.pop("sandbox.mounts", None):
-        values["sandbox.mounts"] = [Path(path).name for path in mounts]
+        values["sandbox.mounts"] = mounts
     if settings.is_replication and settings.tasks.data:
-        values["tasks.data"] = settings.tasks.data.name
+        values["tasks.data"] = str(settings.tasks.data)
     values["sampler.temperature"] = settings.sampler.temperature
     return {key: value for key, value in values.items() if not is_logistics(key)}
 

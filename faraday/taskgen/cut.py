@@ -17,7 +17,7 @@ from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import lines_with, listed_tasks, make_task, store_task
 from faraday.errors import FaradayError
 from faraday.store.task import Split
-from faraday.taskgen.box import Box
+from faraday.taskgen.box import Box, display_matrix
 from faraday.taskgen.check import Checker
 from faraday.taskgen.redact import Redactor
 
@@ -162,15 +162,19 @@ def gold_plot(paper: bytes, page: int, box: Box, caption: str) -> bytes:
     """A picture of the box, turned so that its caption would be upright."""
     scale = min(GOLD_DPI / 72, GOLD_MAX_SIDE / max(box.x1 - box.x0, box.y1 - box.y0))
     with pdfium.PdfDocument(paper) as document:
-        picture = render(shown := document[page - 1], scale, box).rotate(-_turn(shown, caption), expand=True)
+        picture = render(shown := document[page - 1], scale, box).rotate(
+            -_turn(shown, box, caption), expand=True
+        )
     picture.save(file := io.BytesIO(), "PNG", compress_level=2)
     return file.getvalue()
 
 
-def _turn(page: pdfium.PdfPage, caption: str) -> int:
+def _turn(page: pdfium.PdfPage, box: Box, caption: str) -> int:
     """The degrees clockwise by which to turn the page to read the caption. 0 if that isn't found."""
-    text, matrix = page.get_textpage(), pdfium.raw.FS_MATRIX()
-    if not (caption and (found := text.search(caption[:_CAPTION_START]).get_next())):
-        return 0
-    pdfium.raw.FPDFText_GetMatrix(text.raw, found[0], matrix)
-    return (round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) * 90 - int(page.get_rotation())) % 360
+    text, matrix, rotation = page.get_textpage(), pdfium.raw.FS_MATRIX(), int(page.get_rotation())
+    to_display = display_matrix(Box(*page.get_bbox()), rotation)
+    for index, _ in iter(text.search(caption[:_CAPTION_START]).get_next, None) if caption else ():
+        if not Box(*text.get_charbox(index)).through(to_display).touches(box):  # as an axis's label would
+            pdfium.raw.FPDFText_GetMatrix(text.raw, index, matrix)
+            return (round(math.degrees(math.atan2(matrix.b, matrix.a)) / 90) * 90 - rotation) % 360
+    return 0

@@ -10,7 +10,7 @@ import pikepdf
 from pikepdf import Dictionary, Object
 
 from faraday.errors import FaradayError
-from faraday.taskgen.box import UNIT, Box
+from faraday.taskgen.box import UNIT, Box, hull
 from faraday.taskgen.content.erase import erase
 from faraday.taskgen.content.figure_mask import MARGIN, figure_marks
 from faraday.taskgen.content.marks import Drawing, Mark, page_matrix, trace
@@ -64,7 +64,7 @@ class Redactor:
         for number, other in enumerate(pdf.pages, 1):
             if number != page and not shared.isdisjoint(self._sources[number - 1]):
                 drawings[number] = trace(pdf, other)
-        of_the_page = {mark for mark in cut_images if _is_on_many_pages(mark, drawings.values())}
+        of_the_page = {mark for mark in cut_images if _is_of_the_page(mark, drawings.values(), figure, box)}
         sources = _sizeable_sources(drawings[page], figure | (set(cut_images) - of_the_page), box)
         identities = {mark.identity for mark in figure if mark.paints and mark.source in sources}
         copies = {
@@ -147,10 +147,17 @@ def _repeats(mark: Mark, copy: Mark, box: Box) -> bool:
     return (mark.region(box) & copy.region(copy.clip)).area > mark.region(box).area / 2
 
 
-def _is_on_many_pages(image: Mark, pages: Iterable[Drawing]) -> bool:
-    """Whether an image belongs to the pages' design, as a watermark or the rules between columns do."""
-    place = image.source, image.shown
-    return sum(any((mark.source, mark.shown) == place for mark in page.all_marks()) for page in pages) >= 3
+def _is_of_the_page(image: Mark, pages: Iterable[Drawing], figure: Set[Mark], box: Box) -> bool:
+    """Whether an image belongs to the pages' design, as a watermark or the rules between columns do.
+
+    It's then placed alike on three pages, and other marks draw the figure.
+    """
+    drawn = [mark.shown for mark in figure if mark.paints and not mark.white and mark.kind != "text"]
+    place = image.source, image.extent, image.shown
+    uses = (
+        any((mark.source, mark.extent, mark.shown) == place for mark in page.all_marks()) for page in pages
+    )
+    return bool(drawn) and hull(drawn).area >= _LARGE * box.area and sum(uses) >= 3
 
 
 def _refuse_repeats(figure: Set[Mark], copies: dict[Mark, int], box: Box) -> None:

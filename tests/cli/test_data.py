@@ -63,11 +63,16 @@ def copied_task(data):
     shutil.copytree(shipped.PRACTICE_TASKS / "double-q", data / "old/deep")
 
 
+def within_a_run(data):
+    (data.parent / "provenance.json").write_text('{"format": 1, "hashes": {}}')
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (shutil.rmtree, "is not a folder or a file"),
-        (copied_task, "old/deep, which is a task, with its gold plot"),
+        (copied_task, "would show sandboxes the task in"),
+        (within_a_run, "part of the run in"),
         (lambda data: (data / "link").symlink_to("../outside"), "link that would lead nowhere"),
         (lambda data: article(data / "docs/original.PDF", 1), "original.PDF is the paper mine"),
     ],
@@ -102,5 +107,5 @@ def test_training_refuses_a_mount_of_the_run_or_the_tasks_and_a_slip_in_names(
 
 def test_data_is_part_of_an_evaluations_protocol_only_where_there_is_some(laptop):
     plain, with_data = protocol(laptop()), protocol(laptop("sandbox.mounts=[/x/cifar]", "tasks.data=/x/own"))
-    assert with_data == plain | {"sandbox.mounts": ["cifar"], "tasks.data": "own"}
+    assert with_data == plain | {"sandbox.mounts": ["/x/cifar"], "tasks.data": "/x/own"}
     assert not plain.keys() & {"sandbox.mounts", "tasks.data"}

@@ -37,15 +37,16 @@ def find_figures(paper: bytes) -> list[Figure]:
     style = Typesetting.of([content for _, content in contents], texts)
     back = _back_matter(texts)
     legends = Legends(dict(reversed(contents)), style)  # a page's upright content comes first
+    boxes = [(page, content, *each) for page, content in contents for each in _search(content, style).items()]
+    placed = {(page, caption.label) for page, _, caption, _ in boxes}
     found, lent = [], set()
     with pdfium.PdfDocument(paper) as document:
-        for page, content in contents:
-            for own, box in _search(content, style).items():
-                where, caption = legends.pointed_to(page, own)
-                lent |= {(where, caption.label)} if where != page else set()
-                if not caption.is_unnumbered:
-                    text = caption.text if content.turn else legends.whole_text(where, caption)
-                    found.append((caption, _figure(document, page, caption, text, box, content, back)))
+        for page, content, own, box in boxes:
+            where, caption = legends.pointed_to(page, own, placed)
+            lent |= {(where, caption.label)} if where != page else set()
+            if not caption.is_unnumbered:
+                text = caption.text if content.turn else legends.whole_text(where, caption)
+                found.append((caption, _figure(document, page, caption, text, box, content, back)))
     # A legend of another page's figure has none beside it, and "Figure 1a" is a panel if there's a Figure 1.
     labels = {figure.label for caption, figure in found if not caption.doubtful}
     found = [

@@ -1,7 +1,7 @@
 """Captions that run on to the next page, or that stand on another page than their figure."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from statistics import median
 
@@ -28,13 +28,19 @@ class Legends:
     def __init__(self, pages: Mapping[int, PageContent], style: Typesetting) -> None:
         self._pages, self._style = pages, style
 
-    def pointed_to(self, page: int, caption: Caption) -> tuple[int, Caption]:
-        """The page and the legend that a caption such as "See legend on previous page" stands for."""
+    def pointed_to(
+        self, page: int, caption: Caption, placed: Set[tuple[int, str | None]]
+    ) -> tuple[int, Caption]:
+        """The page and the legend that a caption such as "See legend on previous page" stands for.
+
+        `placed` has the page and label of each caption that has a figure beside it.
+        """
         match = ELSEWHERE.search(caption.text) if len(caption.text) <= _LONGEST_POINTER else None
         other = page + (1 if match and (match[1] or match[2]).lower() in ("next", "following") else -1)
         if match and other in self._pages:
             for legend in find_captions(self._pages[other].lines, self._style.size, self._style.leading):
-                if legend.label and (caption.is_unnumbered or legend.label == caption.label):
+                is_free = caption.is_unnumbered and (other, legend.label) not in placed
+                if legend.label and (is_free or legend.label == caption.label):
                     return other, replace(legend, doubtful=False)
         return page, caption
 
@@ -60,7 +66,7 @@ class Legends:
         style, size = self._style, median(line.size for line in caption.lines)
         lines = [line for line in content.lines if not line.turn]
         alike = [line for line in lines if abs(line.size - size) < 0.3 and not line.included]
-        if heading := next((line for line in lines if _RESUMED.fullmatch(line.text)), None):
+        if heading := next((line for line in lines if _resumes(line, caption)), None):
             starts = [line for line in alike if 0 < line.baseline - heading.baseline < 3 * size]
         else:
             taken = {
@@ -74,4 +80,12 @@ class Legends:
             return None
         first = min(starts, key=lambda line: (round(line.baseline), line.box.x0))
         block = sorted(block_from(first, lines, style.size, style.leading), key=lambda line: line.order)
+        if not heading and not set(starts) <= set(block):  # a table's notes may be set in the same way
+            return None
         return block[: next((i for i, line in enumerate(block) if _NOTES.match(line.text)), None)]
+
+
+def _resumes(line: Line, caption: Caption) -> bool:
+    """Whether the line says that this figure goes on, and not a table or another figure."""
+    numbers = [re.findall(r"\d+", text) for text in (line.text, caption.label or "")]
+    return bool(_RESUMED.fullmatch(line.text)) and numbers[0] == numbers[1]

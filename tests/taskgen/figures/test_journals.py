@@ -10,7 +10,7 @@ from faraday.taskgen.cut import TaskCutter
 from faraday.taskgen.figures import find_figures
 from faraday.taskgen.figures.doubts import cut_captions, figures_referred_to, not_found
 from tests.taskgen.figures.article import HEIGHT, WIDTH, Article, assert_fits, with_body
-from tests.taskgen.papers import CURVE, PROSE, Paper, assert_only_box_is_blank, picture
+from tests.taskgen.papers import CURVE, PROSE, Paper, assert_only_box_is_blank, everything_in, picture
 
 FIRST_LINE = "Figure 1. Loss over time for three solvers, each of which was run from five seeds until the"
 LAST_LINE = "loss had stopped falling, with the same batches in the same order for all three of them."
@@ -173,3 +173,28 @@ def test_missing_figures_and_cut_captions_are_reported():
         "Fig. 1, Figure 2b and Figs. 3; Sup-\nplementary Fig. 4; Fig. 9 of their paper"
     )
     assert (not_found(count, figures), cut_captions(figures)) == (["Figure 2"], ["Figure 3"])
+
+
+def test_a_picture_that_holds_a_figure_for_each_page_is_not_taken_for_their_design(tmp_path):
+    paper = Paper(tmp_path)
+    pixels = bytearray(b"\xff" * 40 * 120)
+    for row in (*range(10, 30), *range(50, 70), *range(90, 110)):
+        pixels[40 * row + 10 : 40 * row + 30] = [row] * 20
+    paper.image("Strip", bytes(pixels), Height=120)
+    for bottom in (-350, -110, 130):
+        paper.page(f"q 90 95 220 215 re W n 240 0 0 720 80 {bottom - 50} cm /Strip Do Q " + PROSE)
+    stored = everything_in(paper.add().paper)
+    assert bytes([60] * 20) in stored and bytes([20] * 20) not in stored
+
+
+def test_a_continuation_that_may_be_a_tables_note_is_reported_and_not_guessed():
+    article = Article()
+    article.prose(72, 72)
+    article.plot(200, 200)
+    article.text(72, 340, FIRST_LINE, 8)
+    article.text(300, 353, "(legend continued on next page)", 8)
+    article.turn_page()
+    article.prose(72, 200)
+    for y in (100, 700):
+        article.text(72, y, LAST_LINE, 8)
+    assert cut_captions(article.figures()) == ["Figure 1"]

@@ -86,7 +86,7 @@ class EvidenceJudge(Judge):
         async with self._measuring[task]:
             if task not in self._references:
                 code = write_code(experiment, Plan(tuple(experiment.figure.methods), seeds=_REFERENCE_SEEDS))
-                async with sitting.sandboxes.fresh() as sandbox:
+                async with sitting.sandboxes.fresh(sitting.data) as sandbox:
                     await sandbox.write_files({name: text.encode() for name, text in code.items()})
                     results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
                 if results is None:
