@@ -18,6 +18,7 @@ raw = pdfium.raw
 _ASCENT = 0.7  # of a font's size
 _WIDEST_SPACE = 1.5  # of a font's size
 _LEAST_LINE_NUMBERS = 7
+_NEGATED = str.maketrans("∈∋=≡⊂⊃⊆⊇≤≥∼≈→", "∉∌≠≢⊄⊅⊈⊉≰≱≁≉↛")
 _POWER = "\n"  # stands before what may be an exponent, since no word holds one
 _EXPONENT = re.compile(rf" ?{_POWER}(?=[-−–]? ?\d)")
 _LABEL = re.compile(r"(?i)(fig\.?|figure|table) ?\d+:")
@@ -183,14 +184,26 @@ def _is_exponent(letter: str, box: Box, digit: Box) -> bool:
     return letter.isdecimal() and rise > 0.3 * tall and box.y1 - box.y0 < 0.9 * tall
 
 
+def _codes(text: pdfium.PdfTextPage) -> dict[int, int]:
+    """Each character's code by its index. TeX draws ∉ as ∈ with a slash over it, and those become one."""
+    codes = {index: raw.FPDFText_GetUnicode(text.raw, index) for index in range(text.count_chars())}
+    for index in [index for index, code in codes.items() if code in _NEGATED]:
+        for other in range(index - 3, index + 4):
+            is_slash = codes.get(other) in (ord("/"), 0x338)
+            if is_slash and Box(*text.get_charbox(other)).centre.within(Box(*text.get_charbox(index))):
+                codes[index] = _NEGATED[codes[index]]
+                del codes[other]
+                break
+    return codes
+
+
 def _spellings(text: pdfium.PdfTextPage) -> Iterator[tuple[int, str, tuple[float, float, float, float]]]:
     """Each word's first index, its letters, and its box in the page's own coordinates."""
-    handle, code_at, box_at = text.raw, pdfium.raw.FPDFText_GetUnicode, pdfium.raw.FPDFText_GetCharBox
+    handle, box_at = text.raw, pdfium.raw.FPDFText_GetCharBox
     left, right, bottom, top = (ctypes.c_double() for _ in range(4))
     start, letters, x0, y0, x1, y1 = 0, "", 0.0, 0.0, 0.0, 0.0
     digit = None  # the last letter's box, if it was a digit
-    for index in range(text.count_chars()):
-        code = code_at(handle, index)
+    for index, code in _codes(text).items():
         if space := code in (10, 13, 32, 160):
             apart = True
         else:

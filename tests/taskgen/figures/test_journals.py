@@ -198,3 +198,12 @@ def test_a_continuation_that_may_be_a_tables_note_is_reported_and_not_guessed():
     for y in (100, 700):
         article.text(72, y, LAST_LINE, 8)
     assert cut_captions(article.figures()) == ["Figure 1"]
+
+
+def test_a_relation_with_a_slash_drawn_over_it_is_negated():
+    article = with_body()
+    article.plot(200, 200)
+    article.text(190, 340, "Figure 1: Loss for a/b when")
+    for x, symbol in [(308, "="), (309.4, "/"), (317, "1.")]:
+        article.text(x, 340, symbol)
+    assert article.figures()[0].caption == "Figure 1: Loss for a/b when ≠ 1."
