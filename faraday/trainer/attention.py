@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from faraday.trainer import mcore
 from faraday.trainer.architecture import Architecture
 from faraday.trainer.attention_kernels import attend, repeat_heads
-from faraday.trainer.blocks import Blocks, Norm
+from faraday.trainer.blocks import Blocks, NormWeight
 from faraday.trainer.cpu_attention import attend_in_blocks, is_faster_in_blocks
 from faraday.trainer.elementwise import norm_and_rotate, sigmoid_gate
 from faraday.trainer.layout import FusedLinear
@@ -71,5 +71,5 @@ class Attention(nn.Module):
         output: Tensor = self.out(mixed.flatten(1))[0]
         return output
 
-    def _rotated(self, x: Tensor, norm: Norm | None, rotation: Rotation) -> Tensor:
+    def _rotated(self, x: Tensor, norm: NormWeight | None, rotation: Rotation) -> Tensor:
         return norm_and_rotate(x, *rotation, norm.scale if norm else None, self.shape.norm_eps)

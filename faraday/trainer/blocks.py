@@ -12,7 +12,7 @@ from faraday.trainer.layout import FusedLinear
 from faraday.trainer.parallel import ParallelContext
 
 
-class Norm(nn.Module):
+class NormWeight(nn.Module):
     """An RMSNorm's weight. `elementwise` applies it, together with the steps beside it."""
 
     def __init__(self, weight: nn.Parameter, *, is_zero_centred: bool = False) -> None:
@@ -56,14 +56,14 @@ class Blocks:
         linear: nn.Module = kind(layout.inputs, sum(layout.outputs.values()), bias=False, **self._megatron)
         return linear
 
-    def norm(self, size: int) -> Norm:
+    def norm(self, size: int) -> NormWeight:
         if self.shape.zero_centred_norms:
             # In fp32, since bf16 would round away most of a small weight's digits on adding 1.
-            return Norm(self.weight(size, dtype=torch.float32), is_zero_centred=True)
+            return NormWeight(self.weight(size, dtype=torch.float32), is_zero_centred=True)
         return self.plain_norm(size)
 
-    def plain_norm(self, size: int) -> Norm:
-        return Norm(self.weight(size))
+    def plain_norm(self, size: int) -> NormWeight:
+        return NormWeight(self.weight(size))
 
     def weight(self, *size: int, dtype: torch.dtype | None = None) -> nn.Parameter:
         return nn.Parameter(torch.empty(size, device=self.parallel.device, dtype=dtype or self.dtype))

@@ -27,11 +27,11 @@ def attend_in_blocks(q: Tensor, k: Tensor, v: Tensor, queries: list[int], keys: 
     the last `queries` are queries. Any further rows of `q` get zeros. Scores are rounded to the inputs' type,
     as in transformers' eager attention.
     """
-    mixed: Tensor = _Blocked.apply(q, k, v, queries, keys)
+    mixed: Tensor = _BlockwiseAttention.apply(q, k, v, queries, keys)
     return mixed
 
 
-class _Blocked(torch.autograd.Function):
+class _BlockwiseAttention(torch.autograd.Function):
     """Blockwise attention. The backward pass recomputes the weights, so no tokens × tokens matrix is kept."""
 
     @staticmethod

@@ -65,7 +65,7 @@ class _AdaptedLinear(nn.Module):
             return cast(tuple[Tensor, Tensor | None], self.base(x))
         a = torch.cat(list(self.all_a)).T * self.scale
         if self.row_parallel:
-            x, low_rank = _LowRank.apply(x, a.to(x.dtype))
+            x, low_rank = _LoraDownProjection.apply(x, a.to(x.dtype))
             low_rank, b = self.parallel.reduce_scatter(low_rank), self.parallel.gather(self.all_b[0])
             # What these save is small, and is kept through recompute. That then ends before a layer's last
             # matmul, since it stops once it has all that is saved.
@@ -73,7 +73,7 @@ class _AdaptedLinear(nn.Module):
                 output, bias = self.base(x)
                 add = output.addmm if output._is_view() else output.addmm_  # Autograd bars writing to a view.
                 return add(low_rank, b.to(x.dtype).T), bias
-        x, low_ranks = _LowRank.apply(x, self.parallel.gather(a).to(x.dtype))
+        x, low_ranks = _LoraDownProjection.apply(x, self.parallel.gather(a).to(x.dtype))
         output, bias = self.base(x)
         low_ranks, start = self.parallel.gather(low_ranks).chunk(len(self.all_a), dim=1), 0
         for low_rank, b in zip(low_ranks, self.all_b, strict=True):
@@ -82,7 +82,7 @@ class _AdaptedLinear(nn.Module):
         return output, bias
 
 
-class _LowRank(torch.autograd.Function):
+class _LoraDownProjection(torch.autograd.Function):
     """Returns x, for the frozen layer, and x · a. So the matmul can add its term of x's gradient in place."""
 
     @staticmethod

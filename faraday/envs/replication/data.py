@@ -44,9 +44,8 @@ def check_data(settings: Settings, tasks: Sequence[FigureTask]) -> None:
     own = filter(None, (task_data(settings, task) for task in tasks))
     pdfs = []
     for source in dict.fromkeys([*settings.sandbox.mounts, *own]):
-        pdfs += [file for file in check_mount(source, settings) if file.suffix.lower() == ".pdf"][
-            :_CHECKED_PDFS
-        ]
+        files = check_mount(source, settings)
+        pdfs += [file for file in files if file.suffix.lower() == ".pdf"][:_CHECKED_PDFS]
     papers = list({task.paper_id: task for task in tasks}.values()) if pdfs else []
     index = SketchIndex(task.text_sketch() for task in papers)
     for pdf in pdfs:

@@ -13,7 +13,7 @@ from faraday.taskgen.box import Box, Figure, height, width
 from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
 from faraday.taskgen.figures.kinds import SCALE, classify
 from faraday.taskgen.figures.layout import lay_out
-from faraday.taskgen.figures.legends import GOES_ON, Legends
+from faraday.taskgen.figures.legends import GOES_ON, CrossPageCaptions
 from faraday.taskgen.figures.page import PageContent, read_page
 from faraday.taskgen.figures.regions import locate
 from faraday.taskgen.figures.typesetting import Typesetting
@@ -36,7 +36,7 @@ def find_figures(paper: bytes) -> list[Figure]:
     texts, contents = _read(paper)
     style = Typesetting.of([content for _, content in contents], texts)
     back = _back_matter(texts)
-    legends = Legends(dict(reversed(contents)), style)  # a page's upright content comes first
+    legends = CrossPageCaptions(dict(reversed(contents)), style)  # a page's upright content comes first
     boxes = [(page, content, *each) for page, content in contents for each in _search(content, style).items()]
     placed = {(page, caption.label) for page, _, caption, _ in boxes}
     found, lent = [], set()

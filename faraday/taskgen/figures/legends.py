@@ -22,7 +22,7 @@ _NOTES = re.compile(r"The online version of this article includes|Figure supplem
 _LONGEST_POINTER = 70  # characters of a caption that only says where the legend is
 
 
-class Legends:
+class CrossPageCaptions:
     """Finds the whole of each caption, in the upright pages by number."""
 
     def __init__(self, pages: Mapping[int, PageContent], style: Typesetting) -> None:

@@ -32,7 +32,7 @@ _LEAST_AGREEMENT = 0.1  # low enough to spare one noisy seed at a tiny scale
 
 
 @dataclass
-class _FirstSample:
+class _SharedRerun:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     evidence: Evidence | None = None
 
@@ -46,7 +46,7 @@ class EvidenceJudge(Judge):
         super().__init__(settings)
         self._references: dict[FigureTask, Results] = {}
         self._measuring: defaultdict[FigureTask, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._first_samples: dict[int, _FirstSample] = {}  # by the id of a submission, while that lives
+        self._reruns: dict[int, _SharedRerun] = {}  # by the id of a submission, while that lives
 
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
         experiment = Experiment.read(experiment_file(submission.task))
@@ -67,10 +67,10 @@ class EvidenceJudge(Judge):
 
     async def _evidence(self, submission: Submission, sitting: Sitting) -> Evidence:
         """Samples differ only in their other seed, so the first one's rerun serves them all."""
-        if id(submission) not in self._first_samples:
-            self._first_samples[id(submission)] = _FirstSample()
-            weakref.finalize(submission, self._first_samples.pop, id(submission))
-        first = self._first_samples[id(submission)]
+        if id(submission) not in self._reruns:
+            self._reruns[id(submission)] = _SharedRerun()
+            weakref.finalize(submission, self._reruns.pop, id(submission))
+        first = self._reruns[id(submission)]
         async with first.lock:
             if first.evidence is None:
                 first.evidence = await _gather(submission, sitting, None)
