@@ -1,6 +1,8 @@
 """Compares each fused kernel's output and gradients with plain torch on the CPU, as the trainer starts."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +13,7 @@ from torch import Tensor
 from faraday.errors import FaradayError
 from faraday.trainer import attention_kernels, delta_rule, elementwise, head, layout
 from faraday.trainer.architecture import Architecture
+from faraday.trainer.autotuning import compiling_in_parallel
 from faraday.trainer.packing import Sequences, pack
 from faraday.trainer.spec import TokenSequence
 
@@ -19,6 +22,7 @@ from faraday.trainer.spec import TokenSequence
 BOUND = 0.05
 LENGTHS = (333, 70)  # They end partway through a kernel's blocks, and the second must start afresh.
 
+_TUNING_TOKENS = 8192
 _HEAD_TOKENS, _HEAD_VOCABULARY = 64, 4096
 _COMPILER_HINT = "Triton needs a C compiler. With TORCH_COMPILE_DISABLE=1 it runs uncompiled, and slower."
 _FLA_HINT = "If it is missing or old: pip install 'flash-linear-attention>=0.6.2,<0.7'"
@@ -34,16 +38,17 @@ class KernelCase:
     in_fp32: Sequence[str] = ()
     hint: str = ""
 
+    def rounded(self, dtype: torch.dtype) -> dict[str, Tensor]:
+        return {name: x if name in self.in_fp32 else x.to(dtype) for name, x in self.inputs.items()}
+
 
 def check_kernels(shape: Architecture, tp: int, cp: int, device: torch.device, dtype: torch.dtype) -> None:
     """Refuse a kernel that fails or errs, on the widths that one rank of this layout has."""
+    if device.type == "cuda":
+        tune_kernels(shape, tp * cp, device, dtype)
     for kernel in kernels(shape, tp, cp, sum(LENGTHS)):
-        try:
+        with _naming_failures(kernel):
             errors = kernel_errors(kernel, LENGTHS, device, dtype)
-        except Exception as error:  # each library and compiler has its own kinds
-            raise FaradayError(
-                f"The kernel for {kernel.name} failed: {error}. {kernel.hint}".strip()
-            ) from error
         for part, size in errors.items():
             if not size <= BOUND:
                 raise FaradayError(
@@ -51,6 +56,21 @@ def check_kernels(shape: Architecture, tp: int, cp: int, device: torch.device, d
                     f"{size:.0%}, and the bound is {BOUND:.0%}. Training would be wrong. Check that the "
                     "driver suits torch, and that torch is the version in constraints.txt."
                 )
+
+
+def tune_kernels(shape: Architecture, ranks: int, device: torch.device, dtype: torch.dtype) -> None:
+    """Run the delta-net on a long sequence. Its kernels keep the block sizes that won in their first call."""
+    for kernel in _delta_net_kernels(shape, ranks, _TUNING_TOKENS, partial(torch.randn, device=device)):
+        with _naming_failures(kernel), compiling_in_parallel():
+            _results(kernel, kernel.rounded(dtype), [_TUNING_TOKENS])
+
+
+@contextmanager
+def _naming_failures(kernel: KernelCase) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each library and compiler has its own kinds
+        raise FaradayError(f"The kernel for {kernel.name} failed: {error}. {kernel.hint}".strip()) from error
 
 
 def kernels(shape: Architecture, tp: int, cp: int, tokens: int) -> Iterator[KernelCase]:
@@ -80,17 +100,23 @@ def kernels(shape: Architecture, tp: int, cp: int, tokens: int) -> Iterator[Kern
         {"input": normal(_HEAD_TOKENS, shape.hidden_size), "weight": table},
         frozen=["weight"],
     )
+    yield from _delta_net_kernels(shape, ranks, tokens, normal)
+
+
+def _delta_net_kernels(
+    shape: Architecture, ranks: int, tokens: int, normal: Callable[..., Tensor]
+) -> Iterator[KernelCase]:
     if (net := shape.delta_net) is None:
         return
     key_size, value_size = (net.key_heads // ranks, net.key_size), (net.value_heads // ranks, net.value_size)
-    channels = value_size[0] * value_size[1]
-    yield KernelCase(
-        "the delta-net's convolution",
-        lambda sequences, x, taps: delta_rule.convolve(x, taps, sequences),
-        {"input": normal(tokens, channels), "taps": normal(channels, net.conv_width)},
-        frozen=["taps"],
-        hint=_FLA_HINT,
-    )
+    for part, channels in (("keys", math.prod(key_size)), ("values", math.prod(value_size))):
+        yield KernelCase(
+            f"the {part}' convolution",
+            lambda sequences, x, taps: delta_rule.convolve(x, taps, sequences),
+            {"input": normal(tokens, channels), "taps": normal(channels, net.conv_width)},
+            frozen=["taps"],
+            hint=_FLA_HINT,
+        )
     yield KernelCase(
         "the delta rule",
         lambda sequences, q, k, v, decays, betas: delta_rule.scan(q, k, v, decays, betas, sequences),
@@ -174,7 +200,7 @@ def kernel_errors(
     kernel: KernelCase, lengths: Sequence[int], device: torch.device, dtype: torch.dtype
 ) -> dict[str, float]:
     """The relative error of the output and of each gradient. Both sides get the same rounded inputs."""
-    rounded = {name: x if name in kernel.in_fp32 else x.to(dtype) for name, x in kernel.inputs.items()}
+    rounded = kernel.rounded(dtype)
     found = _results(kernel, {name: x.to(device) for name, x in rounded.items()}, lengths)
     expected = _results(kernel, {name: x.float() for name, x in rounded.items()}, lengths)
     return {part: ((found[part] - x).norm() / x.norm()).item() for part, x in expected.items()}

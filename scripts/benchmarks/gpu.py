@@ -20,6 +20,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import lone_rank
 import torch
 from safetensors.torch import load_file, save_file
 
@@ -29,6 +30,7 @@ from faraday.algorithm import grpo_loss
 from faraday.errors import FaradayError
 from faraday.trainer import layout
 from faraday.trainer.architecture import KNOWN, QWEN3_6_27B, Architecture, check_layout, read_architecture
+from faraday.trainer.memory import rank_memory
 from faraday.trainer.spec import Rank, ScoredSequence, TokenSequence, TrainerSpec
 
 # The model for parity keeps the real heads, so it takes the same kernels and the same layouts.
@@ -45,7 +47,7 @@ TINY = SMALL | {
     "vocab_size": 256,
 }
 PARITY_RANK = 16
-PROFILE_ROWS = 15
+PROFILE_ROWS = 30
 SLACK = 3  # The trainer may be this many times as far from fp32 as transformers is in bf16.
 
 
@@ -57,6 +59,7 @@ def main() -> int:
     large = large | (TINY if args.tiny else {})
     large["num_hidden_layers"] = args.layers or large["num_hidden_layers"]
     layouts = {"tensor_parallel": args.tp, "context_parallel": args.cp, "data_parallel": args.dp}
+    processes = 1 if args.one_rank else math.prod(layouts.values())
     with tempfile.TemporaryDirectory(prefix="faraday-gpu-") as name:
         folder = Path(name)
         spec = TrainerSpec(
@@ -68,19 +71,20 @@ def main() -> int:
             dtype="bf16",
             recompute=True,
             keep_attention=args.keep_attention,
+            keep_layers=args.keep_layers,
             **layouts,
         )
         try:
             check_layout(read_architecture(large), args.tp, args.cp)
-            if args.device == "cuda" and (found := torch.cuda.device_count()) < spec.ranks:
-                raise FaradayError(f"This layout needs {spec.ranks} GPUs, and torch finds {found}.")
+            if args.device == "cuda" and (found := torch.cuda.device_count()) < processes:
+                raise FaradayError(f"This layout needs {processes} GPUs, and torch finds {found}.")
         except FaradayError as error:
             print(error, file=sys.stderr)
             return 2
         (folder / "config.json").write_text(json.dumps(large))
         theirs = {} if args.only == "speed" else write_reference(small, folder)
         try:
-            torch.multiprocessing.spawn(run_rank, (spec, args, theirs), nprocs=spec.ranks)
+            torch.multiprocessing.spawn(run_rank, (spec, args, theirs), nprocs=processes)
         except (
             torch.multiprocessing.ProcessExitedException,
             torch.multiprocessing.ProcessRaisedException,
@@ -110,8 +114,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--tp", type=count, default=1, help="tensor parallelism")
     parser.add_argument("--cp", type=count, default=1, help="context parallelism")
     parser.add_argument("--dp", type=count, default=1, help="data parallelism")
+    parser.add_argument(
+        "--one-rank", action="store_true", help="time the first rank alone, without communication"
+    )
     parser.add_argument("--lora-rank", type=count, default=128, help="of the timed model")
     parser.add_argument("--keep-attention", action="store_true", help="through recompute")
+    parser.add_argument("--keep-layers", type=int, default=0, help="that are not recomputed")
     parser.add_argument("--kl-coef", type=float, default=3e-3, help="0 skips the base model's pass")
     parser.add_argument("--steps", type=count, default=3, help="timed, after one that warms up")
     parser.add_argument(
@@ -122,6 +130,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.device == "cpu" and not args.tiny:
         parser.error("--device cpu needs --tiny: the real shape takes 70 GB")
+    if args.one_rank and args.only != "speed":
+        parser.error("--one-rank needs --only speed: its results are not the model's")
     return args
 
 
@@ -197,12 +207,16 @@ def run_rank(index: int, spec: TrainerSpec, args: argparse.Namespace, theirs: di
     torch.set_num_threads(max(1, torch.get_num_threads() // spec.ranks))
     rank = Rank(index, index, f"file://{spec.model}/store", loopback=True)
 
+    if args.one_rank:
+        lone_rank.join_alone()
+        lone_rank.fill_outputs()
+
     def report(figures: dict[str, object]) -> None:
         if index == 0:
             print(json.dumps(figures, ensure_ascii=False), flush=True)
 
     hardware = torch.cuda.get_device_name(index) if spec.device == "cuda" else "CPU"
-    layout = f"TP {args.tp} × CP {args.cp} × DP {args.dp}"
+    layout = f"TP {args.tp} × CP {args.cp} × DP {args.dp}" + ", one rank of it" * args.one_rank
     report({"hardware": hardware, "layout": layout, "torch": torch.__version__})
     try:
         if args.only != "speed":
@@ -256,10 +270,12 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
                 else:
                     weight.normal_(0, 0.5 if name.endswith("conv") else 0.02)
 
-    base = RandomModel(spec.model)
+    base, start = RandomModel(spec.model), time.perf_counter()
     trainer = Trainer(spec, rank, base=base)
+    yield {"seconds_to_start": round(time.perf_counter() - start, 1)}
     rng, positions = random.Random(0), list(range(args.tokens, 0, -2))[::-1]
-    texts = [rng.choices(range(base.shape.vocab_size), k=args.tokens + 1) for _ in range(args.dp)]
+    vocabulary = range(base.shape.vocab_size // (args.tp if args.one_rank else 1))  # the rest embed as zeros
+    texts = [rng.choices(vocabulary, k=args.tokens + 1) for _ in range(args.dp)]
     logprobs = trainer.logprobs([TokenSequence(ids, positions) for ids in texts])
     batch = [
         ScoredSequence(ids, positions, own, [rng.gauss(0, 1) for _ in own])
@@ -283,6 +299,8 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
     if spec.device == "cuda":
         results["share_of_peak"] = round(flops / seconds / spec.ranks / (args.peak_tflops * 1e12), 3)
         results["peak_gb"] = round(metrics["memory/peak_gb"], 1)
+        results["reserved_gb"] = round(torch.cuda.max_memory_reserved() / 1e9, 1)
+        results["planned_gb"] = planned_gb(base.shape, spec, args.tokens)
     yield results
 
     activity = torch.profiler.ProfilerActivity
@@ -295,6 +313,13 @@ def measure_speed(spec: TrainerSpec, rank: Rank, args: argparse.Namespace) -> It
             event.self_device_time_total if spec.device == "cuda" else event.self_cpu_time_total
         )
     yield {"profile_ms": {name: round(time / 1000, 1) for name, time in spent.most_common(PROFILE_ROWS)}}
+
+
+def planned_gb(shape: Architecture, spec: TrainerSpec, tokens: int) -> list[float]:
+    """What a refusal counts, and the plan's figure."""
+    names = ["lora_rank", "recompute", "keep_attention", "keep_layers", "tensor_parallel", "context_parallel"]
+    planned = rank_memory(shape, tokens=tokens, number_bytes=2, **{n: getattr(spec, n) for n in names})
+    return [round(planned.least / 1e9, 1), round(planned.likely / 1e9, 1)]
 
 
 def step_flops(

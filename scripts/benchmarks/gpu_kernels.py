@@ -81,7 +81,7 @@ def attention(device: torch.device, _: Path | None) -> Results:
     """Each backend, on the heads of one rank in eight. One that the trainer wouldn't take may fail to run."""
     from faraday.trainer.attention_kernels import attend, uses_flash_4
 
-    short, long = (1024, 32_768) if device.type == "cuda" else (64, 128)
+    short, long = (1024, 131_072) if device.type == "cuda" else (64, 128)
     heads, size = SHAPE.heads // 8, SHAPE.head_size
 
     def inputs(tokens: int) -> list[Tensor]:
@@ -122,10 +122,14 @@ def attention(device: torch.device, _: Path | None) -> Results:
 
 
 def trainer(device: torch.device, _: Path | None) -> Results:
-    """The kernels that the trainer checks as it starts, on 8K tokens."""
-    from faraday.trainer.kernel_check import kernel_errors, kernels
+    """The kernels that the trainer checks as it starts, on 2K tokens."""
+    from faraday.trainer.kernel_check import kernel_errors, kernels, tune_kernels
 
-    lengths = (8000, 192) if device.type == "cuda" else (70, 20)
+    lengths = (2000, 192) if device.type == "cuda" else (70, 20)
+    if device.type == "cuda":
+        start = now(device)
+        tune_kernels(SHAPE, 1, device, torch.bfloat16)
+        yield "seconds_to_tune", round(now(device) - start, 1), True
     for kernel in kernels(SHAPE, *((1, 1) if device.type == "cuda" else (4, 2)), sum(lengths)):
         try:
             errors = kernel_errors(kernel, lengths, device, torch.bfloat16)

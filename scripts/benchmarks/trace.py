@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 
 from faraday.errors import FaradayError
 from faraday.trainer.architecture import KNOWN, check_layout, read_architecture
-from faraday.trainer.memory import rank_memory
 from faraday.trainer.spec import Rank, ScoredSequence, TrainerSpec
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ def trace_step(spec: TrainerSpec, sequence: ScoredSequence, has_flash_4: bool) -
 
 
 def measure(args: argparse.Namespace) -> dict[str, Any]:
-    from gpu import step_flops
+    from gpu import planned_gb, step_flops
 
     config = dict(KNOWN[args.model].get("text_config", KNOWN[args.model]))
     config["num_hidden_layers"] = args.layers or config["num_hidden_layers"]
@@ -90,7 +89,6 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
     seconds = estimate_seconds(ledger, args.tokens)
     total = sum(seconds.values())
     needed = step_flops(shape, args.lora_rank, args.tokens, len(positions)) / spec.ranks
-    planned = rank_memory(shape, tokens=args.tokens, number_bytes=2, **layout)
     if shape.head_size != 256:
         print("The rates for attention are those of a head size of 256. Smaller heads should do better.")
     print("Most eager traffic, in GB:")
@@ -106,7 +104,7 @@ def measure(args: argparse.Namespace) -> dict[str, Any]:
         "matmul_tflop": round(sum(flops * n for (flops, _), n in ledger.matmuls.items()) / 1e12, 1),
         "attention_tflop": round(ledger.attention_flops.total() / 1e12, 1),
         "peak_gb": round(ledger.peak / 1e9, 1),
-        "planned_gb": [round(planned.least / 1e9, 1), round(planned.likely / 1e9, 1)],
+        "planned_gb": planned_gb(shape, spec, args.tokens),
     }
 
 

@@ -8,13 +8,12 @@ from typing import Any
 from unittest import mock
 
 import torch
-import torch.distributed as dist
 import torch.distributed._tools.fake_collectives
 import triton
+from lone_rank import join_alone
 from torch import Tensor
 from torch._dynamo.device_interface import CudaInterface
 from torch._inductor.graph import GraphLowering
-from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._triton import has_triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime import Autotuner, JITFunction
@@ -68,11 +67,7 @@ def _pretend_to_torch() -> None:
     for name, answer in answers.items():
         setattr(torch.cuda, name, lambda *_, answer=answer, **__: answer)
     torch.cuda.current_device = lambda: DEVICE
-    join = dist.init_process_group
-    dist.init_process_group = lambda _, rank, world_size, **__: join(
-        "fake", rank=rank, world_size=world_size, store=FakeStore()
-    )
-    dist.all_gather_object = lambda *_: None
+    join_alone()
 
 
 def _pretend_to_triton(ledger: Ledger) -> None:
