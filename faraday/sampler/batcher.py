@@ -1,5 +1,7 @@
 """Continuous batching: turns join and leave the batch between steps, within a budget of KV memory."""
 
+import math
+from collections.abc import Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faraday.sampler.model import KVCache, PolicyModel, Segment
+from faraday.sampler.attention import KVCache, Segment
+from faraday.sampler.model import PolicyModel
 from faraday.sampler.protocol import Completion, SamplerError, non_finite
 
 # Bounds the activations of a forward pass, and how long a reload or a cancellation waits for one.
@@ -85,9 +88,10 @@ class Batcher:
         if not turns:
             return
         logits = self._model.forward(segments)
-        for turn, segment, next_logits in zip(turns, segments, logits, strict=True):
-            if len(segment.cache.ids) == len(turn.ids):
-                self._extend(turn, next_logits / self._temperature)
+        ready = [row for row, turn in enumerate(turns) if segments[row].end == len(turn.ids)]
+        draws = _draw(logits[ready] / self._temperature, [turns[row].random.random() for row in ready])
+        for row, (token, logprob) in zip(ready, draws, strict=True):
+            self._extend(turns[row], token, logprob)
 
     def _admit(self) -> None:
         for turn in list(self._waiting.values()):
@@ -139,17 +143,15 @@ class Batcher:
                 segments.append(Segment(cache, ids))
         return turns, segments
 
-    def _extend(self, turn: Turn, logits: Tensor) -> None:
-        if not logits.sum(dtype=torch.float64).isfinite():
+    def _extend(self, turn: Turn, token: int, logprob: float) -> None:
+        if math.isnan(logprob):
             self._stale.add(turn.episode)  # Nobody may build on this cache.
             self._end(turn.episode, non_finite(self._version))
             return
         if not turn.logprobs:
             turn.first_version = self._version
-        logprobs = logits.log_softmax(dim=0)
-        token = _draw(logprobs, turn.random)
         turn.ids.append(token)
-        turn.logprobs.append(logprobs[token].item())
+        turn.logprobs.append(logprob)
 
         stopped = token in turn.stop_ids
         if stopped or len(turn.ids) == turn.max_length:
@@ -177,7 +179,14 @@ def settle(future: Future[Any], outcome: object) -> None:
             future.set_result(outcome)
 
 
-def _draw(logprobs: Tensor, random: Random) -> int:
-    """Invert the distribution function: one random number, where `torch.multinomial` takes one a token."""
-    cumulative = logprobs.exp().cumsum(dim=0, dtype=torch.float64)
-    return int(torch.searchsorted(cumulative, random.random() * cumulative[-1], right=True))
+def _draw(logits: Tensor, uniforms: list[float]) -> Iterator[tuple[int, float]]:
+    """For each row, a token and its log-probability, which is NaN unless all the row's logits are finite.
+
+    It inverts the distribution function: one random number a row, where `multinomial` takes one a token.
+    """
+    logprobs = logits.log_softmax(dim=1)
+    cumulative = logprobs.exp().cumsum(dim=1, dtype=torch.float64)
+    points = cumulative.new_tensor(uniforms)[:, None] * cumulative[:, -1:]
+    tokens = torch.searchsorted(cumulative, points, right=True).clamp_(max=logits.shape[1] - 1)
+    chosen = logprobs.gather(1, tokens)[:, 0].where(logprobs.amin(dim=1).isfinite(), math.nan)
+    return zip(tokens[:, 0].tolist(), chosen.tolist(), strict=True)

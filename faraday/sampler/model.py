@@ -1,29 +1,27 @@
 """A transformers model for sampling: ragged batches with a KV cache each, and an adapter to swap."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
-from torch.nn.functional import linear, scaled_dot_product_attention
-from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM, PreTrainedConfig
+from torch.nn.functional import linear
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig
 
 from faraday.errors import FaradayError
 from faraday.sampler.adapter import LowRank, read_adapter
+from faraday.sampler.attention import RAGGED_ATTENTION, KVCache, Segment, attention_over
 
 # Tells oneDNN which layout to choose. Any number of rows works with it.
 _TYPICAL_ROWS = 16
 
-RAGGED_ATTENTION = "faraday_ragged"
-
 
 class Projection(nn.Module):
-    """Computes x @ weight.T + bias, plus the `unmerged` change if there is one."""
+    """For x of shape [1, tokens, inputs]: x @ weight.T + bias, plus the `unmerged` change if there is one."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
@@ -43,7 +41,8 @@ class Projection(nn.Module):
             output = linear(x, self._weight, self.bias)
         if (change := self.unmerged) is None:
             return output
-        return (output + linear(linear(x.float(), change.a), change.b) * change.scale).to(output.dtype)
+        output[0].addmm_(linear(x[0], change.a), change.b.T, alpha=change.scale)
+        return output
 
 
 def _packed(weight: Tensor) -> Tensor:
@@ -57,81 +56,6 @@ def _packed(weight: Tensor) -> Tensor:
     if x86 and weight.is_cpu and has_kernels:
         weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
     return weight
-
-
-@dataclass
-class KVCache:
-    """The keys and values of `ids`, in a buffer of shape [layer, key or value, KV head, position, dim]."""
-
-    buffer: Tensor
-    ids: list[int] = field(default_factory=list)
-
-    @property
-    def capacity(self) -> int:
-        return self.buffer.shape[3]
-
-    def common_prefix(self, ids: list[int]) -> int:
-        """How many of the first `ids` this cache holds."""
-        differences = (
-            i for i, (ours, theirs) in enumerate(zip(self.ids, ids, strict=False)) if ours != theirs
-        )
-        return next(differences, min(len(self.ids), len(ids)))
-
-    def copy_prefix(self, source: "KVCache", length: int) -> None:
-        self.buffer[:, :, :, :length] = source.buffer[:, :, :, :length]
-        self.ids = source.ids[:length]
-
-
-class Segment:
-    """One sequence's share of a forward pass: `ids`, which follow those in its cache.
-
-    Views and the mask are made here, once a pass, since in a small model doing so in each layer is costly.
-    """
-
-    def __init__(self, cache: KVCache, ids: list[int]) -> None:
-        self.cache, self.ids = cache, ids
-        start, end = len(cache.ids), len(cache.ids) + len(ids)
-        self.positions = range(start, end)
-        self._new = cache.buffer[:, :, :, start:end].unbind()
-        self._keys = cache.buffer[:, :1, :, :end].unbind()
-        self._values = cache.buffer[:, 1:, :, :end].unbind()
-        self._mask = None
-        if len(ids) > 1:
-            self._mask = cache.buffer.new_full((len(ids), end), -torch.inf).triu_(start + 1)
-
-    def attend(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
-        """Store `key_value` [2, KV head, token, dim], and attend with `query` [1, head, token, dim]."""
-        self._new[layer].copy_(key_value)
-        keys, values = self._keys[layer], self._values[layer]
-        if self._mask is not None:
-            return scaled_dot_product_attention(query, keys, values, self._mask, scale=scale, enable_gqa=True)
-        # A lone token needs no mask, so the heads that share keys can pose as positions and read them once.
-        grouped = query.view(1, keys.shape[1], -1, keys.shape[3])
-        return scaled_dot_product_attention(grouped, keys, values, scale=scale).reshape(query.shape)
-
-
-def _ragged_attention(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    *,
-    scaling: float,
-    segments: list[Segment],
-    **_: object,
-) -> tuple[Tensor, None]:
-    lengths = [len(segment.ids) for segment in segments]
-    queries = query.split(lengths, dim=2)
-    key_values = torch.cat([key, value]).split(lengths, dim=2)
-    outputs = [
-        segment.attend(module.layer_idx, q, kv, scaling)
-        for segment, q, kv in zip(segments, queries, key_values, strict=True)
-    ]
-    return torch.cat(outputs, dim=2).transpose(1, 2), None
-
-
-AttentionInterface.register(RAGGED_ATTENTION, _ragged_attention)
 
 
 class PolicyModel:
@@ -153,6 +77,9 @@ class PolicyModel:
         for name, shape in self._shapes.items():
             weight = self._read_base(f"{name}.weight", shape)
             self._model.set_submodule(name, Projection(weight, self._model.get_submodule(name).bias))
+        for name, norm in list(decoder.named_modules()):
+            if name.endswith("norm"):  # One kernel on a GPU, where transformers' takes eight.
+                decoder.set_submodule(name, nn.RMSNorm(norm.weight.shape, config.rms_norm_eps, device="meta"))
         rest = {
             key: self._read_base(f"model.{key}", empty.shape) for key, empty in decoder.named_parameters()
         }
@@ -167,19 +94,19 @@ class PolicyModel:
         self._model.eval()
 
     def new_cache(self, capacity: int) -> KVCache:
-        config = self._config
-        shape = (config.num_hidden_layers, 2, config.num_key_value_heads, capacity, config.head_dim)
-        return KVCache(torch.empty(shape, device=self._device, dtype=self._dtype))
+        return KVCache.empty(self._config, capacity, self._device, self._dtype)
 
     def forward(self, segments: list[Segment]) -> Tensor:
         """Append each segment to its cache, and return the logits that follow it: [segment, vocabulary]."""
         row = partial(torch.tensor, device=self._device)
         logits: Tensor = self._model(
             input_ids=row([[token for segment in segments for token in segment.ids]]),
-            position_ids=row([[position for segment in segments for position in segment.positions]]),
+            position_ids=row(
+                [[position for segment in segments for position in range(segment.start, segment.end)]]
+            ),
             logits_to_keep=row(list(accumulate(len(segment.ids) for segment in segments))) - 1,
             use_cache=False,
-            segments=segments,
+            attention=attention_over(segments),
         ).logits
         for segment in segments:
             segment.cache.ids += segment.ids
@@ -192,7 +119,7 @@ class PolicyModel:
             projection, change = self._model.get_submodule(name), changes.get(name)
             # Merged is faster, but bf16 would round away any change below 1/512 of its weight.
             if self._dtype == torch.bfloat16:
-                projection.unmerged = change
+                projection.unmerged = change and replace(change, a=change.a.bfloat16(), b=change.b.bfloat16())
                 continue
             # From disk, because subtracting the last change leaves rounding behind and a copy doubles memory.
             weight = self._read_base(f"{name}.weight", shape)

@@ -77,6 +77,17 @@ def sigmoid_gate(x: Tensor, gate: Tensor) -> Tensor:
     return (x * gate.sigmoid()).flatten(1)
 
 
+@_fused
+def softmax_terms(
+    logits: Tensor, top: Tensor, dtype: torch.dtype | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """With x = logits − top, each row's sums of eˣ and of x eˣ, and eˣ itself if it has a `dtype`."""
+    shifted = logits - top
+    terms = shifted.exp()
+    sums = terms.sum(-1, keepdim=True), shifted.mul_(terms).sum(-1, keepdim=True)
+    return *sums, terms.to(dtype) if dtype else None
+
+
 def _normed(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     if not _is_compiled(x):
         return cast(Tensor, _CpuNorm.apply(x, weight.float(), eps))

@@ -7,12 +7,14 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from faraday.trainer.elementwise import softmax_terms
 from faraday.trainer.parallel import all_reduce
 
 # Logits are made in tiles of tokens × vocabulary entries: 4 MB and 1 GB in fp32. A CPU needs hundreds of
 # tokens in each, or it spends its time reading the weight.
 _TILE_LOGITS = {"cpu": 1 << 20, "cuda": 256_000_000}
 _TILE_VOCAB = {"cpu": 2048, "cuda": 1 << 20}
+_LOWEST = -1e30  # a logit with no mass. Unlike -inf, it gives 0 when multiplied by that
 
 
 def token_logprobs(
@@ -113,20 +115,21 @@ class _Sums:
         self.mass, self.moment, self.chosen = (
             torch.zeros_like(targets, dtype=torch.float32) for _ in range(3)
         )
-        self.top = torch.full_like(self.mass, -1e30)
+        self.top = torch.full_like(self.mass, _LOWEST)
         self.rows = self.mass.new_zeros(len(targets), row_size or 0)
 
     def add(self, logits: Tensor, weight: Tensor, first_id: int) -> None:
         place = (self._targets - first_id).clamp(0, len(weight) - 1)
         is_here = place == self._targets - first_id
-        self.chosen += logits.gather(-1, place).where(is_here, 0.0)
+        chosen = logits.gather(-1, place)
+        self.chosen += chosen.where(is_here, 0.0)
         self.raise_top(self.top.maximum(logits.amax(-1, keepdim=True)))
-        terms = logits.sub_(self.top).exp()
-        terms.scatter_(-1, place, terms.gather(-1, place).where(~is_here, 0.0))
-        self.mass += terms.sum(-1, keepdim=True)
-        self.moment += logits.mul_(terms).sum(-1, keepdim=True)
-        if self.rows.shape[1]:
-            self.rows += terms.to(weight.dtype) @ weight
+        logits.scatter_(-1, place, chosen.where(~is_here, _LOWEST))
+        mass, moment, terms = softmax_terms(logits, self.top, weight.dtype if self.rows.shape[1] else None)
+        self.mass += mass
+        self.moment += moment
+        if terms is not None:
+            self.rows += terms @ weight
 
     def raise_top(self, top: Tensor) -> None:
         fall = self.top - top

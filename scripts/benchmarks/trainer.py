@@ -99,7 +99,8 @@ def compare(setup: Setup, work: Batch, rounds: int, cap_gb: float) -> dict[str, 
 
 def scaling(setup: Setup, shape: Architecture, cap_gb: float) -> dict[str, float]:
     """Of Faraday alone, from one episode to one that is ten times as long."""
-    short, long = (batch(8, [length], 0.25, shape.vocab_size) for length in (256, 2560))
+    tokens = 256 if setup.device == "cpu" else 4096
+    short, long = (batch(8, [length], 0.25, shape.vocab_size) for length in (tokens, 10 * tokens))
     before, after = (fitting_step("ours", setup, work, cap_gb).seconds for work in (short, long))
     return {"time": after / before, "flops": flops(shape, long) / flops(shape, short)}
 
@@ -129,7 +130,7 @@ def main() -> None:
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--precision", choices=["bf16", "fp32"], default="bf16" if is_native else "fp32")
-    parser.add_argument("--batches", nargs="+", choices=BATCHES, default=BATCHES, help="default: all")
+    parser.add_argument("--batches", nargs="+", choices=BATCHES, default=["short", "mixed", "long"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cap-gb", type=float, help="default: 8 in bf16, 12 in fp32, and 70 on a GPU")
     parser.add_argument("--tiny", action="store_true", help="use a tiny model, to try the script")

@@ -56,7 +56,8 @@ def _serve(name: str, setup: Setup, episodes: int, gradients: Path, pipe: Connec
     while True:
         work = pipe.recv()
         try:
-            seconds = contender.step(work)
+            # On a GPU, a step with new shapes compiles kernels and plans cuDNN's.
+            seconds = min(contender.step(work) for _ in range(3 if setup.device == "cuda" else 1))
         except torch.OutOfMemoryError:
             pipe.send(None)
             return

@@ -28,6 +28,7 @@ BATCHES = {  # the length of the prompt that they share, and of each episode
     "short": (160, [256, 272, 288, 288, 304, 304, 320, 336]),
     "mixed": (32, [230, 410, 700]),
     "long": (64, [640, 1280, 2176]),
+    "episodes": (1024, [4096, 8192, 16_384]),  # for a GPU
 }
 LORA_RANK, KL_COEF = 32, 3e-3
 # So wide that rounding can't put a token on either side of a bound for different contenders.
