@@ -17,7 +17,7 @@ from faraday.sampler.protocol import SamplerError
 
 @dataclass(frozen=True)
 class LowRank:
-    """One projection's change, scale · b @ a, in fp32."""
+    """One projection's change, scale · b @ a."""
 
     a: Tensor
     b: Tensor

@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, DynamicCache
 
+from faraday.sampler.model import PolicyModel
 from faraday.sampler.protocol import SamplerError
 from tests.sampler.reference import Reference, begin, save_adapter, tokens
 
@@ -114,16 +115,22 @@ async def test_peft_settings_on_a_sharded_bf16_checkpoint(start, model, tmp_path
     Reference(sharded, adapter).check(tokens(9), await begin(sampler, "a", tokens(9)))
 
 
-async def test_bf16_keeps_a_small_adapter_unmerged_as_peft_does(start, model, tmp_path):
+@torch.no_grad()
+def test_bf16_keeps_a_small_adapter_unmerged_as_peft_does(model, tmp_path):
     adapter = save_adapter(tmp_path, model, seed=1, std=1e-3)
-    sampler, prompt = start(dtype="bf16"), tokens(1)
-    await sampler.load(adapter, 1)
-    completion = await begin(sampler, "a", prompt, 1)
-    reference = Reference(model, adapter, dtype=torch.bfloat16)
-    assert completion.logprobs == pytest.approx(
-        [reference.distributions(prompt)[0, completion.ids[0]].item()]
-    )
+    (policy := PolicyModel(model, torch.device("cpu"), torch.bfloat16)).load_adapter(adapter)
+    name = "model.layers.0.mlp.up_proj"
+    theirs = Reference(model, adapter, dtype=torch.bfloat16).model.base_model.model.get_submodule(name)
+    x = torch.randn(1, 100, theirs.in_features, generator=torch.Generator().manual_seed(0)).bfloat16()
+    expected = theirs(x)
+    theirs.merge()
+    assert (theirs(x) == expected).float().mean() < 0.8
+    assert (policy._model.get_submodule(name)(x) == expected).float().mean() > 0.98
 
+
+async def test_bf16_samples_as_peft_does(start, model, adapter):
+    sampler, reference = start(dtype="bf16"), Reference(model, adapter, dtype=torch.bfloat16)
+    await sampler.load(adapter, 1)
     longer = await begin(sampler, "a", tokens(30), 20)
     assert longer.logprobs == pytest.approx(reference.logprobs(tokens(30), longer.ids), abs=0.1)
 
