@@ -1,6 +1,7 @@
 """A replication task: a caption, a gold plot, and the paper with that one figure removed."""
 
 import json
+from operator import not_
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -24,6 +25,9 @@ class FigureTask(Task):
     label: str
     page: int = Field(ge=1)
     bbox: tuple[float, float, float, float]  # PDF points, origin top left, without the caption
+    # Judgements about the task, which change nothing in a rollout. A line has them only once they are made.
+    checked_by: str = Field("", exclude_if=not_)  # who judged that a computer could produce the figure
+    needs_data: str = Field("", exclude_if=not_)  # the outside data that it takes, in words
     folder: Path = Field(exclude=True)
 
     @field_validator("id")
@@ -65,7 +69,8 @@ class FigureTask(Task):
         """The task's fields and its files' hashes. Rubrics are left out, since runs write them."""
         files = [file for file in (self.paper, self.gold_plot, self.experiment) if file.is_file()]
         hashes = {file.name: file_digest(file) for file in files}
-        return json.dumps([self.model_dump(), self.caption, hashes], sort_keys=True)
+        fields = self.model_dump(exclude={"checked_by", "needs_data"})
+        return json.dumps([fields, self.caption, hashes], sort_keys=True)
 
     def duplicate_key(self) -> str:
         return file_digest(self.gold_plot)
