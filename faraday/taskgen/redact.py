@@ -1,6 +1,7 @@
 """Takes one figure out of a PDF. Nothing is covered up: the objects that drew it are not in the new file."""
 
 import io
+import warnings
 import math
 import re
 from collections.abc import Iterable, Iterator, Set
@@ -104,7 +105,8 @@ def _save(pdf: pikepdf.Pdf) -> bytes:
     """Save in full, which writes only what the catalogue still reaches, and no earlier revision."""
     if "/ID" in pdf.trailer:
         del pdf.trailer.ID
-    pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
+    with warnings.catch_warnings(action="ignore", category=pikepdf.PageCopyWarning):  # of form widgets
+        pdf.save(file := io.BytesIO(), deterministic_id=True, fix_metadata_version=False)
     return file.getvalue()
 
 

@@ -150,7 +150,8 @@ def losses(before: Page, after: Page, figure: Figure, plain_pages: list[str]) ->
     prose = [r for r in before.rows if len(WORD.findall(r.text)) >= 6 and not r.box.centre.within(figure.box)]
     tabled = any(re.match(r"(?i)table ?\d+[.:]", r.text) for r in before.rows)
     for row in before.rows:
-        if row.box.centre.within(figure.box) and (what := swallowed(row, prose, tabled, plain_pages)):
+        is_inside = (row.box & figure.box).area > row.box.area / 2  # a row may join a stamp to a far header
+        if is_inside and (what := swallowed(row, prose, tabled, plain_pages)):
             yield f"the box takes in {what}: {row.text[:60]!r}"
 
 

@@ -81,7 +81,7 @@ def _marks(content: PageContent, area: Box, captions: list[Caption]) -> list[Box
 def _table(caption: Box, layout: Layout, content: PageContent) -> Box | None:
     runs = [run for down in (True, False) if (run := typeset_run(caption, down, layout, content))]
     if not runs:
-        return None
+        return _drawn_table(caption, layout)
     table = min(runs, key=lambda run: (not run[1], y_gap(run[0], caption)))[0]
     # Its notes: a few words or more to the line, straight under it, from its left edge or the caption's.
     for piece in sorted(layout.pieces, key=lambda piece: piece.box.y0):
@@ -89,6 +89,17 @@ def _table(caption: Box, layout: Layout, content: PageContent) -> Box | None:
         flush = piece.box.x0 < table.x0 + 12 and x_gap(piece.box, table) < 0
         if note and flush and table.y0 > caption.y0 and -2 < piece.box.y0 - table.y1 < 12:
             table |= piece.box
+    return table
+
+
+def _drawn_table(caption: Box, layout: Layout) -> Box | None:
+    """A table that is a picture, or whose text is outlines: what hangs close under its caption."""
+    under = [p.box for p in layout.pieces if p.box.y0 > caption.y1 - 1 and x_gap(p.box, caption) < 0]
+    table = None
+    for box in sorted(under, key=lambda box: box.y0):
+        if y_gap(box, table or caption) > (6 if table else 16):
+            break
+        table = table | box if table else box
     return table
 
 

@@ -17,6 +17,7 @@ from faraday.taskgen.box import Box, display_matrix
 from faraday.taskgen.figures.lines import Line, place_text, read_lines
 
 _FAINTEST = 6  # of 255
+_SIDE_MARGIN = 0.08  # of the width
 _GAP = 3  # points of blank space that part two drawings
 
 
@@ -41,12 +42,25 @@ def read_page(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> 
     lines, line_numbers = read_lines(text, matrix, place_text(page))
     for number in line_numbers:
         ink[pixels(number.box.grown(1))] = False
+    for columns in _down_the_sides(ink, lines):
+        ink[:, columns] = False
     lines = [line for line in lines if ink[pixels(line.box)].any()]
     return PageContent(lines, grey, ink, matrix.inverse() @ display_matrix(crop, rotation), turn)
 
 
+def _down_the_sides(ink: np.ndarray, lines: list[Line]) -> Iterator[slice]:
+    """The columns of each bar or tab at the page's edge, and of each stamp that is set down its margin."""
+    width = ink.shape[1]
+    for start, end in stretches(ink.any(axis=0), 2):
+        is_tall = ink[:, start:end].any(axis=1).sum() > 1.5 * (end - start)
+        if is_tall and min(end, width - start) < _SIDE_MARGIN * width:
+            own = (line for line in lines if start <= line.box.centre.x0 <= end)
+            if start <= 2 or end >= width - 3 or any(line.turn and len(line.text) > 40 for line in own):
+                yield slice(start, end)
+
+
 def ink_on(grey: np.ndarray, background: np.ndarray) -> np.ndarray:
-    ink: np.ndarray = np.abs(grey - int(np.median(background))) >= _FAINTEST
+    ink: np.ndarray = np.abs(grey - np.bincount(background.ravel()).argmax()) >= _FAINTEST
     return ink
 
 

@@ -74,7 +74,8 @@ def _facing(caption: Caption, side: Side, layout: Layout, boxes: dict[Caption, B
         facing = [piece for piece in layout.pieces if beyond(piece.box) and across(piece.box, start) < slack]
         reached, passed, found = start, [], None
         for piece in sorted(facing, key=lambda piece: along(piece.box, start)):
-            if along(piece.box, start) > limit or along(piece.box, reached) > _WIDEST_GAP:
+            widest = _WIDEST_GAP * (2 if along is x_gap and not found else 1)
+            if along(piece.box, start) > limit or along(piece.box, reached) > widest:
                 break
             box = found | piece.box if found else piece.box
             if any(overlap(box, obstacle) for obstacle in obstacles if not obstacle.within(piece.box)):
@@ -151,9 +152,10 @@ def _grow(boxes: dict[Caption, Box], layout: Layout, style: Typesetting) -> None
             grew = False
             for piece, (sideways, upwards) in list(loose.items()):
                 for caption, box in boxes.items():
-                    near = (
-                        x_gap(piece.box, box) <= step * sideways and y_gap(piece.box, box) <= step * upwards
-                    )
+                    # A caption at the side faces only some of a stack of panels.
+                    is_stacked = piece.drawing and x_gap(piece.box, box) < 0 < x_gap(caption.box, box)
+                    reach = _WIDEST_GAP if is_stacked else upwards
+                    near = x_gap(piece.box, box) <= step * sideways and y_gap(piece.box, box) <= step * reach
                     between = step == 1 and not piece.rule and piece.box.centre.within(box | caption.box)
                     if not (near or between):
                         continue
