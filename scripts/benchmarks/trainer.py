@@ -63,7 +63,7 @@ def described(setup: Setup) -> str:
 
 
 def told(timing: Timing | None) -> str:
-    return f"{timing.seconds:.1f} s, {timing.peak_gb:.2f} GB" if timing else "over the cap"
+    return f"{timing.seconds:.3g} s, {timing.peak_gb:.2f} GB" if timing else "over the cap"
 
 
 def gradient_error(setup: Setup, name: str) -> float:
