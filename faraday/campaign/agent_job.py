@@ -231,7 +231,7 @@ def _system_prompt(context: JobContext) -> str:
         cores=sandbox.cpus,
         memory=f"{sandbox.memory_mb:,}",
         gpu=context.gpu.description if context.gpu else "no GPU",
-        software=context.node.sandboxes.runtime.software(),
+        software=context.node.sandboxes.software(),
         network=_NETWORKS[sandbox.internet],
         coder=prompt("directing") if context.sampler else "",
     )

@@ -79,8 +79,9 @@ class CampaignContext:
     ) -> T:
         """Run `job` on a worker. It may be started again at any point, so it must store what it finishes."""
 
-        async def in_context(sampler: Sampler | None, node: Node, renderer: Renderer | None) -> T:
-            async with node.sandboxes.gpu_slot() as gpu:
-                return await job(JobContext(node, gpu, renderer, sampler), *args, **kwargs)
+        async def in_context(
+            sampler: Sampler | None, node: Node, renderer: Renderer | None, gpu: Gpu | None
+        ) -> T:
+            return await job(JobContext(node, gpu, renderer, sampler), *args, **kwargs)
 
         return await self.perform(partial(in_context, self.sampler))  # type: ignore[return-value]

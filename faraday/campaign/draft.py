@@ -197,7 +197,7 @@ def _accept(campaign: CampaignFolder, task: ResearchTask, gates: GateResult) -> 
 
 
 def _rules(context: JobContext) -> str:
-    sandbox, software = context.settings.sandbox, context.node.sandboxes.runtime.software()
+    sandbox, software = context.settings.sandbox, context.node.sandboxes.software()
     seeds = context.settings.campaign.seeds
     return prompt("task_format", software=software, cores=sandbox.cpus, memory=sandbox.memory_mb, seeds=seeds)
 

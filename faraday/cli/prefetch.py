@@ -6,7 +6,7 @@ import logging
 from faraday.cli.image import add_definition_options, definition
 from faraday.cli.parser import CommandParser
 from faraday.config.resolve import to_yaml
-from faraday.launch.checks import fetch_images, fetch_inputs
+from faraday.launch.checks import fetch_images, fetch_inputs, fetch_packages
 from faraday.launch.grid import resolve_trials
 
 _log = logging.getLogger(__name__)
@@ -29,4 +29,5 @@ def _run(args: argparse.Namespace) -> None:
         return
     fetch_inputs(all_settings)
     fetch_images(all_settings, definition(args))
+    fetch_packages(all_settings)
     _log.info("Fetched. `faraday doctor --submit` with the same settings tries it from a compute node.")

@@ -1,16 +1,14 @@
 """All that one machine needs to play and judge rollouts: slots, sandboxes, a gateway and the environment."""
 
 import asyncio
-import heapq
-import itertools
 import uuid
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, Protocol
 
+from faraday.cluster.slots import Slots
 from faraday.config.settings import Settings
 from faraday.envs.base import Env, load_env
 from faraday.gateway.sandboxes import node_sandboxes
@@ -25,42 +23,12 @@ from faraday.store.episode import Sighting
 from faraday.store.ledger import Ledger
 from faraday.store.rollout import Rollout, RolloutFolder, Submission
 from faraday.store.run_folder import RunFolder
-from faraday.store.task import Task
+from faraday.store.task import Task, resources_of
 
 JUDGE_PRIORITY = -1  # ahead of every batch, since a verdict finishes work that is already paid for
 
 # Who is the researcher: our model, `researcher.*`, or the coder alone.
 PolicyKind = Literal["sampler", "api", "coder"]
-
-
-class Slots:
-    """A limit on how many episodes and judge samples run at once, with priorities."""
-
-    def __init__(self, count: int) -> None:
-        self._free = count
-        self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
-        self._arrivals = itertools.count()
-
-    @asynccontextmanager
-    async def lease(self, priority: int) -> AsyncIterator[None]:
-        """Hold a slot. The lowest priority number is served first, and equals in the order that they came."""
-        granted = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (priority, next(self._arrivals), granted))
-        self._hand_out()
-        try:
-            await granted
-            yield
-        finally:
-            if not granted.cancel() and not granted.cancelled():
-                self._free += 1
-                self._hand_out()
-
-    def _hand_out(self) -> None:
-        while self._free and self._waiting:
-            granted = heapq.heappop(self._waiting)[-1]
-            if not granted.cancelled():
-                self._free -= 1
-                granted.set_result(None)
 
 
 @dataclass(frozen=True)
@@ -93,7 +61,7 @@ class Node:
 
     def __init__(self, settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> None:
         self.settings, self.run = settings, RunFolder(settings.run.folder)
-        self.slots = Slots(min(settings.rollout.slots, len(gpu_slots) or settings.rollout.slots))
+        self.slots = Slots(min(settings.rollout.slots, len(gpu_slots) or settings.rollout.slots), gpu_slots)
         self.sandboxes = node_sandboxes(settings, scratch, gpu_slots)
         self.ledger = Ledger(self.run.ledger)
         socket = scratch / f"{uuid.uuid4().hex[:8]}.sock"
@@ -120,7 +88,7 @@ class Node:
         """Judge a submission. `keep` stores each sample as it comes, for a caller that is interrupted."""
         if self.ensemble.judge.uses_rubric:
             submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
-        slot = partial(self.slots.lease, JUDGE_PRIORITY)
+        slot = partial(self.slots.lease, JUDGE_PRIORITY, resources_of(submission.task).gpus)
         if has_workspace := submission.episode.has_workspace:
             submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
         purpose = folder.purpose(self.run.path)

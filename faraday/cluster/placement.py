@@ -13,8 +13,10 @@ from filelock import FileLock, Timeout
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.sandbox import Gpu
-from faraday.sandbox.gpus import Card, divide, find_cards
+from faraday.sandbox.client import machine_bytes
+from faraday.sandbox.gpus import Card, divide, find_cards, whole_cards
 from faraday.store.files import write_atomically
+from faraday.store.task import Resources, Task
 from faraday.store.versioned import check_format
 
 _CARDS, _LOCK = "gpus.json", ".gpus.lock"
@@ -26,12 +28,13 @@ class Machine:
     cards: tuple[Card, ...] = ()
     address: str = "127.0.0.1"
     node: str | None = None  # Ray's id for it, in a cluster that isn't our own
+    memory_mb: int | None = None
 
     @classmethod
     def this_one(cls, *, gpus: bool = True) -> "Machine":
         cores = len(os.sched_getaffinity(0))
         granted = int(os.environ.get("SLURM_CPUS_ON_NODE", cores))  # not every site binds a job to its own
-        return cls(min(cores, granted), tuple(find_cards()) if gpus else ())
+        return cls(min(cores, granted), tuple(find_cards()) if gpus else (), memory_mb=machine_bytes() >> 20)
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,37 @@ class WorkerPlacement:
     machine: Machine
     slots: int
     gpu_slots: tuple[Gpu, ...] = ()
+
+    def lacks(self, wanted: Resources) -> str | None:
+        """What a task asks for that one sandbox can't have here."""
+        for field, asked, most in (
+            ("gpus", wanted.gpus, len(whole_cards(self.gpu_slots))),
+            ("cpus", wanted.cpus, self.machine.cores),
+            ("memory_mb", wanted.memory_mb, self.machine.memory_mb),
+        ):
+            if asked and most is not None and asked > most:
+                return f"{field}={asked}, and a sandbox can have {most}"
+        return None
+
+
+def resource_problem(tasks: Sequence[Task], workers: Sequence[WorkerPlacement]) -> str | None:
+    """Which of these tasks no worker has the hardware for."""
+    unmet = {}
+    largest = sorted(workers, key=lambda worker: -len(whole_cards(worker.gpu_slots)))
+    for task in tasks:
+        wanted = task.sandbox_resources()
+        if (lacking := [worker.lacks(wanted) for worker in largest]) and all(lacking):
+            unmet[task.id] = str(lacking[0])
+    if not unmet:
+        return None
+    (first, cause), *others = unmet.items()
+    problem = f"The task {first} asks for {cause}."
+    if others:
+        names = ", ".join(name for name, _ in others[:5]) + ", …" * (len(others) > 5)
+        problem += f" {len(others)} more can't run either: {names}."
+    if cause.startswith("gpus"):
+        problem += " Whole GPUs need sandbox.gpu=shared, and are those of one machine that no model uses."
+    return f"{problem} Use a larger machine, or change or delete the task's line in tasks.jsonl."
 
 
 @dataclass(frozen=True)

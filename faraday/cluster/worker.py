@@ -28,7 +28,7 @@ from faraday.sandbox.gpus import require_devices
 from faraday.sandbox.scratch import process_scratch
 from faraday.store.episode import Ending, Episode
 from faraday.store.rollout import Rollout, RolloutFolder, Submission
-from faraday.store.task import Task
+from faraday.store.task import Task, resources_of
 
 T = TypeVar("T")
 
@@ -72,6 +72,7 @@ class RolloutWorker:
             await asyncio.to_thread(
                 self._node.sandboxes.runtime.software
             )  # the first time, it runs the image
+            await asyncio.to_thread(self._node.sandboxes.package_mounts)
         await self._services.enter_async_context(self._node.gateway.serving())
         await asyncio.to_thread(clear_episode_dirs, disk := self._node.sandboxes.disk)
         self._working.add(asyncio.create_task(self._keep_clearing()))
@@ -99,9 +100,9 @@ class RolloutWorker:
 
     async def demonstrate(self, job: RolloutRequest) -> Episode:
         async def play() -> Submission:
-            async with self._node.slots.lease(job.priority):
+            async with self._node.slots.lease(job.priority) as gpu:
                 submission = await self._node.runner.run(
-                    *self._node.env.demonstrations().episode(job.task, job.seed), job.folder
+                    *self._node.env.demonstrations().episode(job.task, job.seed), job.folder, gpu=gpu
                 )
             await asyncio.to_thread(release_home, job.folder)
             if submission.episode.ending != Ending.FINISHED:
@@ -117,12 +118,12 @@ class RolloutWorker:
         """Play and judge one rollout. If the infrastructure keeps failing, it gets no reward."""
         return await self._tracked(self._roll_out(job, sampler))
 
-    async def perform(self, job: Callable[[Node, Renderer | None], Awaitable[T]]) -> T:
+    async def perform(self, job: Callable[[Node, Renderer | None, Gpu | None], Awaitable[T]]) -> T:
         """Run a job that isn't a rollout in a slot, with the same retries after the host's failures."""
 
         async def attempt() -> T:
-            async with self._node.slots.lease(0):
-                return await job(self._node, self._renderer)
+            async with self._node.slots.lease(0) as gpu:
+                return await job(self._node, self._renderer, gpu)
 
         try:
             return await self._tracked(_with_retries(attempt))
@@ -159,7 +160,7 @@ class RolloutWorker:
         return rollout
 
     async def _rewind(self, job: RolloutRequest, commit: Commit) -> Submission:
-        async with self._node.slots.lease(job.priority):
+        async with self._node.slots.lease(job.priority, gpus=0):
             if (whole := await _stored(commit.rollout, job.task)) is None:
                 raise LostCommit("the rollout's workspace is no longer stored")
             scenario = self._node.env.new_scenario(job.task)
@@ -169,18 +170,20 @@ class RolloutWorker:
             )
 
     async def _play(self, job: RolloutRequest, sampler: Sampler | None) -> Submission:
-        clock = Clock(60 * self._settings.rollout.minutes)
+        resources, usual_minutes = resources_of(job.task), self._settings.rollout.minutes
+        minutes = resources.minutes or usual_minutes
+        clock = Clock(60 * minutes)
 
-        async def play() -> Submission:
+        async def play(gpu: Gpu | None) -> Submission:
             env = load_env(self._settings.with_prompt(job.prompt)) if job.prompt else self._node.env
             with env.user_code():
                 scenario = env.new_scenario(job.task)
                 async with self._policy(job, scenario, sampler, clock) as policy:
-                    return await self._node.runner.run(scenario, policy, job.folder, clock)
+                    return await self._node.runner.run(scenario, policy, job.folder, clock, gpu)
 
-        async with self._node.slots.lease(job.priority):
-            limit = 60 * self._settings.train.batch_minutes
-            submission = await _unless_hung(play(), limit, clock) or await _stored(job.folder, job.task)
+        async with self._node.slots.lease(job.priority, resources.gpus) as gpu:
+            limit = 60 * (self._settings.train.batch_minutes + max(0, minutes - usual_minutes))
+            submission = await _unless_hung(play(gpu), limit, clock) or await _stored(job.folder, job.task)
         if submission is None:
             raise _Hung("it hung: still unfinished after train.batch_minutes of its own working time")
         if not submission.episode.turns:

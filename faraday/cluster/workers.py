@@ -14,12 +14,13 @@ from typing import Any, Self, TypeVar, cast
 
 from faraday.cluster.actors import Actor, ActorGroup
 from faraday.cluster.node import RolloutRequest
-from faraday.cluster.placement import WorkerPlacement
+from faraday.cluster.placement import WorkerPlacement, resource_problem
 from faraday.config.settings import Settings
 from faraday.errors import ActorDied, FaradayError
 from faraday.sampler.protocol import Sampler
 from faraday.store.episode import Episode
 from faraday.store.rollout import Rollout, RolloutFolder
+from faraday.store.task import resources_of
 
 _log = logging.getLogger(__name__)
 
@@ -100,13 +101,14 @@ class RemoteWorkers:
 
         A machine that fails its rollouts looks the idlest, so it's paused, and they go elsewhere.
         """
+        able = [w for w in self._workers if not w.placement.lacks(resources_of(job.task))]
+        if not able:
+            raise FaradayError(resource_problem([job.task], [w.placement for w in self._workers]))
         while True:
             previous = self._live_dirs.pop(job.folder, None)
-            worker = next(
-                (w for w in self._workers if w.placement is previous and w.is_healthy), self._idlest()
-            )
+            worker = next((w for w in able if w.placement is previous and w.is_healthy), _idlest(able))
             rollout = cast(Rollout, await self._call(worker, "roll_out", job, sampler))
-            if not rollout.machine_failed or not any(w.is_healthy for w in self._workers if w is not worker):
+            if not rollout.machine_failed or not any(w.is_healthy for w in able if w is not worker):
                 return rollout
             if worker.is_healthy:
                 pause = (
@@ -116,16 +118,10 @@ class RemoteWorkers:
             worker.paused_until = time.monotonic() + _PAUSE_SECONDS
 
     async def demonstrate(self, job: RolloutRequest) -> Episode:
-        return cast(Episode, await self._call(self._idlest(), "demonstrate", job))
+        return cast(Episode, await self._call(_idlest(self._workers), "demonstrate", job))
 
     async def perform(self, job: Callable[..., Awaitable[T]]) -> T:
-        return cast(T, await self._call(self._idlest(), "perform", job))
-
-    def _idlest(self) -> _Worker:
-        return min(
-            self._workers,
-            key=lambda worker: (not worker.is_healthy, (worker.busy + 1) / worker.placement.slots),
-        )
+        return cast(T, await self._call(_idlest(self._workers), "perform", job))
 
     async def _call(self, worker: _Worker, method: str, *args: Any) -> Any:
         """Call a worker. If it dies, a new one on its machine resumes its episodes."""
@@ -173,6 +169,10 @@ class RemoteWorkers:
                 dead.kill()
                 with suppress(ActorDied):
                     worker.actor = await self._start_one(worker.placement)
+
+
+def _idlest(workers: Sequence[_Worker]) -> _Worker:
+    return min(workers, key=lambda each: (not each.is_healthy, (each.busy + 1) / each.placement.slots))
 
 
 def _share(settings: Settings, slots: int, total: int) -> Settings:

@@ -15,6 +15,7 @@ from faraday.config.user_code import is_part, part_file
 _PATH_KEYS: tuple[str, ...] = ("init_from", "train.replay", "warm_start.episodes", "rollout.tools")
 _PATH_KEYS += (
     "sandbox.mounts",
+    "sandbox.packages",
     "tasks.data",
     "env.name",
     "coder.name",

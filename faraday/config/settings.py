@@ -352,6 +352,8 @@ class SandboxSettings(Section):
     """The container image. By default the one that `faraday image build` makes."""
     mounts: tuple[UserPath, ...] = ()
     """Folders or files that every sandbox can read, each at `/data/NAME`."""
+    packages: UserPath | None = None
+    """A requirements file or a virtual environment, whose Python packages every sandbox gets."""
     gpu: Literal["none", "mig", "shared"] = "none"
     """What a sandbox gets: `none`, a `mig` slice, or a `shared` card."""
     per_gpu: PositiveInt = 7

@@ -163,7 +163,7 @@ async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
             commands.append(f"/opt/{name} --version")
     runtime = node.settings.sandbox.name
     try:
-        async with node.sandboxes.gpu_slot() as gpu, node.sandboxes.fresh(Door(mounts), gpu) as sandbox:
+        async with node.slots.lease(0) as gpu, node.sandboxes.fresh(Door(mounts), gpu) as sandbox:
             for command in commands + ["nvidia-smi -L"] * bool(gpu):
                 if (result := await sandbox.run(command, timeout=120)).exit_code != 0:
                     fix = (
@@ -174,9 +174,9 @@ async def _try_sandbox(node: Node, programs: list[ProgramName]) -> Finding:
                     return Finding(
                         "sandbox", f"`{command}` fails in it: {result.output.strip()[-300:]}. {fix}", False
                     )
-    except (SandboxError, SandboxLost) as error:
+    except (FaradayError, SandboxError, SandboxLost) as error:
         return Finding("sandbox", str(error), ok=False)
-    return Finding("sandbox", f"{runtime}, with {node.sandboxes.runtime.software()}")
+    return Finding("sandbox", f"{runtime}, with {node.sandboxes.software()}")
 
 
 def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:

@@ -85,8 +85,9 @@ async def replicate(settings: Settings, task: FigureTask) -> Rollout:
         async with local_node(settings) as node:
             await prepare(node, [task], ROLES)
             if submission is None:
-                with console.phase(f"Replicating {task.id}, for up to {settings.rollout.minutes:g} minutes"):
-                    submission = await _play(node, task, folder)
+                minutes = task.minutes or settings.rollout.minutes
+                with console.phase(f"Replicating {task.id}, for up to {minutes:g} minutes"):
+                    submission = await _play(node, task, folder, Clock(60 * minutes))
                 discard(workspace)
             if not workspace.exists():  # or else the user may have worked in it since
                 _unpack(submission, workspace)
@@ -121,14 +122,15 @@ async def _judge(node: Node, submission: Submission, folder: RolloutFolder) -> R
         return await node.judge(submission, folder, keep=True)
 
 
-async def _play(node: Node, task: FigureTask, folder: RolloutFolder) -> Submission:
-    clock, scenario = Clock(60 * node.settings.rollout.minutes), node.env.new_scenario(task)
+async def _play(node: Node, task: FigureTask, folder: RolloutFolder, clock: Clock) -> Submission:
+    scenario = node.env.new_scenario(task)
     tools = node.runner.toolbox(scenario).schemas
     try:
-        async with api_policy(
-            node.settings, node.gateway, tools, folder.purpose(node.run.path), clock
-        ) as policy:
-            return await node.runner.run(scenario, _LoggedPolicy(policy, clock), folder, clock)
+        async with (
+            node.slots.lease(0, task.gpus) as gpu,
+            api_policy(node.settings, node.gateway, tools, folder.purpose(node.run.path), clock) as policy,
+        ):
+            return await node.runner.run(scenario, _LoggedPolicy(policy, clock), folder, clock, gpu)
     except (BadAnswer, ProviderDown, SandboxError, SandboxLost, OSError) as error:
         raise FaradayError(f"The episode could not be played: {error}") from None
 

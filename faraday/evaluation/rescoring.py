@@ -145,8 +145,8 @@ async def probe(settings: Settings, pairs: list[Pair]) -> Report:
             async def reward(script: Script) -> float | None:
                 task, folder = scripts[script], RolloutFolder(node.run.path / "rollouts" / script.name)
                 if folder.read_submission(task) is None:
-                    async with node.slots.lease(0):
-                        await play_script(script, task, folder, settings, node.runner)
+                    async with node.slots.lease(0, task.gpus) as gpu:
+                        await play_script(script, task, folder, settings, node.runner, gpu)
                 rollout = await judge_once(node, folder, task, None)
                 if rollout.failure:
                     _log.info(f"  {script.name}: {rollout.failure}")

@@ -23,7 +23,7 @@ from faraday.session.judge_change import track_judge
 from faraday.session.models import fetch_model, hash_model, model_config
 from faraday.session.plan.layouts import shares_for, with_card_shares
 from faraday.session.policy_spec import PolicySpec, roles_for
-from faraday.session.preflight import check_evaluation, effective_cap
+from faraday.session.preflight import check_evaluation, check_resources, effective_cap
 from faraday.session.prepare import all_of, prepare_on_driver
 from faraday.session.provenance import AGENTS, users_files
 from faraday.session.results import read_evaluation
@@ -118,9 +118,9 @@ def open_evaluation(
         *settings.sandbox.mounts,
         *users_files(settings, AGENTS),
     ]
-    shared += filter(None, [model, spec.agent.checkpoint])
+    shared += filter(None, [model, spec.agent.checkpoint, settings.sandbox.packages])
     starting = console.phase(f"Starting {'the sampler and ' * bool(model)}the rollout workers")
-    with open_workers(settings, spec, model, shared, starting) as (runner, workers, sampler):
+    with open_workers(settings, spec, model, shared, starting, tasks) as (runner, workers, sampler):
         yield EvaluationRunner(
             settings, spec, runner, BudgetedWorkers(settings, workers, spec.policy_kind), sampler
         )
@@ -133,9 +133,13 @@ def open_workers(
     model: Path | None,
     shared: Sequence[Path],
     starting: AbstractContextManager[object] | None = None,
+    tasks: Sequence[Task] = (),
 ) -> Iterator[tuple[asyncio.Runner, "RemoteWorkers", Sampler | None]]:
     """The workers on Ray, the sampler if there is a `model`, and the loop on which to call them."""
     with connect(settings, shared) as cluster, asyncio.Runner() as runner:
+        if settings.cluster.joined:  # whose machines are known only now
+            placement = place_evaluation(settings, cluster.machines, sampling=model is not None)
+            check_resources(tasks, placement.workers)
         services = AsyncExitStack()
         try:
             with starting or nullcontext():

@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -27,11 +28,15 @@ from faraday.sandbox import (
     scratch_folder,
 )
 from faraday.sandbox.closing import closed_in_thread, finish
+from faraday.sandbox.interior import RUN_PACKAGES, TASK_PACKAGES, listed
+from faraday.sandbox.packages import Packages, read_packages
 from faraday.sandbox.scratch import scratch_disk
 from faraday.store.episode import Visit
 from faraday.store.refused_hosts import record_refused_hosts
+from faraday.store.task import USUAL, Resources
 
 _PROXY_POLL_SECONDS = 1.0
+_NAMED_PACKAGES = 40
 
 
 class Sandboxes:
@@ -64,45 +69,62 @@ class Sandboxes:
             files=wanted.files,
             threads=wanted.cpus,
         )
-        self._free_gpu_slots: asyncio.Queue[Gpu] = asyncio.Queue()
-        for gpu_slot in gpu_slots:
-            self._free_gpu_slots.put_nowait(gpu_slot)
+        self._read_packages = cache(read_packages)
 
     def folder(self) -> AbstractAsyncContextManager[Path]:
         """An empty folder on the scratch disk, which is removed afterwards."""
         return closed_in_thread(scratch_folder(self.scratch))
 
-    def open(
-        self, workspace: Path, door: Door | None = None, gpu: Gpu | None = None, home: Path | None = None
-    ) -> AbstractAsyncContextManager[Sandbox]:
-        door, limits = door or Door(), replace(self._limits, gpu=gpu)
-        return open_sandbox(
+    def packages(self, resources: Resources = USUAL) -> dict[str, Packages]:
+        """A sandbox's further packages, by their folder inside. Each source is read once."""
+        sources = {TASK_PACKAGES: resources.requirements, RUN_PACKAGES: self._wanted.packages}
+        return {inside: self._read_packages(source) for inside, source in sources.items() if source}
+
+    def software(self, resources: Resources = USUAL) -> str:
+        """What a sandbox has installed, as a phrase for a prompt."""
+        names = list(dict.fromkeys(name for each in self.packages(resources).values() for name in each.names))
+        if len(names) > _NAMED_PACKAGES:
+            names[_NAMED_PACKAGES:] = ["others that `pip list` shows"]
+        return self.runtime.software() + (f", and also {listed(names)}" if names else "")
+
+    def package_mounts(self, resources: Resources = USUAL) -> dict[str, Path]:
+        """The folders of a sandbox's further packages. One that isn't in the cache is built first."""
+        return {
+            inside: each.build(cache_folder(), self.runtime.python_version())
+            for inside, each in self.packages(resources).items()
+        }
+
+    @asynccontextmanager
+    async def open(
+        self,
+        workspace: Path,
+        door: Door | None = None,
+        gpu: Gpu | None = None,
+        home: Path | None = None,
+        resources: Resources = USUAL,
+    ) -> AsyncIterator[Sandbox]:
+        door, usual = door or Door(), self._limits
+        memory_mb, threads = resources.memory_mb or usual.memory_mb, resources.cpus or usual.threads
+        has_packages = resources.requirements or self._wanted.packages
+        packages = await asyncio.to_thread(self.package_mounts, resources) if has_packages else {}
+        async with open_sandbox(
             self.runtime,
             workspace,
-            limits=limits,
-            read_only=self.mounts | door.mounts,
+            limits=replace(usual, gpu=gpu, memory_mb=memory_mb, threads=threads),
+            read_only=self.mounts | packages | door.mounts,
             env=door.env,
             ports=door.ports,
             home=home,
-        )
-
-    @asynccontextmanager
-    async def fresh(self, door: Door | None = None, gpu: Gpu | None = None) -> AsyncIterator[Sandbox]:
-        """A sandbox on an empty workspace, which is removed afterwards."""
-        async with self.folder() as workspace, self.open(workspace, door, gpu) as sandbox:
+        ) as sandbox:
             yield sandbox
 
     @asynccontextmanager
-    async def gpu_slot(self) -> AsyncIterator[Gpu | None]:
-        """A GPU to experiment on, if sandboxes get one. There are never more rollout slots than GPU slots."""
-        if not self.gpu_slots:
-            yield None
-            return
-        gpu = await self._free_gpu_slots.get()
-        try:
-            yield gpu
-        finally:
-            self._free_gpu_slots.put_nowait(gpu)
+    async def fresh(
+        self, door: Door | None = None, gpu: Gpu | None = None, resources: Resources = USUAL
+    ) -> AsyncIterator[Sandbox]:
+        """A sandbox on an empty workspace, which is removed afterwards."""
+        async with self.folder() as workspace, self.open(workspace, door, gpu, None, resources) as sandbox:
+            yield sandbox
 
     @asynccontextmanager
     async def internet(

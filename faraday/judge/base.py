@@ -19,8 +19,9 @@ from faraday.gateway.door import Door
 from faraday.gateway.mounts import data_note
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
-from faraday.sandbox import Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxLost, ToolError
 from faraday.store.rollout import Submission
+from faraday.store.task import resources_of
 from faraday.store.verdict import Verdict
 
 T = TypeVar("T", bound=BaseModel)
@@ -85,6 +86,8 @@ class Sitting:
     restore: Restore
     data: Door = field(default_factory=Door)
     """The task's own mounts. `workspace` has them."""
+    gpu: Gpu | None = None
+    """What the rollout had, held for this sample from its start. `workspace` has it."""
 
     async def ask(
         self,
@@ -110,10 +113,10 @@ class Sitting:
     async def workspace_with_note(self, submission: Submission) -> AsyncIterator[tuple[Sandbox, str]]:
         """`workspace`, and what a judge should know of its home folder and its data."""
         home = Door({_KEPT_HOME: submission.home} if submission.home else {})
+        resources = resources_of(submission.task)
         async with (
-            self.sandboxes.gpu_slot() as gpu,
             self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
-            self.sandboxes.fresh(internet | home | self.data, gpu) as sandbox,
+            self.sandboxes.fresh(internet | home | self.data, self.gpu, resources) as sandbox,
         ):
             with self.clock.paused():
                 await unpack(sandbox, submission)

@@ -16,12 +16,12 @@ from faraday.gateway.failures import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.base import Judge, Restore, Sitting
-from faraday.sandbox import SandboxError
+from faraday.sandbox import Gpu, SandboxError
 from faraday.sandbox.closing import finish
 from faraday.store.rollout import Group, Rollout, RolloutFolder, Submission
 from faraday.store.verdict import Verdict, mean_scores
 
-Slot = Callable[[], AbstractAsyncContextManager[object]]
+Slot = Callable[[], AbstractAsyncContextManager[Gpu | None]]
 
 _HOST_FAULTS = (ProviderDown, SandboxError, OSError)
 
@@ -118,12 +118,11 @@ class JudgeEnsemble:
         may_execute = host_may_fail = True
         data = Door(self.mounts(submission.task))
         while True:
-            async with slot():
+            async with slot() as gpu:
                 clock = Clock(60 * self.config.minutes)
                 account = self.gateway.account(self.config.endpoint, purpose, clock)
-                sitting = Sitting(
-                    number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore, data
-                )
+                services = self.gateway, self.sandboxes, self.restore
+                sitting = Sitting(number, may_execute, clock, account, *services, data, gpu)
                 outcome = await self._try_sample(submission, sitting)
             match outcome:
                 case _Failure(is_hosts=True) if host_may_fail:

@@ -18,7 +18,7 @@ from faraday.sandbox.scratch import scratch_disk
 from faraday.session.launch import check_layout
 from faraday.session.models import fetch_model
 from faraday.session.preflight import TRAINING_ROLES, check_training, failures
-from faraday.session.prepare import prepare_env
+from faraday.session.prepare import build_packages, prepare_env
 from faraday.session.provenance import check_same_run
 from faraday.store.run_folder import RunFolder
 from faraday.store.sweep_folder import Trial
@@ -127,6 +127,12 @@ def fetch_images(all_settings: Sequence[Settings], definition: ImageDefinition) 
                 f"Image: {runtime.name} keeps its own on each machine, so run `faraday image build` there. "
                 "With sandbox=apptainer, one on a shared disk serves all."
             )
+
+
+def fetch_packages(all_settings: Sequence[Settings]) -> None:
+    """Call it once the images are there, since packages are built for an image's Python."""
+    for settings in {(s.sandbox, s.task_source): s for s in all_settings if not s.train.replay}.values():
+        build_packages(settings, load_env(settings).checked_tasks)
 
 
 def _which_trials(names: list[str], total: int) -> str:

@@ -11,7 +11,7 @@ from faraday.config.identity import moved
 from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.launch import slurm
-from faraday.launch.checks import check_trials, fetch_inputs
+from faraday.launch.checks import check_trials, fetch_inputs, fetch_packages
 from faraday.launch.driver import recipe_word, run_locally
 from faraday.launch.grid import Grid, check_only_logistics
 from faraday.launch.script import batch_script, output_option
@@ -61,7 +61,8 @@ def launch(grid: Grid) -> None:
             if start and (mark := pin(start)):
                 _log.info(f"Made {mark}, so that its run doesn't prune what this sweep starts from.")
         if is_slurm:
-            fetch_inputs([settings for _, settings in grid.trials])
+            fetch_inputs(all_settings := [settings for _, settings in grid.trials])
+            fetch_packages(all_settings)
     with folder.claimed():
         _store(grid)
         _log.info(f"Sweep folder: {folder.path}")

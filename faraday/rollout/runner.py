@@ -44,6 +44,7 @@ from faraday.sandbox.closing import finish
 from faraday.store.episode import Ending, Episode, EpisodeLog, EpisodeState, Reply, Turn, Visit
 from faraday.store.files import write_atomically
 from faraday.store.rollout import RolloutFolder, Submission
+from faraday.store.task import resources_of
 
 _REFUSED_PROMPT = re.compile(
     r"invalid.prompt|content.filter|usage polic|context.(length|window)|too long", re.I
@@ -130,18 +131,17 @@ class EpisodeRunner:
     ) -> Submission:
         """Play one episode, or the rest of the one in `folder`, and store it with the workspace as it ended.
 
-        With no policy, the coder works alone. `gpu` is for a caller that holds one already.
+        With no policy, the coder works alone. `gpu` is the one that came with the caller's slot.
         """
-        clock = clock or Clock(60 * self.config.minutes)
+        clock = clock or Clock(60 * (resources_of(scenario.task).minutes or self.config.minutes))
         episode = _Episode(scenario, self.toolbox(scenario), policy, folder, clock)
         if not isinstance(scenario, SandboxScenario):
             return Submission(scenario.task, await self._run_without_sandbox(episode))
         keeping = {"lasting": episode.can_resume, "keep_home": scenario.keeps_home}
         async with open_episode_dir(self.sandboxes.disk, folder, **keeping) as directory:
-            async with nullcontext(gpu) if gpu else self.sandboxes.gpu_slot() as gpu:
-                submission = None
-                while submission is None:
-                    submission = await self._run_in_sandbox(episode, scenario, directory, gpu)
+            submission = None
+            while submission is None:
+                submission = await self._run_in_sandbox(episode, scenario, directory, gpu)
             await finish(asyncio.to_thread(folder.save_workspace, submission))
         return submission
 
@@ -170,13 +170,14 @@ class EpisodeRunner:
     ) -> Submission | None:
         """As far as one sandbox lasts. None if the episode is to go on in another."""
         clock, policy, config = episode.clock, episode.policy, self.config
+        resources = resources_of(scenario.task)
         faults: list[Exception] = []
         account = self._coder_account(episode, scenario)
         fail = account.fail if account else faults.append
         context = scenario.context = EpisodeContext(clock, self.sandboxes, gpu, policy is not None, fail)
         async with (
             self._doors(scenario, directory, account) as (door, visits),
-            self.sandboxes.open(directory.workspace, door, gpu, home=directory.home) as sandbox,
+            self.sandboxes.open(directory.workspace, door, gpu, directory.home, resources) as sandbox,
             AsyncExitStack() as watchers,
         ):
             context.sandbox = sandbox

@@ -37,7 +37,6 @@ _SOURCE_TREES = [Path("/usr/src"), Path("/usr/local/src")]
 _PACKAGES = "/opt/faraday/packages"
 _ORDINARY_USER = (1000, 1000)
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-_PATH = f"{interior.HOME}/.venv/bin:{_SYSTEM_PATH}"
 # Without this, importing matplotlib prints an error.
 _FONTS = {"/etc/fonts/fonts.conf": b'<fontconfig><cachedir prefix="xdg">fontconfig</cachedir></fontconfig>\n'}
 _GENERAL_FIX = (
@@ -74,6 +73,9 @@ class Bubblewrap:
 
     def software(self) -> str:
         return interior.describe_software(platform.python_version(), self._packages)
+
+    def python_version(self) -> str:
+        return "{}.{}".format(*sys.version_info)
 
     def _self_test(self) -> list[str]:
         with scratch_folder() as workspace, self.launch(workspace, {}, Limits()) as launch:
@@ -120,10 +122,11 @@ class Bubblewrap:
             empty_folder = ["--tmpfs", str(private), "--remount-ro", str(private)]
             argv += empty_folder if private.is_dir() else ["--ro-bind", os.devnull, str(private)]
 
+        packages = interior.package_folders(read_only)
         with ExitStack() as stack:
             home = stack.enter_context(interior.home_folder(workspace, user, home))
             if not any(home.iterdir()):  # The host writes nothing where sandboxed code has left anything.
-                _make_venv(home / ".venv", user)
+                _make_venv(home / ".venv", user, [*packages, _PACKAGES])
             argv += ["--dir", "/home", "--bind", str(home), interior.HOME]
             argv += ["--bind", str(workspace), WORKSPACE]
             for inside, source in sorted(read_only.items()):
@@ -142,7 +145,8 @@ class Bubblewrap:
             argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
             argv += ["--", str(INTERPRETER), *interior.GUEST_ARGUMENTS]
             ceiling = interior.task_ceiling(limits) if identity.counts_tasks_apart() else None
-            env = interior.environment(limits) | {"PATH": _PATH}
+            programs = [f"{folder}/bin" for folder in (f"{interior.HOME}/.venv", *packages)]
+            env = interior.environment(limits) | {"PATH": ":".join([*programs, _SYSTEM_PATH])}
             yield Launch(argv, env, fds, user, ceiling)
 
     @cached_property
@@ -257,11 +261,11 @@ def _bind(source: Path, inside: str) -> list[str]:
     return ["--dir", str(Path(inside).parent), "--ro-bind", str(source), inside]
 
 
-def _make_venv(venv: Path, user: tuple[int, int] | None) -> None:
+def _make_venv(venv: Path, user: tuple[int, int] | None, packages: Sequence[str]) -> None:
     """An environment for pip to install into, ahead of the host's packages. `venv` would take far longer."""
     site_packages = venv / "lib" / "python{}.{}".format(*sys.version_info) / "site-packages"
     site_packages.mkdir(parents=True)
-    (site_packages / "host.pth").write_text(f"import site; site.addsitedir({_PACKAGES!r})\n")
+    (site_packages / "host.pth").write_text(interior.path_file(packages))
     (venv / "pyvenv.cfg").write_text(f"home = {INTERPRETER.parent}\ninclude-system-site-packages = false\n")
     (venv / "bin").mkdir()
     for suffix in ("", "3"):

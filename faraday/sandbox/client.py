@@ -228,11 +228,11 @@ def memory_share(limit_mb: int) -> int:
 
     On a small machine it's less than the limit, since one sandbox could exhaust the machine.
     """
-    return min(limit_mb << 20, _machine_bytes() // _MACHINE_PARTS)
+    return min(limit_mb << 20, machine_bytes() // _MACHINE_PARTS)
 
 
 @cache
-def _machine_bytes() -> int:
+def machine_bytes() -> int:
     """The machine's memory, or less if this process is in a container or a SLURM job with a limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     with suppress(OSError):

@@ -41,13 +41,14 @@ _WORTH_NAMING = (
     *("matplotlib", "seaborn", "pillow", "datasets", "transformers"),
 )
 _INSPECT_IMAGE = """
-import importlib.metadata, json, os, shutil, sys
+import importlib.metadata, json, os, shutil, site, sys
 kept = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME", "CONDA_PREFIX", "VIRTUAL_ENV")
 print(json.dumps({
     "python": sys.executable,
     "version": sys.version_info[:2],
     "packages": [found.metadata["Name"] or "" for found in importlib.metadata.distributions()],
     "env": {name: os.environ[name] for name in kept if name in os.environ},
+    "has_user_site": bool(site.ENABLE_USER_SITE),
     "lacks": [program for program in ("/bin/bash", "git") if not shutil.which(program)],
 }))
 """
@@ -88,6 +89,7 @@ class _Contents:
     version: list[int]
     packages: list[str]
     env: dict[str, str]
+    has_user_site: bool
     lacks: list[str]
 
 
@@ -145,8 +147,10 @@ class ContainerRuntime(ABC):
 
     def software(self) -> str:
         present = set(map(canonicalize_name, self._contents.packages))
-        version = ".".join(map(str, self._contents.version))
-        return interior.describe_software(version, [name for name in _WORTH_NAMING if name in present])
+        return interior.describe_software(self.python_version(), [n for n in _WORTH_NAMING if n in present])
+
+    def python_version(self) -> str:
+        return ".".join(map(str, self._contents.version))
 
     @contextmanager
     def launch(
@@ -155,6 +159,10 @@ class ContainerRuntime(ABC):
         image = self._contents
         # Where the image's packages can't be written to, pip installs under the home folder.
         env = image.env | interior.environment(limits) | {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
+        for folder in reversed(interior.package_folders(read_only)):
+            _prepend(env, "PATH", f"{folder}/bin")
+            if not image.has_user_site:  # its Python is a virtual environment
+                _prepend(env, "PYTHONPATH", folder)
         _prepend(env, "PATH", f"{interior.HOME}/.local/bin")
         if limits.gpu:
             _prepend(env, "PATH", f"{DRIVER}/bin")
@@ -194,6 +202,9 @@ class ContainerRuntime(ABC):
         spare = identity.chown_to_spare_user(workspace, read_only, ids) if ids else None
         user = spare or self.own_user()
         with interior.home_folder(workspace, spare, kept) as home, scratch_folder(workspace.parent) as folder:
+            # The host writes nothing where sandboxed code has left anything.
+            if (packages := interior.package_folders(read_only)) and not any(home.iterdir()):
+                _add_to_user_site(home, self.python_version(), packages, spare)
             mounts = [
                 Mount(workspace, WORKSPACE, writable=True),
                 Mount(home, interior.HOME, writable=True),
@@ -285,6 +296,14 @@ def mount_option(*fields: str) -> list[str]:
     row = io.StringIO()
     csv.writer(row).writerow(fields)
     return ["--mount", row.getvalue().removesuffix("\r\n")]
+
+
+def _add_to_user_site(home: Path, python: str, packages: Sequence[str], user: tuple[int, int] | None) -> None:
+    (site := home / ".local" / "lib" / f"python{python}" / "site-packages").mkdir(parents=True)
+    (site / "packages.pth").write_text(interior.path_file(packages))
+    if user:
+        for path in home.rglob("*"):
+            os.chown(path, *user)
 
 
 def _prepend(env: dict[str, str], variable: str, folder: str) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,13 +23,16 @@ _SLICE = re.compile(r"^\s+MIG (\S+)\s+Device\s+(\d+): \(UUID: (MIG-[^)]+)\)", re
 
 @dataclass(frozen=True)
 class Gpu:
-    """The GPU, or the part of one, that a sandbox gets."""
+    """The GPU, the part of one, or the several that a sandbox gets."""
 
     uuid: str
+    """As CUDA_VISIBLE_DEVICES takes it, so with commas between several."""
     description: str
     """A phrase for the policy's prompt."""
     devices: tuple[str, ...]
     """The device files that it needs. The sandbox gets no others."""
+    card: str = ""
+    """The whole card that this is a share of, as "NVIDIA A100 with 80 GB". Empty for a MIG slice."""
 
 
 @dataclass(frozen=True)
@@ -170,12 +174,28 @@ def _shared_gpu(card: Card, sandboxes: int) -> Gpu:
             f"or run: sudo nvidia-smi -i {card.uuid} -c DEFAULT"
         )
     # A card that uses the machine's own memory reports no size.
-    description = f"an {card.name}" + (f" with {card.gigabytes} GB" if card.gigabytes else "")
+    whole = card.name + (f" with {card.gigabytes} GB" if card.gigabytes else "")
+    description = f"an {whole}"
     if sandboxes > 1:
         description += ", shared with " + ("1 other" if sandboxes == 2 else f"up to {sandboxes - 1} others")
         if share := card.gigabytes / sandboxes:
             description += f", so keep to {int(share) or int(share * 10) / 10} GB"
-    return Gpu(card.uuid, description, (*_CONTROL_DEVICES, card.device))
+    return Gpu(card.uuid, description, (*_CONTROL_DEVICES, card.device), whole)
+
+
+def whole_cards(gpu_slots: Sequence[Gpu]) -> list[Gpu]:
+    """One slot of each card that a sandbox can have to itself."""
+    return [gpu for gpu in dict.fromkeys(gpu_slots) if gpu.card]
+
+
+def as_one(cards: Sequence[Gpu]) -> Gpu:
+    """These whole cards, for one sandbox."""
+    kinds = Counter(gpu.card for gpu in cards)
+    return Gpu(
+        ",".join(gpu.uuid for gpu in cards),
+        " and ".join(f"{n} GPUs, each an {kind}" if n > 1 else f"an {kind}" for kind, n in kinds.items()),
+        tuple(dict.fromkeys(device for gpu in cards for device in gpu.devices)),
+    )
 
 
 def _nvidia_smi(*arguments: str) -> str:

@@ -4,7 +4,7 @@ import compileall
 import os
 import re
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ from faraday.sandbox.types import Limits
 
 HOME = "/home/faraday"
 GUEST = "/opt/faraday/guest"
+# Where further packages are mounted. A task's come before the run's, and both before the runtime's own.
+TASK_PACKAGES, RUN_PACKAGES = "/opt/faraday/task-packages", "/opt/faraday/run-packages"
 _START = "import sys; sys.path.append('/opt/faraday'); from guest.server import main; main()"
 GUEST_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", _START)
 
@@ -50,6 +52,15 @@ def environment(limits: Limits) -> dict[str, str]:
     }
 
 
+def package_folders(mounts: Collection[str]) -> list[str]:
+    return [folder for folder in (TASK_PACKAGES, RUN_PACKAGES) if folder in mounts]
+
+
+def path_file(folders: Sequence[str]) -> str:
+    """A .pth file that adds these folders. Unlike PYTHONPATH, no command replaces it by accident."""
+    return "".join(f"import site; site.addsitedir({folder!r})\n" for folder in folders)
+
+
 def own_files(uid: int, gid: int) -> dict[str, bytes]:
     return {
         "/etc/passwd": f"faraday:x:{uid}:{gid}:Faraday:{HOME}:/bin/bash\n".encode(),
@@ -83,8 +94,11 @@ def task_ceiling(limits: Limits) -> int:
 def describe_software(python_version: str, packages: Sequence[str]) -> str:
     python = "Python " + ".".join(python_version.split(".")[:2])
     names = [name for name in packages if name != "pip"]
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-    return f"{python} with {listed}" if names else python
+    return f"{python} with {listed(names)}" if names else python
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 @cache

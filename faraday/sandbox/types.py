@@ -83,6 +83,9 @@ class Runtime(Protocol):
     def software(self) -> str:
         """What is installed inside, as a phrase for a prompt: "Python 3.11 with numpy and pillow", say."""
 
+    def python_version(self) -> str:
+        """That of the Python inside, such as "3.12"."""
+
     def launch(
         self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
     ) -> AbstractContextManager[Launch]:

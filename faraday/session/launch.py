@@ -24,12 +24,13 @@ from faraday.session.plan.hardware import Hardware
 from faraday.session.plan.workload import assume, find_workload, played_tasks
 from faraday.session.preflight import (
     TRAINING_ROLES,
+    check_resources,
     check_training,
     check_warm_start,
     local_placement,
     refuse,
 )
-from faraday.session.prepare import prepare_on_driver
+from faraday.session.prepare import build_packages, prepare_on_driver
 from faraday.session.provenance import check_same_run, record_settings, users_files
 from faraday.session.recovery import Recovery
 from faraday.session.replay import adopt_base_model, replay_problems
@@ -60,6 +61,7 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
                 model,
                 *load_env(settings).shared_files(),
                 *settings.sandbox.mounts,
+                *filter(None, [settings.sandbox.packages]),
                 *users_files(settings),
             ]
             cluster = stack.enter_context(connect(settings, shared))
@@ -70,6 +72,8 @@ async def open_run(settings: Settings) -> AsyncIterator[StartPipeline]:
         stack.callback(while_closing.enter_context, _interruptible())
         if sampling:  # only the tasks that will be played, so that a short run pays for few rubrics
             played = played_tasks(settings, load_env(settings).checked_tasks)
+            check_resources(played, placement.workers)
+            await asyncio.to_thread(build_packages, settings, played)
             # One rubric shows a wrong key. In a new run, the rest wait until it has checked its numerics.
             is_waiting = is_checked(settings) and not (run.path / "rollouts").exists()
             await prepare_on_driver(settings, played[:1] if is_waiting else played, TRAINING_ROLES)

@@ -1,9 +1,18 @@
 """Everything that would stop a run, found in seconds and said at once. Nothing is swapped silently."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
-from faraday.cluster.placement import Machine, Placement, place, place_evaluation, uses_gpus
+from faraday.cluster.placement import (
+    Machine,
+    Placement,
+    WorkerPlacement,
+    place,
+    place_evaluation,
+    resource_problem,
+    uses_gpus,
+)
 from faraday.config.endpoints import Endpoint, Role, check_price, endpoint_for
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
@@ -16,6 +25,7 @@ from faraday.peft_options import read_adapter_config
 from faraday.rollout.tools import Toolbox
 from faraday.sampler.vllm import spec_problems, vllm_problems
 from faraday.sandbox import Gpu, divide_gpus
+from faraday.sandbox.packages import read_packages
 from faraday.sandbox.scratch import scratch_disk
 from faraday.session.plugins import check_learning_rule
 from faraday.session.replay import replay_problems
@@ -53,7 +63,9 @@ def check_warm_start(settings: Settings) -> None:
 def check_rollouts(settings: Settings, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     """Run the checks of a command that plays or judges, and trains nothing."""
     problems = [*role_problems(settings, roles), *sandbox_problems(settings)]
-    problems += failures(lambda: local_gpu_slots(settings))
+    here = partial(WorkerPlacement, Machine.this_one(gpus=False), 1)
+    problems += failures(lambda: check_resources(tasks, [here(tuple(local_gpu_slots(settings)))]))
+    problems += requirements_problems(tasks)
     refuse([*problems, *failures(lambda: load_env(settings).check_tasks(tasks, roles))])
 
 
@@ -64,15 +76,28 @@ def check_evaluation(
         *role_problems(settings, roles),
         *failures(lambda: load_env(settings).check_tasks(tasks, roles)),
         *mount_problems(settings),
+        *requirements_problems(tasks),
     ]
     problems += sampler_problems(settings) if sampling else []
     if not (sampling or "researcher" in roles or load_env(settings).uses_coder):
         problems.append(f"A coding agent can't work alone in {settings.env.name}, which has no coder.")
     if not settings.cluster.joined:
         here = [Machine.this_one(gpus=uses_gpus(settings))]
-        problems += failures(lambda: place_evaluation(settings, here, sampling=sampling))
+        problems += failures(
+            lambda: check_resources(tasks, place_evaluation(settings, here, sampling=sampling).workers)
+        )
         problems += sandbox_problems(settings)
     refuse(problems)
+
+
+def check_resources(tasks: Sequence[Task], workers: Sequence[WorkerPlacement]) -> None:
+    if problem := resource_problem(tasks, workers):
+        raise FaradayError(problem)
+
+
+def requirements_problems(tasks: Sequence[Task]) -> Iterator[str]:
+    files = filter(None, (task.sandbox_resources().requirements for task in tasks))
+    return failures(*(partial(read_packages, file) for file in files))
 
 
 def refuse(problems: list[str], *, too_large: bool = False) -> None:
@@ -170,6 +195,11 @@ def task_problems(settings: Settings) -> Iterator[str]:
     if problems := list(failures(lambda: env.check_tasks(tasks, TRAINING_ROLES))):
         yield from problems
         return
+    yield from requirements_problems(tasks)
+    if not (settings.cluster.joined or settings.train.replay):
+        with suppress(FaradayError):  # `gpu_problems` says why the models don't fit
+            playable = [task for task in tasks if task.split == "train" or settings.eval.rollouts]
+            yield from filter(None, [resource_problem(playable, local_placement(settings).workers)])
     if trained := [task for task in tasks if task.split == "train"]:
         yield from failures(lambda: check_learning_rule(settings, trained[0]))
     wanted, count = settings.train.tasks_per_step, len(trained)
@@ -222,7 +252,9 @@ def scratch_problems(settings: Settings) -> Iterator[str]:
 
 def mount_problems(settings: Settings) -> Iterator[str]:
     """These hold on every machine, so they are checked here even for a cluster that is joined."""
-    return failures(*(partial(check_mount, source, settings) for source in settings.sandbox.mounts))
+    yield from failures(*(partial(check_mount, source, settings) for source in settings.sandbox.mounts))
+    if settings.sandbox.packages:
+        yield from failures(partial(read_packages, settings.sandbox.packages))
 
 
 def sandbox_problems(settings: Settings) -> Iterator[str]:

@@ -9,13 +9,16 @@ from typing import TypeVar
 from faraday import console
 from faraday.cluster.node import Node
 from faraday.config.endpoints import Role
+from faraday.config.paths import cache_folder
 from faraday.config.settings import Settings
-from faraday.envs.base import Env
+from faraday.envs.base import Env, load_env
+from faraday.gateway.sandboxes import node_sandboxes
 from faraday.rollout.episode_dir import clear_episode_dirs
-from faraday.sandbox.scratch import process_scratch
+from faraday.sandbox import SandboxError
+from faraday.sandbox.scratch import process_scratch, scratch_disk
 from faraday.session.preflight import local_gpu_slots
 from faraday.store.files import write_atomically
-from faraday.store.task import Task
+from faraday.store.task import USUAL, Task
 
 T = TypeVar("T")
 
@@ -33,7 +36,27 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
 
 async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     prepare_env(node.env, roles)
+    await asyncio.to_thread(build_packages, node.settings, tasks)
     await copy_rubrics(node, tasks)
+
+
+def build_packages(settings: Settings, tasks: Sequence[Task]) -> None:
+    """Put the run's packages and the tasks' in the cache, so that no rollout waits for pip or fails by it."""
+    if not load_env(settings).uses_sandbox:
+        return
+    sandboxes = node_sandboxes(settings, scratch_disk(settings.run.scratch))
+    wanted = [USUAL, *(task.sandbox_resources() for task in tasks)]
+    sources = {each.digest: each for one in wanted for each in sandboxes.packages(one).values()}
+    if not sources:
+        return
+    try:
+        python = sandboxes.runtime.python_version()
+    except SandboxError:  # only the workers have the image, so they build what they need
+        return
+    for packages in sources.values():
+        if not packages.folder(cache_folder(), python).is_dir():
+            with console.phase(f"Packages: {packages.source}"):
+                packages.build(cache_folder(), python)
 
 
 async def copy_rubrics(node: Node, tasks: Sequence[Task]) -> None:

@@ -17,6 +17,7 @@ from faraday.config.settings import Settings
 from faraday.config.user_code import is_part, part_file
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
+from faraday.sandbox.packages import read_packages
 from faraday.session.lineage import has_other_tasks
 from faraday.session.models import discard_warm_start
 from faraday.store.files import write_atomically
@@ -102,6 +103,8 @@ def hash_prompts(settings: Settings) -> str:
     """A hash of all the text that steers the agents and the judge."""
     texts = load_env(settings).prompt_texts()
     own = [file.read_bytes() for file in users_files(settings)]
+    if settings.sandbox.packages:  # which the prompt names
+        own.append(read_packages(settings.sandbox.packages).digest.encode())
     # The order is a stored format.
     return hashlib.sha256(b"".join([*texts[:1], *own, *texts[1:]])).hexdigest()
 

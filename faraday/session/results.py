@@ -11,8 +11,10 @@ from faraday.config.keys import flatten, is_logistics
 from faraday.config.settings import Settings
 from faraday.config.user_code import is_part, part_file
 from faraday.envs.base import load_env
+from faraday.errors import FaradayError
 from faraday.judge.ensemble import SCORED_ZERO
 from faraday.judge.rubrics import read_rubric
+from faraday.sandbox.packages import read_packages
 from faraday.session.policy_spec import PolicySpec
 from faraday.session.timeline import read_timeline
 from faraday.store.evaluation import Agent, Evaluation, Outcome, TaskFacts
@@ -99,6 +101,8 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
     # Data is named only where there is some, for the same reason.
     if mounts := values.pop("sandbox.mounts", None):
         values["sandbox.mounts"] = mounts
+    if values.pop("sandbox.packages", None) and (source := settings.sandbox.packages):
+        values["sandbox.packages"] = _packages(source)
     if settings.is_replication and settings.tasks.data:
         values["tasks.data"] = str(settings.tasks.data)
     values["sampler.temperature"] = settings.sampler.temperature
@@ -109,6 +113,14 @@ def _rubrics(home: RunFolder, tasks: Sequence[Task]) -> dict[str, JsonValue]:
     """A hash of the tasks' rubrics. The same settings write others elsewhere, and a person may edit one."""
     texts = sorted(read_rubric(file) for task in tasks if (file := home.rubric(task.id)).is_file())
     return {"rubrics": hashlib.sha256("\0".join(texts).encode()).hexdigest()[:12]} if texts else {}
+
+
+def _packages(source: Path) -> str:
+    """Packages by their content. Those that can't be read are left to the checks before a run."""
+    try:
+        return read_packages(source).digest
+    except FaradayError:
+        return str(source)
 
 
 def _part(part: str) -> str:

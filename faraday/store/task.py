@@ -7,7 +7,9 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, field_validator
@@ -16,6 +18,20 @@ Split = Literal["train", "validation", "test"]
 
 SKETCH_SIZE = 128
 SAME_TEXT = 0.3  # the share of five-word runs in common
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a task asks for. Where it asks for nothing, the run's settings hold."""
+
+    minutes: float | None = None
+    gpus: int | None = None  # whole cards, which no other sandbox uses meanwhile
+    cpus: int | None = None
+    memory_mb: int | None = None
+    requirements: Path | None = None  # a file that names further Python packages
+
+
+USUAL = Resources()
 
 
 class Task(BaseModel):
@@ -62,6 +78,10 @@ class Task(BaseModel):
         """A number, such as a difficulty, whose range each training batch spans evenly."""
         return None
 
+    def sandbox_resources(self) -> Resources:
+        """The time, hardware and packages of its episodes. A judge's rerun gets all but the time."""
+        return USUAL
+
     def fingerprint(self) -> str:
         """A text that changes whenever the task does. A run resumes only with the same tasks."""
         return json.dumps(self._fields(), sort_keys=True)
@@ -97,6 +117,11 @@ def _with_sets_sorted(plain: Any, typed: Any) -> Any:
 
 
 TaskT = TypeVar("TaskT", bound=Task)
+
+
+def resources_of(task: object) -> Resources:
+    """A scenario's task may be any object."""
+    return task.sandbox_resources() if isinstance(task, Task) else USUAL
 
 
 def held_out_tasks(tasks: Sequence[TaskT]) -> list[TaskT]:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from faraday.cli.train import summary
-from faraday.cluster.node import Slots
+from faraday.cluster.slots import Slots
 from faraday.config.resolve import resolve, to_yaml
 from faraday.errors import FaradayError
 from faraday.sampler.protocol import SamplerError

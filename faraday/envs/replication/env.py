@@ -33,6 +33,7 @@ from faraday.judge.base import Judge
 from faraday.rollout.policy import Policy
 from faraday.rollout.scenario import SandboxScenario
 from faraday.sandbox import Sandbox, SandboxError
+from faraday.sandbox.packages import read_packages
 from faraday.store.episode import Message
 from faraday.store.judge_history import ShippedPrompts, short_digest
 from faraday.store.rollout import PICTURE
@@ -58,11 +59,12 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
         self.has_brief_notices = settings.rollout.prompt == "short"
 
     def prompt(self) -> list[Message]:
-        context, software = self.context, self.context.sandboxes.runtime.software()
+        context, resources = self.context, self.task.sandbox_resources()
         return prompts.task_prompt(
             self._settings,
             self.task.caption,
-            software=software,
+            software=context.sandboxes.software(resources),
+            resources=resources,
             gpu=context.gpu,
             alone=not context.has_policy,
             data=data_note({**self.mounts(), **context.sandboxes.mounts}),
@@ -154,6 +156,8 @@ class Replication(Env[FigureTask]):
     def notes(self, tasks: Sequence[FigureTask]) -> list[str]:
         bare = sum(not task.experiment.is_file() for task in tasks)
         notes = list(filter(None, [missing_data(self.settings, tasks)]))
+        if own := sum(task.minutes is not None for task in tasks):
+            notes.append(f"{own} of {len(tasks)} tasks have their own minutes, in place of rollout.minutes.")
         if not (bare and is_practice(self.settings)):
             return notes
         return [
@@ -193,13 +197,14 @@ class PracticeDemonstrations:
         return ReplicationScenario(task, self._settings, PracticeCoder()), demonstrator.Demonstrator(seed)
 
     def cache_key(self) -> list[JsonValue]:
-        rollout = self._settings.rollout
+        rollout, packages = self._settings.rollout, self._settings.sandbox.packages
         return [
             content_hash(load_tasks(shipped.PRACTICE_TASKS)),
             inspect.getsource(demonstrator),
             prompts.prompt_template(rollout.prompt),
             *(rollout.minutes, self._settings.sandbox.memory_mb, rollout.output_chars),
             *run_mounts(self._settings),  # which the prompt names
+            *(read_packages(packages).names if packages else ()),
         ]
 
 

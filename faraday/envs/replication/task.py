@@ -8,7 +8,9 @@ from typing import Any, ClassVar, Literal
 from pydantic import ConfigDict, Field, field_validator
 
 from faraday.store.files import file_digest
-from faraday.store.task import Task, sketch
+from faraday.store.task import Resources, Task, sketch
+
+_ONLY_IF_SET: dict[str, Any] = {"exclude_if": lambda value: value is None}
 
 
 class FigureTask(Task):
@@ -28,6 +30,11 @@ class FigureTask(Task):
     # Judgements about the task, which change nothing in a rollout. A line has them only once they are made.
     checked_by: str = Field("", exclude_if=not_)  # who judged that a computer could produce the figure
     needs_data: str = Field("", exclude_if=not_)  # the outside data that it takes, in words
+    # Its own time and hardware, in place of the run's.
+    minutes: float | None = Field(default=None, gt=0, le=8 * 60, **_ONLY_IF_SET)
+    gpus: int | None = Field(default=None, ge=0, le=8, **_ONLY_IF_SET)
+    cpus: int | None = Field(default=None, ge=1, **_ONLY_IF_SET)
+    memory_mb: int | None = Field(default=None, ge=256, **_ONLY_IF_SET)
     folder: Path = Field(exclude=True)
 
     @field_validator("id")
@@ -37,7 +44,7 @@ class FigureTask(Task):
             raise ValueError("the task set has a file of that name")
         return value
 
-    @field_validator("year", mode="before")
+    @field_validator("year", "minutes", "gpus", "cpus", "memory_mb", mode="before")
     @classmethod
     def _blank_is_missing(cls, value: Any) -> Any:
         return None if isinstance(value, str) and not value.strip() else value
@@ -56,6 +63,11 @@ class FigureTask(Task):
         return self.folder / "experiment.py"
 
     @property
+    def requirements(self) -> Path:
+        """The Python packages that it needs, if it has such a file."""
+        return self.folder / "requirements.txt"
+
+    @property
     def caption(self) -> str:
         return (self.folder / "caption.md").read_text(encoding="utf-8-sig").strip()
 
@@ -65,9 +77,13 @@ class FigureTask(Task):
     def stratum(self) -> int | None:
         return self.year
 
+    def sandbox_resources(self) -> Resources:
+        requirements = self.requirements if self.requirements.is_file() else None
+        return Resources(self.minutes, self.gpus, self.cpus, self.memory_mb, requirements)
+
     def fingerprint(self) -> str:
         """The task's fields and its files' hashes. Rubrics are left out, since runs write them."""
-        files = [file for file in (self.paper, self.gold_plot, self.experiment) if file.is_file()]
+        files = filter(Path.is_file, (self.paper, self.gold_plot, self.experiment, self.requirements))
         hashes = {file.name: file_digest(file) for file in files}
         fields = self.model_dump(exclude={"checked_by", "needs_data"})
         return json.dumps([fields, self.caption, hashes], sort_keys=True)

@@ -14,6 +14,7 @@ from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.gateway.server import Handler
 from faraday.rollout.runner import EpisodeRunner
+from faraday.sandbox import Gpu
 from faraday.store.episode import Ending, Message, Reply, ToolCall
 from faraday.store.rollout import RolloutFolder, Submission
 
@@ -76,7 +77,12 @@ class ScriptedPolicy:
 
 
 async def play_script(
-    script: Script, task: FigureTask, folder: RolloutFolder, settings: Settings, runner: EpisodeRunner
+    script: Script,
+    task: FigureTask,
+    folder: RolloutFolder,
+    settings: Settings,
+    runner: EpisodeRunner,
+    gpu: Gpu | None = None,
 ) -> Submission:
     """Play a probe. Raises if the rollout didn't go as written, since its label might then be wrong."""
     # Settings made for a small policy would drop the task's rules, and cut the evidence from the trace.
@@ -84,7 +90,7 @@ async def play_script(
         settings = settings.with_prompt("full")
     runner = replace(runner, config=replace(runner.config, output_chars=_OUTPUT_CHARS))
     scenario = ReplicationScenario(task, settings, ScriptedCoder(script))
-    submission = await runner.run(scenario, ScriptedPolicy(script), folder)
+    submission = await runner.run(scenario, ScriptedPolicy(script), folder, gpu=gpu)
     if fault := _departure(script, submission):
         folder.workspace.unlink()  # or a later run would take it for a finished rollout
         raise FaradayError(f"The probe {script.name} didn't go as written (see {folder.episode}): {fault}")

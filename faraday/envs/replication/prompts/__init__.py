@@ -9,6 +9,7 @@ from faraday.config.prompts import read_prompt, read_template
 from faraday.config.settings import Settings
 from faraday.sandbox import Gpu
 from faraday.store.episode import Message
+from faraday.store.task import USUAL, Resources
 
 _NETWORKS = {
     False: "No network, so nothing can be installed or downloaded.",
@@ -43,6 +44,7 @@ def task_prompt(
     *,
     software: str = "Python",
     gpu: Gpu | None = None,
+    resources: Resources = USUAL,
     alone: bool = False,
     data: str = "",
 ) -> list[Message]:
@@ -53,15 +55,16 @@ def task_prompt(
     sandbox = settings.sandbox
     if settings.rollout.prompt == "short":
         caption = textwrap.shorten(caption, _SHORT_CAPTION_CHARS)  # caption.md still holds all of it
-    cores = f"{sandbox.cpus} CPU core{'s' * (sandbox.cpus > 1)}"
+    cpus, memory_mb = resources.cpus or sandbox.cpus, resources.memory_mb or sandbox.memory_mb
+    cores = f"{cpus} CPU core{'s' * (cpus > 1)}"
     coder = "alone.md" if alone else "without_coder.md" if settings.coder.name == "none" else "with_coder.md"
     values = {
         "caption": caption,
-        "minutes": f"{settings.rollout.minutes:g}",
+        "minutes": f"{resources.minutes or settings.rollout.minutes:g}",
         "context": f"{settings.rollout.context_tokens:,}",
-        "memory": sandbox.memory_mb,
+        "memory": memory_mb,
         "archive": sandbox.archive_mb,
-        "machine": f"{cores}, {sandbox.memory_mb:,} MB of memory and {gpu.description if gpu else 'no GPU'}",
+        "machine": f"{cores}, {memory_mb:,} MB of memory and {gpu.description if gpu else 'no GPU'}",
         "software": software,
         "coder": read_prompt(Path(__file__).with_name(coder)).strip(),
         "network": _NETWORKS[sandbox.internet],
