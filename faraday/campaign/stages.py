@@ -61,6 +61,8 @@ def check(request: Request, stages: Collection[Stage], instruction: str | None =
         raise FaradayError("There is no evidence to write about. Run `faraday campaign evidence` first.")
     if request.settings.sandbox.mounts:
         raise FaradayError("A campaign has its task's own data at /data, so it takes no sandbox.mounts.")
+    if request.settings.experiment.models:
+        raise FaradayError("A campaign's evaluator can't call models, so it takes no experiment.models.")
     roles: tuple[Role, ...] = ("coder", "judge") if _needs_agents(request, stages) else ()
     check_evaluation(request.settings, [], roles, sampling=bool(roles and request.spec.model))
 

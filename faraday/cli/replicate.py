@@ -14,7 +14,7 @@ from faraday import shipped
 from faraday.cli.parser import CommandParser
 from faraday.config.endpoints import Role, endpoint_for
 from faraday.config.resolve import resolve, to_yaml
-from faraday.config.settings import SandboxSettings, Settings, TaskSettings
+from faraday.config.settings import ResearcherSettings, SandboxSettings, Settings, TaskSettings
 from faraday.config.words import given_values
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, load_tasks
@@ -70,7 +70,13 @@ def replication_settings(words: list[str]) -> Settings:
     memory = min(SandboxSettings().memory_mb, psutil.virtual_memory().total * 3 // 4 >> 20)
     machine = [f"sandbox.cpus={min(8, len(os.sched_getaffinity(0)))}", f"sandbox.memory_mb={memory}"]
     profile = [] if "profile" in given_values(words) else ["profile=workstation", *machine]
-    return resolve(["recipe=stage_iv", *profile, *words])
+    settings = resolve(["recipe=stage_iv", *profile, *words])
+    researcher = settings.researcher
+    # Another model may take only text, and would fail at the first image.
+    is_default = researcher.model == ResearcherSettings().model and not researcher.endpoint
+    if is_default and "researcher.images" not in given_values(words):
+        return settings.model_copy(update={"researcher": researcher.model_copy(update={"images": True})})
+    return settings
 
 
 def _with_shares_of_the_cap(settings: Settings) -> Settings:

@@ -178,6 +178,8 @@ class RolloutWorker:
             env = load_env(self._settings.with_prompt(job.prompt)) if job.prompt else self._node.env
             with env.user_code():
                 scenario = env.new_scenario(job.task)
+                if job.policy_kind == "api" and env.uses_sandbox:
+                    scenario.sees_images = self._settings.researcher.images
                 async with self._policy(job, scenario, sampler, clock) as policy:
                     return await self._node.runner.run(scenario, policy, job.folder, clock, gpu)
 

@@ -1,14 +1,15 @@
 """Which model plays a role, where it's served, and what it costs."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Literal, NamedTuple
 
 from faraday.config.settings import ClientSettings, RoleSettings, Settings
 from faraday.errors import FaradayError
 
 Provider = Literal["openai", "anthropic"]
-Role = Literal["coder", "judge", "rubric", "researcher", "builder", "rewriter"]
+Role = Literal["coder", "judge", "rubric", "researcher", "experiment", "builder", "rewriter"]
 
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 DEFAULT_MODELS = {"openai": "gpt-5.5", "anthropic": "claude-opus-4-8"}
@@ -74,6 +75,7 @@ def check_price(endpoint: Endpoint, max_usd: float | None, max_unpriced_tokens: 
         return
     role = endpoint.role
     fix = f"Set {role}.price=[INPUT,CACHED,OUTPUT], in dollars for a million tokens"
+    fix += " (for several models, a list with one such for each)" * (role == "experiment")
     if endpoint.max_usd is not None:
         raise FaradayError(f"{role}.max_usd needs a price, and that of {endpoint.model} is unknown. {fix}.")
     if max_usd is not None and max_unpriced_tokens is None and endpoint.key_env is not None:
@@ -87,6 +89,22 @@ def endpoint_for(settings: Settings, role: Role, provider: Provider = "openai") 
     wanted: RoleSettings = getattr(settings, role)
     if role == "rubric":
         wanted = _as_the_judge(settings)
+    return _endpoint(wanted, role, provider)
+
+
+def experiment_endpoints(settings: Settings) -> tuple[Endpoint, ...]:
+    """One for each of `experiment.models`."""
+    wanted = settings.experiment
+    shared = wanted.model_dump(include={"endpoint", "key_env", "output_tokens"})
+    prices = cycle(wanted.price or [None])
+    found = (
+        _endpoint(RoleSettings(model=model, price=price, **shared), "experiment", "openai")
+        for model, price in zip(wanted.models, prices, strict=False)
+    )
+    return tuple(replace(each, max_usd=wanted.max_usd if each.price else None) for each in found)
+
+
+def _endpoint(wanted: RoleSettings, role: Role, provider: Provider) -> Endpoint:
     url, key_env = wanted.endpoint, wanted.key_env
     if url is None:  # A provider's key goes to no other endpoint, unless key_env says so.
         url = os.environ.get(f"{provider.upper()}_BASE_URL", "").strip().rstrip("/") or _HOSTED[provider]

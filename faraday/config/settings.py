@@ -242,6 +242,9 @@ class TrainerSettings(Section):
         return self.tensor_parallel * self.context_parallel * self.data_parallel
 
 
+_Price = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=3, max_length=4)]
+
+
 class RoleSettings(Section):
     """A model behind an API. The budgets are for one rollout, or for one judge sample."""
 
@@ -253,7 +256,7 @@ class RoleSettings(Section):
     """The API's URL. By default the provider's."""
     key_env: Variable | None = None
     """The environment variable that holds the key."""
-    price: Annotated[tuple[NonNegativeFloat, ...], Field(min_length=3, max_length=4)] | None = None
+    price: _Price | None = None
     """`[INPUT,CACHED,OUTPUT]` in dollars for a million tokens, and optionally `CACHE_WRITE`. By default the
     list price, if it's known."""
     output_tokens: PositiveInt | None = None
@@ -308,6 +311,39 @@ class ResearcherSettings(ClientSettings):
     """The API model that acts as the policy in `faraday replicate` and with `agent=api`."""
 
     model: Text | None = "gpt-5.5"
+    images: bool = False
+    """Whether it gets the tool `view_image`. `faraday replicate` turns it on for the default model."""
+
+
+def _as_list_of_prices(value: object) -> object:
+    is_one = isinstance(value, list | tuple) and value and not isinstance(value[0], list | tuple)
+    return [value] if is_one else value
+
+
+class ExperimentSettings(Section):
+    """The language models that code in a sandbox may call, behind one OpenAI-compatible API."""
+
+    models: tuple[Text, ...] = ()
+    """The models' names. With none, experiments can't call any."""
+    endpoint: Url | None = None
+    """The API's URL. By default OpenAI's."""
+    key_env: Variable | None = None
+    """The environment variable that holds the key."""
+    price: Annotated[tuple[_Price, ...], BeforeValidator(_as_list_of_prices)] = ()
+    """`[INPUT,CACHED,OUTPUT]` in dollars for a million tokens, or a list with one such for each model. By
+    default the list prices, if they are known."""
+    output_tokens: PositiveInt | None = 1_000_000
+    """The budget of all the models together, for one rollout or one judge sample's reruns."""
+    max_usd: PositiveFloat | None = 1.0
+    """The same budget in dollars, for the models that have a price."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("experiment.models names a model twice")
+        if self.models and len(self.price) not in (0, 1, len(self.models)):
+            raise ValueError("experiment.price needs one price for all of experiment.models, or one for each")
+        return self
 
 
 class BuilderSettings(ClientSettings):
@@ -515,6 +551,7 @@ class Settings(Section):
     judge: JudgeSettings = JudgeSettings()
     rubric: RubricSettings = RubricSettings()
     researcher: ResearcherSettings = ResearcherSettings()
+    experiment: ExperimentSettings = ExperimentSettings()
     builder: BuilderSettings = BuilderSettings()
     rewriter: RewriterSettings = RewriterSettings()
     api: ApiSettings = ApiSettings()

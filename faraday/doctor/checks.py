@@ -193,7 +193,7 @@ async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
     is_codex = endpoint.role == "judge" and _has_codex_judge(settings)
     if endpoint.provider == "anthropic":
         route, body = "messages", {"messages": _MESSAGES, "max_tokens": 16}
-    elif endpoint.protocol == "chat" and not is_codex:
+    elif endpoint.role == "experiment" or (endpoint.protocol == "chat" and not is_codex):
         route, body = "chat/completions", {"messages": _MESSAGES}
     else:
         route, body = "responses", {"input": _MESSAGES, "max_output_tokens": 16, "store": False}
@@ -209,12 +209,19 @@ async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
                 account.guard(),
                 aiohttp.ClientSession(connector=aiohttp.UnixConnector(str(gateway.socket))) as session,
             ):
-                with gateway.admit(account=account) as door:
-                    headers = {"Authorization": f"Bearer {door.env['FARADAY_TOKEN']}"}
+                is_experiment = endpoint.role == "experiment"
+                with (
+                    gateway.admit_experiment({endpoint.model: account})
+                    if is_experiment
+                    else gateway.admit(account=account) as door
+                ):
+                    token = door.env["OPENAI_API_KEY" if is_experiment else "FARADAY_TOKEN"]
+                    headers = {"Authorization": f"Bearer {token}"}
                     async with session.post(
                         f"http://gateway/v1/{route}", json=body, headers=headers
                     ) as answer:
-                        if not answer.ok:
+                        # An experiment gets a 400 only once the model has answered on another route.
+                        if not (answer.ok or (is_experiment and answer.status == 400)):
                             raise ProviderDown(f"status {answer.status}: {(await answer.text())[:300]}")
         except FaradayError as error:
             return Finding(endpoint.role, str(error), ok=False)

@@ -76,9 +76,8 @@ class Pilot:
 
         ledger = Ledger(self.run.ledger)
         for role, spent in (ledger.by_role(purpose) | ledger.by_role("rubrics/")).items():
-            inputs[f"{role}_tokens"] = _each(
-                spent, {"coder": len(episodes), "judge": samples, "rubric": 1}[role]
-            )
+            if count := {"coder": len(episodes), "judge": samples, "rubric": 1}.get(role):
+                inputs[f"{role}_tokens"] = _each(spent, count)
         return inputs
 
     def _check_settings(self) -> None:

@@ -181,6 +181,11 @@ def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
     if work.rubrics:
         yield "rubrics", f"{usd(dollars.rubrics)} for {work.rubrics}"
     yield _whole(plan), usd(dollars.stage)
+    if (experiment := work.models.get("experiment")) and experiment.max_usd:
+        yield (
+            "not counted",
+            f"experiments' calls, at up to {usd(experiment.max_usd)} a rollout or judge sample",
+        )
     for role, model in work.models.items():
         if model.price is None:
             yield "no price", f"for {model.model}. Set {role}.price=[INPUT,CACHED,OUTPUT]."

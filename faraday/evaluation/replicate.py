@@ -124,6 +124,7 @@ async def _judge(node: Node, submission: Submission, folder: RolloutFolder) -> R
 
 async def _play(node: Node, task: FigureTask, folder: RolloutFolder, clock: Clock) -> Submission:
     scenario = node.env.new_scenario(task)
+    scenario.sees_images = node.settings.researcher.images
     tools = node.runner.toolbox(scenario).schemas
     try:
         async with (

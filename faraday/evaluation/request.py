@@ -150,6 +150,13 @@ def without_stale_roles(settings: Settings, runs: Settings, given: set[str]) -> 
         stale += ["endpoint", "key_env", "effort"] * (role == "coder" and now.name != then.name)
         unset = {k: None for k in stale if f"{role}.{k}" not in given and getattr(now, k) == getattr(then, k)}
         settings = settings.model_copy(update={role: now.model_copy(update=unset)})
+    experiment = settings.experiment
+    if (
+        experiment.models != runs.experiment.models
+        and experiment.price == runs.experiment.price
+        and "experiment.price" not in given
+    ):
+        settings = settings.model_copy(update={"experiment": experiment.model_copy(update={"price": ()})})
     return settings
 
 
@@ -179,6 +186,8 @@ def _identity(settings: Settings, spec: PolicySpec, tasks: list[Task]) -> dict[s
         identity["checkpoint"] = adapter_hash(adapter)
     section = {"sampler": "sampler", "api": "researcher", "coder": "coder"}[spec.policy_kind]
     values = flatten(settings.model_dump(mode="json", include={section}))
+    if not settings.researcher.images:  # one more key would rename every default folder
+        values.pop("researcher.images", None)
     return identity | {k: v for k, v in values.items() if not is_logistics(k)} | protocol(settings)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
@@ -112,6 +112,8 @@ class Account:
         self.endpoint, self.purpose, self.clock = endpoint, purpose, clock
         self.spent = Spending()
         self.fault: Exception | None = None
+        self.on_fault: Callable[[Exception], None] | None = None
+        self.on_budget: Sequence[Account] = ()  # all that share one budget, if it isn't alone on its own
         # The rest is the gateway's to keep.
         self.log = StepLog(clock)
         self.pauses = ClockPauses(clock)
@@ -133,14 +135,18 @@ class Account:
         return self.pauses.open_requests
 
     @property
+    def _charged(self) -> Spending:
+        return sum((account.spent for account in self.on_budget or [self]), Spending())
+
+    @property
     def output_tokens_left(self) -> int | None:
         budget = self.endpoint.output_tokens
-        return None if budget is None else max(0, budget - self.spent.output_tokens)
+        return None if budget is None else max(0, budget - self._charged.output_tokens)
 
     @property
     def usd_left(self) -> float | None:
         budget = self.endpoint.max_usd
-        return None if budget is None else max(0.0, budget - self.spent.usd)
+        return None if budget is None else max(0.0, budget - self._charged.usd)
 
     @property
     def over_budget(self) -> bool:
@@ -157,6 +163,8 @@ class Account:
             self.fault = fault
             for guard in self._guards:
                 guard.reschedule(0)
+            if self.on_fault:
+                self.on_fault(fault)
 
     @asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:

@@ -125,6 +125,8 @@ class ModelClient:
         raise FaradayError(
             f"The {endpoint.role}'s model, {endpoint.model}, answered {status}: {said}\n"
             f"Check {endpoint.role}.model, {endpoint.role}.effort and {endpoint.role}.protocol."
+            + " If it takes no images, set researcher.images=false."
+            * (endpoint.role == "researcher")
         ) from error
 
 

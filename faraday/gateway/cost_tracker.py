@@ -109,7 +109,8 @@ class CostTracker:
         size = min(request.input_tokens, _LONGEST_CONTEXT)
         fresh, cached, written = (tokens * size // max(1, sizes) for tokens in inputs)
         limits = [n for name in _OUTPUT_LIMITS if isinstance(n := request.body.get(name), int) and n > 0]
-        output = min([total.output_tokens // total.requests, *limits])
+        samples = 0 if request.route == "/embeddings" else request.body.get("n", 1)
+        output = samples * min([total.output_tokens // total.requests, *limits])
         return _priced(Spending(1, fresh, cached, written, output), endpoint)
 
     async def _wait_for_room(self, ledger: Ledger, endpoint: Endpoint, on_wait: Callable[[], None]) -> None:

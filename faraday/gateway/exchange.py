@@ -85,7 +85,9 @@ class Exchange:
         account = self._account
         reply = REPLIES[request.route](account.log.said, account.log.called)
         await self._begin(request, reply)
-        unanswered_ids = set() if request.free else account.log.asked(request.body)
+        unanswered_ids = (
+            set() if request.free or request.route == "/embeddings" else account.log.asked(request.body)
+        )
         # It's paid before the sender has the end of the reply, so that it finds the ledger up to date.
         last = await self._receive_and_charge(request, reply, stream)
         account.log.answered(unanswered_ids)

@@ -161,6 +161,8 @@ class Failure(Exception):
             )
         elif self.status == 403 or self.flagged or self._says(_RESTRICTED):
             fix = f"Ask the provider for access, or name another key's variable with {role}.key_env."
+        elif role == "experiment":
+            fix = "Check experiment.models and experiment.endpoint."
         else:
             fix = f"Check {role}.model, {role}.effort and {role}.endpoint."
             no_route = self.status in (404, 405) and not self._says(_NO_MODEL)

@@ -3,8 +3,9 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from faraday.config.endpoints import Price
@@ -131,42 +132,57 @@ class ResponsesReply(Reply):
         return self._openai_usage("input_tokens", "output_tokens")
 
 
+@dataclass
+class _Choice:
+    """One sample of a chat reply."""
+
+    text: list[str] = field(default_factory=list)
+    # The pieces of each call's name and arguments.
+    calls: dict[int, tuple[list[str], list[str]]] = field(default_factory=dict)
+    stopped: bool = False
+
+
 class ChatReply(Reply):
     def __init__(self, said: Callable[[str], None], called: Callable[[str], None]) -> None:
         super().__init__(said, called)
-        self._text: list[str] = []
-        self._calls: dict[int, tuple[list[str], list[str]]] = {}  # the pieces of each name and its arguments
-        self._stopped = False
+        self._choices: defaultdict[int, _Choice] = defaultdict(_Choice)
+
+    @property
+    def _stopped(self) -> bool:
+        return bool(self._choices) and all(choice.stopped for choice in self._choices.values())
 
     def read_event(self, event: Json) -> None:
         self.error = event.get("error")
-        for choice in event.get("choices") or ():
-            self.error = self.error or _error_of(choice)
+        for sent in event.get("choices") or ():
+            self.error = self.error or _error_of(sent)
             if self.error:
                 break
-            self._read_delta(choice.get("delta") or {})
-            if choice.get("finish_reason"):
-                self._stop()
+            self._read_delta(choice := self._choices[sent.get("index") or 0], sent.get("delta") or {})
+            if sent.get("finish_reason"):
+                self._stop(choice)
         self._meter(event.get("usage"), "completion_tokens")
         self._usage_is_final &= self._stopped or not event.get("choices")  # some servers keep a running count
 
     def read_body(self, body: Json) -> None:
         self._meter(body.get("usage"), "completion_tokens")
-        self.error = body.get("error") or _error_of(body["choices"][0])
+        self.error = body.get("error")
+        choices = [] if self.error else [body["choices"][0], *body["choices"][1:]]  # none is malformed
+        self.error = self.error or next(filter(None, map(_error_of, choices)), None)
         if not self.error:
-            self._read_delta(body["choices"][0]["message"])
-            self._stop()
+            for index, sent in enumerate(choices):
+                self._read_delta(self._choices[index], sent["message"])
+                self._stop(self._choices[index])
             self.finished = True
 
     def read_end(self) -> None:
         self.finished = self._stopped
 
-    def _read_delta(self, delta: Json) -> None:
+    def _read_delta(self, choice: _Choice, delta: Json) -> None:
         text, thoughts = chat_texts(delta)
-        self._text.append(text or delta.get("refusal") or "")
-        pieces = [self._text[-1], thoughts]
+        choice.text.append(text or delta.get("refusal") or "")
+        pieces = [choice.text[-1], thoughts]
         for position, call in enumerate(delta.get("tool_calls") or ()):
-            name, arguments = self._calls.setdefault(call.get("index", position), ([], []))
+            name, arguments = choice.calls.setdefault(call.get("index", position), ([], []))
             function = call.get("function") or call.get("custom") or {}
             name.append(function.get("name") or "")
             arguments.append(function.get("arguments") or function.get("input") or "")
@@ -174,15 +190,29 @@ class ChatReply(Reply):
         self._chars += sum(map(len, pieces))
         self.begun = self._chars > 0
 
-    def _stop(self) -> None:
-        if not self._stopped:
-            self._stopped = True
-            self._said("".join(self._text))
-            for name, arguments in self._calls.values():
+    def _stop(self, choice: _Choice) -> None:
+        if not choice.stopped:
+            choice.stopped = True
+            self._said("".join(choice.text))
+            for name, arguments in choice.calls.values():
                 self._called(_call("".join(name), "".join(arguments)))
 
     def _reported(self) -> Spending:
         return self._openai_usage("prompt_tokens", "completion_tokens")
+
+
+class EmbeddingsReply(Reply):
+    def read_event(self, event: Json) -> None:
+        raise ValueError("Embeddings are not streamed.")
+
+    def read_body(self, body: Json) -> None:
+        self._meter(body.get("usage"), "prompt_tokens")
+        self.error = body.get("error")
+        self.finished = not self.error and isinstance(body["data"], list)
+        self._usage_is_final |= self.finished  # there is no output to estimate
+
+    def _reported(self) -> Spending:
+        return Spending(input_tokens=_count(self._usage, "prompt_tokens"))
 
 
 class MessagesReply(Reply):
@@ -230,7 +260,7 @@ class MessagesReply(Reply):
 
     def _reported(self) -> Spending:
         fields = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
-        return Spending(0, *(_count(self._usage, field) for field in fields))
+        return Spending(0, *(_count(self._usage, name) for name in fields))
 
 
 class CountReply(MessagesReply):
@@ -241,6 +271,7 @@ class CountReply(MessagesReply):
 REPLIES: dict[str, type[Reply]] = {
     "/responses": ResponsesReply,
     "/chat/completions": ChatReply,
+    "/embeddings": EmbeddingsReply,
     "/messages": MessagesReply,
     "/messages/count_tokens": CountReply,
 }
@@ -268,8 +299,8 @@ def _error_of(choice: Json) -> Any:
     return choice.get("error") or (f"Its reply ended with finish_reason {finish!r}." if failed else None)
 
 
-def _count(usage: Json, field: str) -> int:
-    count = usage.get(field)
+def _count(usage: Json, name: str) -> int:
+    count = usage.get(name)
     return max(0, int(count)) if isinstance(count, int | float) else 0
 
 

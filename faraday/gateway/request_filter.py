@@ -6,19 +6,21 @@ adapted instead: nobody reads their refusals, and a new version of a CLI must ke
 
 import hashlib
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from faraday.config.endpoints import Endpoint
 
 Json = dict[str, Any]
-Route = Literal["/responses", "/chat/completions", "/messages", "/messages/count_tokens"]
+Route = Literal["/responses", "/chat/completions", "/embeddings", "/messages", "/messages/count_tokens"]
 
 ROUTES: dict[str, tuple[Route, ...]] = {
     "openai": ("/responses", "/chat/completions"),
     "anthropic": ("/messages", "/messages/count_tokens"),
 }
+EXPERIMENT_ROUTES: tuple[Route, ...] = ("/chat/completions", "/embeddings", "/responses")
+MAX_SAMPLES = 16  # an experiment's `n`. Usage is known only afterwards, so each may pass the budget.
 
 CLIENT_AGENT = "faraday-client"
 _ADAPTED_AGENTS = ("codex_", "claude-cli/", CLIENT_AGENT)  # how their User-Agent begins
@@ -44,6 +46,7 @@ _FIELDS = {
         f"{_OPENAI} messages reasoning_effort response_format verbosity max_tokens max_completion_tokens "
         "stop seed frequency_penalty presence_penalty logprobs top_logprobs logit_bias"
     ).split(),
+    "/embeddings": ["input", "encoding_format", "dimensions", "user"],
     "/messages": _ANTHROPIC.split(),
     "/messages/count_tokens": _ANTHROPIC.split(),
 }
@@ -161,15 +164,14 @@ def filter_request(
     route: Route, raw: bytes | bytearray, headers: Mapping[str, str], endpoint: Endpoint
 ) -> ProviderRequest:
     """Check a sender's request, and bind it to the endpoint's model and effort. Raises Forbidden."""
-    # Parsing holds the interpreter, which every other rollout on this node is waiting for.
-    if raw.count(b",") > _MAX_VALUES:
-        raise Forbidden(f"The request has more than {_MAX_VALUES:,} values, or commas.")
+    _check_size(raw)
     constraints = _Constraints(endpoint, headers.get("User-Agent", "").startswith(_ADAPTED_AGENTS))
     passed = _headers(headers, endpoint)
     try:
         sent = json.loads(raw)
+        samples = _samples(sent) if (endpoint.role, route) == ("experiment", "/chat/completions") else {}
         for name, harmless in _REFUSED.items():
-            if sent.get(name) not in (None, False, "", [], *harmless):
+            if name not in samples and sent.get(name) not in (None, False, "", [], *harmless):
                 raise Forbidden(f"The gateway doesn't allow this value of `{name}`.")
         constraints.require(
             sent.get("model") in (None, endpoint.model),
@@ -177,7 +179,7 @@ def filter_request(
             "Ask for $FARADAY_MODEL, or leave out `model`.",
         )
         constraints.only(sent, {*_FIELDS[route], *_REFUSED, "model", "stream_options"})
-        body = {name: sent[name] for name in _FIELDS[route] if name in sent}
+        body = {name: sent[name] for name in _FIELDS[route] if name in sent} | samples
         if not isinstance(body.get("stream"), bool | None):
             raise Forbidden("`stream` must be true or false.")
         _bind(route, body, constraints)
@@ -193,10 +195,40 @@ def filter_request(
     return ProviderRequest(route, body, payload, passed, tokens, hides_usage, options, constraints.adaptable)
 
 
+def requested_model(raw: bytes | bytearray, models: Collection[str]) -> str:
+    """Which of these models a request is for. With only one, it may name none. Raises Forbidden."""
+    _check_size(raw)
+    try:
+        model = json.loads(raw).get("model")
+    except (ValueError, AttributeError, RecursionError):
+        raise Forbidden("The body isn't a JSON object.") from None
+    if model is None and len(models) == 1:
+        [model] = models
+    if not (isinstance(model, str) and model in models):
+        raise Forbidden(f"`model` must be one of {', '.join(models)}, and not {model!r:.80}.")
+    return model
+
+
+def _check_size(raw: bytes | bytearray) -> None:
+    # Parsing holds the interpreter, which every other rollout on this node is waiting for.
+    if raw.count(b",") > _MAX_VALUES:
+        raise Forbidden(f"The request has more than {_MAX_VALUES:,} values, or commas.")
+
+
+def _samples(sent: Json) -> Json:
+    if (count := sent.get("n")) is None:
+        return {}
+    if type(count) is not int or not 1 <= count <= MAX_SAMPLES:
+        raise Forbidden(f"`n` must be from 1 to {MAX_SAMPLES}. For more samples, send more requests.")
+    return {"n": count}
+
+
 def minimal_request(route: Route, endpoint: Endpoint) -> ProviderRequest:
     """The plainest request, which any server that works will answer."""
     history = [{"role": "user", "content": "Say OK."}]
     body: Json = {"input": history, "store": False} if route == "/responses" else {"messages": history}
+    if route == "/embeddings":
+        body = {"input": "OK"}
     return filter_request(
         route, _encode(body | ({"max_tokens": 16} if route == "/messages" else {})), {}, endpoint
     )
@@ -223,7 +255,7 @@ def _bind(route: Route, body: Json, constraints: _Constraints) -> None:
                 body["reasoning_effort"] = effort["effort"]
             if body.get("stream"):
                 body["stream_options"] = {"include_usage": True}
-        case _:
+        case "/messages" | "/messages/count_tokens":
             config = body.get("output_config") or {}
             if effort := constraints.effort(config.get("effort")):
                 body["output_config"] = config | effort

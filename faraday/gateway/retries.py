@@ -14,7 +14,7 @@ from dataclasses import replace
 from faraday.gateway.account import Account, FailureStreak
 from faraday.gateway.failures import Failure, ProviderDown, describe
 from faraday.gateway.rate_limit import RateLimiter
-from faraday.gateway.request_filter import CONTENT_FIELDS, ProviderRequest, minimal_request
+from faraday.gateway.request_filter import CONTENT_FIELDS, EXPERIMENT_ROUTES, ProviderRequest, minimal_request
 
 Control = Callable[[ProviderRequest], Awaitable[Failure | None]]  # sends a request once
 
@@ -54,7 +54,8 @@ class Retries:
         self._backoff = _FIRST_BACKOFF_SECONDS
         self._streak: FailureStreak | None = None
         self._first_refused: float | None = None
-        self._may_be_crafted = account.endpoint.role == "coder"  # A policy has no other role's token.
+        # A policy has no other role's token.
+        self._may_be_crafted = account.endpoint.role in ("coder", "experiment")
         self.excused = True  # whether the time lost to the latest failure is kept off the account's clock
         if account.streak and time.monotonic() - account.streak.last > _STREAK_GAP_SECONDS:
             account.streak = None
@@ -78,6 +79,9 @@ class Retries:
             if failure.never_fits:  # After a 429, a client would wait and ask again.
                 raise Failure(400, failure.message, "context_length_exceeded")
             raise failure
+
+        if account.endpoint.role == "experiment" and not (failure.is_transient or cut):
+            return await self._after_a_refused_experiment(failure, began)
 
         example = limiter.example(account, self.request)
         usual = example is not None and example.options == self.request.options
@@ -120,6 +124,19 @@ class Retries:
             self.request = adapted
             return True
         return False
+
+    async def _after_a_refused_experiment(self, failure: Failure, began: float) -> float:
+        """Tell the sender at once, if the model answers a plain request on any route.
+
+        An experiment is code under development, which often asks for what its model doesn't support.
+        """
+        endpoint = self._account.endpoint
+        for route in dict.fromkeys([self.request.route, *EXPERIMENT_ROUTES]):
+            if (plain := await self._control(minimal_request(route, endpoint))) is None:
+                raise replace(failure, status=400)
+            if plain.is_transient:
+                return self._after_an_outage(plain, began)
+        raise failure.for_the_user(endpoint) from None
 
     async def _before_any_answer(self, failure: Failure) -> float:
         """Handle a refusal before any answer.

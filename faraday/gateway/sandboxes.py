@@ -170,6 +170,12 @@ def node_sandboxes(settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] =
     # Hidden even if someone keeps them under /usr, which the runtime shows.
     hidden = [*private_folders(settings), scratch_disk(settings.run.scratch), scratch]
     wanted = settings.sandbox
-    runtime = make_runtime(wanted.name, image=wanted.image, hidden=hidden, cache=cache_folder())
+    runtime = make_runtime(
+        wanted.name,
+        image=wanted.image,
+        hidden=hidden,
+        cache=cache_folder(),
+        with_openai=bool(settings.experiment.models),
+    )
     patience = 60 * settings.api.patience_minutes
     return Sandboxes(wanted, runtime, scratch, settings.run.folder, gpu_slots, patience, run_mounts(settings))

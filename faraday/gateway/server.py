@@ -3,10 +3,11 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
 from aiohttp import web
 
@@ -19,11 +20,21 @@ from faraday.gateway.door import Door
 from faraday.gateway.exchange import Exchange
 from faraday.gateway.failures import Failure
 from faraday.gateway.rate_limit import RateLimiter
-from faraday.gateway.request_filter import ROUTES, Forbidden, ProviderRequest, Route, filter_request
+from faraday.gateway.request_filter import (
+    EXPERIMENT_ROUTES,
+    ROUTES,
+    Forbidden,
+    ProviderRequest,
+    Route,
+    filter_request,
+    requested_model,
+)
 from faraday.gateway.response_stream import ResponseStream, error_response
 from faraday.gateway.upstream import Upstream
 from faraday.store.ledger import Ledger
 
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _SOCKET_INSIDE = "/run/gateway.sock"
@@ -42,6 +53,7 @@ class _Client:
 
     coder: Handler | None
     account: Account | None
+    experiment: Mapping[str, Account] = field(default_factory=dict)  # by model
     requests: set[ExitStack] = field(default_factory=set)  # closing one ends its request, and charges it
 
     def close_requests(self) -> None:
@@ -110,6 +122,17 @@ class Gateway:
         finally:
             self._clients.pop(token).close_requests()
 
+    @contextmanager
+    def admit_experiment(self, accounts: Mapping[str, Account]) -> Iterator[Door]:
+        """Let one sandbox call these models, with a token of their own where OpenAI's SDK looks for a key."""
+        token = secrets.token_urlsafe(24)
+        env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{_PORT_INSIDE}/v1", "OPENAI_API_KEY": token}
+        self._clients[token] = _Client(None, None, accounts)
+        try:
+            yield Door({_SOCKET_INSIDE: self.socket}, env, {_PORT_INSIDE: _SOCKET_INSIDE})
+        finally:
+            self._clients.pop(token).close_requests()
+
     async def _dispatch(self, http_request: web.Request) -> web.StreamResponse:
         bearer = http_request.headers.get("Authorization", "").removeprefix("Bearer ")
         client = self._clients.get(bearer) or self._clients.get(http_request.headers.get("x-api-key", ""))
@@ -125,12 +148,16 @@ class Gateway:
         try:
             with cleanup:
                 return await self._route(http_request, client, cleanup)
+        except Failure as failure:
+            return error_response(failure)
         finally:
             client.requests.remove(cleanup)
 
     async def _route(
         self, http_request: web.Request, client: _Client, cleanup: ExitStack
     ) -> web.StreamResponse:
+        if client.experiment:
+            return await self._serve_experiment(http_request, client.experiment, cleanup)
         wanted = f"{http_request.method} {http_request.path}"
         if client.coder and wanted == "POST /coder":
             return await client.coder(http_request)
@@ -145,21 +172,48 @@ class Gateway:
     async def _forward(
         self, http_request: web.Request, route: Route, account: Account, cleanup: ExitStack
     ) -> web.StreamResponse:
+        exchange = self._exchange(account, cleanup)
+        raw = await _read(http_request, account, cleanup)
+        request = await _parse(
+            filter_request, route, raw, http_request.headers, account.endpoint, size=len(raw)
+        )
+        return await _answer(http_request, request, exchange, cleanup)
+
+    async def _serve_experiment(
+        self, http_request: web.Request, accounts: Mapping[str, Account], cleanup: ExitStack
+    ) -> web.StreamResponse:
+        wanted, first = f"{http_request.method} {http_request.path}", next(iter(accounts.values()))
+        if wanted == "GET /v1/status":
+            return _status(next((each for each in accounts.values() if each.endpoint.max_usd), first))
+        if wanted == "GET /v1/models":
+            models = [{"id": model, "object": "model"} for model in accounts]
+            return web.json_response({"object": "list", "data": models})
+        for route in EXPERIMENT_ROUTES:
+            if wanted == f"POST /v1{route}":
+                raw = await _read(http_request, first, cleanup)
+                account = accounts[await _parse(requested_model, raw, accounts, size=len(raw))]
+                request = await _parse(
+                    filter_request, route, raw, http_request.headers, account.endpoint, size=len(raw)
+                )
+                return await _answer(http_request, request, self._exchange(account, cleanup), cleanup)
+        raise Failure(404, f"Experiments can POST only to {', '.join(EXPERIMENT_ROUTES)}.")
+
+    def _exchange(self, account: Account, cleanup: ExitStack) -> Exchange:
         limiter = self._limiters[account.endpoint.url, account.endpoint.model]
         exchange = Exchange(account, limiter, self._upstream, self._costs, self._patience_seconds)
         cleanup.callback(exchange.close)
-        try:
-            request = await _read(http_request, route, account, cleanup)
-        except Failure as failure:
-            return error_response(failure)
-        stream = ResponseStream(request)
-        cleanup.callback(asyncio.create_task(exchange.run(request, stream)).cancel)
-        return await stream.drain(http_request)
+        return exchange
 
 
-async def _read(
-    http_request: web.Request, route: Route, account: Account, cleanup: ExitStack
-) -> ProviderRequest:
+async def _answer(
+    http_request: web.Request, request: ProviderRequest, exchange: Exchange, cleanup: ExitStack
+) -> web.StreamResponse:
+    stream = ResponseStream(request)
+    cleanup.callback(asyncio.create_task(exchange.run(request, stream)).cancel)
+    return await stream.drain(http_request)
+
+
+async def _read(http_request: web.Request, account: Account, cleanup: ExitStack) -> bytearray:
     raw = bytearray()
 
     @cleanup.callback
@@ -173,10 +227,18 @@ async def _read(
             if len(raw) > _MAX_REQUEST_BYTES or account.open_bytes > _MAX_OPEN_BYTES:
                 limits = f"{_MAX_REQUEST_BYTES >> 20} MB, and all open ones {_MAX_OPEN_BYTES >> 20} MB"
                 raise Failure(413, f"A request may hold {limits}.", kind="request_too_large")
-        if len(raw) <= _QUICKLY_READ_BYTES:
-            return filter_request(route, raw, http_request.headers, account.endpoint)
-        return await asyncio.to_thread(filter_request, route, raw, http_request.headers, account.endpoint)
-    except (Forbidden, web.RequestPayloadError) as refusal:
+    except web.RequestPayloadError as refusal:
+        raise Failure(400, str(refusal)) from None
+    return raw
+
+
+async def _parse(parse: Callable[[*Args], T], *arguments: *Args, size: int) -> T:
+    """Parse a body of this size. A large one is kept off the event loop."""
+    try:
+        if size <= _QUICKLY_READ_BYTES:
+            return parse(*arguments)
+        return await asyncio.to_thread(parse, *arguments)
+    except Forbidden as refusal:
         raise Failure(400, str(refusal)) from None
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ from faraday.config.settings import Settings
 from faraday.gateway.account import Account
 from faraday.gateway.client import open_client
 from faraday.gateway.door import Door
+from faraday.gateway.experiment import ExperimentModels
 from faraday.gateway.mounts import data_note
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
@@ -49,6 +50,10 @@ _HOME_GONE = "The researcher's home folder is no longer stored, so ~ is empty."
 _NOT_AT_FAULT = (
     "Install the packages and fetch the data that the code needs. That they are missing is not the "
     "researcher's fault."
+)
+_MODELS = (
+    "The code can call the same language models as the researcher's could, on a budget of the same size for "
+    "all your commands together. Their answers may differ from run to run."
 )
 
 
@@ -88,6 +93,8 @@ class Sitting:
     """The task's own mounts. `workspace` has them."""
     gpu: Gpu | None = None
     """What the rollout had, held for this sample from its start. `workspace` has it."""
+    experiment: ExperimentModels | None = None
+    """The models that code in `workspace` may call, on a budget of this sample's own."""
 
     async def ask(
         self,
@@ -114,17 +121,25 @@ class Sitting:
         """`workspace`, and what a judge should know of its home folder and its data."""
         home = Door({_KEPT_HOME: submission.home} if submission.home else {})
         resources = resources_of(submission.task)
-        async with (
-            self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
-            self.sandboxes.fresh(internet | home | self.data, self.gpu, resources) as sandbox,
-        ):
-            with self.clock.paused():
-                await unpack(sandbox, submission)
-                await sandbox.run(_REMOVE_GIT_HOOKS, timeout=60)
-                await self.restore(submission, sandbox)
-                # Last, since from then on the rollout's programs come first on the PATH.
-                note = await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
-            yield sandbox, f"{note} {data_note(self.sandboxes.mounts | self.data.mounts)}".strip()
+        with self.experiment.door(self.gateway) if self.experiment else nullcontext(Door()) as models:
+            async with (
+                self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
+                self.sandboxes.fresh(internet | models | home | self.data, self.gpu, resources) as sandbox,
+            ):
+                with self.clock.paused():
+                    await unpack(sandbox, submission)
+                    await sandbox.run(_REMOVE_GIT_HOOKS, timeout=60)
+                    await self.restore(submission, sandbox)
+                    # Last, since from then on the rollout's programs come first on the PATH.
+                    note = (
+                        await self._copy_home(sandbox) if submission.home else f"{_HOME_GONE} {_NOT_AT_FAULT}"
+                    )
+                notes = [
+                    note,
+                    data_note(self.sandboxes.mounts | self.data.mounts),
+                    _MODELS * bool(models.env),
+                ]
+                yield sandbox, " ".join(filter(None, notes))
 
     async def _copy_home(self, sandbox: Sandbox) -> str:
         if (await sandbox.run(_COPY_HOME, timeout=_COPY_SECONDS)).exit_code == 0:

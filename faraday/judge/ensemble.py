@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from faraday.clock import Clock
-from faraday.config.endpoints import Endpoint, endpoint_for
+from faraday.config.endpoints import Endpoint, endpoint_for, experiment_endpoints
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
+from faraday.gateway.experiment import ExperimentModels
 from faraday.gateway.failures import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
@@ -47,11 +48,18 @@ class JudgeConfig:
     samples: int
     minutes: float  # for each sample
     endpoint: Endpoint
+    experiment: tuple[Endpoint, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         judge = settings.judge
-        return cls(judge.name, judge.samples, judge.minutes, endpoint_for(settings, "judge"))
+        return cls(
+            judge.name,
+            judge.samples,
+            judge.minutes,
+            endpoint_for(settings, "judge"),
+            experiment_endpoints(settings),
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +130,8 @@ class JudgeEnsemble:
                 clock = Clock(60 * self.config.minutes)
                 account = self.gateway.account(self.config.endpoint, purpose, clock)
                 services = self.gateway, self.sandboxes, self.restore
-                sitting = Sitting(number, may_execute, clock, account, *services, data, gpu)
+                models = ExperimentModels(self.config.experiment, purpose, clock, account.fail)
+                sitting = Sitting(number, may_execute, clock, account, *services, data, gpu, models)
                 outcome = await self._try_sample(submission, sitting)
             match outcome:
                 case _Failure(is_hosts=True) if host_may_fail:

@@ -1,6 +1,7 @@
 """Policies: a model of ours, whose episode is one growing list of token ids, and a model behind an API."""
 
 import asyncio
+import base64
 import math
 import random
 import uuid
@@ -254,6 +255,9 @@ class ApiPolicy:
         results = [message for message in observations if message.role == "tool"]
         for call, result in zip(self._open_calls, results, strict=True):
             self._conversation.add_result(call, result.content)
+        for result in results:  # in a user's message, since Chat Completions takes no image from a tool
+            if result.image:
+                self._conversation.add("user", [result.content, base64.b64decode(result.image)])
         for message in observations:
             if message.role != "tool":
                 self._conversation.add(message.role, [message.content])

@@ -15,6 +15,7 @@ from faraday.coder.inside.steps import CRASHED
 from faraday.config.user_code import describe
 from faraday.errors import FaradayError
 from faraday.gateway.account import Account
+from faraday.gateway.experiment import ExperimentModels
 from faraday.rollout.episode_dir import EpisodeDir
 from faraday.rollout.policy import Policy, Resumable
 from faraday.rollout.scenario import SandboxScenario, Scenario
@@ -102,6 +103,7 @@ class SandboxRecorder(EpisodeRecorder):
 
     directory: EpisodeDir
     account: Account | None
+    experiment: ExperimentModels
     jobs: Jobs
     visits: Sequence[Visit]
     commits: Sequence[Sighting]
@@ -116,7 +118,12 @@ class SandboxRecorder(EpisodeRecorder):
     @property
     def activity(self) -> Activity:
         steps = self.account.steps if self.account else []
-        return Activity(steps=steps, visits=[*self._earlier_visits, *self.visits], commits=list(self.commits))
+        return Activity(
+            steps=steps,
+            visits=[*self._earlier_visits, *self.visits],
+            commits=list(self.commits),
+            experiment=self.experiment.spent,
+        )
 
     def begin(self, calls: Sequence[ToolCall | MalformedCall]) -> None:
         """If this turn is cut off, its work stays in the files, and the policy has no memory of it."""
@@ -223,6 +230,7 @@ def rewound(activity: Activity, seconds: float) -> Activity:
         steps=[step.model_copy(update={"seconds": min(step.seconds, seconds)}) for step in activity.steps],
         visits=[seen.model_copy(update={"seconds": min(seen.seconds, seconds)}) for seen in activity.visits],
         commits=[c.model_copy(update={"seconds": min(c.seconds, seconds)}) for c in activity.commits or ()],
+        experiment=activity.experiment,
     )
 
 

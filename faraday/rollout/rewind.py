@@ -86,5 +86,9 @@ def _until(seconds: float, frozen: Submission, activity: Activity) -> Submission
     episode = frozen.episode.model_copy(
         update={"turns": turns, "ending": Ending.OUT_OF_TIME, "seconds": seconds}
     )
-    activity = Activity(steps=steps, visits=[visit for visit in activity.visits if visit.seconds <= seconds])
+    activity = Activity(
+        steps=steps,
+        visits=[visit for visit in activity.visits if visit.seconds <= seconds],
+        experiment=activity.experiment,
+    )
     return replace(frozen, episode=episode, activity=activity)

@@ -15,12 +15,13 @@ from pydantic import ValidationError
 
 from faraday.clock import Clock
 from faraday.coder.agents import coder_self_test
-from faraday.config.endpoints import endpoint_for
+from faraday.config.endpoints import Endpoint, endpoint_for, experiment_endpoints
 from faraday.config.settings import Settings
 from faraday.config.user_code import describe
 from faraday.errors import FaradayError
 from faraday.gateway.account import Account
 from faraday.gateway.door import Door
+from faraday.gateway.experiment import ExperimentModels
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.rollout.agent_loop import SandboxSteps, agent_loop, take_step, work_alone
@@ -38,7 +39,7 @@ from faraday.rollout.episode_dir import (
 from faraday.rollout.policy import Policy, Resumable
 from faraday.rollout.recorder import EpisodeRecorder, SandboxRecorder, rewound
 from faraday.rollout.scenario import EpisodeContext, SandboxScenario, Scenario, as_messages
-from faraday.rollout.tools import SandboxToolRunner, Toolbox, ToolRunner
+from faraday.rollout.tools import SandboxToolRunner, Toolbox, ToolRunner, ViewImage
 from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
 from faraday.store.episode import Ending, Episode, EpisodeLog, EpisodeState, Reply, Turn, Visit
@@ -60,6 +61,7 @@ class EpisodeConfig:
     archive_mb: int
     snapshot_minutes: float
     snapshot_mb: int
+    experiment: tuple[Endpoint, ...]
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -72,6 +74,7 @@ class EpisodeConfig:
             archive_mb=settings.sandbox.archive_mb,
             snapshot_minutes=run.snapshot_minutes,
             snapshot_mb=run.snapshot_mb,
+            experiment=experiment_endpoints(settings),
         )
 
 
@@ -119,7 +122,7 @@ class EpisodeRunner:
     gateway: Gateway
 
     def toolbox(self, scenario: Scenario) -> Toolbox:
-        return Toolbox(scenario.tools(), self.config.extra_tools)
+        return Toolbox([*scenario.tools(), *[ViewImage] * scenario.sees_images], self.config.extra_tools)
 
     async def run(
         self,
@@ -175,13 +178,16 @@ class EpisodeRunner:
         account = self._coder_account(episode, scenario)
         fail = account.fail if account else faults.append
         context = scenario.context = EpisodeContext(clock, self.sandboxes, gpu, policy is not None, fail)
+        experiment = ExperimentModels(config.experiment, episode.folder.purpose(config.run), clock, fail)
         async with (
-            self._doors(scenario, directory, account) as (door, visits),
+            self._doors(scenario, directory, account, experiment) as (door, visits),
             self.sandboxes.open(directory.workspace, door, gpu, directory.home, resources) as sandbox,
             AsyncExitStack() as watchers,
         ):
             context.sandbox = sandbox
             log, state = await self._set_up(episode, scenario, directory, sandbox)
+            experiment.resume(state.activity.experiment)
+            watchers.callback(experiment.append_log, episode.folder.experiment_calls)
             commits = await watchers.enter_async_context(
                 watching_commits(sandbox, clock, state.activity.commits or ())
             )
@@ -189,6 +195,7 @@ class EpisodeRunner:
                 *(log, state, clock, policy, scenario, directory.save_state),
                 directory=directory,
                 account=account,
+                experiment=experiment,
                 jobs=state.jobs.model_copy(update={"open": {}}),
                 visits=visits,
                 commits=commits.sightings,
@@ -263,6 +270,7 @@ class EpisodeRunner:
             await scenario.setup(sandbox)
             await sandbox.changed_files()  # the first turn's changes are counted from here
             folder.snapshot.unlink(missing_ok=True)
+            folder.experiment_calls.unlink(missing_ok=True)
             return episode.start(), EpisodeState(inputs=list(inputs))
         with suppress(ToolError):
             # A killed git leaves them. With -p, this runs no program that the policy has put on its PATH.
@@ -279,7 +287,11 @@ class EpisodeRunner:
 
     @asynccontextmanager
     async def _doors(
-        self, scenario: SandboxScenario, directory: EpisodeDir, account: Account | None
+        self,
+        scenario: SandboxScenario,
+        directory: EpisodeDir,
+        account: Account | None,
+        experiment: ExperimentModels,
     ) -> AsyncIterator[tuple[Door, list[Visit]]]:
         """The ways out of the sandbox, and the record of the hosts that it asks for."""
         context = scenario.context
@@ -288,10 +300,13 @@ class EpisodeRunner:
             scenario.door() as own,
             self.sandboxes.internet(context.clock, context.fail) as (internet, visits),
         ):
-            with self.gateway.admit(scenario.handler(), account=account) as gateway:
+            with (
+                self.gateway.admit(scenario.handler(), account=account) as gateway,
+                experiment.door(self.gateway) as models,
+            ):
                 coder = scenario.coder.door() if scenario.coder else Door()
                 files = Door({**scenario.mounts(), "/workspace/logs": directory.logs})
-                yield gateway | internet | coder | own | files, visits
+                yield gateway | models | internet | coder | own | files, visits
 
 
 async def freeze(

@@ -34,6 +34,8 @@ class Scenario(ABC, Generic[T]):
     """The episode ends after this many of the policy's turns."""
     done: bool = False
     """Set it in a tool or in `respond`, and the episode ends after this turn."""
+    sees_images = False
+    """Whether the policy gets `view_image`. Faraday sets it, for an API model in a sandbox."""
 
     def __init__(self, task: T) -> None:
         self.task = task

@@ -1,6 +1,7 @@
 """Tools: their schemas, and running a turn's calls. A tool's docstring and fields are part of the prompt."""
 
 import asyncio
+import base64
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,11 +17,17 @@ from pydantic.alias_generators import to_snake
 from faraday.clock import Clock
 from faraday.config.user_code import describe, load_part
 from faraday.errors import FaradayError
+from faraday.judge.quoting import clean_image
 from faraday.sandbox import CommandResult, Sandbox, SandboxLost, ToolError
 from faraday.store.episode import Jobs, MalformedCall, Message, ToolCall, ToolSchema
 
 _DEFAULT_TIMEOUT_MS = 600_000
 _COMMAND_CHARS = 200
+# Every image is sent again with each later request, and is stored with the episode.
+_MOST_IMAGES = 20
+_IMAGE_SIDES = (1280, 800, 400)  # pixels. The first that fits the bytes is taken, and the last always does.
+_IMAGE_BYTES = 512 << 10
+_IMAGE_FILE_BYTES = 16 << 20
 
 
 class Arguments(BaseModel):
@@ -88,6 +95,12 @@ class KillJob(Arguments):
     job_id: int
 
 
+class ViewImage(Arguments):
+    """Look at a PNG or JPEG image, such as your plot. You can look at 20 in all."""
+
+    path: str
+
+
 class Tool(Arguments, ABC):
     """A user's own tool. Its name in snake case, its docstring and its fields are what the policy sees."""
 
@@ -123,7 +136,9 @@ class Toolbox:
             self.arguments[name] = arguments
             if not isinstance(tool, type):
                 self.functions[arguments] = tool
-        self.schemas = tuple(_schema(name, arguments) for name, arguments in self.arguments.items())
+        self.schemas: tuple[ToolSchema, ...] = tuple(
+            _schema(name, arguments) for name, arguments in self.arguments.items()
+        )
 
     @property
     def stored_schemas(self) -> list[ToolSchema] | None:
@@ -189,23 +204,25 @@ class ToolRunner:
         """
         checked, in_order = [_check(call, self._toolbox) for call in calls], asyncio.Lock()
 
-        async def answer(call: Arguments | str) -> str:
+        async def answer(call: Arguments | str) -> str | Message:
             if type(call) not in self._toolbox.functions:
                 return await self._answer(call)
             async with in_order:
                 return "Error: The episode is over." if is_done() else await self._answer(call)
 
-        texts = await asyncio.gather(*map(answer, checked))
-        results = [Message(role="tool", content=self._shorten(text)) for text in texts]
+        results = [
+            Message(role="tool", content=self._shorten(each)) if isinstance(each, str) else each
+            for each in await asyncio.gather(*map(answer, checked))
+        ]
         return Outcome(results, invalid_calls=sum(isinstance(call, str) for call in checked))
 
-    async def _answer(self, call: Arguments | str) -> str:
+    async def _answer(self, call: Arguments | str) -> str | Message:
         try:
             return f"Error: {call}" if isinstance(call, str) else await self._run(call)
         except (ToolError, SandboxLost) as error:
             return f"Error: {error}"
 
-    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str:
+    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str | Message:
         function = self._toolbox.functions.get(type(call))
         if not (function or (isinstance(call, Tool) and sandbox)):
             raise FaradayError(f"The tool {type(call).__name__} needs a sandbox, and this scenario has none.")
@@ -272,7 +289,7 @@ class SandboxToolRunner(ToolRunner):
         except ToolError:
             return []
 
-    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str:
+    async def _run(self, call: Arguments, sandbox: Sandbox | None = None) -> str | Message:
         sandbox = self._sandbox
         match call:
             case ApplyPatch():
@@ -294,11 +311,30 @@ class SandboxToolRunner(ToolRunner):
                 timeout = (call.timeout_ms or _DEFAULT_TIMEOUT_MS) / 1000
                 result = await sandbox.run(call.command, timeout=timeout, clock=self._clock, terminal=True)
                 return _command_report(result)
+            case ViewImage():
+                return await self._view(call.path)
             case JobOutput():
                 return self._job_report(call.job_id, await sandbox.job_output(self._inside(call.job_id)))
             case KillJob():
                 return self._job_report(call.job_id, await sandbox.kill_job(self._inside(call.job_id)))
         return await super()._run(call, sandbox)
+
+    async def _view(self, path: str) -> Message:
+        data = await self._sandbox.read_bytes(path, limit=_IMAGE_FILE_BYTES, links_within=".")
+        if data is None:
+            raise ToolError(
+                f"{path} is missing, over {_IMAGE_FILE_BYTES >> 20} MB, or a link out of the workspace."
+            )
+        for side in _IMAGE_SIDES:
+            if not (png := await asyncio.to_thread(clean_image, data, side) or b""):
+                raise ToolError(f"{path} is not a PNG or JPEG image of up to 50 megapixels.")
+            if len(png) <= _IMAGE_BYTES:
+                break
+        if self._jobs.images >= _MOST_IMAGES:
+            raise ToolError(f"You have looked at {_MOST_IMAGES} images, which is the limit.")
+        self._jobs.images += 1
+        text = f"Image {self._jobs.images} of at most {_MOST_IMAGES}: {path}"
+        return Message(role="tool", content=self._shorten(text), image=base64.b64encode(png).decode())
 
     def _inside(self, job: int) -> int:
         if 0 < job <= self._earlier_jobs:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from faraday.errors import FaradayError
 from faraday.sandbox.apptainer import Apptainer
-from faraday.sandbox.bubblewrap import Bubblewrap
+from faraday.sandbox.bubblewrap import PACKAGES, Bubblewrap
 from faraday.sandbox.containerd import Containerd
 from faraday.sandbox.docker import Docker, Podman
 from faraday.sandbox.types import Runtime
@@ -19,8 +19,11 @@ def default_image(name: RuntimeName, cache: Path) -> str:
     return str(cache / "images" / "research") if name == "apptainer" else "localhost/faraday-research:latest"
 
 
-def make_runtime(name: RuntimeName, *, image: str | None, hidden: Sequence[Path], cache: Path) -> Runtime:
-    """Make the named runtime. Only bubblewrap shows the host's folders, so only it needs `hidden`."""
+def make_runtime(
+    name: RuntimeName, *, image: str | None, hidden: Sequence[Path], cache: Path, with_openai: bool = False
+) -> Runtime:
+    """Make the named runtime. Only bubblewrap shows the host's files, so only it heeds `hidden` and can add
+    the host's copy of OpenAI's SDK."""
     match name:
         case "bubblewrap" if image:
             raise FaradayError(
@@ -28,7 +31,7 @@ def make_runtime(name: RuntimeName, *, image: str | None, hidden: Sequence[Path]
                 "Unset sandbox.image, or choose another sandbox.name."
             )
         case "bubblewrap":
-            return Bubblewrap(hidden=hidden)
+            return Bubblewrap([*PACKAGES, *["openai"] * with_openai], hidden)
         case "containerd":
             return Containerd(image or default_image(name, cache))
         case "docker":

@@ -13,7 +13,7 @@ from faraday.cluster.placement import (
     resource_problem,
     uses_gpus,
 )
-from faraday.config.endpoints import Endpoint, Role, check_price, endpoint_for
+from faraday.config.endpoints import Endpoint, Role, check_price, endpoint_for, experiment_endpoints
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
@@ -135,6 +135,8 @@ def endpoints(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
     if "judge" in roles:
         found += [endpoint_for(settings, "judge")] * env.judge.uses_model
         found += [env.rubrics().endpoint] if env.judge.uses_rubric else []
+        # With the judge, since every command that plays also judges, and a judge may run the code again.
+        found += experiment_endpoints(settings) if env.uses_sandbox else ()
     return found
 
 

@@ -91,6 +91,7 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
         env = load_env(settings)
         uses = {"sandbox": env.uses_sandbox, "coder": env.uses_coder, "judge": env.uses_model}
         sections = {"env", "rollout", *(section for section, is_used in uses.items() if is_used)}
+    sections = sections | ({"experiment"} if settings.experiment.models else set())
     values = flatten(settings.model_dump(mode="json", include=sections))
     values |= {key: _named(Path(v)) for key, v in values.items() if key.endswith(".prompt") and "/" in str(v)}
     values |= {key: _part(v) for key, v in values.items() if key.endswith(".name") and is_part(v)}

@@ -7,14 +7,16 @@ from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.rollout.renderer import Renderer
-from faraday.rollout.tools import Toolbox, tool_schemas
+from faraday.rollout.tools import Toolbox, ViewImage, tool_schemas
 from faraday.session.models import LINEAGE_FILE, shows_tools, template_folder
 from faraday.store.dataset import dataset_file, read_rows
-from faraday.store.episode import Ending, Episode, ToolSchema
+from faraday.store.episode import Ending, Episode, ToolCall, ToolSchema
 from faraday.store.rollout import find_rollouts
 from faraday.store.task import Task
 from faraday.store.verdict import reaches
 from faraday.trainer.spec import TokenSequence
+
+_VIEW_IMAGE = Toolbox([ViewImage]).schemas
 
 
 def warm_start_episodes(settings: Settings) -> list[Episode]:
@@ -75,11 +77,14 @@ def recorded_episodes(
 def examples(episodes: Iterable[Episode], usual: Renderer, context_tokens: int) -> list[TokenSequence]:
     """Encode episodes as supervised sequences.
 
-    Turns with a bad call are context and not targets. An episode is cut at the last turn that fits.
+    Turns with a bad call are context and not targets, and so are those that look at an image, which our
+    models can't. An episode is cut at the last turn that fits.
     """
     sequences = []
     for episode in episodes:
-        renderer = usual if episode.tools is None else usual.with_tools(episode.tools)
+        tools = [tool for tool in episode.tools or () if tool not in _VIEW_IMAGE]
+        renderer = usual if episode.tools is None else usual.with_tools(tools)
+        has_own = any(tool["function"]["name"] == "view_image" for tool in tools)
         cut_short = episode.ending in (Ending.TURN_TOO_LONG, Ending.CONTEXT_FULL)
         ids: list[int] = []
         targets: list[int] = []
@@ -90,7 +95,8 @@ def examples(episodes: Iterable[Episode], usual: Renderer, context_tokens: int) 
             if len(ids) + len(prompt) + len(reply) > context_tokens or (cut_short and not turn.results):
                 break
             ids += prompt
-            if not turn.invalid_calls:
+            looks = any(isinstance(call, ToolCall) and call.name == "view_image" for call in turn.reply.calls)
+            if not turn.invalid_calls and (has_own or not looks):
                 targets += range(len(ids), len(ids) + len(reply))
             ids += reply
             observations = turn.results

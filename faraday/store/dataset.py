@@ -116,7 +116,7 @@ def chat_messages(episode: Episode, credits: Sequence[float]) -> list[ChatMessag
         unanswered = (call.id for call in calls)
         for result in turn.results:
             answered = next(unanswered, None) if result.role == "tool" else None
-            messages.append(ChatMessage(**result.model_dump(), tool_call_id=answered))
+            messages.append(ChatMessage(**result.model_dump(exclude={"image"}), tool_call_id=answered))
     return messages
 
 

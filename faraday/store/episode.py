@@ -48,6 +48,8 @@ class Activity(BaseModel):
     steps: list[AgentStep] = []
     visits: list[Visit] = []
     commits: list[Sighting] | None = None  # None in a rollout from before they were watched
+    # What its experiments spent on each model that they called.
+    experiment: dict[str, Spending] = Field(default={}, exclude_if=lambda value: not value)
 
     def steps_by_turn(self, ends: list[float]) -> list[list[AgentStep]]:
         """What the coder did during each turn, given when the turns were over."""
@@ -78,6 +80,7 @@ class Message(_Record):
 
     role: Literal["system", "user", "tool"]
     content: str
+    image: str | None = Field(default=None, exclude_if=lambda value: value is None)  # a tool's PNG, in base64
 
 
 class ToolCall(_Record):
@@ -340,6 +343,7 @@ class Jobs(BaseModel):
     started: int = 0
     open: dict[int, str] = {}  # those whose end the policy hasn't heard of, with their commands
     cuts: int = 0
+    images: int = Field(default=0, exclude_if=lambda value: not value)
 
 
 class EpisodeState(BaseModel):

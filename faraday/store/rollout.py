@@ -32,7 +32,7 @@ SET_ASIDE, SUPERSEDED = "set_aside", "superseded"
 _Task = TypeVar("_Task", default=Any)
 _OWN_FILES = re.compile(
     r"(verdicts|samples)\..*|(activity|desk|files|omitted|state)\.json"
-    r"|commits|episode\.jsonl|failure\.txt|snapshot\.zip|workspace\.tar\.gz"
+    r"|commits|(episode|experiment_calls)\.jsonl|failure\.txt|snapshot\.zip|workspace\.tar\.gz"
 )
 _VERDICTS = TypeAdapter(list[Verdict])
 _SAMPLES = TypeAdapter(dict[int, Verdict])
@@ -105,6 +105,11 @@ class RolloutFolder:
         return self.path / "episode.jsonl"
 
     @property
+    def experiment_calls(self) -> Path:
+        """What its experiments asked of language models, and the answers."""
+        return self.path / "experiment_calls.jsonl"
+
+    @property
     def snapshot(self) -> Path:
         return self.path / "snapshot.zip"
 
@@ -164,6 +169,7 @@ class RolloutFolder:
         """Before playing, remove all but what an episode resumes from."""
         for entry in set(self.path.glob("*")) - {
             self.episode,
+            self.experiment_calls,
             self._live_dir_file,
             self.snapshot,
             self.state,

@@ -6,8 +6,9 @@ from faraday.config.resolve import resolve
 from faraday.envs.replication.practice.demonstrator import Demonstrator
 from faraday.errors import FaradayError
 from faraday.rollout.renderer import Renderer
+from faraday.rollout.tools import TOOLS, Toolbox, ViewImage
 from faraday.session.sft_data import examples, recorded_episodes, warm_start_warnings
-from faraday.store.episode import Ending, EpisodeLog, Message, Reply, Turn
+from faraday.store.episode import Ending, EpisodeLog, Message, Reply, ToolCall, Turn
 from faraday.store.run_folder import RunFolder
 from tests.support.chat_models import save_tokenizer
 from tests.support.invented_run import OWN_ENV_WITH_TOOL
@@ -34,6 +35,15 @@ def test_only_the_policys_well_formed_turns_are_imitated(targets):
     assert (
         targets(episode([turn("a"), turn("bad", 1), turn("b", answered=False)])) == "a<|im_end|>b<|im_end|>"
     )
+
+
+def test_a_look_at_an_image_is_not_imitated(targets):
+    look = Turn(
+        reply=Reply(calls=[ToolCall(name="view_image", arguments={"path": "plot.png"})]),
+        results=[Message(role="tool", content="Image 1", image="AAAA")],
+    )
+    tools = list(Toolbox([*TOOLS.values(), ViewImage]).schemas)
+    assert targets(episode([look, turn("b")]).model_copy(update={"tools": tools}), 9000) == "b<|im_end|>"
 
 
 def test_a_turn_that_was_cut_short_or_does_not_fit_is_not(targets):

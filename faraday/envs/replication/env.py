@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from faraday import shipped
 from faraday.coder.agents import choose_coder
 from faraday.coder.base import Coder
-from faraday.config.endpoints import Role
+from faraday.config.endpoints import Role, experiment_endpoints
 from faraday.config.settings import Settings
 from faraday.config.user_code import load_part
 from faraday.envs.base import Env
@@ -28,6 +28,7 @@ from faraday.envs.replication.practice.experiment import Experiment, experiment_
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
+from faraday.gateway.experiment import experiment_note
 from faraday.gateway.mounts import TASK_DATA, data_note, run_mounts
 from faraday.judge.base import Judge
 from faraday.rollout.policy import Policy
@@ -67,6 +68,7 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
             resources=resources,
             gpu=context.gpu,
             alone=not context.has_policy,
+            sees_images=self.sees_images,
             data=data_note({**self.mounts(), **context.sandboxes.mounts}),
         )
 
@@ -205,6 +207,7 @@ class PracticeDemonstrations:
             *(rollout.minutes, self._settings.sandbox.memory_mb, rollout.output_chars),
             *run_mounts(self._settings),  # which the prompt names
             *(read_packages(packages).names if packages else ()),
+            *filter(None, [experiment_note(experiment_endpoints(self._settings))]),
         ]
 
 

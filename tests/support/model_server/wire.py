@@ -92,8 +92,21 @@ def chat(turn, request):
         "message": message | ({"tool_calls": calls} if calls else {}),
         "finish_reason": finish,
     }
-    body = head | {"object": "chat.completion", "choices": [choice], "usage": usage}
+    if request.body.get("logprobs"):
+        choice["logprobs"] = {"content": [{"token": turn.text, "logprob": -0.25, "top_logprobs": []}]}
+    choices = [choice | {"index": index} for index in range(request.body.get("n", 1))]
+    body = head | {"object": "chat.completion", "choices": choices, "usage": usage}
     return body, [*events, "data: [DONE]\n\n"]
+
+
+def embeddings(turn, request):
+    """Each text's vector holds its length."""
+    texts = [given] if isinstance(given := request.body["input"], str) else given
+    data = [
+        {"object": "embedding", "index": i, "embedding": [len(text), 0.5]} for i, text in enumerate(texts)
+    ]
+    usage = {"prompt_tokens": turn.usage[0], "total_tokens": turn.usage[0]}
+    return {"object": "list", "model": request.model, "data": data, "usage": usage}, []
 
 
 def messages(turn, request):

@@ -165,7 +165,12 @@ def _network(submission: Submission) -> str:
         + (f"REFUSED ({visit.refused})" if visit.refused else f"{visit.received_bytes:,} bytes received")
         for visit in submission.activity.visits
     ]
-    return quote("\n".join(lines)) if lines else "It contacted no host."
+    calls = "".join(
+        f"\n\nThrough our gateway, its experiments made {spent.requests:,} requests to {model}, which wrote "
+        f"{spent.output_tokens:,} tokens."
+        for model, spent in submission.activity.experiment.items()
+    )
+    return (quote("\n".join(lines)) if lines else "It contacted no host.") + calls
 
 
 async def read_history(sandboxes: Sandboxes, submission: Submission) -> str:

@@ -5,8 +5,10 @@ import textwrap
 from pathlib import Path
 from string import Template
 
+from faraday.config.endpoints import experiment_endpoints
 from faraday.config.prompts import read_prompt, read_template
 from faraday.config.settings import Settings
+from faraday.gateway.experiment import experiment_note
 from faraday.sandbox import Gpu
 from faraday.store.episode import Message
 from faraday.store.task import USUAL, Resources
@@ -17,6 +19,8 @@ _NETWORKS = {
     "Other hosts are refused with 403, and retrying won't help.",
     "open": "The internet, over HTTP and HTTPS, for packages, datasets and pretrained models.",
 }
+_BLIND = " It can view images and you can't, so ask it to look at the plot."  # how with_coder.md ends
+_SEES_IMAGES = "You can look at images with `view_image`. Look at your plot before you finish."
 _SHORT_CAPTION_CHARS = 160
 PLACEHOLDERS = (
     "caption",
@@ -46,11 +50,12 @@ def task_prompt(
     gpu: Gpu | None = None,
     resources: Resources = USUAL,
     alone: bool = False,
+    sees_images: bool = False,
     data: str = "",
 ) -> list[Message]:
     """Fill in the policy's prompt. Text above a line of three dashes is the system message.
 
-    `data` goes last, so that a template of the user's own names the data too.
+    Data, models and images go last, so that a template of the user's own names them too.
     """
     sandbox = settings.sandbox
     if settings.rollout.prompt == "short":
@@ -69,9 +74,12 @@ def task_prompt(
         "coder": read_prompt(Path(__file__).with_name(coder)).strip(),
         "network": _NETWORKS[sandbox.internet],
     }
+    if sees_images:
+        values["coder"] = str(values["coder"]).removesuffix(_BLIND)
+    notes = [data, experiment_note(experiment_endpoints(settings)), _SEES_IMAGES * sees_images]
     parts = _DIVIDER.split(prompt_template(settings.rollout.prompt), maxsplit=1)
     *system, user = (Template(part).safe_substitute(values).strip() for part in parts)
     return [
         *(Message(role="system", content=text) for text in system if text),
-        Message(role="user", content=f"{user}\n\n{data}".strip()),
+        Message(role="user", content="\n\n".join(filter(None, [user, *notes]))),
     ]
