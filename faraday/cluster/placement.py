@@ -87,7 +87,7 @@ def resource_problem(tasks: Sequence[Task], workers: Sequence[WorkerPlacement]) 
         problem += f" {len(others)} more can't run either: {names}."
     if cause.startswith("gpus"):
         problem += " Whole GPUs need sandbox.gpu=shared, and are those of one machine that no model uses."
-    return f"{problem} Use a larger machine, or change or delete the task's line in tasks.jsonl."
+    return f"{problem} Use a machine that has enough, or change the task or leave it out."
 
 
 @dataclass(frozen=True)

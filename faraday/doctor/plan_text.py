@@ -172,7 +172,7 @@ def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
         yield _whole(plan), "$0: it calls none"
         return
     roles = (f"{role} {usd(own)} ({work.models[role].model})" for role, own in dollars.by_role.items())
-    yield "a step", f"{usd(dollars.step)}: {', '.join(roles)}"
+    yield "a step", f"{usd(dollars.step)}: {', '.join(roles)}".removesuffix(": ")
     if work.held_out:
         yield (
             "held-out scoring",

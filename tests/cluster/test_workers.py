@@ -7,6 +7,7 @@ from faraday.cluster.node import RolloutRequest
 from faraday.cluster.placement import Machine, WorkerPlacement
 from faraday.cluster.workers import RemoteWorkers
 from faraday.errors import ActorDied, FaradayError
+from faraday.sandbox import Gpu
 from faraday.store.rollout import Rollout
 from tests.support.logs import logged
 from tests.support.records import rollout
@@ -89,3 +90,18 @@ async def test_a_worker_that_keeps_dying_stops_the_run():
 async def test_a_worker_is_not_replaced_for_the_death_of_the_sampler():
     with pytest.raises(ActorDied, match="sampler"):
         await roll_out([Worker(dead="sampler")], [8], batches=1)
+
+
+async def test_a_task_goes_only_to_a_machine_that_has_its_gpus(practice):
+    cards = tuple(Gpu(f"GPU-{n}", "", (), "NVIDIA H200") for n in range(4))
+    workers = [Worker(), Worker()]
+    places = [WorkerPlacement(Machine(1), 4, cards[:1] * 4), WorkerPlacement(Machine(1), 4, cards)]
+    pool = RemoteWorkers(workers, places, None, {})
+
+    def job(gpus):
+        return RolloutRequest(practice["double-q"].model_copy(update={"gpus": gpus}), gpus, seed="")
+
+    await asyncio.gather(*(pool.roll_out(job(gpus), None) for gpus in (2, 3, 4)))
+    assert [worker.calls for worker in workers] == [0, 3]
+    with pytest.raises(FaradayError, match="double-q asks for gpus=5, and a sandbox can have 4"):
+        await pool.roll_out(job(5), None)

@@ -1,17 +1,18 @@
 """An API researcher's images and its experiments' budget, in episodes that are interrupted."""
 
 import io
+import shutil
 
 import pytest
 from PIL import Image
 
 from faraday.cluster.node import RolloutRequest
 from faraday.cluster.worker import RolloutWorker
-from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.store.dataset import chat_messages
 from faraday.store.run_folder import RunFolder
 from tests.support.gateway_harness import failing
+from tests.support.invented_run import InventedRun
 from tests.support.model_server import Call, Run, Say
 from tests.viewer.conftest import viewing
 
@@ -58,7 +59,7 @@ def look(path):
 
 @pytest.mark.parametrize("protocol", ["responses", "chat"])
 async def test_images_reach_the_model_within_bounds_and_outlast_an_interruption(
-    provider, play, folder, laptop, protocol
+    provider, play, folder, tmp_path, protocol
 ):
     words = "researcher.images=true", f"researcher.protocol={protocol}"
     others = [look("noise.jpg"), look("caption.md"), look("absent.png")]
@@ -76,7 +77,7 @@ async def test_images_reach_the_model_within_bounds_and_outlast_an_interruption(
     assert len(last.images) == 20 and last.text.count("which is the limit") == 1
     assert episode.resumed == 1 and episode == folder.read_episode()
     assert episode.turns[1].results[0].image not in str(chat_messages(episode, [1] * 5))
-    (run := laptop().run.folder).joinpath("config.yaml").write_text(to_yaml(laptop()))
+    shutil.copytree(tmp_path / "run", run := InventedRun(tmp_path / "shown").path, dirs_exist_ok=True)
     async with viewing(run) as viewer:
         assert (await viewer.get("train/1/double-q/0")).count('src="data:image/png;base64,') == 20
 
