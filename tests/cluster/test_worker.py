@@ -76,7 +76,7 @@ async def test_an_episode_that_hangs_where_its_clock_cannot_end_it_is_given_up(r
 
 @pytest.mark.parametrize("roll_out", [["judge.minutes=0.001", "train.batch_minutes=0.025"]], indirect=True)
 async def test_an_outage_does_not_count_as_hanging(roll_out, monkeypatch):
-    async def wait_out(runner, scenario, policy, folder, clock):
+    async def wait_out(runner, scenario, policy, folder, clock, gpu):
         with clock.paused():
             await asyncio.sleep(2)
         raise Reached
