@@ -8,20 +8,21 @@ from pathlib import Path
 from typing import Any, Self
 
 from faraday.clock import Clock
-from faraday.config.endpoints import Endpoint, endpoint_for
+from faraday.config.endpoints import Endpoint, endpoint_for, experiment_endpoints
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
+from faraday.gateway.experiment import ExperimentModels
 from faraday.gateway.failures import CapReached, ProviderDown
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.base import Judge, Restore, Sitting
-from faraday.sandbox import SandboxError
+from faraday.sandbox import Gpu, SandboxError
 from faraday.sandbox.closing import finish
 from faraday.store.rollout import Group, Rollout, RolloutFolder, Submission
 from faraday.store.verdict import Verdict, mean_scores
 
-Slot = Callable[[], AbstractAsyncContextManager[object]]
+Slot = Callable[[], AbstractAsyncContextManager[Gpu | None]]
 
 _HOST_FAULTS = (ProviderDown, SandboxError, OSError)
 
@@ -47,11 +48,18 @@ class JudgeConfig:
     samples: int
     minutes: float  # for each sample
     endpoint: Endpoint
+    experiment: tuple[Endpoint, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         judge = settings.judge
-        return cls(judge.name, judge.samples, judge.minutes, endpoint_for(settings, "judge"))
+        return cls(
+            judge.name,
+            judge.samples,
+            judge.minutes,
+            endpoint_for(settings, "judge"),
+            experiment_endpoints(settings),
+        )
 
 
 @dataclass(frozen=True)
@@ -118,12 +126,12 @@ class JudgeEnsemble:
         may_execute = host_may_fail = True
         data = Door(self.mounts(submission.task))
         while True:
-            async with slot():
+            async with slot() as gpu:
                 clock = Clock(60 * self.config.minutes)
                 account = self.gateway.account(self.config.endpoint, purpose, clock)
-                sitting = Sitting(
-                    number, may_execute, clock, account, self.gateway, self.sandboxes, self.restore, data
-                )
+                services = self.gateway, self.sandboxes, self.restore
+                models = ExperimentModels(self.config.experiment, purpose, clock, account.fail)
+                sitting = Sitting(number, may_execute, clock, account, *services, data, gpu, models)
                 outcome = await self._try_sample(submission, sitting)
             match outcome:
                 case _Failure(is_hosts=True) if host_may_fail:
