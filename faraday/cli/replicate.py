@@ -38,7 +38,7 @@ def add_arguments(parser: CommandParser) -> None:
         help="a PDF, a task's folder (SET/ID), or the id of a practice task or of one in tasks.path=",
     )
     parser.add_settings()
-    parser.add_argument("--figure", metavar="N", help="which figure of the PDF, such as 3 or A1")
+    parser.add_argument("--figure", metavar="N", help="which figure or panel of the PDF, such as 3, A1 or 2C")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: replications/ID")
 
 

@@ -13,6 +13,7 @@ from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
 from faraday.store.task import Split, content_hash
 from faraday.taskgen.hub import fetch_named_set
+from faraday.taskgen.review.entries import checker_of
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -61,7 +62,7 @@ def add_arguments(parser: CommandParser) -> None:
 
 
 def _add(args: argparse.Namespace) -> None:
-    from faraday.taskgen.build.builder import next_steps
+    from faraday.taskgen.build.summary import next_steps
     from faraday.taskgen.cut import add_task, paper_facts  # the PDF libraries would slow `--help`
 
     out = args.out.expanduser()
@@ -117,11 +118,17 @@ def _experiment(name_or_file: str) -> Path:
 def _list(args: argparse.Namespace) -> None:
     from faraday.envs.replication.dedup import check_splits
 
-    tasks = load_tasks(fetch_named_set(args.set))
-    rows = [("id", "split", "year", "domain", "topic", "label", "page", "experiment")]
+    tasks = load_tasks(root := fetch_named_set(args.set))
+    checker = checker_of(root)
+    rows = [
+        ("id", "split", "year", "domain", "topic", "label", "page", "experiment", "checked by", "needs data")
+    ]
     for t in tasks:
         year, experiment = str(t.year or "-"), "yes" if t.experiment.is_file() else "no"
-        rows.append((t.id, t.split, year, t.domain, t.topic or "-", t.label, str(t.page), experiment))
+        judged = checker(t) or "nobody", t.needs_data or "-"
+        rows.append(
+            (t.id, t.split, year, t.domain, t.topic or "-", t.label, str(t.page), experiment, *judged)
+        )
     print("\n".join(columns(rows)))
     counts = Counter(task.split for task in tasks)
     splits = ", ".join(f"{counts[split]} {split}" for split in get_args(Split))

@@ -14,9 +14,9 @@ from faraday.analysis.terminal import columns
 from faraday.cli.parser import CommandParser
 from faraday.cli.tasks_model import builder_settings
 from faraday.config.words import split_word
-from faraday.envs.replication.task_set import CATALOG_SET, listed_tasks
+from faraday.envs.replication.task_set import CATALOG_SET, CPU_SET, listed_tasks
 from faraday.errors import FaradayError
-from faraday.taskgen.build.inputs import gather
+from faraday.taskgen.build.inputs import gather, with_local_copy
 from faraday.taskgen.build.isolation import TIMEOUT
 from faraday.taskgen.build.source import Source
 from faraday.taskgen.build.state import SplitRule
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from faraday.taskgen.build.state import State
 
 CATALOG = shipped.ROOT / "replica_tasks" / "catalog.csv"
+CPU_FIGURES = CATALOG.with_name("cpu_figures.csv")
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -41,15 +42,29 @@ def add_arguments(parser: CommandParser) -> None:
         metavar="INPUT",
         help="a PDF, folder, arXiv id, URL or CSV list; or builder.KEY=value",
     )
-    add("--out", type=Path, metavar="DIR", help=f"the set; with --catalog, {CATALOG_SET} by default")
+    add(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help=f"the set; by default {CATALOG_SET} or {CPU_SET}, for the next two",
+    )
     add("--catalog", action="store_true", help="download and build the papers of Faraday's catalog")
-    add("--all-figures", action="store_true", help="keep diagrams, photos and samples too")
+    add("--cpu-figures", action="store_true", help="likewise its list of figures that a CPU can reproduce")
+    add(
+        "--pdfs",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="use DIR/ID.pdf in place of a download",
+    )
+    add("--all-figures", action="store_true", help="keep diagrams, photos and laboratory results too")
     add(
         "--appendix",
         action=argparse.BooleanOptionalAction,
         help="keep the figures of appendices and supplements; default: as in the last build, or yes",
     )
-    add("--model", metavar="NAME", help="a vision model that checks kinds and boxes, and reads scans")
+    add("--model", metavar="NAME", help="a vision model that checks each figure, and reads scans")
     add("--split", type=str.lower, choices=("domain", "seeded"), help="default: the set's last, or domain")
     add("--seed", type=int, metavar="N", help=f"of the papers' draws; default: {SplitRule.seed}")
     add("--validation", type=float, metavar="SHARE", help=f"of the papers; default: {SplitRule.validation}")
@@ -63,24 +78,31 @@ def add_arguments(parser: CommandParser) -> None:
 def _run(args: argparse.Namespace) -> None:
     import asyncio
 
-    from faraday.taskgen.build.builder import summary
     from faraday.taskgen.build.state import State
+    from faraday.taskgen.build.summary import summary
 
     words = [word for word in args.inputs if _is_setting(word)]
-    inputs = [str(CATALOG)] * args.catalog + [word for word in args.inputs if word not in words]
+    inputs = [str(CATALOG)] * args.catalog + [str(CPU_FIGURES)] * args.cpu_figures
+    inputs += [word for word in args.inputs if word not in words]
     if not inputs:
-        raise FaradayError("Name PDFs, folders, arXiv ids, URLs or a CSV list, or give --catalog.")
-    if not (args.out or args.catalog or args.dry_run):
+        raise FaradayError(
+            "Name PDFs, folders, arXiv ids, URLs or a CSV list, or give --catalog or --cpu-figures."
+        )
+    out = args.out or (CATALOG_SET if args.catalog else CPU_SET if args.cpu_figures else None)
+    if not (out or args.dry_run):
         raise FaradayError("Say where the set goes, with --out DIR.")
     if args.jobs < 1 or not 0 < args.timeout < 1e8:
         raise FaradayError("--jobs and --timeout must be positive.")
-    root = (args.out or Path(CATALOG_SET)).expanduser()
+    folders = [folder.expanduser() for folder in args.pdfs]
+    if missing := [folder for folder in folders if not folder.is_dir()]:
+        raise FaradayError(f"--pdfs {missing[0]} is not a folder.")
+    root = Path(out or CATALOG_SET).expanduser()
     if root.is_file():
         raise FaradayError(f"{root} is a file. --out names the set's folder.")
-    state = State.read(root) if args.out or args.catalog else State()
+    state = State.read(root) if out else State()
     state.rule = _rule(args, state.rule)
     settings = _model_settings(args.model, words)
-    sources = gather(inputs, _note)
+    sources = [with_local_copy(source, folders) for source in gather(inputs, _note)]
     state.rule = _with_a_validation_paper(state, sources, args.validation is not None)
     if unknown := [s.id for s in sources if not (s.domain or s.id in state.papers)]:
         _note(_unknown_domains(unknown, state.rule))
@@ -194,7 +216,9 @@ async def _opened(settings: "Settings | None", root: Path) -> AsyncIterator["Mod
 
     ledger = root / FOLDER / "ledger"
     async with open_builder(settings, ledger) as clients:
-        yield Model(str(settings.builder.model), lambda paper, figures: refine(paper, figures, clients))
+        yield Model(
+            name := str(settings.builder.model), lambda paper, figures: refine(paper, figures, clients, name)
+        )
     _note(f"The model's cost for this set so far: {sum(Ledger(ledger).by_role().values(), Spending())}")
 
 

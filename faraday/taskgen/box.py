@@ -94,6 +94,9 @@ class Figure:
     box: Box  # in points from the top left of the page as displayed, without the caption
     kind: Kind
     in_appendix: bool = False
+    flaw: str = ""  # why it would make no task, though it is a plot
+    checked_by: str = ""  # the model or list that judged that
+    needs_data: str = ""
 
 
 def width(box: Box) -> float:

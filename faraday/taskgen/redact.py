@@ -1,9 +1,9 @@
 """Takes one figure out of a PDF. Nothing is covered up: the objects that drew it are not in the new file."""
 
 import io
-import warnings
 import math
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 

@@ -178,7 +178,7 @@ def audit(source: Path, findings: list[Finding], root: Path) -> Iterator[tuple[s
         pages, figures = texts(original), [finding.figure for finding in findings]
         plain = [text for number, text in enumerate(pages, 1) if all(f.page != number for f in figures)]
         for finding in findings:
-            if finding.cause:
+            if finding.cause or finding.figure.kind != "results_plot":
                 continue
             figure = finding.figure
             with pdfium.PdfDocument(root / finding.id / "paper.pdf") as redacted:
@@ -199,13 +199,14 @@ def key(paper: str, page: int, label: str) -> tuple[str, int, str]:
     return paper, page, re.sub(r"(?i)fig(ure)?\.?| ", "", label)
 
 
-def build(papers: Path, root: Path) -> tuple[float, float]:
+def build(papers: Path, root: Path, all_figures: bool) -> tuple[float, float]:
     """CPU and wall seconds."""
     # The workers' fork server outlives the command, and its time counts only if we inherit it and wait.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     before = os.times()
     start = time.monotonic()
-    subprocess.run([sys.executable, "-m", "faraday", "tasks", "build", papers, "--out", root], check=False)
+    command = [sys.executable, "-m", "faraday", "tasks", "build", papers, "--out", root]
+    subprocess.run(command + ["--all-figures"] * all_figures, check=False)
     with suppress(ChildProcessError):
         while True:
             os.wait()
@@ -213,20 +214,23 @@ def build(papers: Path, root: Path) -> tuple[float, float]:
     return sum(after[2:4]) - sum(before[2:4]), time.monotonic() - start
 
 
-def measure(papers: Path, root: Path) -> bool:
+def measure(papers: Path, root: Path, all_figures: bool) -> bool:
     labels = json.loads((papers / "figures.json").read_text())
-    cpu, wall = (seconds / len(labels) for seconds in build(papers, root))
+    cpu, wall = (seconds / len(labels) for seconds in build(papers, root, all_figures))
     read = {paper: entry.reading.findings for paper, entry in State.read(root).papers.items()}
     found = {key(paper, f.figure.page, f.figure.label): f for paper in read for f in read[paper]}
     kinds = {key(paper, f["page"], f["label"]): f["kind"] for paper in labels for f in labels[paper]}
     plots = {name for name, kind in kinds.items() if kind == "results_plot"}
-    others, kept = kinds.keys() - plots, {name for name, finding in found.items() if not finding.cause}
+    others, kept = (
+        kinds.keys() - plots,
+        {name for name, f in found.items() if not f.cause and f.figure.kind == "results_plot"},
+    )
     with ProcessPoolExecutor() as pool:
         audits = [pool.submit(audited, papers / f"{paper}.pdf", read[paper], root) for paper in read]
         faults = [fault for future in audits for fault in future.result()]
 
     for name in sorted((plots ^ kept) | (kinds.keys() ^ found.keys())):
-        fate = (found[name].reason or "kept") if name in found else "not found"
+        fate = (found[name].reason or found[name].figure.kind) if name in found else "not found"
         print("{}, page {}, figure {}".format(*name), f"({kinds.get(name, 'not labelled')}): {fate}")
     for fault in faults:
         print(*fault, sep=": ")
@@ -234,6 +238,7 @@ def measure(papers: Path, root: Path) -> bool:
     shares = [
         ("Numbered figures found", len(kinds.keys() & found.keys()), len(kinds), 0.97),
         ("Results plots kept", len(plots & kept), len(plots), 0.95),
+        ("Plots among those kept", len(plots & kept), len(kept), 0.9),
         ("Other figures rejected", len(others & found.keys() - kept), len(others), 2 / 3),
     ]
     rows = [(name, f"{n} of {of}", f"{least:.0%}", n >= least * of) for name, n, of, least in shares] + [
@@ -252,13 +257,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("papers", type=Path, help="a folder with PDFs and figures.json")
     parser.add_argument("--out", type=Path, help="a new folder in which to keep the set")
+    parser.add_argument("--all-figures", action="store_true", help="cut laboratory results too")
     args = parser.parse_args()
     if not (args.papers / "figures.json").is_file():
         parser.error(f"{args.papers} has no figures.json")
     if args.out and args.out.exists():
         parser.error(f"{args.out} exists, and a second build would do no work")
     with tempfile.TemporaryDirectory() as scratch:
-        return not measure(args.papers, args.out or Path(scratch) / "set")
+        return not measure(args.papers, args.out or Path(scratch) / "set", args.all_figures)
 
 
 if __name__ == "__main__":

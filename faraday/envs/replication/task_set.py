@@ -19,6 +19,7 @@ from faraday.store.versioned import check_format
 INDEX = "tasks.jsonl"
 FORMAT = 1
 REQUIRED_FILES = ("paper.pdf", "caption.md", "gold.png")
+CPU_SET = "tasks/cpu"
 CATALOG_SET, REVISED_SET = "tasks/replica", "tasks/replica_revised"  # what the stage recipes train on
 
 # Without this header `datasets` would take the folder for a set of images or PDFs.
@@ -134,13 +135,13 @@ def store_task(task: FigureTask, files: Mapping[str, bytes], *, replace: bool) -
         )
 
 
-def update_paper(root: Path, paper_id: str, changes: Mapping[str, Any]) -> None:
-    """Change these fields in all of a paper's lines at once, so that it is never in two splits."""
+def update_lines(root: Path, changes: Mapping[str, Any], **wanted: str) -> None:
+    """Change fields in all lines that have the `wanted` ones. At once, so that no paper is in two splits."""
     index = root / INDEX
     with FileLock(root / ".lock"):
         lines = _read_lines(index)
         for number, task in _parse(index, lines).items():
-            if task.paper_id == paper_id:
+            if all(getattr(task, name) == value for name, value in wanted.items()):
                 lines[number] = json.dumps({**json.loads(lines[number]), **changes}, ensure_ascii=False)
         write_atomically(index, "".join(f"{line}\n" for line in lines.values()))
 
@@ -164,6 +165,8 @@ def _fix_for_missing(path: Path) -> str:
         return "Give the folder that holds it."
     if path.match(CATALOG_SET):
         return "Run `faraday tasks build --catalog` to download and build it, or set tasks.path=DIR."
+    if path.match(CPU_SET):
+        return "Run `faraday tasks build --cpu-figures` to download and build it, or set tasks.path=DIR."
     if path.match(REVISED_SET):
         return (
             f"It is a reviewed copy of {CATALOG_SET}, which `faraday tasks build --catalog` makes. Run "

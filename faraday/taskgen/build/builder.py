@@ -2,35 +2,27 @@
 
 import asyncio
 import hashlib
-import shlex
 import shutil
-from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
 
 from filelock import FileLock, Timeout
 
 from faraday.envs.replication.paper import MAX_BYTES
-from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import listed_tasks
 from faraday.errors import FaradayError
 from faraday.store.files import file_digest, write_atomically
-from faraday.store.task import Split, content_hash
 from faraday.taskgen.box import Figure
-from faraday.taskgen.build.cutting import cut_figures, name_figures, survey
+from faraday.taskgen.build.cutting import choose_figures, cut_figures, name_figures, survey
 from faraday.taskgen.build.download import Downloader
 from faraday.taskgen.build.isolation import isolated
-from faraday.taskgen.build.source import Source
+from faraday.taskgen.build.source import Listed, Source
 from faraday.taskgen.build.state import FOLDER, Reading, SplitRule, State
 from faraday.taskgen.build.writer import DuplicatePaper, TaskSetWriter
-from faraday.taskgen.figures.doubts import cut_captions, not_found
 
 _KEY_DIGITS = 24  # in the name of a folder of cuts
-
-_CAUSES = {"model": "turned down by the model", "redaction": "not cleanly removable"}
 
 
 @dataclass(frozen=True)
@@ -133,18 +125,19 @@ class _Build:
         all_figures = options.all_figures or bool(entry and entry.reading.all_figures)
         appendix = (not entry or entry.reading.appendix) if options.appendix is None else options.appendix
         known = entry.reading if entry and entry.reading.sha256 == sha256 else None
-        if known and model not in (None, known.model):
+        listed = list(source.figures) or (entry.reading.listed if entry else [])
+        if known and (model not in (None, known.model) or listed != known.listed):
             known = None
         if known and (known.all_figures, known.appendix) == (all_figures, appendix):
             return pdf, known, None
 
         self._writer.check_copy(source, sha256)
-        key = repr((source.id, source.title, sha256, model, all_figures, appendix))
+        key = repr((source.id, source.title, sha256, model, all_figures, appendix, listed))
         cuts = self._staging / hashlib.sha256(key.encode()).hexdigest()[:_KEY_DIGITS]
         if (saved := cuts / "reading.json").is_file():  # it was waiting for its turn when a build stopped
             return pdf, Reading.model_validate_json(saved.read_bytes()), cuts
         async with self._open_papers:
-            reading = known or await self._find(source, pdf, sha256)
+            reading = known or await self._find(source, pdf, sha256, listed)
             shutil.rmtree(cuts, ignore_errors=True)
             async with self._cores:
                 findings = await isolated(
@@ -164,7 +157,7 @@ class _Build:
             return kept
         return await self._downloader.fetch(source)
 
-    async def _find(self, source: Source, pdf: Path, sha256: str) -> Reading:
+    async def _find(self, source: Source, pdf: Path, sha256: str, listed: list[Listed]) -> Reading:
         try:
             async with self._cores:
                 found = await isolated(
@@ -178,6 +171,10 @@ class _Build:
             self._note(f"{source.id}: the title is not checked, as the first page has no text.")
         model = self._options.model
         kept, rejected = await model.refine(pdf.read_bytes(), found.figures) if model else (found.figures, [])
+        findings = name_figures(source.id, kept, rejected)
+        if listed:
+            async with self._cores:
+                findings = await isolated(self._options.timeout, choose_figures, pdf, findings, listed)
         return Reading(
             sha256=sha256,
             model=model.name if model else None,
@@ -185,7 +182,8 @@ class _Build:
             sketch=found.sketch,
             scanned_pages=found.scanned_pages,
             referred_to=found.referred_to,
-            findings=name_figures(source.id, kept, rejected),
+            listed=listed,
+            findings=findings,
         )
 
 
@@ -196,83 +194,3 @@ def _content_digest(pdf: Path) -> str:
         return file_digest(pdf)
     except OSError as error:
         raise FaradayError(f"Can't read {pdf}: {error.strerror}.") from None
-
-
-def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule) -> str:
-    """What a build prints at its end. The splits and hash are the whole set's, and the rest this build's."""
-    readings, ids = report.built | report.unchanged, {task.id for task in tasks}
-    left_out = Counter(
-        _CAUSES.get(finding.cause, finding.reason) if finding.cause else "rejected or replaced by a person"
-        for reading in readings.values()
-        for finding in reading.findings
-        if finding.id not in ids
-    )
-    reasons = ", ".join(f"{reason} ({count})" for reason, count in left_out.most_common())
-    with_tasks = {task.paper_id for task in tasks}
-    scanned = [name for name, reading in readings.items() if reading.scanned_pages and not reading.model]
-    rows = [
-        (
-            "Papers",
-            f"{len(report.built)} read, {len(report.unchanged)} unchanged, {len(report.failed)} failed",
-        ),
-        *((split.title(), _split([t for t in tasks if t.split == split])) for split in get_args(Split)),
-        ("Left out", reasons and f"{_count(left_out.total(), 'figure')}: {reasons}"),
-        ("No task from", ", ".join(name for name in readings if name not in with_tasks)),
-        *(
-            ("Check", f"{name}: {doubt}")
-            for name, reading in readings.items()
-            for doubt in _doubts(reading, ids)
-        ),
-        ("Scanned", scanned and f"{', '.join(scanned)} (--model reads scanned pages)"),
-        ("Content hash", tasks and content_hash(tasks)[:12]),
-        *(("Failed", f"{name}: {reason}") for name, reason in report.failed.items()),
-    ]
-    lines = [f"{name:14}{text}" for name, text in rows if text]
-    return "\n".join([*lines, "", *_warnings(tasks, rule), next_steps(root)] if tasks else lines)
-
-
-def _doubts(reading: Reading, task_ids: set[str]) -> list[str]:
-    missing = not_found(reading.referred_to, (finding.figure for finding in reading.findings))
-    cut = cut_captions([finding.figure for finding in reading.findings if finding.id in task_ids])
-    doubts = {"referred to and not found": missing, "the caption may be cut": cut}
-    return [f"{', '.join(labels)} ({doubt})" for doubt, labels in doubts.items() if labels]
-
-
-def next_steps(root: Path) -> str:
-    setting = shlex.quote(f"tasks.path={root}")
-    return (
-        f"Review the tasks:              faraday tasks review {shlex.quote(str(root))}\n"
-        f"Rehearse, with no GPU or key:  faraday train recipe=stage_iv profile=laptop {setting}\n"
-        f"Train:                         faraday train recipe=stage_iv {setting}"
-    )
-
-
-def _split(tasks: list[FigureTask]) -> str:
-    """One split's size and domains. They're listed so that a misspelt one shows before training starts."""
-    if not tasks:
-        return ""
-    papers, domains = (
-        {task.paper_id for task in tasks},
-        sorted({task.domain or "no domain" for task in tasks}),
-    )
-    return f"{_count(len(tasks), 'task')} from {_count(len(papers), 'paper')} ({', '.join(domains)})"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _warnings(tasks: list[FigureTask], rule: SplitRule) -> list[str]:
-    splits = {task.split for task in tasks}
-    if rule.by == "seeded":
-        fix = "Add papers, or change --seed, --validation or --test."
-    else:
-        fix = "Give domains in papers.csv (ml trains, any other is tested), or add --split seeded."
-    if "train" not in splits:
-        return [f"Nothing is left to train on. {fix}"]
-    if splits == {"train"}:
-        return [f"Nothing is held out. {fix}"]
-    if "validation" not in splits:
-        fix = "Add papers, or give --validation 0.2."
-        return [f"There is no validation task, so no checkpoint can be chosen fairly. {fix}"]
-    return [] if "test" in splits else [f"There is no test task. {fix}"]

@@ -1,8 +1,11 @@
 """The work on one PDF. These functions run in a process of their own."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from textwrap import shorten
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
@@ -11,11 +14,15 @@ from faraday.envs.replication.paper import page_text, read_paper, render
 from faraday.errors import FaradayError
 from faraday.store.task import sketch
 from faraday.taskgen.box import Figure
+from faraday.taskgen.build.source import Listed
 from faraday.taskgen.build.state import Finding
 from faraday.taskgen.cut import TaskCutter, default_task_id
 from faraday.taskgen.figures import find_figures, scanned_pages
 from faraday.taskgen.figures.doubts import figures_referred_to
+from faraday.taskgen.figures.laboratory import with_laboratory_flaws
+from faraday.taskgen.figures.panels import panel_of
 
+BY_HAND = "`faraday tasks add` cuts a figure by its box."
 KINDS = {"diagram": "a diagram", "photo_or_sample": "a photo or sample", "other": "not a results plot"}
 
 
@@ -40,9 +47,8 @@ def survey(pdf: Path, title: str | None) -> Survey:
             f"Its first page doesn't show the title {title!r}, and begins {opening!r}. Fix the list's row."
         )
     text, is_unchecked = "\n".join(pages), bool(title) and not legible
-    return Survey(
-        find_figures(paper), scanned_pages(paper), sketch(text), is_unchecked, figures_referred_to(text)
-    )
+    figures = with_laboratory_flaws(find_figures(paper), text)
+    return Survey(figures, scanned_pages(paper), sketch(text), is_unchecked, figures_referred_to(text))
 
 
 def name_figures(paper_id: str, kept: list[Figure], rejected: list[tuple[Figure, str]]) -> list[Finding]:
@@ -56,6 +62,40 @@ def name_figures(paper_id: str, kept: list[Figure], rejected: list[tuple[Figure,
     return findings
 
 
+def choose_figures(pdf: Path, findings: list[Finding], listed: Sequence[Listed]) -> list[Finding]:
+    """Leave out all but these figures and panels. Raises if one of them can't be found."""
+    by_number = {_number(finding.figure.label): finding for finding in reversed(findings)}
+    chosen = {}
+    for wanted in listed:
+        number = _number(wanted.number)
+        if finding := by_number.get(number):
+            name, figure = finding.id, finding.figure
+        elif number[-1:].isalpha() and (finding := by_number.get(number[:-1])):
+            try:
+                name, figure = finding.id + number[-1], panel_of(read_paper(pdf), finding.figure, number[-1])
+            except FaradayError as error:
+                raise FaradayError(
+                    f"Can't take a panel of {finding.figure.label}: {error}. {BY_HAND}"
+                ) from None
+        else:
+            raise FaradayError(f"{pdf} has no figure {wanted.number}. {found_figures(findings)}")
+        needs_data = wanted.needs_data or figure.needs_data
+        figure = replace(figure, kind="results_plot", flaw="", checked_by=wanted.by, needs_data=needs_data)
+        chosen[name] = finding.model_copy(update={"id": name, "figure": figure})
+    others = (finding for finding in findings if finding.id not in chosen)
+    left_out = (Finding(id=f.id, figure=f.figure, cause="unlisted", reason="not in the list") for f in others)
+    return [*chosen.values(), *left_out]
+
+
+def found_figures(findings: list[Finding]) -> str:
+    rows = (f"  page {f.figure.page:<4}{shorten(f.figure.caption, 90, placeholder='…')}\n" for f in findings)
+    return f"These were found:\n{''.join(rows)}{BY_HAND}"
+
+
+def _number(label: str) -> str:
+    return re.sub(r"^fig(ure)?\.?|[\s()]|(?<=[a-z])\.|\.0$", "", label.strip().lower())
+
+
 def cut_figures(
     pdf: Path, findings: list[Finding], into: Path, all_figures: bool = True, appendix: bool = True
 ) -> list[Finding]:
@@ -66,10 +106,12 @@ def cut_figures(
     appendix = appendix or all(finding.figure.in_appendix for finding in findings)
     for finding in findings:
         figure, files = finding.figure, {}
-        if finding.cause != "model":
+        if finding.cause not in ("model", "unlisted"):
             finding = Finding(id=finding.id, figure=figure)
             if not all_figures and figure.kind != "results_plot":
                 finding.cause, finding.reason = "kind", KINDS[figure.kind]
+            elif not all_figures and figure.flaw:
+                finding.cause, finding.reason = "flaw", figure.flaw
             elif figure.in_appendix and not appendix:
                 finding.cause, finding.reason = "appendix", "in an appendix"
             else:

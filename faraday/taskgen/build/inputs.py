@@ -13,7 +13,7 @@ from faraday.envs.replication.task_set import INDEX
 from faraday.errors import FaradayError
 from faraday.store.table import read_table
 from faraday.store.task import Split
-from faraday.taskgen.build.source import Source, from_file, from_reference, paper_id, serial_digits
+from faraday.taskgen.build.source import Listed, Source, from_file, from_reference, paper_id, serial_digits
 
 # Where a list has two names for one column, the earlier one here is used.
 _HEADINGS = {
@@ -26,6 +26,8 @@ _HEADINGS = {
     "domain": "domain field area discipline",
     "topic": "topic subject subfield",
     "split": "split partition",
+    "figure": "figure fig figurenumber",
+    "data": "needsdata data",
 }
 _PLACES = ("arxiv", "url", "file")  # without these, the id names the paper's file or arXiv entry
 _BLANK = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "n.d.", "\\n"}
@@ -54,6 +56,8 @@ def gather(inputs: Iterable[str], note: Callable[[str], None]) -> list[Source]:
                 f"{source.origin} is given twice, as {first.id} and {source.id}, with different domains or "
                 "splits. A paper belongs to one split: give it once."
             )
+        else:  # a list may have a row for each figure
+            by_origin[origin] = replace(first, figures=tuple(dict.fromkeys(first.figures + source.figures)))
     by_id: dict[str, Source] = {}
     for source in by_origin.values():
         if (first := by_id.setdefault(source.id.lower(), source)) is not source:
@@ -131,21 +135,19 @@ def read_listing(path: Path, note: Callable[[str], None]) -> list[Source]:
         where, repairs = f"{path}, line {line}", list[str]()
         filled = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANK}
         try:
-            sources.append(_source(filled, path.parent, repairs.append))
+            sources.append(_source(filled, path, repairs.append))
         except FaradayError as error:
             faults.append(f"{where}: {error}")
         for repair in repairs:
             note(f"{where}: {repair}")
     if faults:
         raise FaradayError("\n".join(faults[:10] + [f"And {len(faults) - 10} more."] * (len(faults) > 10)))
-    unplaced = [source.id for source in sources if not (source.domain or source.split)]
-    if 0 < len(unplaced) < len(sources):  # most likely forgotten, which could train on a held-out paper
-        note(f"No domain in {path}, so ml by default: {', '.join(unplaced)}.")
     return sources
 
 
-def _source(row: dict[str, str], folder: Path, note: Callable[[str], None]) -> Source:
-    source = _located(row, folder, note)
+def _source(row: dict[str, str], listing: Path, note: Callable[[str], None]) -> Source:
+    source = _located(row, listing.parent, note)
+    numbers = filter(None, map(str.strip, re.split(r"[,;&]|\band\b", row.get("figure", ""))))
     given: dict[str, Any] = {
         "id": "id" in row and bool(row.keys() & _PLACES) and paper_id(row["id"]),
         "title": " ".join(row.get("title", "").split()),
@@ -153,11 +155,15 @@ def _source(row: dict[str, str], folder: Path, note: Callable[[str], None]) -> S
         "domain": " ".join(unicodedata.normalize("NFKC", row.get("domain", "")).lower().split()).rstrip("."),
         "topic": " ".join(row.get("topic", "").split()),
         "split": "split" in row and _split(row["split"]),
+        "figures": tuple(Listed(number, listing.name, row.get("data", "")) for number in numbers),
     }
-    source = replace(source, **{key: value for key, value in given.items() if value})
-    if not source.file and (copy := folder / f"{source.id}.pdf").is_file():
-        return replace(source, file=copy)
-    return source
+    return with_local_copy(replace(source, **{k: v for k, v in given.items() if v}), [listing.parent])
+
+
+def with_local_copy(source: Source, folders: Iterable[Path]) -> Source:
+    """The paper as `ID.pdf` in one of these folders, if it would otherwise be downloaded."""
+    copies = filter(Path.is_file, (folder / f"{source.id}.pdf" for folder in folders))
+    return source if source.file else replace(source, file=next(copies, None))
 
 
 def _located(row: dict[str, str], folder: Path, note: Callable[[str], None]) -> Source:

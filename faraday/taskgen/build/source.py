@@ -21,6 +21,15 @@ _ARXIV = re.compile(
 
 
 @dataclass(frozen=True)
+class Listed:
+    """A figure or a panel that was asked for."""
+
+    number: str  # such as "2" or "2C"
+    by: str = ""  # the list's name
+    needs_data: str = ""
+
+
+@dataclass(frozen=True)
 class Source:
     id: str
     file: Path | None = None
@@ -31,6 +40,7 @@ class Source:
     domain: str | None = None
     topic: str | None = None
     split: Split | None = None
+    figures: tuple[Listed, ...] = ()  # if only these are wanted
 
     @property
     def origin(self) -> str:

@@ -15,6 +15,7 @@ from faraday.store.files import file_digest, write_atomically
 from faraday.store.task import Split
 from faraday.store.versioned import read_record
 from faraday.taskgen.box import Figure
+from faraday.taskgen.build.source import Listed
 
 TRAINING_DOMAINS = ("ml", "machine learning", "machine-learning", "machine_learning")
 _MIN_TRAINING_PAPERS = 3  # training papers. With fewer, none can be spared for validation
@@ -74,7 +75,7 @@ class Finding(BaseModel):
 
     id: str
     figure: Figure
-    cause: Literal["kind", "appendix", "model", "redaction"] | None = None
+    cause: Literal["kind", "appendix", "flaw", "unlisted", "model", "redaction"] | None = None
     reason: str = ""
 
 
@@ -85,6 +86,7 @@ class Reading(BaseModel):
     model: str | None
     all_figures: bool
     appendix: bool = True
+    listed: list[Listed] = []
     sketch: list[int]
     scanned_pages: list[int]
     referred_to: int = 0  # how many figures its text refers to

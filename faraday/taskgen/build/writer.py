@@ -16,7 +16,7 @@ from faraday.envs.replication.task_set import (
     make_task,
     remove_task,
     store_task,
-    update_paper,
+    update_lines,
 )
 from faraday.errors import FaradayError
 from faraday.store.files import write_atomically
@@ -85,7 +85,7 @@ class TaskSetWriter:
             self._check_paper(source, reading, fields["split"], others)
             self._check_plots(plots, fields["split"], others)
         if changes:
-            update_paper(self._root, source.id, changes)
+            update_lines(self._root, changes, paper_id=source.id)
             self._update_rejected(source.id, changes)
         written = dict(old.written) if old else {}
         if cuts:
@@ -161,10 +161,13 @@ class TaskSetWriter:
         for finding in findings:
             figure, name, cut = finding.figure, finding.id, cuts / finding.id
             place = {"id": name, "label": figure.label, "page": figure.page, "bbox": tuple(figure.box)}
-            task = make_task(self._root, shared | place, f"Can't add {name}")
+            judged = {"checked_by": figure.checked_by, "needs_data": figure.needs_data}
+            task = make_task(self._root, shared | place | judged, f"Can't add {name}")
             digest = _digest(task, cut)
             if name in present and not finding.cause and digest == _digest(present[name], task.folder):
                 written[name] = digest  # as it should be, perhaps from a build that was killed just here
+                if task.checked_by:
+                    update_lines(self._root, judged, id=name)
                 continue
             deleted = name in written and name not in present
             added = name in present or any((t.page, t.label) == (task.page, task.label) for t in by_hand)

@@ -10,8 +10,9 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 
 from faraday.envs.replication.paper import render
 from faraday.taskgen.box import Box, Figure, height, width
+from faraday.taskgen.figures.axes import SCALE
 from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
-from faraday.taskgen.figures.kinds import SCALE, classify
+from faraday.taskgen.figures.kinds import classify
 from faraday.taskgen.figures.layout import lay_out
 from faraday.taskgen.figures.legends import GOES_ON, CrossPageCaptions
 from faraday.taskgen.figures.page import PageContent, read_page

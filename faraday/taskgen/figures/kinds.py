@@ -1,90 +1,25 @@
-"""What sort of figure it is. Its axes and its caption's words each count as evidence."""
+"""What sort of figure it is. A logistic regression weighs its axes, its texture and its caption's words.
 
+`scripts/bench figure_kinds` fits the weights.
+"""
+
+import json
+import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import pairwise
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from faraday.taskgen.box import Box, Kind
+from faraday.taskgen.box import Box, Kind, height, width
+from faraday.taskgen.figures.axes import drawn_axes, written_scales
 from faraday.taskgen.figures.captions import OPENING
 from faraday.taskgen.figures.layout import is_grid
-from faraday.taskgen.figures.lines import Line
-from faraday.taskgen.figures.page import PageContent, pixels, straight, strokes
+from faraday.taskgen.figures.page import PageContent, pixels, straight
 
-SCALE = 3  # pixels a point, at which the smallest labels stand clear of their axis
-
-_NUMBER = re.compile(r"([-+]?\d*\.?\d+(?:e[-+]?\d+)?)[%kKMx×]?")
-
-
-def has_written_scale(lines: list[Line]) -> bool:
-    """Whether three numbers in a row or a column rise by equal steps or by equal factors."""
-    rows = defaultdict[int, list[tuple[float, float]]](list)
-    columns = defaultdict[int, list[tuple[float, float]]](list)
-    for line in lines:
-        words = re.sub("[−–]", "-", line.text).replace(",", "").split()
-        values = [float(match[1]) for word in words if (match := _NUMBER.fullmatch(word))]
-        if values and len(values) == len(words):
-            rows[round(line.box.y1 / 3)] += [(line.box.x0, value) for value in values]
-            if len(values) == 1:
-                columns[round(line.box.x1 / 4)].append((line.box.y0, values[0]))
-    return any(map(_is_scale, [*rows.values(), *columns.values()]))
-
-
-def _is_scale(placed: list[tuple[float, float]]) -> bool:
-    values = [value for _, value in sorted(placed, key=lambda pair: pair[0])]
-    return any(
-        a != b and (abs(a + c - 2 * b) < 1e-3 * abs(b - a) or (a * c == b * b and b != 0))
-        for a, b, c in zip(values, values[1:], values[2:], strict=False)
-    )
-
-
-def drawn_scales(grey: np.ndarray) -> int:
-    """In how many of the two directions small marks stand evenly spaced along a line or a panel's edge."""
-    grey = grey.astype(np.int16)
-    dark, tinted = grey < 190, grey < 248
-    marks = ndimage.maximum_filter1d(dark & ~straight(dark, 12 * SCALE), 2 * SCALE - 1, axis=1)
-    labels = [
-        (rows, columns)
-        for rows, columns in ndimage.find_objects(ndimage.label(marks, np.ones((3, 3)))[0])
-        if 1.3 * SCALE <= rows.stop - rows.start <= 12 * SCALE
-        and columns.stop - columns.start <= 40 * SCALE
-        # A label is on white paper, unlike a speck of a photograph.
-        and (grey[max(0, rows.start - 2) : rows.stop + 2, columns] > 235).mean() > 0.4
-    ]
-    upright, level = strokes(tinted, 16 * SCALE, 0), strokes(tinted, 16 * SCALE, 1)
-    left = [(columns.stop, rows) for rows, columns in labels]
-    under = [(len(grey) - rows.start, columns) for rows, columns in labels]
-    return _lines_an_edge(left, upright, level) + _lines_an_edge(under, level[::-1].T, upright[::-1].T)
-
-
-def _lines_an_edge(labels: list[tuple[int, slice]], along: np.ndarray, across: np.ndarray) -> bool:
-    """Whether labels line an axis to their right. Each is the column at which it ends, and its rows."""
-    edges = np.array([edge for edge, _ in labels])
-    for edge in set(edges.tolist()):
-        flush = [labels[index][1] for index in np.flatnonzero((edge - SCALE <= edges) & (edges <= edge))]
-        beside = slice(max(0, edge - 2 * SCALE), edge + 10 * SCALE)
-        for run in _even_runs(sorted(flush, key=lambda rows: rows.start)):
-            axis = along[run[0] : run[-1], beside].mean(axis=0).max() > 0.95
-            grid = len(run) > 3 and all(across[max(0, at - 4) : at + 4, beside].any() for at in run)
-            if axis or grid:
-                return True
-    return False
-
-
-def _even_runs(spans: list[slice]) -> Iterable[list[int]]:
-    """The middles of each three or four spans in a row that are equally far apart, with room between."""
-    for count in (3, 4):
-        for first in range(len(spans) - count + 1):
-            run = spans[first : first + count]
-            middles = [(span.start + span.stop) // 2 for span in run]
-            steps = [b - a for a, b in pairwise(middles)]
-            roomy = all(b.start - a.stop >= SCALE for a, b in pairwise(run))
-            if roomy and min(steps) >= 5 * SCALE and max(steps) - min(steps) <= 2 + 0.04 * min(steps):
-                yield middles
+WEIGHTS = Path(__file__).with_name("plot_weights.json")
 
 
 def _any_of(stems: str) -> re.Pattern[str]:
@@ -109,6 +44,7 @@ _SAMPLES = _any_of(
     r"photo screenshot micrograph images?\b samples\b sampling.from reconstructions? examples?\b qualitative"
     r" frames\b faces\b digits\b"
 )
+_EXAMPLE = _any_of(r"illustrat examples?\b toy\b depict intuition conceptual proposed our\b")
 _NOT_A_GRAPHIC = re.compile(r"(?i)((an?|the|this) )?(table|maps?|pseudo-?code|listing) (of|for|show|summar)")
 # A count or a histogram describes the data that a paper starts from, unless a model or a run is named.
 _COUNT = re.compile(r"(?i)(\w+ ){0,2}(numbers?|counts?|histograms?|statistics)( and [\w ]+)? of\b")
@@ -117,47 +53,103 @@ _OF_A_RUN = _any_of(
     r" algorithm model activation weights? gradient iteration epoch steps? per\b versus vs\b as.a.function"
 )
 _NUMBERS = re.compile(r"[-−\d.,% ]+")
-_ENOUGH = 4  # points of evidence
 
 
 def classify(caption: str, box: Box, content: PageContent, picture: Image.Image) -> Kind:
-    """Decide a figure's kind. `picture` shows the box at `SCALE`."""
+    """Decide a figure's kind. `picture` shows the box at `axes.SCALE`."""
+    seen = evidence(caption, box, content, picture)
+    if seen["table or map"] or seen["count of data"]:
+        return "other"
+    if sum(_weights().get(name, 0) * value for name, value in seen.items()) > 0:
+        return "results_plot"
+    if seen["diagram title"]:
+        return "diagram"
+    if seen["ruled text"]:
+        return "other"
+    return "photo_or_sample" if seen["texture"] > 0.2 or seen["samples title"] else "diagram"
+
+
+@cache
+def _weights() -> dict[str, float]:
+    weights: dict[str, float] = json.loads(WEIGHTS.read_bytes())
+    return weights
+
+
+def evidence(caption: str, box: Box, content: PageContent, picture: Image.Image) -> dict[str, float]:
+    """The regression's inputs, by name."""
+    return (
+        {"always": 1}
+        | _caption_evidence(caption)
+        | _text_evidence(box, content)
+        | _look(box, content, picture)
+    )
+
+
+def _caption_evidence(caption: str) -> dict[str, float]:
     opening = OPENING.match(caption)
     title = re.split(r"(?<=[a-z)]{2})(?<!vs)\. ", opening["rest"] if opening else caption)[0]
-    if _NOT_A_GRAPHIC.match(title) or (_COUNT.match(title) and not _OF_A_RUN.search(caption)):
-        return "other"
+    signs = {
+        "table or map": _NOT_A_GRAPHIC.match(title),
+        "count of data": _COUNT.match(title) and not _OF_A_RUN.search(caption),
+        "plotted caption": _PLOTTED.search(caption),
+        "measured caption": _MEASURED.search(caption),
+        "measured title": _MEASURED.search(title),
+        "diagram caption": _DIAGRAM.search(caption),
+        "diagram title": _DIAGRAM.search(title),
+        "samples title": _SAMPLES.search(title),
+        "example title": _EXAMPLE.search(title),
+        "first figure": opening and opening["number"] == "1",
+        "long caption": len(caption) > 700,
+    }
+    return {name: float(bool(sign)) for name, sign in signs.items()}
 
+
+def _text_evidence(box: Box, content: PageContent) -> dict[str, float]:
     lines = [line for line in content.lines if line.box.centre.within(box)]
     numbers = sum(len(line.text.split()) for line in lines if _NUMBERS.fullmatch(line.text))
     letters = sum(len(line.text) for line in lines if line.text[0] != "(")
-    written, drawn = has_written_scale(lines), drawn_scales(np.asarray(picture.convert("L")))
-    pictorial, typeset = _texture_fraction(content.grey[pixels(box)]) > 0.2, is_grid(box, content)
-    evidence = [
-        (4, drawn >= 1),
-        (2, drawn == 2),
-        (2, written),
-        (2, numbers >= 6),
-        (4, _PLOTTED.search(caption)),
-        (1, _MEASURED.search(caption)),
-        (2, _MEASURED.search(title)),
-        (-4, _DIAGRAM.search(title)),
-        (-3, _SAMPLES.search(title)),
-        (-4, typeset),
-        (-2, pictorial and not written),
-        (-3, letters > 30 and numbers < 3 and drawn < 2),  # its text can be read, and holds no ticks
-    ]
-    if sum(points for points, seen in evidence if seen) >= _ENOUGH:
-        return "results_plot"
-    if _DIAGRAM.search(title):
-        return "diagram"
-    if typeset:
-        return "other"
-    return "photo_or_sample" if pictorial or _SAMPLES.search(title) else "diagram"
+    return _counts({"written scales": written_scales(lines), "numbers": numbers}) | {
+        "turned text": any(line.turn for line in lines),
+        "text and no numbers": letters > 30 and numbers < 3,
+        "ruled text": is_grid(box, content),
+    }
 
 
-def _texture_fraction(grey: np.ndarray) -> float:
-    """The fraction of 6-point tiles with no white and more than one shade, as in a photograph."""
-    rows, columns = grey.shape[0] // 6, grey.shape[1] // 6
-    tiles = grey[: rows * 6, : columns * 6].reshape(rows, 6, columns, 6)
+def _look(box: Box, content: PageContent, picture: Image.Image) -> dict[str, float]:
+    grey, fine = content.grey[pixels(box)], picture.convert("L")
+    ink, tiles, axes = grey < 215, _tiles(grey), drawn_axes(np.asarray(fine))
     lightest, darkest = tiles.max(axis=(1, 3)), tiles.min(axis=(1, 3))
-    return float((((lightest < 225) & (lightest - darkest > 8)) | (lightest < 40)).mean())
+    labelled = axes["labelled upright axes"], axes["labelled level axes"]
+    patterns = _patterns("dark", grey < 200) | _patterns("fine", np.asarray(fine.reduce(2)) < 235)
+    return (
+        patterns
+        | _counts(axes)
+        | {
+            "a labelled axis": any(labelled),
+            "two labelled axes": all(labelled),
+            # No white and more than one shade, as in a photograph.
+            "texture": float((((lightest < 225) & (lightest - darkest > 8)) | (lightest < 40)).mean()),
+            "flat tint": 3 * float(((lightest < 248) & (lightest - darkest <= 3)).mean()),
+            "straight ink": float(straight(ink, 25).sum() / max(1, ink.sum())),
+            "wide": math.log(width(box) / height(box)),
+        }
+    )
+
+
+def _patterns(name: str, ink: np.ndarray) -> dict[str, float]:
+    """How often each of the 511 patterns of 3 × 3 pixels occurs. Curves, boxes, letters and photos differ."""
+    codes = ndimage.correlate(ink.astype(np.int16), 1 << np.arange(9).reshape(3, 3), mode="constant")
+    counts = np.bincount(codes.ravel(), minlength=512)[1:]
+    return {
+        f"{name}{code}": x for code, x in enumerate((10 * np.sqrt(counts / max(1, counts.sum()))).tolist())
+    }
+
+
+def _counts(counts: dict[str, int]) -> dict[str, float]:
+    some = {f"any {name}": float(count > 0) for name, count in counts.items()}
+    return some | {f"log {name}": math.log1p(count) for name, count in counts.items()}
+
+
+def _tiles(grey: np.ndarray) -> np.ndarray:
+    rows, columns = grey.shape[0] // 6, grey.shape[1] // 6
+    return grey[: rows * 6, : columns * 6].reshape(rows, 6, columns, 6)

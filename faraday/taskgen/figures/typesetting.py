@@ -26,7 +26,7 @@ class Typesetting:
     margins: list[int]  # where lines of the body begin
     column: float  # how wide they are
     repeated: set[str]  # signatures of the lines that recur from page to page
-    logos: set[Box]  # ink that recurs in the same place in the top margin
+    logos: set[Box]  # ink that recurs in the same place above the body
 
     @classmethod
     def of(cls, contents: list[PageContent], texts: list[str]) -> Self:
@@ -47,7 +47,7 @@ class Typesetting:
             [x for x in starts if starts[x - 1] + starts[x] + starts[x + 1] >= max(3, 0.08 * len(body))],
             median([width(line.box) for line in body] or [300]),
             repeated,
-            {head for head, count in heads.items() if count >= 2 and head.y1 < min(top, _TOP_MARGIN)},
+            {head for head, count in heads.items() if count > 1 + (head.y1 > _TOP_MARGIN) and head.y1 < top},
         )
 
     def at_margin(self, box: Box, indent: float = 0) -> bool:
@@ -106,7 +106,8 @@ class Typesetting:
         """The innermost of these bands of ink, given from the page's edge, that is a header or a footer."""
         found = None
         for index, (start, end) in enumerate(bands):
-            if end - start > 50:
+            logo = start in (logo.y0 for logo in self.logos & {_head(content)})
+            if end - start > 50 and not logo:
                 break
             lines = [line for line in content.lines if start <= line.box.centre.y0 <= end]
             texts = [line.text for line in lines if not line.included]
@@ -114,7 +115,6 @@ class Typesetting:
             recurs = any(_signature(text) in self.repeated for text in [*texts, "".join(texts)])
             ruled = end - start <= 4 and content.ink[start:end].any(axis=0).sum() > 0.9 * self.column
             banner = content.ink[start:end, [0, 1, -3, -2]].any()  # a figure keeps clear of the edges
-            logo = start in (logo.y0 for logo in self.logos & {_head(content)})
             underline = ruled and found and max(start - found[1], found[0] - end) < 12
             if numbered or recurs or banner or logo or underline:
                 found = (start, end)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, REQUIRED_FILES, make_task
 from faraday.errors import FaradayError
+from faraday.store.task import content_hash
 from faraday.store.versioned import check_format
 
 FORMAT = 1
@@ -86,6 +88,18 @@ def read_decisions(root: Path) -> dict[str, Any]:
     """A set's decisions: `accepted` has each task's hash, and `mended` its first caption and box."""
     stored = read_record(root / DECISIONS) if (root / DECISIONS).exists() else {}
     return {"format": FORMAT, "accepted": {}, "mended": {}} | stored
+
+
+def checker_of(root: Path) -> Callable[[FigureTask], str]:
+    """For a task of this set, who has judged that it can be done: a review, a model, a list, or nobody."""
+    accepted = read_decisions(root)["accepted"]
+
+    def checker(task: FigureTask) -> str:
+        if task.id in accepted and accepted[task.id] == content_hash([task]):
+            return "review"
+        return task.checked_by or "its experiment" * task.experiment.is_file()
+
+    return checker
 
 
 def read_record(file: Path) -> dict[str, Any]:

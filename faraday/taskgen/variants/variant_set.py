@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from faraday.envs.replication.task import FigureTask
-from faraday.envs.replication.task_set import lines_with, listed_tasks, store_task, update_paper
+from faraday.envs.replication.task_set import lines_with, listed_tasks, store_task, update_lines
 from faraday.errors import FaradayError
 from faraday.gateway.client import BadAnswer
 from faraday.gateway.failures import ProviderDown
@@ -56,7 +56,7 @@ def follow_papers(tasks: Sequence[FigureTask], out: Path) -> list[FigureTask]:
         and variant.model_dump(include=_OF_THE_PAPER) != papers[variant.paper_id]
     ]
     for paper_id in {variant.paper_id for variant in behind}:
-        update_paper(out, paper_id, papers[paper_id])
+        update_lines(out, papers[paper_id], paper_id=paper_id)
     return [variant for variant in behind if variant.split != papers[variant.paper_id]["split"]]
 
 
@@ -105,7 +105,10 @@ async def _make(job: VariantJob, client_factory: ClientFactory) -> tuple[Outcome
         write_atomically(job.refusal, json.dumps(record, indent=2) + "\n")
         return "declined", f"{reason}{' (the older variant stays)' * job.replaces}"
     task = job.task.model_copy(update={"variant_change": variant.change})
-    store_task(task, variant.files, replace=job.replaces)
+    own = job.source.requirements
+    store_task(
+        task, variant.files | ({own.name: own.read_bytes()} if own.is_file() else {}), replace=job.replaces
+    )
     job.refusal.unlink(missing_ok=True)
     return "made", variant.change
 

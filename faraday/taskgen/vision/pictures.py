@@ -68,6 +68,10 @@ class Survey(BaseModel):
 class Inspection(BaseModel):
     observed: str = Field(description="What the box holds, and what lies at each of its four edges")
     kind: Kind
+    needs: Literal["computation", "existing_data", "laboratory"]
+    data: str = Field(description="The existing data that it needs, in a few words. Otherwise empty")
+    carries_claim: bool
+    why: str = Field(description="One sentence on what it needs, and on which claim it supports")
     verdict: Literal["pass", "repair", "no_figure"]
     fault: str = Field(description="One sentence on what is wrong. Empty for a pass")
     box: Region | None = Field(description="The right box, if this one needs repair")
@@ -78,11 +82,19 @@ class Inspection(BaseModel):
         self.caption = " ".join((self.caption or "").split()) or None
         if self.verdict != "pass" and not self.fault.strip():
             raise ValueError("say what the fault is")
+        if self.needs == "existing_data" and not self.data.strip():
+            raise ValueError("name the data")
         if self.verdict == "repair" and not (self.box or self.caption):
             raise ValueError("a repair needs a box or a caption")
         if self.verdict == "pass" and (self.box or self.caption):
             raise ValueError("a pass has null for the box and the caption")
         return self
+
+    @property
+    def flaw(self) -> str:
+        if self.needs == "laboratory":
+            return f"it needs a laboratory: {self.why}"
+        return "" if self.carries_claim else f"it carries no claim: {self.why}"
 
 
 class PagePicture:

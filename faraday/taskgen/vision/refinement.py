@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
@@ -25,6 +26,8 @@ _LABEL = re.compile(r"^\W*fig(?:ure)?\.?\s*((?:[A-Z]\.?)?\d+(?:\.\d+)*)", re.IGN
 _MIN_SIDE = 50  # points. Rules, fraction bars and most logos are thinner.
 _MANY_MARKS = 100
 _LOGO_PAGES = 3  # a graphic in the same place on this many pages is the journal's
+_OPENING, _PASSAGE = 3000, 400  # characters, the latter on each side of a mention
+_PASSAGES = 4
 
 MAX_INSPECTIONS = 4
 
@@ -32,18 +35,22 @@ _PROMPTS = Path(__file__).parent
 
 
 async def refine(
-    paper: bytes, figures: list[Figure], client_factory: ClientFactory
+    paper: bytes, figures: list[Figure], client_factory: ClientFactory, model: str
 ) -> tuple[list[Figure], list[tuple[Figure, str]]]:
     """The figures that passed, of every kind, and those that didn't with the reason.
 
     Raises FaradayError if the model leaves any question unanswered: a paper is checked whole or not at all.
     """
     pages = suspect_pages(paper, figures)
+    with pdfium.PdfDocument(paper) as document:
+        text = " ".join(word for page in document for word in page_text(page).split())
     try:
         async with client_factory() as client:
             surveys = await map_concurrently(lambda page: _survey(client, paper, page, figures), pages)
             candidates = [*figures, *(figure for survey in surveys for figure in survey)]
-            inspected = await map_concurrently(lambda figure: _inspect(client, paper, figure), candidates)
+            inspected = await map_concurrently(
+                lambda figure: _inspect(client, paper, text, figure), candidates
+            )
     except (BadAnswer, ProviderDown) as error:
         raise FaradayError(f"The builder's model could not check the paper's figures: {error}") from None
 
@@ -51,6 +58,7 @@ async def refine(
     kept: dict[tuple[str, bool], Figure] = {}
     rejected = []
     for figure, fault in inspected:
+        figure = replace(figure, checked_by=model)
         name = number_of(figure.label), figure.in_appendix
         if fault is None and (first := kept.setdefault(name, figure)) is not figure:
             fault = f"page {first.page} also has a {figure.label}"
@@ -82,7 +90,7 @@ async def _survey(client: ModelClient, paper: bytes, page: int, figures: list[Fi
     ]
 
 
-async def _inspect(client: ModelClient, paper: bytes, figure: Figure) -> tuple[Figure, str | None]:
+async def _inspect(client: ModelClient, paper: bytes, text: str, figure: Figure) -> tuple[Figure, str | None]:
     """The figure as last shown to the model, and its fault if it never passed."""
     picture = PagePicture(paper, figure.page)
     proposal = figure
@@ -93,9 +101,10 @@ async def _inspect(client: ModelClient, paper: bytes, figure: Figure) -> tuple[F
             f"Label: {figure.label}\nBox: {picture.on_grid(figure.box)}\nCaption: {figure.caption}",
             picture.outlined([figure.box]),
             picture.cropped(figure.box),
+            _context(text, figure),
         ]
         found = await client.ask(read_prompt(_PROMPTS / "inspect.md"), parts, Inspection)
-        figure = replace(figure, kind=found.kind)
+        figure = replace(figure, kind=found.kind, flaw=found.flaw, needs_data=" ".join(found.data.split()))
         if found.verdict == "pass":
             return figure, None
         if found.verdict == "no_figure":
@@ -103,6 +112,15 @@ async def _inspect(client: ModelClient, paper: bytes, figure: Figure) -> tuple[F
         box = picture.fitted(found.box.on(picture.edges)) if found.box else figure.box
         proposal = replace(figure, box=box, caption=found.caption or figure.caption)
     return figure, f"it failed {MAX_INSPECTIONS} inspections, the last with: {found.fault}"
+
+
+def _context(text: str, figure: Figure) -> str:
+    """The paper's opening, and the passages that refer to the figure."""
+    mentions = re.finditer(rf"(?i)\bfig(?:ure|\.)?s? ?{re.escape(number_of(figure.label))}(?!\d)", text)
+    passages = (text[max(0, at.start() - _PASSAGE) : at.end() + _PASSAGE] for at in mentions)
+    return "\n\n".join(
+        [f"Opening: {text[:_OPENING]}", *(f"Passage: {x}" for x in islice(passages, _PASSAGES))]
+    )
 
 
 def suspect_pages(paper: bytes, figures: Sequence[Figure]) -> list[int]:

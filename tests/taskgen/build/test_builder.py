@@ -11,7 +11,7 @@ from PIL import Image
 
 from faraday.cli import main, run_command
 from faraday.config.resolve import resolve
-from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
+from faraday.envs.replication.task_set import load_tasks, remove_task, update_lines
 from faraday.errors import FaradayError
 from faraday.session.preflight import task_problems
 from faraday.store.task import content_hash
@@ -87,7 +87,7 @@ def test_a_new_description_needs_no_cutting_and_the_rule_is_remembered(built, ca
 
 def test_a_split_that_was_set_by_hand_stays_with_a_note(built, capsys):
     papers, root = built
-    update_paper(root, "a", {"split": "validation"})
+    update_lines(root, {"split": "validation"}, paper_id="a")
     (papers / "papers.csv").write_text("file,domain\na.pdf,science\nb.pdf,science\n")
     run(papers, "--out", root)
     assert splits(root)["a-figure-1"] == "validation" and "a stays in validation" in capsys.readouterr().err

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from faraday.envs.replication.task_set import load_tasks, update_paper
+from faraday.envs.replication.task_set import load_tasks, update_lines
 from faraday.errors import FaradayError
 from faraday.taskgen.box import Box
 from faraday.taskgen.review import decisions
@@ -48,7 +48,7 @@ def test_a_set_whose_every_task_is_rejected_can_be_restored(root):
 
 
 def test_a_figure_that_the_builder_turned_down_is_cut_and_joins_its_papers_split(root):
-    update_paper(root, "paper", {"split": "test"})
+    update_lines(root, {"split": "test"}, paper_id="paper")
     restore(entry(root, "d"))
     task = load_tasks(root)[-1]
     assert (task.id, task.split, task.caption) == ("d", "test", CAPTION)
@@ -58,7 +58,7 @@ def test_a_figure_that_the_builder_turned_down_is_cut_and_joins_its_papers_split
 
 def test_a_figure_that_another_split_has_is_not_taken_in(root):
     reject(entry(root, "a"), "")
-    update_paper(root, "paper", {"paper_id": "another", "split": "test"})
+    update_lines(root, {"paper_id": "another", "split": "test"}, paper_id="paper")
     before = files_of(root)
     with pytest.raises(FaradayError, match="a would be in train, and is the same figure as b"):
         restore(entry(root, "a"))

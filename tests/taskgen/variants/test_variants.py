@@ -5,7 +5,7 @@ import pytest
 
 from faraday.cli import run_command
 from faraday.envs.replication.paper import paper_text
-from faraday.envs.replication.task_set import load_tasks, remove_task, update_paper
+from faraday.envs.replication.task_set import load_tasks, remove_task, update_lines
 from faraday.errors import FaradayError
 from faraday.taskgen.variants.rewrite import MAX_DRAFTS
 from tests.support.model_server import Fail, ModelServer, Refuse, Say
@@ -107,7 +107,7 @@ def test_plot_caption_and_paper_change_together(first_run):
 
 
 def test_variants_follow_their_paper_to_another_split_at_no_cost(made, capsys):
-    update_paper(made / "set", "paper", {"split": "train", "topic": "optimisers"})
+    update_lines(made / "set", {"split": "train", "topic": "optimisers"}, paper_id="paper")
     assert not run(made, [], "--kind", "claim")
     assert [(task.split, task.topic) for task in variants(made).values()] == [("train", "optimisers")] * 2
     assert "t-dataset has left test" in capsys.readouterr().out
