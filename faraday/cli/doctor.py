@@ -21,7 +21,7 @@ from faraday.session import preflight
 from faraday.session.plan.cost import check_cap, training_estimate, usd
 from faraday.session.plan.forecast import Plan, make_plan
 from faraday.session.plan.hardware import GPUS, named_gpu
-from faraday.session.plan.workload import OVERRIDABLE, Tokens
+from faraday.session.plan.workload import OVERRIDABLE, Tokens, time_limits
 from faraday.session.sft_data import warm_start_warnings
 
 
@@ -115,11 +115,12 @@ def _run(args: argparse.Namespace) -> None:
 def _check_options(settings: Settings, gpu: str | None, given: dict[str, Any]) -> None:
     if gpu is not None:
         named_gpu(gpu)
-    for name, key, limit in [
-        ("episode_tokens", "context_tokens", settings.rollout.context_tokens),
-        ("episode_minutes", "minutes", settings.rollout.minutes),
+    longest = max(time_limits(settings)) if "episode_minutes" in given else 0  # a task may have its own
+    for name, key, limit, own in [
+        ("episode_tokens", "context_tokens", settings.rollout.context_tokens, 0),
+        ("episode_minutes", "minutes", settings.rollout.minutes, longest),
     ]:
-        if given.get(name, 0) > limit:
+        if given.get(name, 0) > max(limit, own):
             raise FaradayError(f"--{name.replace('_', '-')} is past rollout.{key}={limit:g}. Raise that too.")
 
 

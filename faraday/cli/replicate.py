@@ -74,7 +74,7 @@ def replication_settings(words: list[str]) -> Settings:
     researcher = settings.researcher
     # Another model may take only text, and would fail at the first image.
     is_default = researcher.model == ResearcherSettings().model and not researcher.endpoint
-    if is_default and "researcher.images" not in given_values(words):
+    if is_default and "images" not in researcher.model_fields_set:
         return settings.model_copy(update={"researcher": researcher.model_copy(update={"images": True})})
     return settings
 

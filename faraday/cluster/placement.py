@@ -250,9 +250,8 @@ def _place_workers(
             if lent:
                 spare = [replace(card, gigabytes=lent) for card in machine.cards if card in used]
             if any(card.slices if sandbox.gpu == "mig" else card.is_whole for card in spare):
-                gpu_slots[machine] = tuple(
-                    divide(spare, sandbox.gpu, for_models=0, per_gpu=sandbox.per_gpu).gpu_slots
-                )
+                own = divide(spare, sandbox.gpu, for_models=0, per_gpu=sandbox.per_gpu).gpu_slots
+                gpu_slots[machine] = tuple(replace(gpu, card="") if lent else gpu for gpu in own)
         gpu_slots = {machine: own for machine, own in gpu_slots.items() if own}
         if not gpu_slots:
             lacking = "no MIG slice" if sandbox.gpu == "mig" else "no whole GPU that the models leave free"

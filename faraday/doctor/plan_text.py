@@ -171,8 +171,9 @@ def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
     if not work.models or plan.settings.train.replay:
         yield _whole(plan), "$0: it calls none"
         return
-    roles = (f"{role} {usd(own)} ({work.models[role].model})" for role, own in dollars.by_role.items())
-    yield "a step", f"{usd(dollars.step)}: {', '.join(roles)}".removesuffix(": ")
+    names = {role: model.model for role, model in work.models.items()} | {"experiment": "all its budget"}
+    roles = (f"{role} {usd(own)} ({names[role]})" for role, own in dollars.by_role.items())
+    yield "a step", f"{usd(dollars.step)}: {', '.join(roles)}"
     if work.held_out:
         yield (
             "held-out scoring",
@@ -181,11 +182,6 @@ def _dollars(plan: Plan, budget: float | None) -> Iterator[Row]:
     if work.rubrics:
         yield "rubrics", f"{usd(dollars.rubrics)} for {work.rubrics}"
     yield _whole(plan), usd(dollars.stage)
-    if (experiment := work.models.get("experiment")) and experiment.max_usd:
-        yield (
-            "not counted",
-            f"experiments' calls, at up to {usd(experiment.max_usd)} a rollout or judge sample",
-        )
     for role, model in work.models.items():
         if model.price is None:
             yield "no price", f"for {model.model}. Set {role}.price=[INPUT,CACHED,OUTPUT]."

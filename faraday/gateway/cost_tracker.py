@@ -92,7 +92,8 @@ class CostTracker:
     def learn(self, endpoint: Endpoint, request: ProviderRequest, used: Spending) -> None:
         """Take an answered request into account in later estimates."""
         total, sizes = self._answered.get(key := (endpoint.role, endpoint.model), (Spending(), 0))
-        self._answered[key] = total + used, sizes + request.input_tokens
+        one_sample = replace(used, output_tokens=used.output_tokens // max(1, request.samples))
+        self._answered[key] = total + one_sample, sizes + request.input_tokens
 
     async def flush(self) -> None:
         """Wait until other processes can read every charge so far."""
@@ -109,8 +110,7 @@ class CostTracker:
         size = min(request.input_tokens, _LONGEST_CONTEXT)
         fresh, cached, written = (tokens * size // max(1, sizes) for tokens in inputs)
         limits = [n for name in _OUTPUT_LIMITS if isinstance(n := request.body.get(name), int) and n > 0]
-        samples = 0 if request.route == "/embeddings" else request.body.get("n", 1)
-        output = samples * min([total.output_tokens // total.requests, *limits])
+        output = request.samples * min([total.output_tokens // total.requests, *limits])
         return _priced(Spending(1, fresh, cached, written, output), endpoint)
 
     async def _wait_for_room(self, ledger: Ledger, endpoint: Endpoint, on_wait: Callable[[], None]) -> None:

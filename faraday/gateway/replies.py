@@ -59,7 +59,8 @@ class Reply(ABC):
         if not self._usage:
             used = replace(used, input_tokens=request.input_tokens)
         if not self._usage_is_final:
-            guess = max(self._chars // _CHARS_PER_TOKEN, int(seconds * _HIDDEN_TOKENS_PER_SECOND), 1)
+            hidden = request.samples * max(int(seconds * _HIDDEN_TOKENS_PER_SECOND), 1)
+            guess = max(self._chars // _CHARS_PER_TOKEN, hidden)
             used = replace(used, output_tokens=max(used.output_tokens, guess))
         if price is None:
             return replace(used, requests=1, unpriced=1)
@@ -209,7 +210,6 @@ class EmbeddingsReply(Reply):
         self._meter(body.get("usage"), "prompt_tokens")
         self.error = body.get("error")
         self.finished = not self.error and isinstance(body["data"], list)
-        self._usage_is_final |= self.finished  # there is no output to estimate
 
     def _reported(self) -> Spending:
         return Spending(input_tokens=_count(self._usage, "prompt_tokens"))

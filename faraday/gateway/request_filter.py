@@ -101,6 +101,11 @@ class ProviderRequest:
         return bool(self.body.get("stream"))
 
     @property
+    def samples(self) -> int:
+        """How many replies the model writes."""
+        return 0 if self.route == "/embeddings" else int(self.body.get("n", 1))
+
+    @property
     def free(self) -> bool:
         return self.route == "/messages/count_tokens"
 

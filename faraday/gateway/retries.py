@@ -80,7 +80,7 @@ class Retries:
                 raise Failure(400, failure.message, "context_length_exceeded")
             raise failure
 
-        if account.endpoint.role == "experiment" and not (failure.is_transient or cut):
+        if account.endpoint.role == "experiment" and _is_refusal(failure) and not cut:
             return await self._after_a_refused_experiment(failure, began)
 
         example = limiter.example(account, self.request)
@@ -134,7 +134,7 @@ class Retries:
         for route in dict.fromkeys([self.request.route, *EXPERIMENT_ROUTES]):
             if (plain := await self._control(minimal_request(route, endpoint))) is None:
                 raise replace(failure, status=400)
-            if plain.is_transient:
+            if not _is_refusal(plain):
                 return self._after_an_outage(plain, began)
         raise failure.for_the_user(endpoint) from None
 
@@ -220,6 +220,11 @@ class Retries:
     def _next_backoff(self) -> float:
         longest, self._backoff = self._backoff, min(2 * self._backoff, _MAX_BACKOFF_SECONDS)
         return longest * random.uniform(0.5, 1)
+
+
+def _is_refusal(failure: Failure) -> bool:
+    """Some servers answer 501 on a route that their model lacks, and no waiting changes that."""
+    return failure.status == 501 or not failure.is_transient
 
 
 def _senders_fault(failure: Failure) -> Failure:

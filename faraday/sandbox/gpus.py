@@ -32,7 +32,10 @@ class Gpu:
     devices: tuple[str, ...]
     """The device files that it needs. The sandbox gets no others."""
     card: str = ""
-    """The whole card that this is a share of, as "NVIDIA A100 with 80 GB". Empty for a MIG slice."""
+    """The whole card that this is a share of, as "NVIDIA A100 with 80 GB".
+
+    Empty if no sandbox can have that card to itself: for a MIG slice, or a part of the models' card.
+    """
 
 
 @dataclass(frozen=True)

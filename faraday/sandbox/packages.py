@@ -19,6 +19,7 @@ from importlib.metadata import Distribution, distributions
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -114,9 +115,11 @@ class RequirementsFile(Packages):
         self.digest = _digest(self._requirements)
 
     def _parse(self, text: str, number: int) -> Requirement:
-        with suppress(InvalidRequirement):
+        with suppress(InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
             if _NAME_AND_VERSIONS.fullmatch(text):
-                return Requirement(text)
+                if (requirement := Requirement(text)).marker:
+                    requirement.marker.evaluate()  # some parse, and fail only here
+                return requirement
         raise FaradayError(
             f"{self.source}, line {number}: {text!r:.80} is not a package's name with its versions, such as "
             "numpy>=2. Options, paths and URLs are not taken. Name an index in PIP_INDEX_URL or "

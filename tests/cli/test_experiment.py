@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from faraday.cli.replicate import replication_settings
+from faraday.evaluation.replicate import ROLES
+from faraday.session.plan.cost import estimate_cost, rollouts_estimate
+from faraday.session.plan.workload import assume, find_workload
 from faraday.store.ledger import Ledger
 from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Run, Say
@@ -43,3 +47,18 @@ def test_the_coders_code_and_the_judges_rerun_call_models_through_the_sdk(provid
     log = [json.loads(line)["text"] for line in folder.experiment_calls.read_text().splitlines()]
     assert log == ["Name a colour.", "Teal.", "Teal.", "Teal."]
     assert "Teal." not in [step.text for step in folder.read_activity().steps]
+
+
+@pytest.mark.parametrize(("judge", "budgets"), [("rubric", 4), ("single", 1)])
+def test_estimates_count_the_budgets_of_the_rollout_and_of_each_rerun(tmp_path, judge, budgets):
+    def usd(*words):
+        place = "tasks.path=builtin:practice", f"run.dir={tmp_path}"
+        settings = replication_settings(
+            [*place, f"judge={judge}", "judge.samples=3", "train.group_size=4", *words]
+        )
+        plan = estimate_cost(settings, find_workload(settings), assume(settings))
+        return rollouts_estimate(settings, ROLES, 1, []).total, plan.pilot
+
+    models = "experiment.models=[a,b]", "experiment.price=[[1,1,1],[0,0,0]]", "experiment.max_usd=2"
+    rollout, group = usd()
+    assert usd(*models) == pytest.approx((rollout + 2 * budgets, group + 8 * budgets))

@@ -8,10 +8,15 @@ from pathlib import Path
 import pytest
 
 from faraday import shipped
+from faraday.cli.replicate import replication_settings
 from faraday.cluster.node import RolloutRequest
+from faraday.cluster.placement import Machine, place, resource_problem
 from faraday.cluster.worker import RolloutWorker
+from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
-from faraday.sandbox.gpus import Gpu
+from faraday.sandbox.gpus import Card, Gpu
+from faraday.session.plan.cost import rollouts_estimate
+from faraday.session.plan.forecast import make_plan
 from faraday.session.results import protocol
 from faraday.store.episode import Ending
 from faraday.store.rollout import RolloutFolder
@@ -102,3 +107,21 @@ def test_resources_and_packages_are_hashed_only_where_there_are_some(laptop, mak
         (tmp_path / "pip.txt").write_text(text)
         protocols.append(protocol(laptop(f"sandbox.packages={tmp_path}/pip.txt")))
     assert protocols[0] != protocols[1] and "sandbox.packages" not in protocol(laptop())
+
+
+def test_the_part_of_a_card_that_the_models_lend_is_no_whole_gpu(make_task):
+    lending = "sampler=vllm", "sampler.colocate=true", "sandbox.gpu=shared", "sandbox.shared_gb=10"
+    machine = Machine(8, (Card("GPU-0", "NVIDIA H100", 80, "", True, False, ()),))
+    workers = place(resolve(["recipe=stage_iv", "profile=one_gpu", *lending]), [machine]).workers
+    assert workers[0].gpu_slots and "a sandbox can have 0" in resource_problem([make_task(gpus=1)], workers)
+
+
+def test_estimates_go_by_a_tasks_own_minutes(make_task, tmp_path):
+    def usd(task, *words):
+        settings = replication_settings([f"tasks.path={tmp_path}/set", f"run.dir={tmp_path}/run", *words])
+        return rollouts_estimate(settings, ["coder"], 1, [task]).total
+
+    assert usd(make_task(minutes=5)) == usd(make_task(), "rollout.minutes=5") < usd(make_task())
+    make_task(minutes=90, split="train")
+    inputs = make_plan(resolve(["recipe=stage_iv", "profile=laptop", f"tasks.path={tmp_path}/set"])).inputs
+    assert inputs.episode_minutes == inputs.slowest_minutes == 90

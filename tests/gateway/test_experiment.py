@@ -1,5 +1,6 @@
 """The models that experiments may call, at the gateway."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 
@@ -8,8 +9,11 @@ import pytest
 from faraday.clock import Clock
 from faraday.config.endpoints import experiment_endpoints
 from faraday.errors import FaradayError
+from faraday.gateway.cost_tracker import CostTracker
 from faraday.gateway.experiment import ExperimentModels
 from faraday.gateway.failures import CapReached
+from faraday.gateway.replies import REPLIES
+from faraday.gateway.request_filter import filter_request
 from faraday.session.preflight import role_problems
 from faraday.session.results import protocol
 from tests.support.gateway_harness import failing, open_gateway, streaming
@@ -75,11 +79,12 @@ async def test_what_is_not_permitted_never_reaches_the_provider(experiment):
         assert not harness.requests and not harness.faults
 
 
-async def test_a_first_request_that_the_model_does_not_support_is_the_senders_error(experiment):
+@pytest.mark.parametrize("refusal", [403, 501])
+async def test_a_first_request_that_the_model_does_not_support_is_the_senders_error(experiment, refusal):
     def script(request):
-        return Say("") if request.path.endswith("embeddings") else failing(403, "This model can't chat.")
+        return Say("") if request.path.endswith("embeddings") else failing(refusal, "This model can't chat.")
 
-    async with experiment(script) as harness:
+    async with experiment(script) as harness, asyncio.timeout(10):
         status, text = await harness.send(model="b", messages=HELLO, logprobs=True)
         assert status == 400 and "can't chat" in text and not harness.faults
 
@@ -110,3 +115,15 @@ def test_settings_are_checked_before_a_run_and_hashed_only_if_there_are_models(l
         laptop("experiment.models=[a,b,c]", "experiment.price=[[1,1,1],[2,2,2]]")
     assert protocol(settings)["experiment.models"] == ["unknown"]
     assert not any(key.startswith("experiment") for key in protocol(laptop()))
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "samples"),
+    [("/chat/completions", {"messages": HELLO, "n": 16}, 16), ("/embeddings", {"input": "x"}, 0)],
+)
+def test_estimates_count_each_sample_once(laptop, route, body, samples):
+    [endpoint] = experiment_endpoints(laptop("experiment.models=[a]"))
+    request = filter_request(route, json.dumps(body).encode(), {}, endpoint)
+    abandoned = REPLIES[route](print, print).spending(request, 2, None)
+    (costs := CostTracker(None, None)).learn(endpoint, request, abandoned)
+    assert costs._estimate(endpoint, request).output_tokens == abandoned.output_tokens == 100 * samples

@@ -6,8 +6,10 @@ import shutil
 import pytest
 from PIL import Image
 
+from faraday.cli.replicate import replication_settings
 from faraday.cluster.node import RolloutRequest
 from faraday.cluster.worker import RolloutWorker
+from faraday.config.resolve import to_yaml
 from faraday.errors import FaradayError
 from faraday.store.dataset import chat_messages
 from faraday.store.run_folder import RunFolder
@@ -101,3 +103,10 @@ async def test_a_failing_provider_of_experiments_is_never_judged_and_their_budge
     results = [turn.results[0].content for turn in episode.turns[:3]]
     assert results[:2] == ["200", "200"] and "HTTP Error 400" in results[2]
     assert all(text in folder.experiment_calls.read_text() for text in ("One.", "Two."))
+
+
+def test_replicate_leaves_images_off_if_a_file_says_so(tmp_path):
+    settings = replication_settings(["researcher.images=false"])
+    (tmp_path / "config.yaml").write_text(to_yaml(settings))
+    assert not settings.researcher.images and replication_settings([]).researcher.images
+    assert not replication_settings([f"recipe={tmp_path}/config.yaml"]).researcher.images

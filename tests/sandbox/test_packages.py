@@ -52,6 +52,12 @@ def test_an_option_a_path_or_a_url_is_refused_by_its_line(requirements, line):
         requirements(f"numpy\n{line}\n")
 
 
+@pytest.mark.parametrize("marker", ['os_name ~= "posix"', '"x" in extras'])
+def test_a_marker_that_cannot_be_evaluated_is_refused_by_its_line(requirements, marker):
+    with pytest.raises(FaradayError, match=r"requirements\.txt, line 1"):
+        requirements(f"numpy; {marker}")
+
+
 @pytest.mark.parametrize("line", ["source", "source-1.0.tar.gz"])
 def test_no_setup_py_runs_on_the_host(requirements, tmp_path, monkeypatch, line):
     wheels, setup = offer_wheels(monkeypatch, tmp_path), f"open('{tmp_path}/ran', 'w')".encode()

@@ -59,6 +59,7 @@ def estimate_cost(settings: Settings, work: Workload, inputs: PlanInputs) -> Run
         return {
             "coder": cost("coder", inputs.coder_tokens, count),
             "judge": cost("judge", inputs.judge_tokens, count * settings.judge.samples),
+            "experiment": count * _experiments_usd(settings, TRAINING_ROLES),
         }
 
     by_role, rubrics = rollouts(work.batch), cost("rubric", inputs.rubric_tokens, work.rubrics)
@@ -143,8 +144,8 @@ def sweep_estimate(trials: Iterable[Settings]) -> Estimate:
         total += count * (training.total or Ledger(run.ledger).total().usd)
         least += 0 if run.metrics() else count * training.least
         if trial.sweep.evaluate != "none" and effective_cap(trial, TRAINING_ROLES):
-            tasks = sum(task.split == trial.sweep.evaluate for task in load_env(trial).checked_tasks)
-            total += count * tasks * trial.eval.rollouts * _rollout_usd(trial, TRAINING_ROLES)
+            tasks = [task for task in load_env(trial).checked_tasks if task.split == trial.sweep.evaluate]
+            total += count * len(tasks) * trial.eval.rollouts * _rollout_usd(trial, TRAINING_ROLES, tasks)
     return Estimate(total, least, "one step of each run")
 
 
@@ -154,7 +155,7 @@ def rollouts_estimate(
     """The cost of `count` rollouts of these tasks. Once the command has spent, real costs decide instead."""
     if not effective_cap(settings, roles) or Ledger(RunFolder(settings.run.folder).ledger).total().usd:
         return Estimate()
-    each, rubrics = _rollout_usd(settings, roles), _rubrics_usd(settings, roles, tasks)
+    each, rubrics = _rollout_usd(settings, roles, tasks), _rubrics_usd(settings, roles, tasks)
     unit = "one rollout" if "coder" in roles else "one verdict"
     return Estimate(rubrics + count * each, rubrics + each, f"{unit} and the rubrics" if rubrics else unit)
 
@@ -162,13 +163,14 @@ def rollouts_estimate(
 def rubrics_estimate(settings: Settings, tasks: Sequence[Task]) -> Estimate:
     """The cost of these tasks' missing rubrics. Each is kept, so any cap that pays for one is of use."""
     total = _rubrics_usd(settings, ["rubric"], tasks)
-    one = _usd(load_env(settings).rubrics().endpoint, assume(settings).rubric_tokens)
+    one = _usd(load_env(settings).rubrics().endpoint, assume(settings, tasks=tasks).rubric_tokens)
     return Estimate(total, min(one, total), "one rubric")
 
 
 def campaign_estimate(settings: Settings, agent_jobs: int) -> Estimate:
     """The cost of this many more runs of a coding agent."""
-    each, spent = _rollout_usd(settings, ["coder"]), Ledger(RunFolder(settings.run.folder).ledger).total().usd
+    each = _rollout_usd(settings, ["coder"], [])
+    spent = Ledger(RunFolder(settings.run.folder).ledger).total().usd
     return Estimate(spent + agent_jobs * each, 0 if spent else each, "one job of an agent")
 
 
@@ -178,14 +180,24 @@ def builder_estimate(settings: Settings, count: int, unit: str) -> Estimate:
     return Estimate(count * each, each, f"one {unit}")
 
 
-def _rollout_usd(settings: Settings, roles: Collection[Role]) -> float:
-    inputs = assume(settings)
+def _rollout_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Task] | None = None) -> float:
+    inputs = assume(settings, tasks=tasks)
     work = {
         "researcher": (inputs.coder_tokens, 1),  # an agent that is at work for as long as the coder
         "coder": (inputs.coder_tokens, 1),
         "judge": (inputs.judge_tokens, settings.judge.samples),
     }
-    return sum(_usd(model, *work[model.role]) for model in endpoints(settings, roles) if model.role in work)
+    agents = sum(_usd(model, *work[model.role]) for model in endpoints(settings, roles) if model.role in work)
+    return agents + _experiments_usd(settings, roles)
+
+
+def _experiments_usd(settings: Settings, roles: Collection[Role]) -> float:
+    """For one rollout, whose experiments spend their whole budget, as do each judge sample's reruns."""
+    models = [model for model in endpoints(settings, roles) if model.role == "experiment"]
+    paid = [model for model in models if any(model.price or ())]
+    budget = max((m.max_usd or _usd(m, Tokens(0, 0, m.output_tokens or 0)) for m in paid), default=0)
+    reruns = 0 if settings.judge.name in ("single", "evidence") else settings.judge.samples
+    return budget * (("coder" in roles) + reruns)
 
 
 def _rubrics_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Task]) -> float:
@@ -194,7 +206,7 @@ def _rubrics_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Ta
         return 0
     store, run = load_env(settings).rubrics(), RunFolder(settings.run.folder)
     lacking = sum(not (run.rubric(task.id).exists() or store.find(task)) for task in tasks)
-    return _usd(store.endpoint, assume(settings).rubric_tokens, lacking)
+    return _usd(store.endpoint, assume(settings, tasks=tasks).rubric_tokens, lacking)
 
 
 def _usd(model: Endpoint, tokens: Tokens, times: int = 1) -> float:

@@ -1,8 +1,9 @@
 """What a stage takes in rollouts, rubrics and API models, and the assumed figures that a plan rests on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from statistics import mean
 from typing import Any, Literal, NamedTuple, Self
 
 from faraday.config.endpoints import Endpoint, Price, Role
@@ -71,14 +72,30 @@ class PlanInputs:
         return replace(self, **values, sources={**self.sources, **dict.fromkeys(values, source)})
 
 
-def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> PlanInputs:
-    """The default figures, with `given` on top.
+def time_limits(settings: Settings, tasks: Sequence[Task] | None = None) -> list[float]:
+    """The minutes that each task's episodes may take. By default for the tasks that a run trains on."""
+    if tasks is None:
+        tasks = [task for task in _found_tasks(settings) if task.split == "train"]
+    usual = settings.rollout.minutes
+    return [task.sandbox_resources().minutes or usual for task in tasks] or [usual]
+
+
+def _found_tasks(settings: Settings) -> list[Task]:
+    with suppress(FaradayError):
+        return load_env(settings).checked_tasks
+    return []
+
+
+def assume(
+    settings: Settings, given: Mapping[str, Any] | None = None, tasks: Sequence[Task] | None = None
+) -> PlanInputs:
+    """The default figures for these tasks, or for those that a run trains on, with `given` on top.
 
     An episode takes all its time and half its context, and an agent that judges half its time.
     """
-    given = given or {}
+    given, limits = given or {}, time_limits(settings, tasks)
     tokens = given.get("episode_tokens", settings.rollout.context_tokens / 2)
-    minutes = given.get("episode_minutes", settings.rollout.minutes)
+    minutes = given.get("episode_minutes", mean(limits))
     judge, judge_minutes = _AGENT_JUDGE, settings.judge.minutes / 2
     if settings.judge.name == "single":
         judge = Tokens(settings.judge.evidence_chars / _CHARS_A_TOKEN, 0, _SINGLE_JUDGE_OUTPUT)
@@ -87,7 +104,7 @@ def assume(settings: Settings, given: Mapping[str, Any] | None = None) -> PlanIn
         episode_tokens=tokens,
         policy_share=0.25,
         episode_minutes=minutes,
-        slowest_minutes=max(minutes, settings.rollout.minutes),
+        slowest_minutes=max(minutes, *limits),
         judge_minutes=judge_minutes,
         peak_share=0.3,
         coder_tokens=_within(Tokens(*(n * minutes for n in _CODER_A_MINUTE)), settings.coder.output_tokens),
@@ -154,9 +171,7 @@ def find_workload(settings: Settings) -> Workload:
     """Count a run's rollouts and rubrics. Raises FaradayError if the coder or the judge can't be loaded."""
     train, scored = settings.train, settings.eval.rollouts
     models = {endpoint.role: endpoint for endpoint in endpoints(settings, TRAINING_ROLES)}
-    tasks = []
-    with suppress(FaradayError):
-        tasks = load_env(settings).checked_tasks
+    tasks = _found_tasks(settings)
     held_out = held_out_tasks(tasks) if scored else []
     if "rubric" not in models:
         rubrics = 0

@@ -8,6 +8,7 @@ import pytest
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.preflight import check_rollouts
+from tests.sandbox.package_index import offer_wheels, wheel
 
 GOOD = "all methods, 5 seeds, full scale"
 
@@ -134,3 +135,13 @@ async def test_turns_weigh_by_their_effect_on_what_was_graded(harness):
 async def test_stopping_without_a_write_up_is_a_turn_that_counts(harness):
     _, look, done = (await harness.verdict(run(), "ls")).turn_weights
     assert done > look
+
+
+async def test_the_reruns_have_the_tasks_packages(harness, practice, tmp_path, monkeypatch):
+    offer_wheels(monkeypatch, tmp_path, wheel())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    folder = shutil.copytree(practice["double-q"].folder, tmp_path / "double-q")
+    task = practice["double-q"].model_copy(update={"folder": folder})
+    task.requirements.write_text("greeting")
+    verdict = await harness.verdict(run(), "echo 'import greeting' >> run.py", write(), task=task)
+    assert verdict.score > 0.9

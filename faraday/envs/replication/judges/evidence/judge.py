@@ -5,6 +5,7 @@ import math
 import re
 import weakref
 from collections import defaultdict
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
 from faraday.config.settings import Settings
@@ -14,6 +15,7 @@ from faraday.envs.replication.practice.experiment import Experiment, Figure, exp
 from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.judge.base import Judge, Sitting
+from faraday.sandbox import Sandbox
 from faraday.store.episode import Turn
 from faraday.store.rollout import Submission
 from faraday.store.verdict import DIMENSIONS, Scores, Verdict
@@ -86,7 +88,7 @@ class EvidenceJudge(Judge):
         async with self._measuring[task]:
             if task not in self._references:
                 code = write_code(experiment, Plan(tuple(experiment.figure.methods), seeds=_REFERENCE_SEEDS))
-                async with sitting.sandboxes.fresh(sitting.data) as sandbox:
+                async with _sandbox(task, sitting) as sandbox:
                     await sandbox.write_files({name: text.encode() for name, text in code.items()})
                     results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
                 if results is None:
@@ -97,9 +99,14 @@ class EvidenceJudge(Judge):
         return self._references[task]
 
 
+def _sandbox(task: FigureTask, sitting: Sitting) -> AbstractAsyncContextManager[Sandbox]:
+    """With the data, hardware and packages that the rollout had."""
+    return sitting.sandboxes.fresh(sitting.data, sitting.gpu, task.sandbox_resources())
+
+
 async def _gather(submission: Submission, sitting: Sitting, same_seed: Outputs | None) -> Evidence:
     for _ in range(2):  # a sandbox that is lost twice was wrecked by the rollout's code
-        async with sitting.sandboxes.fresh(sitting.data) as sandbox:
+        async with _sandbox(submission.task, sitting) as sandbox:
             evidence = await gather(sandbox, submission, 1000 * (sitting.number + 1), same_seed)
         if not evidence.lost_sandbox:
             break
