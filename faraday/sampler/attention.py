@@ -57,7 +57,7 @@ def attention_over(segments: list[Segment]) -> "_OneByOne | _Packed":
 
 
 def _has_packed_kernel(x: Tensor) -> bool:
-    return x.is_cuda and x.dtype == torch.bfloat16
+    return x.is_cuda and x.dtype == torch.bfloat16 and torch.cuda.get_device_capability(x.device) >= (8, 0)
 
 
 class _Packed:

@@ -128,7 +128,8 @@ class State(BaseModel):
 
 
 def files_digest(folder: Path, *fields: Any) -> str:
-    """A hash that changes when someone edits a task's files or these fields, or adds an experiment."""
+    """A hash that changes if someone edits a task's files or these fields, or adds a file that runs use."""
     files = [folder / name for name in (*REQUIRED_FILES, "experiment.py")]
     hashes = [file_digest(file) if file.is_file() else None for file in files]
+    hashes += map(file_digest, folder.glob("requirements.txt"))
     return hashlib.sha256(json.dumps([hashes, fields]).encode()).hexdigest()

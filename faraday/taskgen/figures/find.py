@@ -146,7 +146,8 @@ def _figure(
 ) -> Figure:
     assert caption.label
     rows, columns = content.ink.shape
-    box = box.grown(_PADDING) & Box(0, 0, columns - 1, rows - 1)
+    floor = max(box.y1, caption.box.y0) if abs(caption.box.y0 - box.y1) < _PADDING else rows - 1
+    box = box.grown(_PADDING) & Box(0, 0, columns - 1, floor)
     shown = Box(*(round(edge, 1) for edge in box.through(content.to_display)))
     supplementary = not re.fullmatch(r"Figure [\dIVX][^—]*", caption.label)
     with closing(document[page - 1]) as drawn:

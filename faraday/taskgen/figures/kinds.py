@@ -52,6 +52,7 @@ _OF_A_RUN = _any_of(
     r"accurac error loss performance regret reward score estimat predict simulat result learn trained"
     r" algorithm model activation weights? gradient iteration epoch steps? per\b versus vs\b as.a.function"
 )
+_AGAINST_A_PLOT = ("diagram caption", "samples title", "example title", "ruled text", "texture", "flat tint")
 _NUMBERS = re.compile(r"[-−\d.,% ]+")
 
 
@@ -60,7 +61,9 @@ def classify(caption: str, box: Box, content: PageContent, picture: Image.Image)
     seen = evidence(caption, box, content, picture)
     if seen["table or map"] or seen["count of data"]:
         return "other"
-    if sum(_weights().get(name, 0) * value for name, value in seen.items()) > 0:
+    # A bare line between two axes has a diagram's texture.
+    is_plain_plot = seen["two labelled axes"] and all(seen[sign] < 0.15 for sign in _AGAINST_A_PLOT)
+    if is_plain_plot or sum(_weights()[name] * value for name, value in seen.items()) > 0:
         return "results_plot"
     if seen["diagram title"]:
         return "diagram"

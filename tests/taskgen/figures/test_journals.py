@@ -207,3 +207,40 @@ def test_a_relation_with_a_slash_drawn_over_it_is_negated():
     for x, symbol in [(308, "="), (309.4, "/"), (317, "1.")]:
         article.text(x, 340, symbol)
     assert article.figures()[0].caption == "Figure 1: Loss for a/b when ≠ 1."
+
+
+def test_a_stamp_down_the_margin_does_not_join_the_running_head_to_the_figure():
+    article = Article()
+    for page in range(3):
+        article.text(72, 40, "Journal of Long Steps")
+        article.line(72, 46, 540, 46)
+        article.canvas.saveState()
+        article.canvas.rotate(90)
+        article.canvas.drawString(20, -600, "Downloaded from the publisher's library. " * 4)
+        article.canvas.restoreState()
+        article.prose(72, 300)
+        if page == 1:
+            ink = article.plot(200, 60)
+            article.text(200, 200, "Figure 1: Error against time.")
+        article.turn_page()
+    [figure] = article.figures()
+    assert_fits(figure, ink)
+
+
+def test_a_caption_at_the_side_takes_a_whole_stack_of_panels():
+    article = with_body()
+    ink = article.plot(330, 190) | article.plot(330, 360)
+    article.text(72, 200, "Figure 1: Error against time, on two days.")
+    [figure] = article.figures()
+    assert_fits(figure, ink)
+
+
+def test_a_table_that_is_a_picture_stays_out_of_the_figure_under_it():
+    drawn, article = Article(), with_body()
+    table = drawn.table(200, 210, "grid").grown(1)
+    article.text(200, 202, "Table 1: Errors on three days.")
+    article.picture(drawn.image(table), table)
+    ink = article.plot(200, 295)
+    article.text(200, 435, "Figure 1: Error against time.")
+    [figure] = article.figures()
+    assert_fits(figure, ink)

@@ -14,6 +14,7 @@ from faraday.cli import run_command
 from faraday.config.resolve import resolve
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
+from faraday.store.task import content_hash
 from faraday.taskgen.box import Box, Figure
 from faraday.taskgen.vision import open_builder, refine
 from faraday.taskgen.vision.pictures import PagePicture
@@ -27,10 +28,11 @@ PLOT = {"left": 225, "top": 290, "right": 740, "bottom": 590}  # an article's, a
 UPPER_HALF = PLOT | {"bottom": 450}
 
 
-def inspection(verdict="pass", kind="results_plot", box=None, caption=None):
+def inspection(verdict="pass", kind="results_plot", box=None, caption=None, **judged):
     fault = "" if verdict == "pass" else "The axis is cut off."
     said = {"observed": "Axes.", "kind": kind, "verdict": verdict, "fault": fault}
-    return Say(json.dumps(said | {"box": box, "caption": caption}))
+    said |= {"needs": "computation", "data": "", "carries_claim": True, "why": "It is simulated."}
+    return Say(json.dumps(said | {"box": box, "caption": caption} | judged))
 
 
 def survey(number, box):
@@ -60,7 +62,7 @@ def ask(tmp_path):
 
     async def refined(settings, figures):
         async with open_builder(settings, tmp_path / "ledger") as clients:
-            return await refine(paper.save().read_bytes(), figures, clients)
+            return await refine(paper.save().read_bytes(), figures, clients, "eyes")
 
     def ask(script, figures=(FIGURE,), words=()):
         with ModelServer(script) as server:
@@ -101,11 +103,37 @@ def test_a_build_reads_a_scan_fixes_its_box_and_removes_the_figure(tmp_path, cap
     assert np.asarray(Image.open(task.gold_plot).convert("L")).min() < 60
 
 
+def test_the_model_says_what_each_figure_needs_also_in_a_set_that_was_built_without_it(tmp_path, capsys):
+    pdf, root = article(tmp_path / "a.pdf", 1, plots=(None,) * 4), tmp_path / "set"
+    judgements = {
+        "1": {},
+        "2": {"needs": "existing_data", "data": "the 1990\ncensus"},
+        "3": {"needs": "laboratory", "why": "Mice were dosed."},
+        "4": {"carries_claim": False, "why": "It describes the data."},
+    }
+    run_command(["tasks", "build", str(pdf), "--out", str(root)])
+    assert re.search(r"Unchecked +a-figure-1, a-figure-2, a-figure-3, a-figure-4\.", capsys.readouterr().out)
+    before = load_tasks(root)[:2]
+
+    with ModelServer(
+        lambda r: inspection(**judgements[re.search(r"Label: Figure (.)", r.last)[1]])
+    ) as server:
+        words = ["build", str(pdf), "--out", str(root), "--model", "eyes", f"builder.endpoint={server.url}"]
+        run_command(["tasks", *words])
+    assert "Opening: A Study of Momentum" in server.requests[0].last
+    summary, tasks = capsys.readouterr().out, load_tasks(root)
+    assert "it needs a laboratory (1), it carries no claim (1)" in summary and "Unchecked" not in summary
+    assert [(t.checked_by, t.needs_data) for t in tasks] == [("eyes", ""), ("eyes", "the 1990 census")]
+    assert content_hash(tasks) == content_hash(before)
+    assert "Mice were dosed." in (root / ".rejected/a-figure-3/figure.json").read_text()
+
+
 def test_a_fixed_caption_is_inspected_again_in_a_new_conversation(ask):
     kept, rejected, (first, second) = ask(
         [inspection("repair", caption="Figure 1: All\nof it."), inspection()]
     )
-    assert (kept, rejected) == ([replace(FIGURE, caption="Figure 1: All of it.", kind="results_plot")], [])
+    fixed = replace(FIGURE, caption="Figure 1: All of it.", kind="results_plot", checked_by="eyes")
+    assert (kept, rejected) == ([fixed], [])
     assert "left 250, top 250, right 750, bottom 750" in first.last
     assert "All of it." in second.last
     assert "cut off" not in second.text
