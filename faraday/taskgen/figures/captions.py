@@ -84,6 +84,17 @@ def block_from(
     return own + (_second_column(own, lines, body_size, leading) if first.size < 0.97 * body_size else [])
 
 
+def legend_under(
+    title: Caption, figure: Box, lines: list[Line], body_size: float, leading: float
+) -> list[Line]:
+    """The small print under a figure whose caption is a title above it, as medical journals set them."""
+    for line in sorted(lines, key=lambda line: line.baseline) if title.box.y1 < figure.y0 + 2 else ():
+        is_next = 0 <= line.box.y0 - figure.y1 < 3 * line.size and abs(line.box.x0 - title.box.x0) < 3
+        if is_next and line.size < 0.95 * body_size and len(line.text.split()) >= 6:
+            return [] if OPENING.match(line.text) else block_from(line, lines, body_size, leading)
+    return []
+
+
 def _label(opening: re.Match[str]) -> str | None:
     if not opening["figure"]:
         return None

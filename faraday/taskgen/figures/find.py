@@ -11,7 +11,7 @@ import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from faraday.envs.replication.paper import render
 from faraday.taskgen.box import Box, Figure, height, width
 from faraday.taskgen.figures.axes import SCALE
-from faraday.taskgen.figures.captions import OPENING, Caption, find_captions
+from faraday.taskgen.figures.captions import OPENING, Caption, find_captions, legend_under, text_of
 from faraday.taskgen.figures.kinds import classify
 from faraday.taskgen.figures.layout import lay_out
 from faraday.taskgen.figures.legends import GOES_ON, CrossPageCaptions
@@ -47,6 +47,8 @@ def find_figures(paper: bytes) -> list[Figure]:
             lent |= {(where, caption.label)} if where != page else set()
             if not caption.is_unnumbered:
                 text = caption.text if content.turn else legends.whole_text(where, caption)
+                if more := legend_under(own, box, content.lines, style.size, style.leading):
+                    text = f"{text.removesuffix('.')}. {text_of(more)}"
                 found.append((caption, _figure(document, page, caption, text, box, content, back)))
     # A legend of another page's figure has none beside it, and "Figure 1a" is a panel if there's a Figure 1.
     labels = {figure.label for caption, figure in found if not caption.doubtful}

@@ -17,7 +17,9 @@ ELSEWHERE = re.compile(
     r"(?i)(?:legend|caption) on (?:the )?(previous|preceding|next|following) page"
     r"|see (previous|next) page for (?:the )?(?:legend|caption)"
 )
-_RESUMED = re.compile(rf"(?i)\(?{_FIGURE}\(?(?:continued|cont(?:'d|\.))(?: from previous page)?\.?\)?\.?")
+_RESUMED = re.compile(
+    rf"(?i)\(?{_FIGURE}(?:legend )?\(?(?:continued|cont(?:'d|\.))(?: from previous page)?\.?\)?\.?"
+)
 _NOTES = re.compile(r"The online version of this article includes|Figure supplement \d|Source data \d")
 _LONGEST_POINTER = 70  # characters of a caption that only says where the legend is
 

@@ -244,3 +244,15 @@ def test_a_table_that_is_a_picture_stays_out_of_the_figure_under_it():
     article.text(200, 435, "Figure 1: Error against time.")
     [figure] = article.figures()
     assert_fits(figure, ink)
+
+
+def test_a_title_above_and_a_legend_below_make_one_caption():
+    article = with_body()
+    article.text(72, 200, "Figure 1. Deaths in Four States", 8)
+    ink = article.plot(80, 215)
+    legend = ["The solid line has the observed number, and the dashed line the expected. " * 2] * 2
+    for index, line in enumerate(legend):
+        article.text(72, 352 + 10 * index, line, 8)
+    [figure] = article.figures()
+    assert_fits(figure, ink)
+    assert figure.caption == f"Figure 1. Deaths in Four States. {''.join(legend).strip()}"
