@@ -16,6 +16,7 @@ from faraday.config.endpoints import Role, endpoint_for
 from faraday.config.resolve import resolve, to_yaml
 from faraday.config.settings import ResearcherSettings, SandboxSettings, Settings, TaskSettings
 from faraday.config.words import given_values
+from faraday.envs.replication.data import missing_data
 from faraday.envs.replication.task import FigureTask
 from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
@@ -24,6 +25,7 @@ from faraday.store.ledger import Ledger, Spending
 from faraday.store.refused_hosts import refused_hosts_summary
 from faraday.store.rollout import Rollout
 from faraday.taskgen.build.source import from_reference
+from faraday.taskgen.review.entries import read_entries
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -55,6 +57,8 @@ def _run(args: argparse.Namespace) -> None:
     settings = settings.in_folder(out).model_copy(
         update={"tasks": TaskSettings(path=str(task.folder.parent), data=settings.tasks.data)}
     )
+    if problem := missing_data(settings, [task]):
+        raise FaradayError(problem)
     settings = _with_shares_of_the_cap(settings)
     if args.dry_run:
         print(to_yaml(settings), end="")
@@ -121,6 +125,9 @@ def _find_task(name: str, default_set: Path) -> FigureTask:
     tasks = load_tasks(folder)
     if found := [task for task in tasks if task.id.lower() == path.name.lower()]:
         return found[0]
+    if (entry := read_entries(folder).get(path.name)) and entry.rejection:
+        reason = str(entry.rejection.get("reason")).rstrip(".")
+        raise FaradayError(f"{path.name} was left out: {reason}. `faraday tasks review` can take it in.")
     source = "The practice set" if folder == shipped.PRACTICE_TASKS else folder
     ids = ", ".join(task.id for task in tasks[:20]) + ", …" * (len(tasks) > 20)
     raise FaradayError(f"{source} has no task {path.name!r}. It has {ids}.")

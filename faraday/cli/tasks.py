@@ -90,7 +90,7 @@ def _add(args: argparse.Namespace) -> None:
         print(
             f"No --domain was given, so {task.paper_id} is filed as ml. To change that, edit {out / INDEX}."
         )
-    print(f"\n{next_steps(out)}")
+    print(f"\n{next_steps(out, task.id)}")
 
 
 def _box(words: list[str]) -> tuple[float, float, float, float]:
@@ -125,7 +125,7 @@ def _list(args: argparse.Namespace) -> None:
     ]
     for t in tasks:
         year, experiment = str(t.year or "-"), "yes" if t.experiment.is_file() else "no"
-        judged = checker(t) or "nobody", t.needs_data or "-"
+        judged = checker(t) or "nobody", t.needs_data or ("none" if t.checked_by else "unknown")
         rows.append(
             (t.id, t.split, year, t.domain, t.topic or "-", t.label, str(t.page), experiment, *judged)
         )

@@ -10,6 +10,7 @@ import numpy as np
 import pikepdf
 import pypdfium2 as pdfium  # type: ignore[import-untyped]
 from pikepdf import Matrix, Name
+from scipy import ndimage
 
 from faraday.envs.replication.paper import page_text
 from faraday.errors import FaradayError
@@ -166,6 +167,8 @@ def check_picture(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, redaction:
                 f"the box cuts through the picture at {image}. Move its edges onto blank space"
             )
     changed[_pixels(box.grown(MARGIN + 1))] = False
+    if changed.any():  # PDFium's cache of glyphs can shade a letter's edge by what it drew earlier
+        changed &= _unlike_neighbours(before, after) | _unlike_neighbours(after, before)
     if (place := _extent(changed)) is not None:
         raise FaradayError(f"the page would change outside the box, at {place}. Make the box take that in")
 
@@ -206,6 +209,14 @@ def _differs(one: np.ndarray, other: np.ndarray, noise: int = _NOISE) -> np.ndar
     apart = np.maximum(one, other) - np.minimum(one, other) > noise
     mask: np.ndarray = apart[..., 0] | apart[..., 1] | apart[..., 2]  # ten times as fast as any()
     return mask
+
+
+def _unlike_neighbours(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Where a picture is darker or lighter than anything within a pixel of that place in the other."""
+    darkest, lightest = (
+        bound(other, (3, 3, 1)) for bound in (ndimage.minimum_filter, ndimage.maximum_filter)
+    )
+    return _differs(one, one.clip(darkest, lightest))
 
 
 def _background(picture: np.ndarray) -> np.ndarray:

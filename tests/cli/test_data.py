@@ -87,6 +87,11 @@ def test_data_that_would_leak_or_break_is_refused_before_any_request(
     assert not provider.server.requests
 
 
+def test_a_replication_does_not_start_without_the_data_that_was_named(provider, faraday, data):
+    assert "has no folder for" in faraday("replicate", "double-q", f"tasks.data={data}", code=1)
+    assert not provider.server.requests
+
+
 @pytest.mark.parametrize(
     ("word", "message"),
     [

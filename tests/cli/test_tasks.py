@@ -41,7 +41,7 @@ def test_options_reach_the_listing(capsys):
     assert "'tasks.path=my set'" in capsys.readouterr().out
     run_command(["tasks", "list", "my set"])
     _, row, _, summary = capsys.readouterr().out.splitlines()
-    assert row.split() == ["x", "test", "1999", "bio", "cells", "F2", "1", "no", "nobody", "-"]
+    assert row.split() == ["x", "test", "1999", "bio", "cells", "F2", "1", "no", "nobody", "unknown"]
     assert summary.startswith("0 train, 0 validation, 1 test.")
 
 

@@ -158,6 +158,11 @@ class Replication(Env[FigureTask]):
     def notes(self, tasks: Sequence[FigureTask]) -> list[str]:
         bare = sum(not task.experiment.is_file() for task in tasks)
         notes = list(filter(None, [missing_data(self.settings, tasks)]))
+        if wanting := [task for task in tasks if task.needs_data and not task_data(self.settings, task)]:
+            notes.append(
+                f"{len(wanting)} of {len(tasks)} tasks need data and have no folder in tasks.data, such as "
+                f"{wanting[0].id}: {wanting[0].needs_data}."
+            )
         if own := sum(task.minutes is not None for task in tasks):
             notes.append(f"{own} of {len(tasks)} tasks have their own minutes, in place of rollout.minutes.")
         if not (bare and is_practice(self.settings)):

@@ -19,13 +19,10 @@ _NAMED = 5  # tasks in a row of the summary
 def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule) -> str:
     """The splits, the checks and the hash are the whole set's, and the rest is this build's."""
     readings, ids = report.built | report.unchanged, {task.id for task in tasks}
+    missing = [f for reading in readings.values() for f in reading.findings if f.id not in ids]
     left_out = Counter(
-        _CAUSES.get(finding.cause, finding.reason.partition(":")[0])
-        if finding.cause
-        else "rejected or replaced by a person"
-        for reading in readings.values()
-        for finding in reading.findings
-        if finding.id not in ids
+        _CAUSES.get(f.cause, f.reason.partition(":")[0]) if f.cause else "rejected or replaced by a person"
+        for f in missing
     )
     reasons = ", ".join(f"{reason} ({count})" for reason, count in left_out.most_common())
     with_tasks = {task.paper_id for task in tasks}
@@ -39,6 +36,7 @@ def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule
         ),
         *((split.title(), _split([t for t in tasks if t.split == split])) for split in get_args(Split)),
         ("Left out", reasons and f"{_count(left_out.total(), 'figure')}: {reasons}"),
+        ("Not cut", ", ".join(f.id for f in missing if f.cause == "redaction")),
         ("No task from", ", ".join(name for name in readings if name not in with_tasks)),
         *(
             ("Check", f"{name}: {doubt}")
@@ -56,7 +54,7 @@ def summary(report: Report, tasks: list[FigureTask], root: Path, rule: SplitRule
         *(("Failed", f"{name}: {reason}") for name, reason in report.failed.items()),
     ]
     lines = [f"{name:14}{text}" for name, text in rows if text]
-    return "\n".join([*lines, "", *_warnings(tasks, rule), next_steps(root)] if tasks else lines)
+    return "\n".join([*lines, "", *_warnings(tasks, rule), next_steps(root, tasks[0].id)] if tasks else lines)
 
 
 def _some(tasks: list[FigureTask]) -> str:
@@ -71,10 +69,11 @@ def _doubts(reading: Reading, task_ids: set[str]) -> list[str]:
     return [f"{', '.join(labels)} ({doubt})" for doubt, labels in doubts.items() if labels]
 
 
-def next_steps(root: Path) -> str:
+def next_steps(root: Path, task_id: str) -> str:
     setting = shlex.quote(f"tasks.path={root}")
     return (
         f"Review the tasks:              faraday tasks review {shlex.quote(str(root))}\n"
+        f"Replicate one:                 faraday replicate {shlex.quote(str(root / task_id))}\n"
         f"Rehearse, with no GPU or key:  faraday train recipe=stage_iv profile=laptop {setting}\n"
         f"Train:                         faraday train recipe=stage_iv {setting}"
     )
@@ -102,7 +101,7 @@ def _warnings(tasks: list[FigureTask], rule: SplitRule) -> list[str]:
     else:
         fix = "Give domains in papers.csv (ml trains, any other is tested), or add --split seeded."
     if "train" not in splits:
-        return [f"Nothing is left to train on. {fix}"]
+        return [f"Nothing is left to train on, so this set is only for evaluating. {fix}"]
     if splits == {"train"}:
         return [f"Nothing is held out. {fix}"]
     if "validation" not in splits:

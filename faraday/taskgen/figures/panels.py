@@ -37,7 +37,7 @@ def panel_of(paper: bytes, figure: Figure, letter: str) -> Figure:
         panels = _in_a_line(ink, figure)
     if not (box := panels.get(letter.lower())):
         if not (letters or panels):
-            raise FaradayError("its panels' letters can't be read")
+            raise FaradayError("no panel letters are in its text, and they can't be read from a picture")
         if letter.lower() not in (letters or panels):
             raise FaradayError(f"its panels are {', '.join(letters or panels).upper()}")
         raise FaradayError(f"no straight, blank gutter parts panel {letter.upper()} from the others")

@@ -43,7 +43,7 @@ def pictured(places):
 def test_a_picture_is_divided_only_where_the_order_of_its_panels_is_certain():
     article, inks = pictured(GRID[2:])
     assert_fits(cut(article, "b"), inks[1])
-    with pytest.raises(FaradayError, match="letters can't be read"):
+    with pytest.raises(FaradayError, match="can't be read from a picture"):
         cut(pictured(GRID)[0], "b", "Figure 1: Error against time on days (a), (b), (c) and (d).")
 
 
