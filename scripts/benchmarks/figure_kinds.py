@@ -18,15 +18,14 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 
 from faraday.taskgen.figures import find, kinds
 
-LEANING = 0.3  # added to the log-odds, since a review finds a wrong task sooner than a missing one
 
-
-def examples(pdf: Path, labels: list[dict[str, Any]]) -> list[tuple[dict[str, float], bool]]:
-    """The evidence for each labelled figure that is found, and whether it is a results plot."""
+def examples(pdf: Path, labels: list[dict[str, Any]]) -> list[tuple[dict[str, float], bool, bool]]:
+    """For each labelled figure that is found: its evidence, whether it's in a journal, and whether a plot."""
     is_plot = {key("", f["page"], f["label"]): f["kind"] == "results_plot" for f in labels}
-    with mock.patch.object(find, "classify", kinds.evidence):  # a figure's kind is then its evidence
+    # A figure's kind is then what would have decided it.
+    with mock.patch.object(find, "classify", lambda *seen: (kinds.evidence(*seen[:-1]), seen[-1])):
         found = {key("", f.page, f.label): f.kind for f in find.find_figures(pdf.read_bytes())}
-    return [(found[name], is_plot[name]) for name in sorted(found.keys() & is_plot.keys())]
+    return [(*found[name], is_plot[name]) for name in sorted(found.keys() & is_plot.keys())]
 
 
 def main() -> None:
@@ -41,22 +40,19 @@ def main() -> None:
     }
     with ProcessPoolExecutor() as pool:
         by_paper = dict(zip(papers, pool.map(examples, papers, papers.values()), strict=True))
-    rows = [(pdf, seen, is_plot) for pdf, own in by_paper.items() for seen, is_plot in own]
+    rows = [(pdf, *example) for pdf, own in by_paper.items() for example in own]
     names = DictVectorizer(sparse=False)
-    x = names.fit_transform({name: float(value) for name, value in seen.items()} for _, seen, _ in rows)
+    x = names.fit_transform({name: float(value) for name, value in seen.items()} for _, seen, *_ in rows)
     y, groups = np.array([is_plot for *_, is_plot in rows]), [str(pdf) for pdf, *_ in rows]
     model = LogisticRegression(C=0.3, fit_intercept=False, max_iter=2000)
-    kept = (
-        cross_val_predict(model, x, y, groups=groups, cv=GroupKFold(10), method="decision_function")
-        > -LEANING
-    )
+    odds = cross_val_predict(model, x, y, groups=groups, cv=GroupKFold(10), method="decision_function")
+    kept = odds > [kinds.least_log_odds(in_journal) for _, _, in_journal, _ in rows]
     for folder in args.folders:
         own = np.array([pdf.parent == folder for pdf, *_ in rows])
         right = (kept & y & own).sum()
         print(f"{folder}: {right} of {(y & own).sum()} plots kept, among {(kept & own).sum()} figures kept")
     if args.write:
         weights = dict(zip(names.feature_names_, model.fit(x, y).coef_[0].tolist(), strict=True))
-        weights["always"] += LEANING
         rounded = {name: round(weight, 3) for name, weight in weights.items()}
         kinds.WEIGHTS.write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
     print(f"{len(rows)} figures of {len(papers)} papers")

@@ -24,6 +24,7 @@ _BACK_MATTER = re.compile(
     r"(?m)^(?:[\dA-Z]{1,2}\.? )?(?:References|REFERENCES|Bibliography"
     r"|(?:Appendix|APPENDIX)(?: [A-Z1]\b.{0,60})?|Appendices|Supplementary Materials?)\s*$"
 )
+_JOURNAL = re.compile(r"(?i)\bdoi\b|\b10\.\d{4,5}/|\breceived(?::| for publication)? (?:\w+ )?\d")
 _SAMPLE = range(1, 4)  # pages that are read for the body's measures, with or without a figure
 _PADDING = 1  # points
 _LARGEST_PICTURE = 2000  # pixels a side
@@ -36,7 +37,7 @@ def find_figures(paper: bytes) -> list[Figure]:
     """
     texts, contents = _read(paper)
     style = Typesetting.of([content for _, content in contents], texts)
-    back = _back_matter(texts)
+    back, in_journal = _back_matter(texts), is_journal_article(texts)
     legends = CrossPageCaptions(dict(reversed(contents)), style)  # a page's upright content comes first
     boxes = [(page, content, *each) for page, content in contents for each in _search(content, style).items()]
     placed = {(page, caption.label) for page, _, caption, _ in boxes}
@@ -49,7 +50,9 @@ def find_figures(paper: bytes) -> list[Figure]:
                 text = caption.text if content.turn else legends.whole_text(where, caption)
                 if more := legend_under(own, box, content.lines, style.size, style.leading):
                     text = f"{text.removesuffix('.')}. {text_of(more)}"
-                found.append((caption, _figure(document, page, caption, text, box, content, back)))
+                found.append(
+                    (caption, _figure(document, page, caption, text, box, content, back, in_journal))
+                )
     # A legend of another page's figure has none beside it, and "Figure 1a" is a panel if there's a Figure 1.
     labels = {figure.label for caption, figure in found if not caption.doubtful}
     found = [
@@ -67,6 +70,11 @@ def find_figures(paper: bytes) -> list[Figure]:
         if usual or (styles[caption.style] and not again):
             best.setdefault((figure.label, figure.in_appendix), figure)
     return sorted(best.values(), key=lambda f: (f.page, [int(n) for n in re.findall(r"\d+", f.label)]))
+
+
+def is_journal_article(pages: list[str]) -> bool:
+    """Whether its opening has a DOI, or the date on which it was received. A cover sheet may come first."""
+    return any(map(_JOURNAL.search, pages[:2]))
 
 
 def scanned_pages(paper: bytes) -> list[int]:
@@ -145,6 +153,7 @@ def _figure(
     box: Box,
     content: PageContent,
     back: int,
+    in_journal: bool,
 ) -> Figure:
     assert caption.label
     rows, columns = content.ink.shape
@@ -154,5 +163,5 @@ def _figure(
     supplementary = not re.fullmatch(r"Figure [\dIVX][^—]*", caption.label)
     with closing(document[page - 1]) as drawn:
         picture = render(drawn, min(SCALE, _LARGEST_PICTURE / max(width(box), height(box))), shown)
-    kind = classify(text, box, content, picture)
+    kind = classify(text, box, content, picture, in_journal)
     return Figure(page, caption.label, text, shown, kind, supplementary or page > back)

@@ -56,20 +56,26 @@ _AGAINST_A_PLOT = ("diagram caption", "samples title", "example title", "ruled t
 _NUMBERS = re.compile(r"[-−\d.,% ]+")
 
 
-def classify(caption: str, box: Box, content: PageContent, picture: Image.Image) -> Kind:
+def classify(caption: str, box: Box, content: PageContent, picture: Image.Image, in_journal: bool) -> Kind:
     """Decide a figure's kind. `picture` shows the box at `axes.SCALE`."""
     seen = evidence(caption, box, content, picture)
     if seen["table or map"] or seen["count of data"]:
         return "other"
     # A bare line between two axes has a diagram's texture.
     is_plain_plot = seen["two labelled axes"] and all(seen[sign] < 0.15 for sign in _AGAINST_A_PLOT)
-    if is_plain_plot or sum(_weights()[name] * value for name, value in seen.items()) > 0:
+    log_odds = sum(_weights()[name] * value for name, value in seen.items())
+    if is_plain_plot or log_odds > least_log_odds(in_journal):
         return "results_plot"
     if seen["diagram title"]:
         return "diagram"
     if seen["ruled text"]:
         return "other"
     return "photo_or_sample" if seen["texture"] > 0.2 or seen["samples title"] else "diagram"
+
+
+def least_log_odds(in_journal: bool) -> float:
+    """Journals' figures mix plots with pictures, and give the scarce held-out tasks, so doubt favours them."""
+    return -0.3 if in_journal else 0.5
 
 
 @cache
