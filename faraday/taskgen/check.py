@@ -167,8 +167,8 @@ def check_picture(old: pdfium.PdfPage, new: pdfium.PdfPage, box: Box, redaction:
                 f"the box cuts through the picture at {image}. Move its edges onto blank space"
             )
     changed[_pixels(box.grown(MARGIN + 1))] = False
-    if changed.any():  # PDFium's cache of glyphs can shade a letter's edge by what it drew earlier
-        changed &= _unlike_neighbours(before, after) | _unlike_neighbours(after, before)
+    if changed.any():
+        changed &= ~_shifted_letters(new, before, after)
     if (place := _extent(changed)) is not None:
         raise FaradayError(f"the page would change outside the box, at {place}. Make the box take that in")
 
@@ -211,12 +211,19 @@ def _differs(one: np.ndarray, other: np.ndarray, noise: int = _NOISE) -> np.ndar
     return mask
 
 
-def _unlike_neighbours(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Where a picture is darker or lighter than anything within a pixel of that place in the other."""
-    darkest, lightest = (
-        bound(other, (3, 3, 1)) for bound in (ndimage.minimum_filter, ndimage.maximum_filter)
-    )
-    return _differs(one, one.clip(darkest, lightest))
+def _shifted_letters(page: pdfium.PdfPage, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The pixels of letters that look the same to within a pixel.
+
+    PDFium draws a letter at the nearest third of a pixel, and may round it either way. Its true place is
+    checked with the characters.
+    """
+    shifted, matrix = np.zeros(before.shape[:2], bool), _to_display(page)
+    for _, place in _characters(page):
+        shifted[_pixels(place.through(matrix).grown(1))] = True
+    for one, other in ((before, after), (after, before)):
+        bounds = (bound(other, (3, 3, 1)) for bound in (ndimage.minimum_filter, ndimage.maximum_filter))
+        shifted &= ~_differs(one, one.clip(*bounds), _GRAIN)
+    return shifted
 
 
 def _background(picture: np.ndarray) -> np.ndarray:

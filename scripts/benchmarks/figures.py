@@ -149,8 +149,10 @@ def losses(before: Page, after: Page, figure: Figure, plain_pages: list[str]) ->
         yield f"{changed.sum()} pixels outside the box changed"
     prose = [r for r in before.rows if len(WORD.findall(r.text)) >= 6 and not r.box.centre.within(figure.box)]
     tabled = any(re.match(r"(?i)table ?\d+[.:]", r.text) for r in before.rows)
+    remaining = "".join(letter for letter, _ in after.letters)
     for row in before.rows:
-        is_inside = (row.box & figure.box).area > row.box.area / 2  # a row may join a stamp to a far header
+        # PDFium may join a line outside the box to text inside it, or to a stamp in the margin.
+        is_inside = row.box.centre.within(figure.box) and row.text[:20].replace(" ", "") not in remaining
         if is_inside and (what := swallowed(row, prose, tabled, plain_pages)):
             yield f"the box takes in {what}: {row.text[:60]!r}"
 

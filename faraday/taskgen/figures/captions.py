@@ -17,7 +17,7 @@ OPENING = re.compile(
 )
 UNNUMBERED = "Figure"  # the label of a figure that has only a pointer to its legend
 _POINTER = re.compile(r"(?i)\((?:figure )?(?:legend|caption) on (?:the )?(?:next|following) page\)")
-_SENTENCE_GOES_ON = re.compile(r"[,;)\]]|[a-z]{2}|\(?[a-z]\)?[,.)]|\(\w+\) [a-z]+s\b|[a-z] [a-z]+s\b")
+_SENTENCE_GOES_ON = re.compile(r"[A-Z]?[,;)\]]|[a-z]{2}|\(?[a-z]\)?[,.)]|\(\w+\) [a-z]+s\b|[a-z] [a-z]+s\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,8 @@ def find_captions(lines: list[Line], body_size: float, leading: float) -> list[C
             own += _title_under(line, upright, body_size, leading)
         # A list of supporting files has legends that begin "S1 Fig.", and no figures.
         doubtful = mid_paragraph or sentence or bool(match["first"])
-        captions.append(
-            Caption(_label(match), own, hull(line.box for line in own), (spelling, mark), doubtful)
-        )
+        box, own = hull(line.box for line in own), own + _wrapped(own, upright, body_size, leading)
+        captions.append(Caption(_label(match), own, box, (spelling, mark), doubtful))
     return captions
 
 
@@ -82,6 +81,17 @@ def block_from(
     """The lines of the caption that starts with this one, which is `bare` if it holds only the label."""
     own = _extend(_first_row(first, lines, bare), lines, body_size, leading)
     return own + (_second_column(own, lines, body_size, leading) if first.size < 0.97 * body_size else [])
+
+
+def _wrapped(own: list[Line], lines: list[Line], body_size: float, leading: float) -> list[Line]:
+    """The end of a caption that begins beside its figure, and goes on under it."""
+    last = max(own, key=lambda line: line.order)
+    following = min((line for line in lines if line.order > last.order), key=lambda x: x.order, default=None)
+    if not following or last.text.endswith(".") or last.size > 0.95 * body_size or len(own) < 4:
+        return []
+    is_next = 0.7 < (following.baseline - last.baseline) / last.size < 1.6
+    is_alike = abs(following.size - last.size) < 0.1 and not OPENING.match(following.text)
+    return _extend([following], lines, body_size, leading) if is_next and is_alike else []
 
 
 def legend_under(
@@ -104,13 +114,14 @@ def _label(opening: re.Match[str]) -> str | None:
 
 
 def _title_under(label: Line, lines: list[Line], body_size: float, leading: float) -> list[Line]:
-    """A title in capitalised words, set off under a label that stands alone."""
+    """A title in capitalised words or small print, set off under a label that stands alone."""
     for line in lines:
         is_aligned = min(abs(line.box.x0 - label.box.x0), abs(line.box.centre.x0 - label.box.centre.x0)) < 3
         is_next = 0.7 < (line.baseline - label.baseline) / label.size < 2.6
         if is_next and is_aligned and not line.included and abs(line.size - label.size) < 0.15 * label.size:
             words = re.findall(r"[^\W\d]{4,}", line.text)
-            if len(words) >= 2 and sum(word[0].isupper() for word in words) > 0.75 * len(words):
+            is_title = len(words) >= 2 and sum(word[0].isupper() for word in words) > 0.75 * len(words)
+            if is_title or (len(words) >= 3 and line.size < 0.95 * body_size):
                 return _extend([line], lines, body_size, leading)
     return []
 

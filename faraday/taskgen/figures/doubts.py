@@ -11,7 +11,7 @@ _REFERENCE = re.compile(
     r"(?i)(?<!supplementary )(?<!supplemental )(?<!data )\bfig(?:ure|\.)?s?\.?\s?(\d{1,2})(?![.-]?\d)"
 )
 _UNFINISHED = re.compile(
-    r"(?:[,;(-]|\b(?:an?|and|are|at|by|for|from|in|is|of|on|or|that|the|to|which|with))$"
+    r"(?:^\S+ ?\S+|[,;(-]|\b(?:an?|and|are|at|by|for|from|in|is|of|on|or|that|the|to|which|with))$"
 )
 
 
@@ -27,7 +27,7 @@ def not_found(referred_to: int, figures: Iterable[Figure]) -> list[str]:
 
 
 def cut_captions(figures: Collection[Figure]) -> list[str]:
-    """The labels of the figures whose captions stop in mid-sentence, or point to another page."""
+    """The labels of the figures whose captions stop after the label or in mid-sentence, or point to another page."""
     return [
         f.label for f in figures if any(sign.search(f.caption) for sign in (_UNFINISHED, GOES_ON, ELSEWHERE))
     ]

@@ -52,7 +52,7 @@ _OF_A_RUN = _any_of(
     r"accurac error loss performance regret reward score estimat predict simulat result learn trained"
     r" algorithm model activation weights? gradient iteration epoch steps? per\b versus vs\b as.a.function"
 )
-_AGAINST_A_PLOT = ("diagram caption", "samples title", "example title", "ruled text", "texture", "flat tint")
+_AGAINST_A_PLOT = ("samples title", "example title", "ruled text", "texture", "flat tint")
 _NUMBERS = re.compile(r"[-−\d.,% ]+")
 
 
@@ -63,6 +63,7 @@ def classify(caption: str, box: Box, content: PageContent, picture: Image.Image,
         return "other"
     # A bare line between two axes has a diagram's texture.
     is_plain_plot = seen["two labelled axes"] and all(seen[sign] < 0.15 for sign in _AGAINST_A_PLOT)
+    is_plain_plot = is_plain_plot and seen["diagram caption"] <= seen["measured title"]
     log_odds = sum(_weights()[name] * value for name, value in seen.items())
     if is_plain_plot or log_odds > least_log_odds(in_journal):
         return "results_plot"
@@ -74,7 +75,7 @@ def classify(caption: str, box: Box, content: PageContent, picture: Image.Image,
 
 
 def least_log_odds(in_journal: bool) -> float:
-    """Journals' figures mix plots with pictures, and give the scarce held-out tasks, so doubt favours them."""
+    """Doubt favours a journal's figures, which mix plots with pictures and give the held-out tasks."""
     return -0.3 if in_journal else 0.5
 
 

@@ -38,7 +38,7 @@ def read_page(page: pdfium.PdfPage, text: pdfium.PdfTextPage, turn: int = 0) -> 
     grey = page.render(1, rotation=turn, grayscale=True, draw_annots=False).to_numpy().astype(np.int16)
     grey = grey.reshape(grey.shape[:2])
     # The margins show the paper's colour, whatever fills the page.
-    ink = ink_on(grey, np.concatenate([grey[:, :12], grey[:, -12:]]))
+    ink = ink_on(grey, np.concatenate([grey[:, :12], grey[:, -12:], grey[:6], grey[-6:]], axis=None))
     lines, line_numbers = read_lines(text, matrix, place_text(page))
     for number in line_numbers:
         ink[pixels(number.box.grown(1))] = False
@@ -52,8 +52,10 @@ def _down_the_sides(ink: np.ndarray, lines: list[Line]) -> Iterator[slice]:
     """The columns of each bar or tab at the page's edge, and of each stamp that is set down its margin."""
     width = ink.shape[1]
     for start, end in stretches(ink.any(axis=0), 2):
-        is_tall = ink[:, start:end].any(axis=1).sum() > 1.5 * (end - start)
-        if is_tall and min(end, width - start) < _SIDE_MARGIN * width:
+        rows = ink[:, start:end].any(axis=1)
+        if rows.mean() > 0.98 and start > 0.7 * width:  # a navigation pane begins here
+            yield slice(start, width)
+        elif rows.sum() > 1.5 * (end - start) and min(end, width - start) < _SIDE_MARGIN * width:
             own = (line for line in lines if start <= line.box.centre.x0 <= end)
             if start <= 2 or end >= width - 3 or any(line.turn and len(line.text) > 40 for line in own):
                 yield slice(start, end)

@@ -256,3 +256,21 @@ def test_a_title_above_and_a_legend_below_make_one_caption():
     [figure] = article.figures()
     assert_fits(figure, ink)
     assert figure.caption == f"Figure 1. Deaths in Four States. {''.join(legend).strip()}"
+
+
+def test_small_print_under_a_lone_label_is_its_caption():
+    article = with_body()
+    article.plot(200, 200)
+    article.text(72, 345, "Figure 1", 8)
+    article.text(72, 361, "Error against time, for each of the four methods.", 8)
+    assert article.figures()[0].caption == "Figure 1 Error against time, for each of the four methods."
+
+
+def test_a_navigation_pane_stays_out_of_the_figure():
+    article = Article()
+    article.prose(40, 72, width=380)
+    ink = article.plot(200, 200)
+    article.text(200, 342, "Figure 1: Error against time.")
+    article.canvas.setFillGray(0.9)
+    article.canvas.rect(460, 0, 152, 792, stroke=False, fill=True)
+    assert_fits(article.figures()[0], ink)
