@@ -41,6 +41,7 @@ class Row:
     text: str
     box: Box
     size: float
+    first_letter: Box
 
 
 class Page:
@@ -68,7 +69,7 @@ class Page:
             self.letters += [(text[index], box) for index, box in zip(places, boxes, strict=True)]
             self._places += places
             hull = Box.around(corner for box in boxes for corner in (box[:2], box[2:]))
-            yield Row(line[0], hull, statistics.median(box.y1 - box.y0 for box in boxes))
+            yield Row(line[0], hull, statistics.median(box.y1 - box.y0 for box in boxes), boxes[0])
 
     def embedded_letters(self) -> set[tuple[str, Box]]:
         """Those of included graphics, which are not the page's own text."""
@@ -149,10 +150,9 @@ def losses(before: Page, after: Page, figure: Figure, plain_pages: list[str]) ->
         yield f"{changed.sum()} pixels outside the box changed"
     prose = [r for r in before.rows if len(WORD.findall(r.text)) >= 6 and not r.box.centre.within(figure.box)]
     tabled = any(re.match(r"(?i)table ?\d+[.:]", r.text) for r in before.rows)
-    remaining = "".join(letter for letter, _ in after.letters)
     for row in before.rows:
         # PDFium may join a line outside the box to text inside it, or to a stamp in the margin.
-        is_inside = row.box.centre.within(figure.box) and row.text[:20].replace(" ", "") not in remaining
+        is_inside = row.box.centre.within(figure.box) and row.first_letter.centre.within(figure.box)
         if is_inside and (what := swallowed(row, prose, tabled, plain_pages)):
             yield f"the box takes in {what}: {row.text[:60]!r}"
 

@@ -18,7 +18,7 @@ from faraday.taskgen.box import Figure
 from faraday.taskgen.build.cutting import choose_figures, cut_figures, name_figures, survey
 from faraday.taskgen.build.download import Downloader
 from faraday.taskgen.build.isolation import isolated
-from faraday.taskgen.build.source import Listed, Source
+from faraday.taskgen.build.source import Source
 from faraday.taskgen.build.state import FOLDER, Reading, SplitRule, State
 from faraday.taskgen.build.writer import DuplicatePaper, TaskSetWriter
 
@@ -125,10 +125,10 @@ class _Build:
         all_figures = options.all_figures or bool(entry and entry.reading.all_figures)
         appendix = (not entry or entry.reading.appendix) if options.appendix is None else options.appendix
         known = entry.reading if entry and entry.reading.sha256 == sha256 else None
-        listed = list(source.figures) or (entry.reading.listed if entry else [])
-        if known and (model not in (None, known.model) or listed != known.listed):
+        listed = (entry.reading.listed if entry else []) if source.figures is None else list(source.figures)
+        if known and model and (model != known.model or not known.is_judged):
             known = None
-        if known and (known.all_figures, known.appendix) == (all_figures, appendix):
+        if known and (known.all_figures, known.appendix, known.listed) == (all_figures, appendix, listed):
             return pdf, known, None
 
         self._writer.check_copy(source, sha256)
@@ -137,14 +137,18 @@ class _Build:
         if (saved := cuts / "reading.json").is_file():  # it was waiting for its turn when a build stopped
             return pdf, Reading.model_validate_json(saved.read_bytes()), cuts
         async with self._open_papers:
-            reading = known or await self._find(source, pdf, sha256, listed)
+            reading = known or await self._find(source, pdf, sha256)
             shutil.rmtree(cuts, ignore_errors=True)
+            findings = found = reading.unchosen or reading.findings
             async with self._cores:
+                if listed:
+                    findings = await isolated(options.timeout, choose_figures, pdf, found, listed)
                 findings = await isolated(
-                    options.timeout, cut_figures, pdf, reading.findings, cuts, all_figures, appendix
+                    options.timeout, cut_figures, pdf, findings, cuts, all_figures, appendix
                 )
+        choices = {"all_figures": all_figures, "appendix": appendix, "listed": listed}
         reading = reading.model_copy(
-            update={"findings": findings, "all_figures": all_figures, "appendix": appendix}
+            update=choices | {"findings": findings, "unchosen": found if listed else []}
         )
         write_atomically(saved, reading.model_dump_json())
         return pdf, reading, cuts
@@ -157,7 +161,7 @@ class _Build:
             return kept
         return await self._downloader.fetch(source)
 
-    async def _find(self, source: Source, pdf: Path, sha256: str, listed: list[Listed]) -> Reading:
+    async def _find(self, source: Source, pdf: Path, sha256: str) -> Reading:
         try:
             async with self._cores:
                 found = await isolated(
@@ -171,10 +175,6 @@ class _Build:
             self._note(f"{source.id}: the title is not checked, as the first page has no text.")
         model = self._options.model
         kept, rejected = await model.refine(pdf.read_bytes(), found.figures) if model else (found.figures, [])
-        findings = name_figures(source.id, kept, rejected)
-        if listed:
-            async with self._cores:
-                findings = await isolated(self._options.timeout, choose_figures, pdf, findings, listed)
         return Reading(
             sha256=sha256,
             model=model.name if model else None,
@@ -182,8 +182,8 @@ class _Build:
             sketch=found.sketch,
             scanned_pages=found.scanned_pages,
             referred_to=found.referred_to,
-            listed=listed,
-            findings=findings,
+            is_judged=bool(model),
+            findings=name_figures(source.id, kept, rejected),
         )
 
 

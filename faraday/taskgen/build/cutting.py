@@ -93,7 +93,9 @@ def found_figures(findings: list[Finding]) -> str:
 
 
 def _number(label: str) -> str:
-    return re.sub(r"^fig(ure)?\.?|[\s()]|(?<=[a-z])\.|\.0$", "", label.strip().lower())
+    return re.sub(
+        r"^fig(ure)?(s\b)?\.?|(?<!\d)\s+|\s+(?![\d\s])|[()]|(?<=[a-z])\.|\.0$", "", label.strip().lower()
+    )
 
 
 def cut_figures(

@@ -27,7 +27,7 @@ _HEADINGS = {
     "topic": "topic subject subfield",
     "split": "split partition",
     "figure": "figure fig figurenumber",
-    "data": "needsdata data",
+    "data": "needsdata",
 }
 _PLACES = ("arxiv", "url", "file")  # without these, the id names the paper's file or arXiv entry
 _BLANK = {"", "-", "–", "—", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "n.d.", "\\n"}
@@ -51,13 +51,8 @@ def gather(inputs: Iterable[str], note: Callable[[str], None]) -> list[Source]:
         first = by_origin.setdefault(origin, source)
         if _is_bare(first):  # a list that is named later still describes it
             by_origin[origin] = first if _is_bare(source) else source
-        elif (source.split, source.domain) not in ((first.split, first.domain), (None, None)):
-            raise FaradayError(
-                f"{source.origin} is given twice, as {first.id} and {source.id}, with different domains or "
-                "splits. A paper belongs to one split: give it once."
-            )
-        else:  # a list may have a row for each figure
-            by_origin[origin] = replace(first, figures=tuple(dict.fromkeys(first.figures + source.figures)))
+        else:
+            by_origin[origin] = _merged(first, source)
     by_id: dict[str, Source] = {}
     for source in by_origin.values():
         if (first := by_id.setdefault(source.id.lower(), source)) is not source:
@@ -66,6 +61,19 @@ def gather(inputs: Iterable[str], note: Callable[[str], None]) -> list[Source]:
                 "or give them different names or ids."
             )
     return list(by_id.values())
+
+
+def _merged(first: Source, second: Source) -> Source:
+    """A paper that is given twice, as by a list with a row for each figure."""
+    if any(a and b and a != b for a, b in ((first.split, second.split), (first.domain, second.domain))):
+        raise FaradayError(
+            f"{second.origin} is given twice, as {first.id} and {second.id}, with different domains or "
+            "splits. A paper belongs to one split: give it once."
+        )
+    merged = replace(second, **{name: value for name, value in vars(first).items() if value is not None})
+    if first.figures is None or second.figures is None:
+        return merged
+    return replace(merged, figures=first.figures and second.figures and first.figures + second.figures)
 
 
 def _is_bare(source: Source) -> bool:
@@ -135,7 +143,12 @@ def read_listing(path: Path, note: Callable[[str], None]) -> list[Source]:
         where, repairs = f"{path}, line {line}", list[str]()
         filled = {name: cell for name, cell in cells.items() if cell.lower() not in _BLANK}
         try:
-            sources.append(_source(filled, path, repairs.append))
+            source = _source(filled, path.parent, repairs.append)
+            sources.append(
+                replace(source, figures=_figures(filled, path.name)) if "figure" in cells else source
+            )
+            if "data" in filled and not sources[-1].figures:
+                repairs.append("the data is ignored, as the row names no figure.")
         except FaradayError as error:
             faults.append(f"{where}: {error}")
         for repair in repairs:
@@ -145,9 +158,14 @@ def read_listing(path: Path, note: Callable[[str], None]) -> list[Source]:
     return sources
 
 
-def _source(row: dict[str, str], listing: Path, note: Callable[[str], None]) -> Source:
-    source = _located(row, listing.parent, note)
-    numbers = filter(None, map(str.strip, re.split(r"[,;&]|\band\b", row.get("figure", ""))))
+def _figures(row: dict[str, str], listing: str) -> tuple[Listed, ...]:
+    numbers = filter(None, map(str.strip, re.split(r"(?i)[,;&]|\band\b|^all$", row.get("figure", ""))))
+    data = re.sub(r"(?i)^(no|false)$", "", row.get("data", ""))
+    return tuple(Listed(number, listing, data) for number in numbers)
+
+
+def _source(row: dict[str, str], folder: Path, note: Callable[[str], None]) -> Source:
+    source = _located(row, folder, note)
     given: dict[str, Any] = {
         "id": "id" in row and bool(row.keys() & _PLACES) and paper_id(row["id"]),
         "title": " ".join(row.get("title", "").split()),
@@ -155,9 +173,8 @@ def _source(row: dict[str, str], listing: Path, note: Callable[[str], None]) -> 
         "domain": " ".join(unicodedata.normalize("NFKC", row.get("domain", "")).lower().split()).rstrip("."),
         "topic": " ".join(row.get("topic", "").split()),
         "split": "split" in row and _split(row["split"]),
-        "figures": tuple(Listed(number, listing.name, row.get("data", "")) for number in numbers),
     }
-    return with_local_copy(replace(source, **{k: v for k, v in given.items() if v}), [listing.parent])
+    return with_local_copy(replace(source, **{k: v for k, v in given.items() if v}), [folder])
 
 
 def with_local_copy(source: Source, folders: Iterable[Path]) -> Source:

@@ -40,7 +40,7 @@ class Source:
     domain: str | None = None
     topic: str | None = None
     split: Split | None = None
-    figures: tuple[Listed, ...] = ()  # if only these are wanted
+    figures: tuple[Listed, ...] | None = None  # the only ones wanted. Empty for all, and None if unsaid
 
     @property
     def origin(self) -> str:

@@ -86,7 +86,9 @@ class Reading(BaseModel):
     model: str | None
     all_figures: bool
     appendix: bool = True
+    is_judged: bool = False  # whether its model said what each figure needs
     listed: list[Listed] = []
+    unchosen: list[Finding] = []  # the findings before `listed` chose among them
     sketch: list[int]
     scanned_pages: list[int]
     referred_to: int = 0  # how many figures its text refers to

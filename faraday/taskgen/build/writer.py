@@ -81,9 +81,14 @@ class TaskSetWriter:
         plots = {task.id: task.gold_plot for task in own}
         plots |= {f.id: cuts / f.id / "gold.png" for f in reading.findings if cuts and not f.cause}
         if cuts or "split" in changes:
+            shown = {f.id: (cuts or self._root / REJECTED) / f.id / "gold.png" for f in _passed_over(reading)}
             others = [task for task in tasks if task.paper_id != source.id]
             self._check_paper(source, reading, fields["split"], others)
-            self._check_plots(plots, fields["split"], others)
+            elsewhere = [task for task in others if task.split != fields["split"]]
+            self._check_plots(
+                shown | plots, fields["split"], [(t.id, t.split, t.gold_plot) for t in elsewhere]
+            )
+            self._check_plots(plots, fields["split"], self._passed_over_in(elsewhere))
         if changes:
             update_lines(self._root, changes, paper_id=source.id)
             self._update_rejected(source.id, changes)
@@ -134,17 +139,27 @@ class TaskSetWriter:
                     "Leave one out, or give both the same split."
                 )
 
-    def _check_plots(self, plots: dict[str, Path], split: Split, others: list[FigureTask]) -> None:
+    def _passed_over_in(self, tasks: list[FigureTask]) -> list[tuple[str, Split, Path]]:
+        return [
+            (finding.id, split, self._root / REJECTED / finding.id / "gold.png")
+            for paper, split in {task.paper_id: task.split for task in tasks}.items()
+            if paper in self._state.papers
+            for finding in _passed_over(self._state.papers[paper].reading)
+        ]
+
+    def _check_plots(
+        self, plots: dict[str, Path], split: Split, others: list[tuple[str, Split, Path]]
+    ) -> None:
         """Refuse a paper with a figure that another split has.
 
         Its other tasks would still show that figure.
         """
-        for other in (task for task in others if task.split != split and task.gold_plot.is_file()):
-            for name, plot in plots.items():
-                if plot.is_file() and same_plot(self._thumbnail(plot), self._thumbnail(other.gold_plot)):
+        for other, its_split, its_plot in others:
+            for name, plot in plots.items() if its_plot.is_file() else ():
+                if plot.is_file() and same_plot(self._thumbnail(plot), self._thumbnail(its_plot)):
                     raise FaradayError(
-                        f"Its figure {name} would be in {split}, and is the same as {other.id}, which is in "
-                        f"{other.split}. Leave one paper out, or give both the same split."
+                        f"Its figure {name} would be in {split}, and is the same as {other}, which is in "
+                        f"{its_split}. Leave one paper out, or give both the same split."
                     )
 
     def _store(
@@ -166,8 +181,8 @@ class TaskSetWriter:
             digest = _digest(task, cut)
             if name in present and not finding.cause and digest == _digest(present[name], task.folder):
                 written[name] = digest  # as it should be, perhaps from a build that was killed just here
-                if task.checked_by:
-                    update_lines(self._root, judged, id=name)
+                if news := {field: text for field, text in judged.items() if text}:  # a person's words stay
+                    update_lines(self._root, news, id=name)
                 continue
             deleted = name in written and name not in present
             added = name in present or any((t.page, t.label) == (task.page, task.label) for t in by_hand)
@@ -212,6 +227,11 @@ class TaskSetWriter:
         if (key := (plot, plot.stat().st_mtime_ns)) not in self._thumbnails:
             self._thumbnails[key] = thumbnail(plot)
         return self._thumbnails[key]
+
+
+def _passed_over(reading: Reading) -> list[Finding]:
+    """Plots that are no tasks, but that the paper's tasks show."""
+    return [finding for finding in reading.findings if finding.cause in ("unlisted", "flaw")]
 
 
 def _digest(task: FigureTask, folder: Path) -> str:

@@ -27,7 +27,7 @@ def not_found(referred_to: int, figures: Iterable[Figure]) -> list[str]:
 
 
 def cut_captions(figures: Collection[Figure]) -> list[str]:
-    """The labels of the figures whose captions stop after the label or in mid-sentence, or point to another page."""
+    """The labels of figures whose captions stop at the label or in mid-sentence, or point elsewhere."""
     return [
         f.label for f in figures if any(sign.search(f.caption) for sign in (_UNFINISHED, GOES_ON, ELSEWHERE))
     ]

@@ -58,7 +58,8 @@ async def refine(
     kept: dict[tuple[str, bool], Figure] = {}
     rejected = []
     for figure, fault in inspected:
-        figure = replace(figure, checked_by=model)
+        if not (fault or figure.flaw) and figure.kind == "results_plot":
+            figure = replace(figure, checked_by=model)
         name = number_of(figure.label), figure.in_appendix
         if fault is None and (first := kept.setdefault(name, figure)) is not figure:
             fault = f"page {first.page} also has a {figure.label}"

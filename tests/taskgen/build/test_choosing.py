@@ -8,7 +8,7 @@ import pytest
 
 from faraday.cli import run_command
 from faraday.cli.tasks_build import CPU_FIGURES
-from faraday.envs.replication.task_set import load_tasks
+from faraday.envs.replication.task_set import load_tasks, update_lines
 from faraday.errors import FaradayError
 from faraday.taskgen.build.inputs import gather
 from faraday.taskgen.build.single import task_for_figure
@@ -31,7 +31,7 @@ def test_a_list_names_figures_and_a_folder_takes_the_place_of_downloads(tmp_path
     article(tmp_path / "pdfs/a.pdf", 1, plots=(None,) * 3, diagram=True)
     listing, root = tmp_path / "list.csv", tmp_path / "set"
     rows = "id;url;Figure;Needs data\na;http://127.0.0.1:9/x.pdf;Fig. 3;census\n"
-    listing.write_text(rows + "a;http://127.0.0.1:9/x.pdf;1 and 4;\n")
+    listing.write_text(rows + "a;http://127.0.0.1:9/x.pdf;Figs. 1 and 4;no\n")
     build(listing, "--pdfs", tmp_path / "pdfs", "--out", root)
     judged = {task.label: (task.checked_by, task.needs_data) for task in load_tasks(root)}
     assert judged == {f"Figure {n}": ("list.csv", "census" * (n == 3)) for n in (1, 3, 4)}
@@ -43,10 +43,31 @@ def test_a_list_names_figures_and_a_folder_takes_the_place_of_downloads(tmp_path
     build(listing, "--pdfs", tmp_path / "pdfs", "--out", root)
     assert ids(root) == ["a-figure-3"]
 
-    listing.write_text(rows.replace("Fig. 3", "7"))
+    update_lines(root, {"needs_data": "my own words"}, id="a-figure-3")
+    listing.write_text(rows.replace("Fig. 3;census", "All;"))
+    build(listing, "--pdfs", tmp_path / "pdfs", "--out", root)
+    assert [task.needs_data for task in load_tasks(root)] == ["my own words", "", ""]
+
+    listing.write_text(rows.replace("Fig. 3", "1 2"))
     with pytest.raises(FaradayError, match="1 of 1 papers failed"):
         build(listing, "--pdfs", tmp_path / "pdfs", "--out", root)
-    assert "has no figure 7" in capsys.readouterr().out and ids(root) == ["a-figure-3"]
+    assert "has no figure 1 2" in capsys.readouterr().out and len(ids(root)) == 3
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_held_out_plot_is_refused_where_a_training_paper_only_shows_it(tmp_path, capsys, order):
+    for seed, name in enumerate("ab"):
+        article(tmp_path / f"{name}.pdf", seed, plots=("shared", None))
+    (tmp_path / "l.csv").write_text("\n".join(["file,domain,figure", *["a,bio,1", "b,ml,2"][::order]]))
+    with pytest.raises(FaradayError, match="1 of 2 papers failed"):
+        build(tmp_path / "l.csv", "--out", tmp_path / "set")
+    assert "is the same as" in capsys.readouterr().out
+
+
+def test_a_papers_rows_fill_in_each_others_blanks(tmp_path):
+    (tmp_path / "l.csv").write_text("file,domain,split,year,figure\na.pdf,bio,test,,1\na.pdf,bio,,2001,2\n")
+    [paper] = gather([str(tmp_path / "l.csv")], pytest.fail)
+    assert (paper.split, paper.year, [each.number for each in paper.figures]) == ("test", 2001, ["1", "2"])
 
 
 def test_a_panel_is_removed_and_its_neighbour_stays(tmp_path, monkeypatch):

@@ -125,6 +125,11 @@ def test_the_model_says_what_each_figure_needs_also_in_a_set_that_was_built_with
     assert "it needs a laboratory (1), it carries no claim (1)" in summary and "Unchecked" not in summary
     assert [(t.checked_by, t.needs_data) for t in tasks] == [("eyes", ""), ("eyes", "the 1990 census")]
     assert content_hash(tasks) == content_hash(before)
+    (tmp_path / "l.csv").write_text("file,figure\na.pdf,2\n")  # choosing again keeps the model's work
+    run_command(["tasks", "build", str(tmp_path / "l.csv"), "--out", str(tmp_path / "set")])
+    assert [task.needs_data for task in load_tasks(root)] == ["the 1990 census"]
+    (tmp_path / "l.csv").write_text("file,figure\na.pdf,\n")
+    run_command(["tasks", "build", str(tmp_path / "l.csv"), "--out", str(tmp_path / "set")])
     assert "Mice were dosed." in (root / ".rejected/a-figure-3/figure.json").read_text()
 
 
