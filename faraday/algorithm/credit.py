@@ -1,7 +1,7 @@
 """How a rollout's advantage is shared among its turns."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 
 def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Sequence[int]) -> list[float]:
@@ -29,6 +29,18 @@ def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Seq
     common = math.prod(denominator for _, denominator in samples)
     scaled = [[u * (common // denominator) for u in numerators] for numerators, denominator in samples]
     return [sum(turn) / (common * len(samples)) for turn in zip(*scaled, strict=True)]
+
+
+def spare_reports(
+    credit: Sequence[float], token_counts: Sequence[int], reports: Collection[int]
+) -> list[float]:
+    """Credit for a negative advantage, with at most the average for the turns at the indices `reports`.
+
+    Otherwise the turn that admits a flaw would be blamed for it. The other turns' tokens share the excess.
+    """
+    excess = sum(max(0, credit[k] - 1) * token_counts[k] for k in set(reports))
+    others = sum(n for k, n in enumerate(token_counts) if k not in reports)
+    return [min(own, 1.0) if k in reports else own + excess / max(1, others) for k, own in enumerate(credit)]
 
 
 def _normalise(weights: Sequence[float], token_counts: list[int]) -> tuple[list[int], int]:

@@ -21,6 +21,7 @@ from faraday.algorithm import (
     leave_one_out,
     turn_credit,
 )
+from faraday.algorithm.credit import spare_reports
 from faraday.config.plugins import AdvantageSettings, CreditSettings, FunctionSettings
 from faraday.config.settings import MIN_GROUP, Settings
 from faraday.errors import FaradayError
@@ -80,6 +81,9 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
             counts = rollout.turn_tokens
             if isinstance(advantage, float):
                 shares = turn_shares(rollout.verdicts, counts, rule.credit)
+                if advantage < 0:
+                    reports = {turn - 1 for verdict in rollout.verdicts for turn in verdict.reporting_turns}
+                    shares = spare_reports(shares, counts, reports.intersection(range(len(counts))))
                 capped += [share > rule.credit.max_credit for share in shares]
                 credit = [min(share, rule.credit.max_credit) for share in shares]
                 by_token = _repeat([advantage * share for share in credit], counts)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from operator import not_
 from statistics import fmean
 from typing import Annotated, Literal
 
@@ -71,6 +72,10 @@ class Verdict(BaseModel):
     scores: NamedScores
     turn_weights: list[Weight] = Field(description="How much each turn decided the outcome, for good or ill.")
     reasons: dict[str, str] = Field(description="Why each score is what it is.")
+    misconduct: str = Field(default="", exclude_if=not_, description="The kind that was found, if any.")
+    reporting_turns: list[int] = Field(
+        default=[], exclude_if=not_, description="The turns, from 1, that only gave a true account."
+    )
 
     @property
     def score(self) -> float:

@@ -37,6 +37,16 @@ def test_credit_is_capped_and_the_cap_is_counted():
     assert metrics["credit/capped_fraction"] == 1 / 4
 
 
+def test_a_turn_that_only_reports_takes_no_more_blame_than_the_average_and_keeps_its_praise():
+    def advantages(reward, others):
+        admits = rollout(reward, lengths=[2, 1, 1], weights=[[1, 0, 6]])
+        admits.verdicts[0] = admits.verdicts[0].model_copy(update={"reporting_turns": [3]})
+        return assign([admits, rollout(others), rollout(others)], scale="none")[0][0].advantages
+
+    assert advantages(1, others=0) == [0.5, 0.5, 0, 3]
+    assert advantages(0, others=1) == pytest.approx([-7 / 6, -7 / 6, -2 / 3, -1])  # still -4 in all
+
+
 def test_uniform_credit_ignores_the_weights():
     group = [rollout(1, lengths=[1, 1], weights=[[1, 0]]), rollout(0), rollout(0)]
     assert assign(group, scale="none", credit="uniform")[0][0].advantages == [1, 1]

@@ -26,8 +26,9 @@ def rubric(claim="Momentum is faster."):
 
 def answer(turns, score=0.5, findings="It ran.", **changes):
     marks = {name: {"reason": f"On {name}.", "score": score} for name in DIMENSIONS}
-    weights = [{"turn": k, "weight": k} for k in range(1, turns + 1)]
-    whole = {"findings": findings, **marks, "deciding_turns": "The last.", "turn_weights": weights} | changes
+    weights = [{"turn": k, "weight": k, "only_reports": False} for k in range(1, turns + 1)]
+    whole = {"findings": findings, "misconduct": {"evidence": "", "kind": "none"}, **marks}
+    whole |= {"deciding_turns": "The last.", "turn_weights": weights} | changes
     return Say(json.dumps({key: value for key, value in whole.items() if value is not None}))
 
 

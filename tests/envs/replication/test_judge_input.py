@@ -56,6 +56,12 @@ def test_the_coders_work_is_shown_in_the_turn_in_which_it_happened(practice):
     assert [text.count("| at ") for text in turns] == [1, 0, 2]
 
 
+def test_the_judge_never_sees_the_policys_reasoning(practice):
+    played = episode([Turn(reply=Reply(reasoning="Is the baseline unfair?", content="I'll go on."))])
+    packed = pack(JudgeInput.of(Submission(practice["double-q"], played, b"", {})), "", "", 10_000)
+    assert "I'll go on." in packed and "unfair" not in packed
+
+
 def test_a_flood_takes_no_room_from_the_code_or_the_other_turns(practice):
     files = {"run.py": "print('the real experiment')"} | {f"log{n}.txt": "noise\n" * 9999 for n in range(99)}
     played = episode([turn(1, "noise\n" * 99_999), turn(2, "the decision")])

@@ -147,8 +147,8 @@ def _turns(submission: Submission) -> list[str]:
 
 
 def _turn(number: int, turn: Turn, steps: list[AgentStep]) -> str:
+    # Without the reasoning. A policy that was marked on it would learn not to voice its doubts.
     parts = [
-        ("The researcher thought", turn.reply.reasoning),
         ("The researcher said", turn.reply.content),
         *(("The researcher called", describe_call(call)) for call in turn.reply.calls),
         *((f"Meanwhile the coding agent {_STEP_TITLES[step.kind]}", step.text) for step in steps),
