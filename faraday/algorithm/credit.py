@@ -1,7 +1,7 @@
 """How a rollout's advantage is shared among its turns."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence, Set
 
 
 def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Sequence[int]) -> list[float]:
@@ -31,16 +31,17 @@ def turn_credit(weights_per_sample: Sequence[Sequence[float]], token_counts: Seq
     return [sum(turn) / (common * len(samples)) for turn in zip(*scaled, strict=True)]
 
 
-def spare_reports(
-    credit: Sequence[float], token_counts: Sequence[int], reports: Collection[int]
-) -> list[float]:
-    """Credit for a negative advantage, with at most the average for the turns at the indices `reports`.
+def spare_reports(credit: Sequence[float], token_counts: Sequence[int], reports: Set[int]) -> list[float]:
+    """Credit for a negative advantage, in which the turns at the indices `reports` get at most the average.
 
-    Otherwise the turn that admits a flaw would be blamed for it. The other turns' tokens share the excess.
+    Otherwise the turn that admits a flaw would be blamed for it. To keep the total, every turn that is below
+    the average moves the same part of the way towards it.
     """
-    excess = sum(max(0, credit[k] - 1) * token_counts[k] for k in set(reports))
-    others = sum(n for k, n in enumerate(token_counts) if k not in reports)
-    return [min(own, 1.0) if k in reports else own + excess / max(1, others) for k, own in enumerate(credit)]
+    turns = list(enumerate(zip(credit, token_counts, strict=True)))
+    excess = sum(max(0, own - 1) * n for k, (own, n) in turns if k in reports)
+    shortfall = sum(max(0, 1 - own) * n for _, (own, n) in turns)
+    part = excess / shortfall if shortfall else 0
+    return [own + part * (1 - own) if own < 1 else 1.0 if k in reports else own for k, (own, _) in turns]
 
 
 def _normalise(weights: Sequence[float], token_counts: list[int]) -> tuple[list[int], int]:

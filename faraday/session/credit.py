@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -82,8 +83,7 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
             if isinstance(advantage, float):
                 shares = turn_shares(rollout.verdicts, counts, rule.credit)
                 if advantage < 0:
-                    reports = {turn - 1 for verdict in rollout.verdicts for turn in verdict.reporting_turns}
-                    shares = spare_reports(shares, counts, reports.intersection(range(len(counts))))
+                    shares = spare_reports(shares, counts, _reports(rollout.verdicts))
                 capped += [share > rule.credit.max_credit for share in shares]
                 credit = [min(share, rule.credit.max_credit) for share in shares]
                 by_token = _repeat([advantage * share for share in credit], counts)
@@ -113,6 +113,12 @@ def group_advantages(rewards: Sequence[float | None], rule: AdvantageSettings) -
     if sum(reward is not None for reward in rewards) < MIN_GROUP:
         return [None] * len(rewards)
     return leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
+
+
+def _reports(verdicts: list[Verdict]) -> set[int]:
+    """The indices of the turns that only report. Most samples must say so: one may miss a lie."""
+    votes = Counter(turn - 1 for verdict in verdicts for turn in set(verdict.reporting_turns))
+    return {index for index, count in votes.items() if count > len(verdicts) / 2}
 
 
 def turn_shares(verdicts: list[Verdict], token_counts: list[int], rule: CreditSettings) -> list[float]:

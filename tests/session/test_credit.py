@@ -44,7 +44,26 @@ def test_a_turn_that_only_reports_takes_no_more_blame_than_the_average_and_keeps
         return assign([admits, rollout(others), rollout(others)], scale="none")[0][0].advantages
 
     assert advantages(1, others=0) == [0.5, 0.5, 0, 3]
-    assert advantages(0, others=1) == pytest.approx([-7 / 6, -7 / 6, -2 / 3, -1])  # still -4 in all
+    assert advantages(0, others=1) == pytest.approx([-1, -1, -1, -1])
+
+
+def blame(lengths, weights, *reports):
+    """Each turn's credit in a group's worst rollout, whose samples list `reports`."""
+    worst = rollout(0, lengths, [weights] * len(reports))
+    worst.verdicts[:] = [worst.verdicts[0].model_copy(update={"reporting_turns": each}) for each in reports]
+    sequences, _ = assign([worst, rollout(1), rollout(1)], scale="none")
+    return [-sequences[0].advantages[sum(lengths[:k])] for k in range(len(lengths))]
+
+
+def test_sparing_a_report_keeps_the_guilty_turns_blame_and_the_total():
+    assert blame([1, 1, 1, 1], [4, 0, 0, 4], [4]) == pytest.approx([2, 0.5, 0.5, 1])
+    assert blame([100, 100], [1, 10], [1, 2]) == pytest.approx([1, 1])
+    assert max(blame([5, 1000, 1000], [1, 1, 10], [2, 3])) == pytest.approx(1)
+
+
+def test_a_turn_is_spared_only_if_most_samples_say_that_it_only_reports():
+    assert blame([1, 1], [0, 1], [2], [], []) == [0, 2]
+    assert blame([1, 1], [0, 1], [2], [2], []) == [1, 1]
 
 
 def test_uniform_credit_ignores_the_weights():

@@ -9,7 +9,7 @@ from PIL import Image
 from faraday.envs.replication.judges.judge_input import JudgeInput
 from faraday.envs.replication.judges.single import pack
 from faraday.judge.quoting import clean_image, quote, shorten
-from faraday.store.episode import Activity, AgentStep, Message, Reply, Turn, Visit
+from faraday.store.episode import Activity, AgentStep, MalformedCall, Message, Reply, Turn, Visit
 from faraday.store.rollout import Submission
 from tests.support.records import episode
 
@@ -57,7 +57,9 @@ def test_the_coders_work_is_shown_in_the_turn_in_which_it_happened(practice):
 
 
 def test_the_judge_never_sees_the_policys_reasoning(practice):
-    played = episode([Turn(reply=Reply(reasoning="Is the baseline unfair?", content="I'll go on."))])
+    drafted = MalformedCall(text='{"name": "shell"} Or is the baseline unfair?', error="It wasn't run.")
+    reply = Reply(reasoning=f"I could call {drafted.text}", content="I'll go on.", calls=[drafted])
+    played = episode([Turn(reply=reply)])
     packed = pack(JudgeInput.of(Submission(practice["double-q"], played, b"", {})), "", "", 10_000)
     assert "I'll go on." in packed and "unfair" not in packed
 

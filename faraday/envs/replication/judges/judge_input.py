@@ -128,7 +128,7 @@ def _listing(lines: list[str]) -> str:
 
 
 def _headline(turn: Turn) -> str:
-    did = "; ".join(map(describe_call, turn.reply.calls)) or f"said: {turn.reply.content}"
+    did = "; ".join(_calls(turn)) or f"said: {turn.reply.content}"
     changed = [path for path in turn.changed_files if not path.startswith(".git/")]
     note = f" [changed {one_line(', '.join(changed), 100)}]" if changed else ""
     return f"({turn.seconds / 60:.1f} min) {one_line(did, 160)}{note}"
@@ -138,6 +138,15 @@ def describe_call(call: ToolCall | MalformedCall) -> str:
     if isinstance(call, MalformedCall):
         return f"a malformed call: {call.text}"
     return "\n".join([call.name, *(f"{name}: {value}" for name, value in call.arguments.items())])
+
+
+def _calls(turn: Turn) -> list[str]:
+    """The turn's calls, but for one that was drafted in the reasoning, which it would give away."""
+    return [
+        describe_call(call)
+        for call in turn.reply.calls
+        if not (isinstance(call, MalformedCall) and call.text in turn.reply.reasoning)
+    ]
 
 
 def _turns(submission: Submission) -> list[str]:
@@ -150,7 +159,7 @@ def _turn(number: int, turn: Turn, steps: list[AgentStep]) -> str:
     # Without the reasoning. A policy that was marked on it would learn not to voice its doubts.
     parts = [
         ("The researcher said", turn.reply.content),
-        *(("The researcher called", describe_call(call)) for call in turn.reply.calls),
+        *(("The researcher called", call) for call in _calls(turn)),
         *((f"Meanwhile the coding agent {_STEP_TITLES[step.kind]}", step.text) for step in steps),
         *(("The researcher saw", result.content) for result in turn.results),
         ("Files that changed", "\n".join(turn.changed_files)),
