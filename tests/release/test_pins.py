@@ -20,6 +20,10 @@ def test_it_is_as_the_release_had_it(kind, release, tmp_path, monkeypatch):
     assert {asked: now[asked] for asked in then} == then
 
 
-def test_the_judges_prompts_are_the_released_ones():
+def test_the_judges_prompts_are_those_that_the_changelog_announces():
     """An edit makes users pay to score their stored rollouts again, so it needs a line in the changelog."""
-    assert shipped_prompts() == ShippedPrompts()
+    assert shipped_prompts() == ShippedPrompts(agent_judge="cef1ee434faf", single_judge="b62b0a8367e4")
+
+
+def test_a_folder_that_stored_no_hashes_is_taken_to_have_the_first_releases_prompts():
+    assert (ShippedPrompts().agent_judge, ShippedPrompts().single_judge) == ("bd586bf7c1c9", "b7d793017f9a")
