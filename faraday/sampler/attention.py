@@ -51,16 +51,20 @@ class Segment:
         self.start, self.end = len(cache.ids), len(cache.ids) + len(ids)
 
 
-def attention_over(segments: list[Segment]) -> "_OneByOne | _Packed":
+def attention_over(segments: list[Segment]) -> "_PerSequenceAttention | _PackedAttention":
     """What the model's layers take as `attention`. It makes its views once a pass, and not in each layer."""
-    return _Packed(segments) if _has_packed_kernel(segments[0].cache.buffer) else _OneByOne(segments)
+    return (
+        _PackedAttention(segments)
+        if _has_packed_kernel(segments[0].cache.buffer)
+        else _PerSequenceAttention(segments)
+    )
 
 
 def _has_packed_kernel(x: Tensor) -> bool:
     return x.is_cuda and x.dtype == torch.bfloat16 and torch.cuda.get_device_capability(x.device) >= (8, 0)
 
 
-class _Packed:
+class _PackedAttention:
     """All sequences in one call of FlashAttention. A GPU runs small kernels faster than they are launched."""
 
     def __init__(self, segments: list[Segment]) -> None:
@@ -82,12 +86,12 @@ class _Packed:
         return mixed[None]
 
 
-class _OneByOne:
+class _PerSequenceAttention:
     """Each sequence on its cache where it lies. A CPU would spend more on copying them together."""
 
     def __init__(self, segments: list[Segment]) -> None:
         self._lengths = [len(segment.ids) for segment in segments]
-        self._sequences = [_Sequence(segment) for segment in segments]
+        self._sequences = [_SequenceAttention(segment) for segment in segments]
 
     def __call__(self, layer: int, query: Tensor, key_value: Tensor, scale: float) -> Tensor:
         parts = (x.split(self._lengths, dim=2) for x in (query, key_value))
@@ -95,7 +99,7 @@ class _OneByOne:
         return torch.cat([own.attend(layer, q, kv, scale) for own, q, kv in each], dim=2).transpose(1, 2)
 
 
-class _Sequence:
+class _SequenceAttention:
     def __init__(self, segment: Segment) -> None:
         buffer, start, end = segment.cache.buffer, segment.start, segment.end
         self._new = buffer[:, :, :, start:end].unbind()
@@ -123,7 +127,7 @@ def _ragged_attention(
     attention_mask: None,
     *,
     scaling: float,
-    attention: _OneByOne | _Packed,
+    attention: _PerSequenceAttention | _PackedAttention,
     **_: object,
 ) -> tuple[Tensor, None]:
     """Store the keys and values, and attend: from [1, head, token, dim] to [1, token, head, dim]."""

@@ -14,7 +14,7 @@ from faraday.envs.replication.paper import page_text, read_paper, render
 from faraday.errors import FaradayError
 from faraday.store.task import sketch
 from faraday.taskgen.box import Figure
-from faraday.taskgen.build.source import Listed
+from faraday.taskgen.build.source import ListedFigure
 from faraday.taskgen.build.state import Finding
 from faraday.taskgen.cut import TaskCutter, default_task_id
 from faraday.taskgen.figures import find_figures, scanned_pages
@@ -62,7 +62,7 @@ def name_figures(paper_id: str, kept: list[Figure], rejected: list[tuple[Figure,
     return findings
 
 
-def choose_figures(pdf: Path, findings: list[Finding], listed: Sequence[Listed]) -> list[Finding]:
+def choose_figures(pdf: Path, findings: list[Finding], listed: Sequence[ListedFigure]) -> list[Finding]:
     """Leave out all but these figures and panels. Raises if one of them can't be found."""
     by_number = {_number(finding.figure.label): finding for finding in reversed(findings)}
     chosen = {}

@@ -13,7 +13,14 @@ from faraday.envs.replication.task_set import INDEX
 from faraday.errors import FaradayError
 from faraday.store.table import read_table
 from faraday.store.task import Split
-from faraday.taskgen.build.source import Listed, Source, from_file, from_reference, paper_id, serial_digits
+from faraday.taskgen.build.source import (
+    ListedFigure,
+    Source,
+    from_file,
+    from_reference,
+    paper_id,
+    serial_digits,
+)
 
 # Where a list has two names for one column, the earlier one here is used.
 _HEADINGS = {
@@ -158,10 +165,10 @@ def read_listing(path: Path, note: Callable[[str], None]) -> list[Source]:
     return sources
 
 
-def _figures(row: dict[str, str], listing: str) -> tuple[Listed, ...]:
+def _figures(row: dict[str, str], listing: str) -> tuple[ListedFigure, ...]:
     numbers = filter(None, map(str.strip, re.split(r"(?i)[,;&]|\band\b|^all$", row.get("figure", ""))))
     data = re.sub(r"(?i)^(no|false)$", "", row.get("data", ""))
-    return tuple(Listed(number, listing, data) for number in numbers)
+    return tuple(ListedFigure(number, listing, data) for number in numbers)
 
 
 def _source(row: dict[str, str], folder: Path, note: Callable[[str], None]) -> Source:

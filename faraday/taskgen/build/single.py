@@ -17,7 +17,7 @@ from faraday.taskgen.build.cutting import (
     survey,
 )
 from faraday.taskgen.build.isolation import TIMEOUT, isolated
-from faraday.taskgen.build.source import Listed, paper_id
+from faraday.taskgen.build.source import ListedFigure, paper_id
 from faraday.taskgen.build.state import files_digest
 
 
@@ -30,7 +30,7 @@ def task_for_figure(pdf: Path, number: str | None) -> FigureTask:
         raise FaradayError(f"No numbered figure was found in {pdf}.{scan} {BY_HAND}")
     if not number:
         raise FaradayError(f"Say which figure of {pdf} with --figure N. {found_figures(findings)}")
-    chosen, *_ = asyncio.run(isolated(TIMEOUT, choose_figures, pdf, findings, [Listed(number)]))
+    chosen, *_ = asyncio.run(isolated(TIMEOUT, choose_figures, pdf, findings, [ListedFigure(number)]))
     with tempfile.TemporaryDirectory() as scratch:
         [finding] = asyncio.run(isolated(TIMEOUT, cut_figures, pdf, [chosen], Path(scratch)))
         figure, cut = finding.figure, Path(scratch, finding.id)

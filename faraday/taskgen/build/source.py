@@ -21,7 +21,7 @@ _ARXIV = re.compile(
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedFigure:
     """A figure or a panel that was asked for."""
 
     number: str  # such as "2" or "2C"
@@ -40,7 +40,7 @@ class Source:
     domain: str | None = None
     topic: str | None = None
     split: Split | None = None
-    figures: tuple[Listed, ...] | None = None  # the only ones wanted. Empty for all, and None if unsaid
+    figures: tuple[ListedFigure, ...] | None = None  # the only ones wanted. Empty for all, and None if unsaid
 
     @property
     def origin(self) -> str:

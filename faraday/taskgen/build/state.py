@@ -15,7 +15,7 @@ from faraday.store.files import file_digest, write_atomically
 from faraday.store.task import Split
 from faraday.store.versioned import read_record
 from faraday.taskgen.box import Figure
-from faraday.taskgen.build.source import Listed
+from faraday.taskgen.build.source import ListedFigure
 
 TRAINING_DOMAINS = ("ml", "machine learning", "machine-learning", "machine_learning")
 _MIN_TRAINING_PAPERS = 3  # training papers. With fewer, none can be spared for validation
@@ -87,7 +87,7 @@ class Reading(BaseModel):
     all_figures: bool
     appendix: bool = True
     is_judged: bool = False  # whether its model said what each figure needs
-    listed: list[Listed] = []
+    listed: list[ListedFigure] = []
     unchosen: list[Finding] = []  # the findings before `listed` chose among them
     sketch: list[int]
     scanned_pages: list[int]

@@ -32,7 +32,7 @@ def panel_of(paper: bytes, figure: Figure, letter: str) -> Figure:
         grey = np.asarray(render(page, _SCALE).convert("L"), dtype=np.int16)
     ink = _Ink(ink_on(grey, grey[_Ink.pixels(figure.box)]))
     if letters := _letters([line for line in lines if line.box.centre.within(figure.box)]):
-        panels = dict(_divided(ink, figure.box, letters, _Placing.of(letters, figure.box)))
+        panels = dict(_divided(ink, figure.box, letters, _LetterPlacement.of(letters, figure.box)))
     else:
         panels = _in_a_line(ink, figure)
     if not (box := panels.get(letter.lower())):
@@ -84,14 +84,14 @@ class _Ink:
 
 
 @dataclass(frozen=True)
-class _Placing:
+class _LetterPlacement:
     """Where a figure's letters stand in their panels."""
 
     is_left: bool
     is_under: bool
 
     @classmethod
-    def of(cls, letters: Letters, figure: Box) -> "_Placing":
+    def of(cls, letters: Letters, figure: Box) -> "_LetterPlacement":
         top, bottom = min(box.y0 for box in letters.values()), max(box.y1 for box in letters.values())
         return cls(letters["a"].x0 - figure.x0 < _CORNER, figure.y1 - bottom < top - figure.y0)
 
@@ -102,7 +102,7 @@ class _Placing:
         return after if self.is_left else (before + after) / 2
 
 
-def _divided(ink: _Ink, box: Box, letters: Letters, placing: _Placing) -> Iterator[tuple[str, Box]]:
+def _divided(ink: _Ink, box: Box, letters: Letters, placing: _LetterPlacement) -> Iterator[tuple[str, Box]]:
     if len(letters) == 1:
         yield next(iter(letters)), ink.trimmed(box)
         return
