@@ -62,7 +62,8 @@ class Node:
     def __init__(self, settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> None:
         self.settings, self.run = settings, RunFolder(settings.run.folder)
         self.slots = Slots(min(settings.rollout.slots, len(gpu_slots) or settings.rollout.slots), gpu_slots)
-        self.sandboxes = node_sandboxes(settings, scratch, gpu_slots)
+        self.sandboxes = node_sandboxes(settings, scratch)
+        self.gpu_slots = tuple(gpu_slots)
         self.ledger = Ledger(self.run.ledger)
         socket = scratch / f"{uuid.uuid4().hex[:8]}.sock"
         self.gateway = Gateway(socket, self.ledger, settings.api, *settings.run.limits)

@@ -62,7 +62,7 @@ class RolloutWorker:
     async def start(self) -> list[RolloutFolder]:
         """Start the gateway, and return the rollouts whose unfinished episodes are on this machine."""
         await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
-        require_devices(self._node.sandboxes.gpu_slots)
+        require_devices(self._node.gpu_slots)
         has_sandboxes = self._node.env.uses_sandbox
         if has_sandboxes and self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
             raise FaradayError(" ".join(problems))

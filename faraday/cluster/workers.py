@@ -101,7 +101,8 @@ class RemoteWorkers:
 
         A machine that fails its rollouts looks the idlest, so it's paused, and they go elsewhere.
         """
-        able = [w for w in self._workers if not w.placement.lacks(resources_of(job.task))]
+        wanted = resources_of(job.task)
+        able = [w for w in self._workers if not w.placement.lacks(wanted)]
         if not able:
             raise FaradayError(resource_problem([job.task], [w.placement for w in self._workers]))
         while True:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import cache
@@ -51,11 +51,10 @@ class Sandboxes:
         runtime: Runtime,
         scratch: Path,
         run: Path,
-        gpu_slots: Sequence[Gpu] = (),
         patience_seconds: float = 0,
         mounts: Mapping[str, Path] = {},
     ) -> None:
-        self.runtime, self.scratch, self.gpu_slots = runtime, scratch, tuple(gpu_slots)
+        self.runtime, self.scratch = runtime, scratch
         self.disk = scratch.parent  # for what must outlast this process
         self._wanted, self._patience_seconds = wanted, patience_seconds
         self.mounts = dict(mounts)  # which every sandbox has
@@ -166,7 +165,7 @@ class Sandboxes:
         self._failed_proxy = None
 
 
-def node_sandboxes(settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] = ()) -> Sandboxes:
+def node_sandboxes(settings: Settings, scratch: Path) -> Sandboxes:
     # Hidden even if someone keeps them under /usr, which the runtime shows.
     hidden = [*private_folders(settings), scratch_disk(settings.run.scratch), scratch]
     wanted = settings.sandbox
@@ -178,4 +177,4 @@ def node_sandboxes(settings: Settings, scratch: Path, gpu_slots: Sequence[Gpu] =
         with_openai=bool(settings.experiment.models),
     )
     patience = 60 * settings.api.patience_minutes
-    return Sandboxes(wanted, runtime, scratch, settings.run.folder, gpu_slots, patience, run_mounts(settings))
+    return Sandboxes(wanted, runtime, scratch, settings.run.folder, patience, run_mounts(settings))

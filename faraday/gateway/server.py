@@ -39,6 +39,7 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _SOCKET_INSIDE = "/run/gateway.sock"
 _PORT_INSIDE = 47100
+_API_INSIDE = f"http://127.0.0.1:{_PORT_INSIDE}/v1"
 _MAX_CODER_BYTES = 1 << 20
 _MAX_REQUEST_BYTES = 64 << 20
 _MAX_OPEN_BYTES = 256 << 20  # in one account's requests together
@@ -104,32 +105,30 @@ class Gateway:
     @contextmanager
     def admit(self, coder: Handler | None = None, *, account: Account | None = None) -> Iterator[Door]:
         """Let one sandbox reach its own coder and its own account, and no other, until the block ends."""
-        token = secrets.token_urlsafe(24)
-        door = Door(
-            {_SOCKET_INSIDE: self.socket}, {"FARADAY_GATEWAY": _SOCKET_INSIDE, "FARADAY_TOKEN": token}
-        )
-        if account is not None:
-            env = {
-                "FARADAY_API": f"http://127.0.0.1:{_PORT_INSIDE}/v1",
-                "FARADAY_MODEL": account.endpoint.model,
-            }
-            if account.endpoint.effort:
-                env["FARADAY_EFFORT"] = account.endpoint.effort
-            door |= Door(env=env, ports={_PORT_INSIDE: _SOCKET_INSIDE})
-        self._clients[token] = _Client(coder, account)
-        try:
+        with self._token_for(_Client(coder, account)) as token:
+            door = Door(
+                {_SOCKET_INSIDE: self.socket}, {"FARADAY_GATEWAY": _SOCKET_INSIDE, "FARADAY_TOKEN": token}
+            )
+            if account is not None:
+                env = {"FARADAY_API": _API_INSIDE, "FARADAY_MODEL": account.endpoint.model}
+                if account.endpoint.effort:
+                    env["FARADAY_EFFORT"] = account.endpoint.effort
+                door |= Door(env=env, ports={_PORT_INSIDE: _SOCKET_INSIDE})
             yield door
-        finally:
-            self._clients.pop(token).close_requests()
 
     @contextmanager
     def admit_experiment(self, accounts: Mapping[str, Account]) -> Iterator[Door]:
         """Let one sandbox call these models, with a token of their own where OpenAI's SDK looks for a key."""
-        token = secrets.token_urlsafe(24)
-        env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{_PORT_INSIDE}/v1", "OPENAI_API_KEY": token}
-        self._clients[token] = _Client(None, None, accounts)
-        try:
+        with self._token_for(_Client(None, None, accounts)) as token:
+            env = {"OPENAI_BASE_URL": _API_INSIDE, "OPENAI_API_KEY": token}
             yield Door({_SOCKET_INSIDE: self.socket}, env, {_PORT_INSIDE: _SOCKET_INSIDE})
+
+    @contextmanager
+    def _token_for(self, client: _Client) -> Iterator[str]:
+        token = secrets.token_urlsafe(24)
+        self._clients[token] = client
+        try:
+            yield token
         finally:
             self._clients.pop(token).close_requests()
 
