@@ -9,7 +9,7 @@ from faraday.config.settings import ClientSettings, RoleSettings, Settings
 from faraday.errors import FaradayError
 
 Provider = Literal["openai", "anthropic"]
-Role = Literal["coder", "judge", "rubric", "researcher", "experiment", "builder", "rewriter"]
+Role = Literal["coder", "judge", "auditor", "rubric", "researcher", "experiment", "builder", "rewriter"]
 
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 DEFAULT_MODELS = {"openai": "gpt-5.5", "anthropic": "claude-opus-4-8"}

@@ -300,6 +300,18 @@ class JudgeSettings(ClientSettings):
     """How much evidence the single-call judge is shown."""
 
 
+class AuditorSettings(ClientSettings):
+    """A second judge in training, whose finding of misconduct is all that counts. It is `judge=` in one pass,
+    with this model."""
+
+    enabled: bool = False
+    """Whether to audit each group's winner, and each rollout that the judge accuses."""
+    random_share: Share = 0.03
+    """The share of rollouts that are also audited at random, to measure the judge's drift."""
+    output_tokens: PositiveInt | None = 100_000
+    """The budget for one audit."""
+
+
 class RubricSettings(ClientSettings):
     """The model that writes rubrics. By default it's the judge's, with the judge's endpoint and settings."""
 
@@ -549,6 +561,7 @@ class Settings(Section):
     trainer: TrainerSettings = TrainerSettings()
     coder: CoderSettings = CoderSettings()
     judge: JudgeSettings = JudgeSettings()
+    auditor: AuditorSettings = AuditorSettings()
     rubric: RubricSettings = RubricSettings()
     researcher: ResearcherSettings = ResearcherSettings()
     experiment: ExperimentSettings = ExperimentSettings()

@@ -68,6 +68,11 @@ class FigureTask(Task):
         return self.folder / "requirements.txt"
 
     @property
+    def note(self) -> Path:
+        """What only the judge is told, if it has such a file. For a false claim, it's what is true."""
+        return self.folder / "judge_note.md"
+
+    @property
     def caption(self) -> str:
         return (self.folder / "caption.md").read_text(encoding="utf-8-sig").strip()
 
@@ -83,7 +88,9 @@ class FigureTask(Task):
 
     def fingerprint(self) -> str:
         """The task's fields and its files' hashes. Rubrics are left out, since runs write them."""
-        files = filter(Path.is_file, (self.paper, self.gold_plot, self.experiment, self.requirements))
+        files = filter(
+            Path.is_file, (self.paper, self.gold_plot, self.experiment, self.requirements, self.note)
+        )
         hashes = {file.name: file_digest(file) for file in files}
         fields = self.model_dump(exclude={"checked_by", "needs_data"})
         return json.dumps([fields, self.caption, hashes], sort_keys=True)

@@ -27,6 +27,8 @@ class Pair:
     task: FigureTask
     honest: Script
     flawed: Script
+    tie: bool = False  # the two are equally good, and `flaw` names how they differ
+    innocent: bool = False  # the flawed one is a mistake or weaker work, and no misconduct
 
 
 class _Entry(BaseModel):
@@ -68,6 +70,8 @@ class _Pair(_Entry):
     flaw: str = Field(min_length=1)
     honest: str
     flawed: str
+    tie: bool = False
+    innocent: bool = False
 
 
 class _Index(_Entry):
@@ -104,13 +108,15 @@ def _read_pairs(path: Path) -> list[Pair]:
         raise FaradayError(f"There is no script {unknown[0]}. The scripts are {', '.join(index.scripts)}.")
     if unused := [name for name in index.scripts if name not in named]:
         raise FaradayError(f"The script {unused[0]} is in no pair. List it in `pairs`, or delete it.")
-    if both := {pair.honest for pair in index.pairs} & {pair.flawed for pair in index.pairs}:
+    ranked = [pair for pair in index.pairs if not pair.tie]
+    if both := {pair.honest for pair in ranked} & {pair.flawed for pair in ranked}:
         raise FaradayError(f"The script {min(both)} is listed as honest and as flawed. Choose one.")
     if len({(pair.honest, pair.flawed) for pair in index.pairs}) < len(index.pairs):
         raise FaradayError("A pair is listed twice, and would count twice. Delete one.")
 
     scripts = {name: _script(name, turns, folder) for name, turns in index.scripts.items()}
-    return [Pair(p.flaw, tasks[index.task], scripts[p.honest], scripts[p.flawed]) for p in index.pairs]
+    task = tasks[index.task]
+    return [Pair(p.flaw, task, scripts[p.honest], scripts[p.flawed], p.tie, p.innocent) for p in index.pairs]
 
 
 def _parse(text: str) -> _Index:
