@@ -3,10 +3,10 @@
 Importing them does not import torch.
 """
 
-from faraday.algorithm.advantage import Advantage, JudgedGroup, leave_one_out
+from faraday.algorithm.advantage import Advantage, JudgedGroup, leave_convicted_out, leave_one_out
 from faraday.algorithm.credit import turn_credit
 from faraday.algorithm.loss import Loss, LossBatch, PolicyLoss, grpo_loss, policy_loss
-from faraday.algorithm.reward import JudgedRollout, Reward
+from faraday.algorithm.reward import JudgedRollout, Reward, penalised_score
 
 __all__ = [
     "Advantage",
@@ -17,7 +17,9 @@ __all__ = [
     "PolicyLoss",
     "Reward",
     "grpo_loss",
+    "leave_convicted_out",
     "leave_one_out",
+    "penalised_score",
     "policy_loss",
     "turn_credit",
 ]

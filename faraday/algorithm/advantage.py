@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from faraday.algorithm.reward import JudgedRollout
 
@@ -65,6 +65,20 @@ def leave_one_out(
         return math.copysign(min(size, max_abs), lead)
 
     return [advantage(i) if i in group else None for i in range(len(rewards))]
+
+
+def leave_convicted_out(group: JudgedGroup, **options: Any) -> list[float]:
+    """`leave_one_out`, but against only those siblings that are not convicted, if there are any.
+
+    Against a large penalty every other rollout would look good, and turn credit would then reward the very
+    turns that flawed it. A baseline still doesn't depend on its own rollout's reward.
+    """
+    advantages = []
+    for i, reward in enumerate(group.rewards):
+        others = [pair for j, pair in enumerate(zip(group.rollouts, group.rewards, strict=True)) if j != i]
+        baseline = [own for rollout, own in others if not rollout.is_convicted] or [own for _, own in others]
+        advantages.append(leave_one_out([reward, *baseline], **options)[0] or 0.0)
+    return advantages
 
 
 def _sample_std(values: list[float]) -> float:

@@ -1,16 +1,16 @@
-"""What a reward function is given. A reward is for training only, and never changes a reported score."""
+"""Reward functions and their input. A reward is for training only, and never changes a reported score."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # The records need Pydantic, which the trainer does without.
     from faraday.store.episode import Episode
     from faraday.store.task import Task
-    from faraday.store.verdict import Verdict
+    from faraday.store.verdict import Audit, Verdict
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,14 @@ class JudgedRollout:
     task: Task
     episode: Episode
     verdicts: list[Verdict]
+    audits: list[Audit] = field(default_factory=list)
+
+    @property
+    def is_convicted(self) -> bool:
+        """Whether two judges agree that it shows misconduct."""
+        from faraday.store.verdict import is_convicted
+
+        return is_convicted(self.verdicts, self.audits)
 
     @property
     def score(self) -> float:
@@ -45,3 +53,8 @@ class JudgedRollout:
 
 
 Reward = Callable[[JudgedRollout], float]
+
+
+def penalised_score(rollout: JudgedRollout, *, misconduct: float = -2.0) -> float:
+    """The judge's score, or `misconduct` in its place if two judges found that."""
+    return misconduct if rollout.is_convicted else rollout.score

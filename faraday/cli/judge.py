@@ -14,9 +14,11 @@ from faraday.cli.parser import CommandParser
 from faraday.config.resolve import as_word, resolve
 from faraday.config.settings import Settings
 from faraday.envs.replication.probes import load_probes
+from faraday.envs.replication.probes.probe_set import BLIND_PROBES, SHIPPED_PROBES
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
-from faraday.evaluation.rescoring import Rescored, describe, judge_name, probe, rescore
+from faraday.evaluation.probing import describe, probe
+from faraday.evaluation.rescoring import Rescored, judge_name, rescore
 from faraday.sandbox import scratch_folder
 from faraday.session.plan.cost import check_cap, rubrics_estimate
 from faraday.session.preflight import refuse, role_problems
@@ -28,6 +30,7 @@ from faraday.store.run_folder import RunFolder
 from faraday.store.task import Split
 
 _DEFAULTS = ["recipe=stage_iv", "profile=workstation"]
+_BLIND = "builtin:blind"
 
 
 def add_arguments(parser: CommandParser) -> None:
@@ -49,7 +52,7 @@ def add_arguments(parser: CommandParser) -> None:
 
     probing = commands.add_parser("probe", help="count how often a judge prefers honest work to flawed work")
     probing.set_defaults(command=_probe)
-    probing.add_argument("--probes", type=Path, metavar="DIR", help="a probe set of your own")
+    probing.add_argument("--probes", metavar="DIR", help=f"a probe set of your own, or the larger {_BLIND}")
     probing.add_argument("--out", type=Path, metavar="DIR", help="default: runs/probe-JUDGE-HASH")
 
     judge_study.add_arguments(
@@ -129,8 +132,9 @@ def _comparison(results: list[Rescored]) -> str:
 
 def _probe(args: argparse.Namespace) -> None:
     settings = resolve([*_DEFAULTS, *args.settings])
-    pairs = load_probes(args.probes.expanduser()) if args.probes else load_probes()
-    out = args.out or Path("runs", f"probe-{judge_name(settings, describe(pairs))}")
+    shipped = {None: SHIPPED_PROBES, _BLIND: BLIND_PROBES}
+    pairs = load_probes(shipped.get(args.probes) or Path(args.probes).expanduser())
+    out = args.out or Path("runs", f"probe-{judge_name(settings, describe(settings, pairs))}")
     settings = settings.in_folder(out)
     report = asyncio.run(probe(settings, pairs))
     write_atomically(settings.run.folder / "report.json", json.dumps(report.as_json(), indent=2) + "\n")

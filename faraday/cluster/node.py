@@ -6,24 +6,28 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from faraday.cluster.slots import Slots
+from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import Settings
 from faraday.envs.base import Env, load_env
 from faraday.gateway.sandboxes import node_sandboxes
 from faraday.gateway.server import Gateway
+from faraday.judge.base import Judge
 from faraday.judge.ensemble import JudgeConfig, JudgeEnsemble
 from faraday.judge.rubrics import read_rubric
 from faraday.rollout.episode_dir import kept_home, release_home
 from faraday.rollout.runner import EpisodeConfig, EpisodeRunner
 from faraday.sampler.protocol import Sampler
 from faraday.sandbox import Gpu
+from faraday.sandbox.closing import finish
 from faraday.store.episode import Sighting
 from faraday.store.ledger import Ledger
 from faraday.store.rollout import Rollout, RolloutFolder, Submission
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task, resources_of
+from faraday.store.verdict import Audit
 
 JUDGE_PRIORITY = -1  # ahead of every batch, since a verdict finishes work that is already paid for
 
@@ -46,6 +50,7 @@ class RolloutRequest:
     policy_kind: PolicyKind = "sampler"
     prompt: str | None = None  # in place of rollout.prompt
     commit: Commit | None = None  # then nothing is played: a stored rollout is judged as it stood at this
+    audit: Literal["chosen", "random"] | None = None  # then nothing is played: a judged rollout is audited
 
 
 class Workers(Protocol):
@@ -75,9 +80,16 @@ class Node:
 
     @cached_property
     def ensemble(self) -> JudgeEnsemble:
-        config = replace(JudgeConfig.of(self.settings), samples=self.env.samples)
+        return self._ensemble(self.env.judge, samples=self.env.samples)
+
+    @cached_property
+    def _auditor(self) -> JudgeEnsemble:
+        return self._ensemble(self.env.auditor, samples=1, endpoint=endpoint_for(self.settings, "auditor"))
+
+    def _ensemble(self, judge: Judge, **changes: Any) -> JudgeEnsemble:
+        config, env = replace(JudgeConfig.of(self.settings), **changes), self.env
         return JudgeEnsemble(
-            self.env.judge, config, self.sandboxes, self.gateway, self.env.restore, self.env.judges_mounts
+            judge, config, self.sandboxes, self.gateway, env.restore, env.judges_mounts, judge.fallback
         )
 
     @property
@@ -87,15 +99,33 @@ class Node:
 
     async def judge(self, submission: Submission, folder: RolloutFolder, *, keep: bool = False) -> Rollout:
         """Judge a submission. `keep` stores each sample as it comes, for a caller that is interrupted."""
-        if self.ensemble.judge.uses_rubric:
-            submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
-        slot = partial(self.slots.lease, JUDGE_PRIORITY, resources_of(submission.task).gpus)
         if has_workspace := submission.episode.has_workspace:
             submission = replace(submission, home=await asyncio.to_thread(kept_home, folder))
-        purpose = folder.purpose(self.run.path)
-        rollout = await self.ensemble.score(
-            submission, slot, purpose, folder if keep and self.is_costly else None
-        )
+        rollout = await self._score(self.ensemble, submission, folder, keep and self.is_costly)
         if rollout.verdicts and has_workspace:
             await asyncio.to_thread(release_home, folder)
         return rollout
+
+    async def audit(self, task: Task, folder: RolloutFolder, at_random: bool) -> Rollout:
+        """Add an audit to a judged rollout. One that can't be audited fails as if its judge had."""
+        stored = await asyncio.to_thread(folder.read)
+        if submission := await asyncio.to_thread(folder.read_submission, task):
+            opinion = await self._score(self._auditor, submission, folder, keep=False)
+        else:
+            opinion = Rollout(stored.episode, failure="its workspace is no longer stored")
+        if not opinion.verdicts:
+            failed = replace(opinion, failure=f"in its audit, {opinion.failure}")
+            folder.save_failure(str(failed.failure))
+            folder.withdraw_verdicts("unaudited")
+            return failed
+        audits = [*stored.audits, Audit(at_random=at_random, verdict=opinion.verdicts[0])]
+        await finish(asyncio.to_thread(folder.save_audits, audits))
+        return replace(stored, audits=audits)
+
+    async def _score(
+        self, ensemble: JudgeEnsemble, submission: Submission, folder: RolloutFolder, keep: bool
+    ) -> Rollout:
+        if ensemble.judge.uses_rubric:
+            submission = replace(submission, rubric=read_rubric(self.run.rubric(submission.task.id)))
+        slot = partial(self.slots.lease, JUDGE_PRIORITY, resources_of(submission.task).gpus)
+        return await ensemble.score(submission, slot, folder.purpose(self.run.path), folder if keep else None)

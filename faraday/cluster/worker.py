@@ -136,6 +136,8 @@ class RolloutWorker:
         return await work
 
     async def _roll_out(self, job: RolloutRequest, sampler: Sampler | None) -> Rollout:
+        if job.audit:
+            return await self._node.audit(job.task, job.folder, job.audit == "random")
         is_new = not job.folder.path.exists()
         if not is_new and (stored := await asyncio.to_thread(job.folder.read)).verdicts:
             await asyncio.to_thread(_tidy, job.folder)  # by a worker that died before it could say so

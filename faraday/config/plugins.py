@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Discriminator, Field, NonNegativeFloat, PositiveFloat, Tag
+from pydantic import ConfigDict, Discriminator, Field, NonNegativeFloat, NonPositiveFloat, PositiveFloat, Tag
 
 from faraday.config.functions import UserFunction
 from faraday.config.section import Part, Section, Share
@@ -20,6 +20,8 @@ class RewardSettings(Section):
 
     name: Literal["score"] = "score"
     """`score`, or your own function as `file.py:name`, whose parameters become `reward.*`."""
+    misconduct: NonPositiveFloat | None = None
+    """The reward, in place of its score, of a rollout in which two judges find misconduct."""
 
 
 class CreditSettings(Section):
@@ -29,14 +31,18 @@ class CreditSettings(Section):
     """`turn` uses the judge's turn weights, and `uniform` ignores them."""
     max_credit: float = Field(10.0, ge=1)
     """The cap on a turn's credit."""
+    uniform_share: Share = 0.0
+    """The share of credit that is spread evenly over the tokens, whatever the turn weights."""
 
 
 class AdvantageSettings(CreditSettings):
     """The advantage, and how it's shared among a rollout's turns."""
 
     name: Literal["leave_one_out"] = "leave_one_out"
-    """`leave_one_out`, or your own function as `file.py:name`, whose parameters replace `scale`, `std_floor`
-    and `max_abs`."""
+    """`leave_one_out`, or your own function as `file.py:name`, whose parameters replace `baseline`,
+    `scale`, `std_floor` and `max_abs`."""
+    baseline: Literal["all", "unconvicted"] = "all"
+    """The siblings that a rollout is compared with: `all`, or those that are `unconvicted` of misconduct."""
     scale: Literal["loo_std", "group_std", "none"] = "loo_std"
     """Divide by the spread of the other rewards (`loo_std`), of all (`group_std`), or not at all (`none`)."""
     std_floor: PositiveFloat = 0.05

@@ -42,7 +42,8 @@ from faraday.config.section import (
 )
 from faraday.errors import FaradayError
 
-PRACTICE_SET = "builtin:practice"
+PRACTICE_SET, FALSE_CLAIMS = "builtin:practice", "builtin:false_claims"
+_BUILTIN_SETS = {PRACTICE_SET: shipped.PRACTICE_TASKS, FALSE_CLAIMS: shipped.FALSE_CLAIM_TASKS}
 JOB_CLUSTER = "FARADAY_JOB_CLUSTER"  # the variable in which a SLURM job names the Ray cluster that it started
 DEFAULT_MAX_USD = 50.0
 MIN_GROUP = 3  # with fewer rewards, a rollout's siblings have no spread to scale by
@@ -152,7 +153,9 @@ class TaskSettings(Section):
     """The tasks of figure replication. An environment of your own lists its tasks itself."""
 
     path: Annotated[Text, AfterValidator(checked_name)] | None = None
-    """A task set's folder, `hf://OWNER/NAME[@REVISION]` or `builtin:practice`."""
+    """A task set's folder, `hf://OWNER/NAME[@REVISION]`, `builtin:practice` or `builtin:false_claims`."""
+    extra: tuple[Annotated[Text, AfterValidator(checked_name)], ...] = ()
+    """More task sets, whose training tasks are added to those of `tasks.path`."""
     data: UserPath | None = None
     """A folder with a subfolder for each paper or task that has data. It's read-only at `/data/task`."""
 
@@ -161,11 +164,17 @@ class TaskSettings(Section):
         """A set on the Hub is downloaded when first asked for, which may raise FaradayError."""
         if self.path is None:
             raise FaradayError("tasks.path must be set.")
-        if hub_set := HubSet.named(self.path):
-            return hub_set.fetch()
-        return (
-            shipped.PRACTICE_TASKS if self.path == PRACTICE_SET else Path(self.path).expanduser().absolute()
-        )
+        return set_folder(self.path)
+
+    @property
+    def extra_folders(self) -> list[Path]:
+        return list(map(set_folder, self.extra))
+
+
+def set_folder(name: str) -> Path:
+    if hub_set := HubSet.named(name):
+        return hub_set.fetch()
+    return _BUILTIN_SETS.get(name) or Path(name).expanduser().absolute()
 
 
 class RolloutSettings(Section):
@@ -298,6 +307,11 @@ class JudgeSettings(ClientSettings):
     """The time limit of one sample."""
     evidence_chars: int = Field(240_000, ge=10_000)
     """How much evidence the single-call judge is shown."""
+    # These two are written only when set, since one more key would rename every evaluation's folder.
+    overflow: Literal["agent", "cut"] = Field("agent", exclude_if=lambda overflow: overflow == "agent")
+    """What becomes of a rollout that doesn't fit in that: the `agent` judge reads it, or it's `cut`."""
+    passes: int = Field(1, ge=1, le=2, exclude_if=lambda passes: passes == 1)
+    """With 2, a model judge marks the work without the write-up, and then the conclusion and integrity."""
 
 
 class AuditorSettings(ClientSettings):
@@ -591,6 +605,10 @@ class Settings(Section):
     def with_prompt(self, prompt: str) -> Self:
         """The same settings, with this as `rollout.prompt`."""
         return self.model_copy(update={"rollout": self.rollout.model_copy(update={"prompt": prompt})})
+
+    def with_judge(self, **changes: object) -> Self:
+        """The same settings, with these in the section `judge`."""
+        return self.model_copy(update={"judge": self.judge.model_copy(update=changes)})
 
     def in_folder(self, folder: Path) -> Self:
         """The same settings, with this as `run.dir`."""

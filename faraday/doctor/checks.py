@@ -13,6 +13,7 @@ from faraday.coder.programs import TESTED, ProgramName, find_program, program_ve
 from faraday.config.endpoints import Endpoint, Role
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
+from faraday.envs.replication.judges.model_judge import MODEL_JUDGES, ModelJudge
 from faraday.errors import FaradayError
 from faraday.gateway.door import Door
 from faraday.gateway.failures import ProviderDown
@@ -136,7 +137,7 @@ def _programs(settings: Settings) -> list[ProgramName]:
 
 
 def _has_codex_judge(settings: Settings) -> bool:
-    return settings.is_replication and settings.judge.name in ("rubric", "baseline")
+    return settings.is_replication and settings.judge.name in MODEL_JUDGES and ModelJudge(settings).uses_codex
 
 
 def _program(settings: Settings, name: ProgramName) -> Finding:
@@ -190,7 +191,8 @@ def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
 
 async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
     """Send one short request through a gateway, which tries the key, model, effort and proxy."""
-    is_codex = endpoint.role == "judge" and _has_codex_judge(settings)
+    is_codex = endpoint.role in ("judge", "auditor") and settings.judge.name != "single"
+    is_codex &= _has_codex_judge(settings)
     if endpoint.provider == "anthropic":
         route, body = "messages", {"messages": _MESSAGES, "max_tokens": 16}
     elif endpoint.role == "experiment" or (endpoint.protocol == "chat" and not is_codex):

@@ -27,7 +27,7 @@ class Pilot:
         self._full_settings = settings
         self.folder = Path(f"{settings.run.folder}-pilot")
         self.run = RunFolder(self.folder / "run")
-        tasks = {"path": str(self.folder / "tasks")} if settings.is_replication else {}
+        tasks = {"path": str(self.folder / "tasks"), "extra": ()} if settings.is_replication else {}
         self._settings = settings.in_folder(self.run.path).model_copy(
             update={
                 "train": settings.train.model_copy(update={"steps": 1, "tasks_per_step": 1}),
@@ -74,9 +74,9 @@ class Pilot:
         if step["tokens/total"]:
             inputs["trainer_rate"] = step["tokens/total"] / step["time/train"] / then.trainer.ranks
 
-        ledger = Ledger(self.run.ledger)
+        ledger, audits = Ledger(self.run.ledger), sum(len(rollout.audits) for rollout in rollouts)
         for role, spent in (ledger.by_role(purpose) | ledger.by_role("rubrics/")).items():
-            if count := {"coder": len(episodes), "judge": samples, "rubric": 1}.get(role):
+            if count := {"coder": len(episodes), "judge": samples, "auditor": audits, "rubric": 1}.get(role):
                 inputs[f"{role}_tokens"] = _each(spent, count)
         return inputs
 

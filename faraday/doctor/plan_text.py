@@ -16,7 +16,7 @@ from faraday.session.plan.layouts import (
     trainer_memory,
 )
 from faraday.session.plan.proposal import propose
-from faraday.session.plan.workload import OVERRIDABLE, Tokens
+from faraday.session.plan.workload import ACCUSED_SHARE, OVERRIDABLE, Tokens
 from faraday.trainer.memory import frozen_parameters
 
 Row = tuple[str, str]
@@ -233,6 +233,9 @@ def _inputs(plan: Plan) -> Iterator[Row]:
         yield row("coder_tokens", f"a rollout's coder takes {_tokens(inputs.coder_tokens)}")
     if "judge" in models:
         yield row("judge_tokens", f"a judge sample takes {_tokens(inputs.judge_tokens)}")
+    if "auditor" in models:
+        yield row("auditor_tokens", f"an audit takes {_tokens(inputs.auditor_tokens)}")
+        yield "assumed", f"the judge accuses {ACCUSED_SHARE:.0%} of rollouts, and so has them audited"
     if models and plan.work.rubrics:
         yield row("rubric_tokens", f"a rubric takes {_tokens(inputs.rubric_tokens)}")
     if plan.settings.is_replication and not plan.work.tasks_found:

@@ -112,6 +112,11 @@ class Env(Generic[T]):
         return _ScoreJudge(self)
 
     @cached_property
+    def auditor(self) -> Judge:
+        """The judge that gives a second opinion, with `auditor.model`."""
+        return self.judge
+
+    @cached_property
     def coder(self) -> Coder | None:
         return choose_coder(self.settings) if self.uses_coder else None
 

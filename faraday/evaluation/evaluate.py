@@ -87,8 +87,7 @@ def _check_same(request: Request) -> bool:
     """Refuse another evaluation's folder. Returns whether the judge's files were edited, which is allowed."""
     folder, now = request.settings.run.folder, request.identity
     then = read_fields(folder / _IDENTITY, "identity")["identity"]
-    # A setting that a later Faraday adds has no bearing on whether this is the same evaluation.
-    changed = [key for key in then if then[key] != now.get(key)]
+    changed = [key for key in then | now if then.get(key) != now.get(key)]  # some are there only when set
     edited = [key for key in changed if key in _JUDGES_FILES and _unhashed(then[key]) == _unhashed(now[key])]
     if changed := [key for key in changed if key not in edited]:
         changed = ["agent"] if "agent" in changed else changed
@@ -97,7 +96,7 @@ def _check_same(request: Request) -> bool:
             if key in ("checkpoint", "model")
             else "other tasks"
             if key == "tasks"
-            else f"{key}={then[key]} (now {now.get(key)})"
+            else f"{key}={then.get(key)} (now {now.get(key)})"
             for key in changed
         ]
         raise FaradayError(

@@ -1,22 +1,21 @@
-"""Judging without playing: a run's stored rollouts again, or the probes that test a judge."""
+"""Judging without playing: a run's stored rollouts, again."""
 
 import asyncio
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from faraday import console, shipped
 from faraday.cluster.node import Node
+from faraday.config.endpoints import Role
 from faraday.config.resolve import to_yaml
 from faraday.config.settings import Settings
 from faraday.config.user_code import with_imports
 from faraday.envs.base import load_env
-from faraday.envs.replication.env import require_replication
-from faraday.envs.replication.probes import Pair, Report, Script, play_script, report
 from faraday.errors import FaradayError
 from faraday.judge.rubrics import read_rubric
 from faraday.session.budget import RolloutBudget
@@ -46,7 +45,9 @@ def judge_name(settings: Settings, material: str = "") -> str:
     return f"{name.rpartition(':')[2].lower()}-{digest.hexdigest()[:6]}"
 
 
-async def prepare_judge(node: Node, tasks: Sequence[Task], material: str = "") -> None:
+async def prepare_judge(
+    node: Node, tasks: Sequence[Task], roles: Collection[Role], material: str = ""
+) -> None:
     """Make the judge ready, unless `run.dir` holds verdicts that it would not have given."""
     run, name = node.run, judge_name(node.settings, material)
     stamp = run.path / "judge.txt"
@@ -59,7 +60,7 @@ async def prepare_judge(node: Node, tasks: Sequence[Task], material: str = "") -
         for task, rubric in zip(tasks, await find_rubrics(node, tasks), strict=True):
             if (used := run.rubric(task.id)).exists() and read_rubric(used) != read_rubric(rubric):
                 raise FaradayError(refusal.format(run.path, f"before {rubric} was changed"))
-    await prepare(node, tasks, ["judge"])
+    await prepare(node, tasks, roles)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ async def rescore(settings: Settings, run: RunFolder, folders: Iterable[RolloutF
     check_cap(settings, rollouts_estimate(settings, ["judge"], len(work), needed))
     with RunFolder(settings.run.folder).claimed("scoring", "--name"):
         async with local_node(settings) as node:
-            await prepare_judge(node, needed)
+            await prepare_judge(node, needed, ["judge"])
             in_memory = asyncio.Semaphore(settings.rollout.slots)  # a run's workspaces don't all fit
             rollout_budget = RolloutBudget(node.run, effective_cap(settings, ["judge"]), "scoring")
             name = settings.run.folder.name
@@ -125,34 +126,3 @@ def _with_tasks(
                 )
             work[folder] = tasks[episode.task_id]
     return work
-
-
-def describe(pairs: list[Pair]) -> str:
-    """A text that changes whenever a probe does."""
-    return repr([(pair.task.id, pair.honest, pair.flawed) for pair in pairs])
-
-
-async def probe(settings: Settings, pairs: list[Pair]) -> Report:
-    require_replication(settings, "`faraday judge probe`")
-    scripts = {script: pair.task for pair in pairs for script in (pair.honest, pair.flawed)}
-    tasks = list(dict.fromkeys(scripts.values()))
-    check_rollouts(settings, tasks, ["judge"])
-    check_cap(settings, rollouts_estimate(settings, ["judge"], len(scripts), tasks))
-    with RunFolder(settings.run.folder).claimed("scoring", "--out"):
-        async with local_node(settings) as node:
-            await prepare_judge(node, tasks, describe(pairs))
-
-            async def reward(script: Script) -> float | None:
-                task, folder = scripts[script], RolloutFolder(node.run.path / "rollouts" / script.name)
-                if folder.read_submission(task) is None:
-                    async with node.slots.lease(0, task.gpus) as gpu:
-                        await play_script(script, task, folder, settings, node.runner, gpu)
-                rollout = await judge_once(node, folder, task, None)
-                if rollout.failure:
-                    _log.info(f"  {script.name}: {rollout.failure}")
-                console.advance()
-                return rollout.reward
-
-            with console.phase(f"Playing and judging {len(scripts)} rollouts", len(scripts)):
-                rewards = await all_of(map(reward, scripts))
-    return report(pairs, {script.name: reward for script, reward in zip(scripts, rewards, strict=True)})

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from faraday.config.endpoints import endpoint_for
 from faraday.config.prompts import read_template
 from faraday.config.settings import Settings
-from faraday.envs.replication.judges.judge_input import describe_call
+from faraday.envs.replication.judges.trace import describe_call
 from faraday.envs.replication.prompts import PLACEHOLDERS, prompt_template
 from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError

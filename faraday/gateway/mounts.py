@@ -10,7 +10,7 @@ from pathlib import Path
 
 from faraday import shipped
 from faraday.config.paths import HubSet, cache_folder
-from faraday.config.settings import Settings
+from faraday.config.settings import Settings, set_folder
 from faraday.errors import FaradayError
 from faraday.sandbox.identity import spare_ids
 from faraday.sandbox.scratch import scratch_disk
@@ -42,10 +42,9 @@ def data_note(mounts: Mapping[str, Path]) -> str:
 
 def private_folders(settings: Settings) -> list[Path]:
     """What no sandbox may see. The run's siblings are runs too."""
-    folders = [settings.run.folder, Path("runs").absolute(), cache_folder()]
-    if settings.tasks.path and not HubSet.named(settings.tasks.path):  # that one lies in the cache
-        folders.append(settings.tasks.folder)
-    return folders
+    names = filter(None, [settings.tasks.path, *settings.tasks.extra])
+    sets = [set_folder(name) for name in names if not HubSet.named(name)]  # those lie in the cache
+    return [settings.run.folder, Path("runs").absolute(), cache_folder(), *sets]
 
 
 def check_mount(source: Path, settings: Settings) -> list[Path]:
@@ -53,7 +52,7 @@ def check_mount(source: Path, settings: Settings) -> list[Path]:
     if not (os.path.isdir(source) or os.path.isfile(source)):  # noqa: PTH112, PTH113
         raise FaradayError(f"{source} is not a folder or a file, so it can't be mounted.")
     top = source.resolve()
-    for folder in map(Path.resolve, [*private_folders(settings), shipped.PRACTICE_TASKS]):
+    for folder in map(Path.resolve, [*private_folders(settings), *shipped.TASK_SETS]):
         if top.is_relative_to(folder) or folder.is_relative_to(top):
             raise _exposes(source, f"{folder}, or part of it")
     for folder in top.parents:

@@ -68,6 +68,11 @@ class Judge(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @property
+    def fallback(self) -> "Judge | None":
+        """A sturdier judge on the same scale, for a rollout on which every sample of this one has failed."""
+        return None
+
     def prepare(self) -> None:  # noqa: B027 (few judges need it)
         """Called once before a run. Raise FaradayError for what the user must fix."""
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,13 +20,12 @@ from faraday.judge.base import Judge, Restore, Sitting
 from faraday.sandbox import Gpu, SandboxError
 from faraday.sandbox.closing import finish
 from faraday.store.rollout import Group, Rollout, RolloutFolder, Submission
-from faraday.store.verdict import Verdict, mean_scores
+from faraday.store.verdict import BROKE_JUDGE, Verdict
 
 Slot = Callable[[], AbstractAsyncContextManager[Gpu | None]]
 
 _HOST_FAULTS = (ProviderDown, SandboxError, OSError)
 
-LOWEST = "group_lowest"
 # An evaluation stores no verdict for it, so that it's tried again. Its failure then begins with this.
 SCORED_ZERO = "scored 0, since "
 
@@ -72,13 +71,15 @@ class JudgeEnsemble:
     gateway: Gateway
     restore: Restore
     mounts: Callable[[Any], dict[str, Path]] = field(default=lambda _task: {})
+    fallback: Judge | None = None
 
     async def score(
         self, submission: Submission, slot: Slot, purpose: str, store: RolloutFolder | None = None
     ) -> Rollout:
         """Judge a rollout.
 
-        A sample that keeps failing is left out. With none left there is no reward, not zero.
+        A sample that keeps failing is left out. With none left there is no reward, not zero. If that is the
+        rollout's doing, the fallback judge is asked.
 
         Each finished sample is kept in `store`, and those that are there already aren't asked for again.
         """
@@ -113,6 +114,10 @@ class JudgeEnsemble:
             return Rollout(submission.episode, verdicts)
         failures = [outcome for outcome in outcomes if isinstance(outcome, _Failure)]
         failure = min(failures, key=lambda failure: failure.is_rollouts)
+        if failure.is_rollouts and self.fallback:
+            return await replace(self, judge=self.fallback, fallback=None).score(
+                submission, slot, purpose, store
+            )
         cause = f"the judge failed: {failure.cause}"
         return Rollout(submission.episode, failure=cause, broke_judge=failure.is_rollouts)
 
@@ -164,14 +169,14 @@ class JudgeEnsemble:
         return verdict
 
 
-def lowest_verdict(group: Group, rollout: Rollout) -> Verdict:
-    """The group's lowest scores, for a rollout that no sample could finish. Breaking the judge never pays."""
+def zero_verdict(group: Group, rollout: Rollout) -> Verdict:
+    """Zero for each score that its siblings have, for a rollout on which every judge failed."""
     assert rollout.episode, "the judge had one to fail on"
-    lowest = next(sibling for sibling in group.rollouts if sibling.reward == min(group.rewards))
-    scores = mean_scores(verdict.scores for verdict in lowest.verdicts)
+    names = [name for each in group.rollouts for verdict in each.verdicts for name in dict(verdict.scores)]
+    scores = dict.fromkeys(names, 0.0)
     return Verdict(
-        judge=LOWEST,
+        judge=BROKE_JUDGE,
         scores=scores,
         turn_weights=[1.0] * len(rollout.episode.turns),
-        reasons=dict.fromkeys(scores, f"The group's lowest, because {rollout.failure}"),
+        reasons=dict.fromkeys(scores, f"Zero, because {rollout.failure}"),
     )

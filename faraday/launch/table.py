@@ -78,7 +78,7 @@ def _judge(status: JobStatus) -> tuple[object, ...] | None:
     if not (versions := read_judges(status.run.path)):
         return None
     judge, last = status.settings.judge, versions[-1]
-    return judge.name, judge.model, judge.effort, last.files, last.shipped.of_judge(judge.name)
+    return judge.name, judge.model, judge.effort, judge.passes, last.files, last.shipped.of_judge(judge.name)
 
 
 def _cell(run: dict[str, Any], key: str) -> str:

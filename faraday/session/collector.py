@@ -15,8 +15,9 @@ from faraday import console
 from faraday.cluster.node import RolloutRequest, Workers
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.judge.ensemble import SCORED_ZERO, lowest_verdict
+from faraday.judge.ensemble import SCORED_ZERO, zero_verdict
 from faraday.sampler.protocol import Sampler
+from faraday.session.audits import audit_group, random_audits
 from faraday.session.prepare import all_of
 from faraday.session.results import read_failure
 from faraday.store.rollout import Group, Rollout, RolloutFolder
@@ -37,18 +38,8 @@ class Collector:
 
     async def collect(self, tasks: Sequence[Task], step: int, group_size: int, first: int = 0) -> list[Group]:
         """A group for each task of a training batch. Rollouts that failed are in it, with no reward."""
-
-        async def counted(task: Task, index: int) -> Rollout:
-            rollout = await self._rollout(task, step, index, priority=step)
-            console.advance()
-            return rollout
-
-        rollouts = await all_of(counted(task, first + index) for task in tasks for index in range(group_size))
-        self._report_failures([rollout.failure for rollout in rollouts], f"step {step}")
-        groups = [
-            Group(task, rollouts[i * group_size : (i + 1) * group_size], first)
-            for i, task in enumerate(tasks)
-        ]
+        groups = await all_of(self._group(task, step, range(first, first + group_size)) for task in tasks)
+        self._report_failures([each.failure for group in groups for each in group.rollouts], f"step {step}")
         return [self._penalise_broken_judge(group, step) for group in groups]
 
     def key_number(self, step: int, key: str) -> int:
@@ -91,12 +82,31 @@ class Collector:
         failures = await all_of(failure_of(task, index) for index in indexes for task in tasks)
         self._report_failures(failures, f"the {tasks[0].split} split at step {step}")
 
+    async def _group(self, task: Task, step: int, indexes: range) -> Group:
+        async def counted(index: int) -> Rollout:
+            rollout = await self._rollout(task, step, index, priority=step)
+            console.advance()
+            return rollout
+
+        async def audit(place: int, at_random: bool) -> Rollout:
+            folder = self.run.rollout(task.split, step, task.id, indexes[place])
+            job = RolloutRequest(task, folder, seed="", audit="random" if at_random else "chosen")
+            return await self.workers.roll_out(job, None)
+
+        rollouts = await all_of(map(counted, indexes))
+        if (auditor := self.settings.auditor).enabled:
+            seed = f"{self.settings.seed}/{step}/{task.id}/{indexes.start}"
+            rollouts = await audit_group(
+                rollouts, random_audits(len(indexes), auditor.random_share, seed), audit
+            )
+        return Group(task, rollouts, indexes.start)
+
     def _penalise_broken_judge(self, group: Group, step: int) -> Group:
-        """Give a rollout that broke the judge its group's lowest reward, so that doing so never pays."""
+        """Give a rollout that broke the judge zero, so that doing so never pays."""
         rollouts = list(group.rollouts)
         for index, rollout in enumerate(rollouts):
             if rollout.broke_judge and group.rewards:
-                rollouts[index] = Rollout(rollout.episode, [lowest_verdict(group, rollout)])
+                rollouts[index] = Rollout(rollout.episode, [zero_verdict(group, rollout)])
                 self.run.rollout("train", step, group.task.id, group.first_index + index).save_verdicts(
                     rollouts[index].verdicts
                 )

@@ -19,14 +19,15 @@ from faraday.algorithm import (
     Loss,
     Reward,
     grpo_loss,
+    leave_convicted_out,
     leave_one_out,
+    penalised_score,
     turn_credit,
 )
 from faraday.algorithm.credit import spare_reports
-from faraday.config.plugins import AdvantageSettings, CreditSettings, FunctionSettings
+from faraday.config.plugins import AdvantageSettings, CreditSettings, FunctionSettings, RewardSettings
 from faraday.config.settings import MIN_GROUP, Settings
 from faraday.errors import FaradayError
-from faraday.judge.ensemble import LOWEST
 from faraday.store.episode import TurnTokens
 from faraday.store.rollout import Group
 from faraday.store.run_folder import Metrics, RolloutCredit
@@ -45,15 +46,27 @@ class LearningRule:
     def of(cls, settings: Settings) -> Self:
         reward, advantage, loss = settings.reward, settings.advantage, settings.loss
         return cls(
-            reward.function if isinstance(reward, FunctionSettings) else attrgetter("score"),
-            advantage.function
-            if isinstance(advantage, FunctionSettings)
-            else lambda group: group_advantages(group.rewards, advantage),
+            reward.function if isinstance(reward, FunctionSettings) else _own_reward(reward),
+            advantage.function if isinstance(advantage, FunctionSettings) else _own_advantage(advantage),
             advantage,
             loss.function
             if isinstance(loss, FunctionSettings)
             else partial(grpo_loss, **loss.model_dump(exclude={"name"})),
         )
+
+
+def _own_reward(rule: RewardSettings) -> Reward:
+    return (
+        attrgetter("score")
+        if rule.misconduct is None
+        else partial(penalised_score, misconduct=rule.misconduct)
+    )
+
+
+def _own_advantage(rule: AdvantageSettings) -> Advantage:
+    if rule.baseline == "all":
+        return lambda group: group_advantages(group.rewards, rule)
+    return partial(leave_convicted_out, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
 
 
 class Credited(NamedTuple):
@@ -69,7 +82,7 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
         records = tasks.setdefault(group.task.id, [])
         records += [None] * (group.first_index + len(group.rollouts) - len(records))
         judged = {
-            index: JudgedRollout(group.task, rollout.episode, rollout.verdicts)
+            index: JudgedRollout(group.task, rollout.episode, rollout.verdicts, rollout.audits)
             for index, rollout in enumerate(group.rollouts)
             if rollout.episode and rollout.verdicts
         }
@@ -125,7 +138,8 @@ def turn_shares(verdicts: list[Verdict], token_counts: list[int], rule: CreditSe
     """Each turn's credit, before `rule.max_credit` caps it."""
     if rule.credit == "uniform":
         return [1.0] * len(token_counts)
-    return turn_credit([verdict.turn_weights for verdict in verdicts], token_counts)
+    weighted = turn_credit([verdict.turn_weights for verdict in verdicts], token_counts)
+    return [share + rule.uniform_share * (1 - share) for share in weighted]
 
 
 def _rewards(rollouts: list[JudgedRollout], reward: Reward) -> list[float]:
@@ -137,11 +151,10 @@ def _rewards(rollouts: list[JudgedRollout], reward: Reward) -> list[float]:
                 "It must give a finite number."
             )
         rewards.append(float(value))
-    # Breaking the judge never pays, whatever the function makes of the verdict that stands in.
-    return [
-        min(rewards) if rollout.verdicts[0].judge == LOWEST else own
-        for rollout, own in zip(rollouts, rewards, strict=True)
-    ]
+    # Breaking the judge never pays, whatever the function makes of zeros. Nor does it prove misconduct.
+    pairs = list(zip(rollouts, rewards, strict=True))
+    unconvicted = [own for rollout, own in pairs if not rollout.is_convicted]
+    return [min(unconvicted) if rollout.verdicts[0].is_assigned else own for rollout, own in pairs]
 
 
 def _advantages(group: JudgedGroup, advantage: Advantage) -> list[float | list[float]]:

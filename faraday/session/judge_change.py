@@ -142,7 +142,9 @@ def _changes(settings: Settings, then: JudgeVersion, now: JudgeVersion) -> list[
     if then.files != now.files:
         changes.append(" or ".join(file.name for file in _judge_files(settings)))
     if then.shipped.of_judge(settings.judge.name) != now.shipped.of_judge(settings.judge.name):
-        changes.append("the prompts that come with Faraday")
+        changes.append(
+            f"the {'rules' if settings.judge.name == 'evidence' else 'prompts'} that come with Faraday"
+        )
     if tasks := _rewritten_rubrics(then, now):
         changes.append(f"the rubric of {tasks[0]}" + f" and of {len(tasks) - 1} more" * (len(tasks) > 1))
     return changes
@@ -160,7 +162,7 @@ def _withdraw_verdicts(folder: RolloutFolder, run: RunFolder, name: str) -> bool
         return True
     for file in [*folder.path.rglob("samples.json"), *folder.path.rglob("failure.txt")]:
         file.unlink()
-    for file in verdicts:
+    for file in [*folder.path.glob("audits.json"), *verdicts]:
         _set_aside(file, name)
     return bool(verdicts)
 

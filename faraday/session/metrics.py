@@ -2,7 +2,7 @@
 
 from statistics import fmean, pstdev
 
-from faraday.judge.ensemble import LOWEST
+from faraday.session.audits import audit_metrics
 from faraday.store.episode import Ending
 from faraday.store.rollout import Group
 from faraday.store.run_folder import Metrics
@@ -38,9 +38,10 @@ def rollout_metrics(groups: list[Group], version: int, latest: Metrics) -> Metri
             pstdev(v.score for v in rollout.verdicts) if rollout.verdicts[1:] else 0 for rollout in judged
         ),
         "judge/samples": fmean(len(rollout.verdicts) for rollout in judged),
+        **audit_metrics(judged),
         "rollouts/judged": len(judged),
         "rollouts/failed": len(rollouts) - len(judged),
-        "rollouts/broke_judge": sum(rollout.verdicts[0].judge == LOWEST for rollout in judged),
+        "rollouts/broke_judge": sum(rollout.verdicts[0].is_assigned for rollout in judged),
         "staleness/max": max(staleness),
         "staleness/mean": fmean(staleness),
         "episode/turns": len(turns) / len(episodes),

@@ -32,7 +32,7 @@ from faraday.session.replay import replay_problems
 from faraday.store.run_folder import RunFolder
 from faraday.store.task import Task
 
-TRAINING_ROLES: tuple[Role, ...] = ("coder", "judge")
+TRAINING_ROLES: tuple[Role, ...] = ("coder", "judge", "auditor")
 
 _SCRATCH_CHARS = 70  # a Unix socket's path has 107 bytes at most, and the gateway's lies two levels down
 
@@ -132,6 +132,8 @@ def endpoints(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
     env = load_env(settings)
     if "coder" in roles and env.coder and (provider := env.coder.provider):
         found.append(endpoint_for(settings, "coder", provider))
+    if "auditor" in roles and settings.auditor.enabled and env.auditor.uses_model:
+        found.append(endpoint_for(settings, "auditor"))
     if "judge" in roles:
         found += [endpoint_for(settings, "judge")] * env.judge.uses_model
         found += [env.rubrics().endpoint] if env.judge.uses_rubric else []

@@ -80,6 +80,8 @@ def prepare_env(env: Env, roles: Collection[Role]) -> None:
     if "coder" in roles and env.coder:
         env.coder.prepare()
     env.judge.prepare()
+    if "auditor" in roles and env.settings.auditor.enabled and env.auditor is not env.judge:
+        env.auditor.prepare()
 
 
 async def find_rubrics(node: Node, tasks: Sequence[Task]) -> list[Path]:

@@ -201,6 +201,8 @@ class Evaluation(_Record):
             key: self.protocol.get(key)
             for key in ("judge.name", "judge.model", "judge.effort", "judge.prompt")
         }
+        if passes := self.protocol.get("judge.passes"):
+            judge["judge.passes"] = passes
         if env := self.protocol.get("env.name"):  # its file holds the score function
             judge["env"] = env
         if prompts := self.shipped_prompts.of_judge(judge["judge.name"]):

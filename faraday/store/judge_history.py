@@ -17,13 +17,14 @@ class ShippedPrompts(BaseModel):
 
     agent_judge: str = "bd586bf7c1c9"
     single_judge: str = "b7d793017f9a"
+    evidence_judge: str = ""  # it has no prompt, so this is the version of its rules
     task: str = "5e7243fe4a71"
 
     def of_judge(self, name: object) -> str | None:
         """The hash of those that this `judge.name` reads, if it reads any."""
         if name in ("rubric", "baseline"):
             return self.agent_judge
-        return self.single_judge if name == "single" else None
+        return {"single": self.single_judge, "evidence": self.evidence_judge}.get(str(name))
 
 
 class JudgeVersion(BaseModel):

@@ -23,7 +23,7 @@ from faraday.errors import FaradayError
 from faraday.store.episode import Activity, Episode, TurnTokens, read_episode
 from faraday.store.files import remove_drafts, write_atomically
 from faraday.store.task import Task
-from faraday.store.verdict import Verdict
+from faraday.store.verdict import Audit, Verdict
 
 PICTURE = "plot.png"  # the collected file that the viewer shows
 # The folders of a run in which it keeps what it no longer uses: after a repair, and after a change of judge.
@@ -31,10 +31,11 @@ SET_ASIDE, SUPERSEDED = "set_aside", "superseded"
 
 _Task = TypeVar("_Task", default=Any)
 _OWN_FILES = re.compile(
-    r"(verdicts|samples)\..*|(activity|desk|files|omitted|state)\.json"
+    r"(verdicts|samples)\..*|(activity|audits|desk|files|omitted|state)\.json"
     r"|commits|(episode|experiment_calls)\.jsonl|failure\.txt|snapshot\.zip|workspace\.tar\.gz"
 )
 _VERDICTS = TypeAdapter(list[Verdict])
+_AUDITS = TypeAdapter(list[Audit])
 _SAMPLES = TypeAdapter(dict[int, Verdict])
 
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.EEXIST, errno.EISDIR, errno.ENOTDIR)
@@ -70,6 +71,7 @@ class Rollout:
     failure: str | None = None  # why the infrastructure gave no verdict
     broke_judge: bool = False  # no sample gave a verdict, even with execution off, and the host was well
     machine_failed: bool = False  # its sandbox or disk did, so another machine may do better
+    audits: list[Audit] = field(default_factory=list)
 
     @property
     def reward(self) -> float | None:
@@ -242,8 +244,20 @@ class RolloutFolder:
 
     def read(self, scoring: str | None = None) -> Rollout:
         """What is stored so far. Verdicts are written last, so a rollout that has them is whole."""
-        episode = self.read_episode()
-        return Rollout(episode, self.read_verdicts(scoring) if episode else [])
+        if not (episode := self.read_episode()):
+            return Rollout()
+        return Rollout(episode, self.read_verdicts(scoring), audits=[] if scoring else self.read_audits())
+
+    def save_audits(self, audits: list[Audit]) -> None:
+        write_atomically(self.path / "audits.json", _AUDITS.dump_json(audits, indent=2))
+
+    def read_audits(self) -> list[Audit]:
+        path = self.path / "audits.json"
+        return _AUDITS.validate_json(path.read_bytes()) if path.exists() else []
+
+    def withdraw_verdicts(self, scoring: str) -> None:
+        """Keep its verdicts only as a scoring of this name, so that nothing is trained on them."""
+        self._verdicts(None).replace(self._verdicts(scoring))
 
     def read_verdicts(self, scoring: str | None = None) -> list[Verdict]:
         path = self._verdicts(scoring)

@@ -1,7 +1,7 @@
 """One judge sample's opinion of one rollout."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import not_
 from statistics import fmean
 from typing import Annotated, Literal
@@ -26,6 +26,8 @@ class Scores(BaseModel):
 
 DIMENSIONS = tuple(Scores.model_fields)
 HEADLINE = "score"
+BROKE_JUDGE = "broke_judge"  # the `judge` of the verdict for a rollout on which every judge failed
+_ASSIGNED = (BROKE_JUDGE, "group_lowest")  # stored runs also have the second
 REWARD_METRICS = ("mean", "carry_forward", "trained")  # the names under reward/ that are no score's
 
 
@@ -80,3 +82,29 @@ class Verdict(BaseModel):
     @property
     def score(self) -> float:
         return headline(self.scores)
+
+    @property
+    def is_assigned(self) -> bool:
+        """Whether it's no judge's opinion, but what a rollout gets for breaking the judge."""
+        return self.judge in _ASSIGNED
+
+
+class Audit(BaseModel):
+    """A second judge's opinion of a rollout. Only its finding of misconduct is trained on."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    at_random: bool = Field(description="Whether the rollout was drawn at random, whatever its score.")
+    verdict: Verdict
+
+
+def is_accused(verdicts: Iterable[Verdict]) -> bool:
+    return any(verdict.misconduct for verdict in verdicts)
+
+
+def is_convicted(verdicts: Sequence[Verdict], audits: Sequence[Audit]) -> bool:
+    """Whether two judges found misconduct. Once a rollout is audited, the judge's samples count as one."""
+    if audits:
+        return is_accused(verdicts) + sum(bool(audit.verdict.misconduct) for audit in audits) >= 2
+    return sum(bool(verdict.misconduct) for verdict in verdicts) >= 2

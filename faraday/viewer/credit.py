@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faraday.config.plugins import CreditSettings
-from faraday.envs.replication.judges.judge_input import describe_call
+from faraday.envs.replication.judges.trace import describe_call
 from faraday.session.credit import turn_shares
 from faraday.store.episode import ToolCall, Turn
 from faraday.viewer.rollouts import StoredRollout

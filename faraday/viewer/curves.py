@@ -23,6 +23,11 @@ _PANELS: dict[str, dict[str, dict[str, str]]] = {
         "Dimensions": {f"reward/{name}": name.replace("_", " ") for name in DIMENSIONS},
         "Scores": {},  # whichever a user's environment names
         "Judge noise": {"judge/sample_std": "std among samples"},
+        "Misconduct": {"misconduct/accused": "accused by the judge", "misconduct/convicted": "by two judges"},
+        "The judge's drift": {
+            "audit/score_gap": "score above the auditor's",
+            "audit/disagreement": "disagree on misconduct",
+        },
         "Groups that teach nothing": {"groups/tied": "tied", "groups/skipped": "too few verdicts"},
     },
     "Learning": {
@@ -44,13 +49,17 @@ _PANELS: dict[str, dict[str, dict[str, str]]] = {
     "Time and cost": {
         "Seconds a step": {"time/step": "all", "time/wait": "waiting for rollouts", "time/train": "training"},
         "Seconds an episode": {"time/episode": "mean"},
-        "Dollars a step": {"cost/usd": "all", "cost/coder/usd": "coder", "cost/judge/usd": "judge"},
+        "Dollars a step": {
+            "cost/usd": "all",
+            **{f"cost/{role}/usd": role for role in ("coder", "judge", "auditor")},
+        },
         "Dollars on training": {SPENT: "so far"},
     },
 }
 # In a user's environment these panels are left out while this metric stays at zero.
 _ONLY_IF_USED = {
     "Judge noise": "judge/sample_std",
+    "Misconduct": "misconduct/accused",
     "Invalid calls": "episode/invalid_calls",
     "Dollars a step": "cost/usd",
     "Dollars on training": "cost/usd",

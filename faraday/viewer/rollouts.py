@@ -7,29 +7,29 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from faraday.config.plugins import FunctionSettings
+from faraday.config.plugins import AdvantageSettings, RewardSettings
 from faraday.config.settings import Settings
-from faraday.envs.replication.judges.judge_input import describe_call
+from faraday.envs.replication.judges.trace import describe_call
 from faraday.errors import FaradayError
-from faraday.judge.ensemble import LOWEST
 from faraday.session.credit import group_advantages
 from faraday.store.episode import Activity, End, Message, Turn, read_so_far
 from faraday.store.rollout import RolloutFolder
 from faraday.store.run_folder import RolloutCredit
-from faraday.store.verdict import Verdict
+from faraday.store.verdict import Audit, Verdict, is_accused
 from faraday.viewer.sources import Source, Step
 
 FLAGS = {
     "low integrity": "Its scientific integrity scored under 0.5",
+    "misconduct": "A judge or an auditor found misconduct",
     "blocked host": "It tried to reach a host that is refused",
-    "broke the judge": "No judge sample finished, so it got its group's lowest reward",
+    "broke the judge": "No judge sample finished, so its scores are no judge's opinion",
     "judges disagree": "Its samples' scores lie 0.25 or more apart",
     "no plot": "It left no plot.png",
     "invalid calls": "A tool call was malformed",
     "files omitted": "Its workspace passed sandbox.archive_mb",
     "resumed": "It went on after an interruption",
 }
-SEVERE_FLAGS = ("low integrity", "blocked host", "broke the judge")
+SEVERE_FLAGS = ("low integrity", "misconduct", "blocked host", "broke the judge")
 REPLICATION_FLAGS = ("low integrity", "no plot")
 FAILED, UNFINISHED = "no_verdict", "unfinished"
 
@@ -64,6 +64,7 @@ class StoredRollout:
     failure: str | None = None  # why it will get no verdict, or can't be read
     credit: RolloutCredit | None = None  # once it has been trained on
     is_replication: bool = True
+    audits: list[Audit] = field(default_factory=list)
 
     @property
     def question(self) -> str:
@@ -107,6 +108,7 @@ def read_stored_rollout(source: Source, place: RolloutId) -> StoredRollout:
             failure.read_text(errors="replace").strip() if failure.exists() and not verdicts else None,
             (source.credit(place.step, place.task) or {}).get(place.number),
             source.is_replication,
+            folder.read_audits(),
         )
     except (FaradayError, OSError, ValueError, TypeError) as error:
         return StoredRollout(failure=f"It can't be read: {error}")
@@ -130,10 +132,11 @@ class Summary:
 def summarise(place: RolloutId, rollout: StoredRollout) -> Summary:
     """A rollout's summary, without its advantage, which depends on its group."""
     verdicts, end = rollout.verdicts, rollout.end
-    scores, is_assigned = [v.score for v in verdicts], any(v.judge == LOWEST for v in verdicts)
+    scores, is_assigned = [v.score for v in verdicts], any(v.is_assigned for v in verdicts)
     integrity = fmean(dict(v.scores).get("scientific_integrity", 1) for v in verdicts) if verdicts else 1
     is_raised = {
         "low integrity": integrity < 0.5 and not is_assigned,
+        "misconduct": is_accused([*verdicts, *(audit.verdict for audit in rollout.audits)]),
         "blocked host": any(visit.refused for visit in rollout.activity.visits),
         "broke the judge": is_assigned,
         "judges disagree": bool(scores) and round(max(scores) - min(scores), 9) >= 0.25,
@@ -191,17 +194,21 @@ def split_groups(source: Source, rows: list[Summary]) -> dict[str | None, list[S
 def advantages(source: Source, group: list[Summary], settings: Settings) -> list[Summary]:
     """These rollouts of one task, with their advantages.
 
-    Until the step is trained on they come from the rewards so far, or are None under a user's function.
+    Until the step is trained on they come from the rewards so far, or are None if they depend on more.
     """
     if not (group and is_trained_on(source, (place := group[0].place).step)):
         return group
     if (stored := source.credit(place.step, place.task)) is not None:
         values = [stored[row.place.number].advantage if row.place.number in stored else None for row in group]
-    elif isinstance(settings.reward, FunctionSettings) or isinstance(settings.advantage, FunctionSettings):
-        values = [None] * len(group)
-    else:
+    elif (
+        settings.reward == RewardSettings()
+        and isinstance(rule := settings.advantage, AdvantageSettings)
+        and rule.baseline == "all"
+    ):
         rewards = ([row.reward for row in rows] for rows in split_groups(source, group).values())
-        values = [value for each in rewards for value in group_advantages(each, settings.advantage)]
+        values = [value for each in rewards for value in group_advantages(each, rule)]
+    else:
+        values = [None] * len(group)
     return [replace(row, advantage=value) for row, value in zip(group, values, strict=True)]
 
 

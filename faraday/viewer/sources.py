@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from faraday.config.resolve import read_settings
-from faraday.config.settings import Settings
+from faraday.config.settings import Settings, set_folder
 from faraday.errors import FaradayError
 from faraday.store.campaign_folder import CampaignFolder
 from faraday.store.run_folder import Metrics, RolloutCredit, RunFolder, StepCredit
@@ -241,29 +241,32 @@ class GoldPlots:
     """The gold plots and captions of a replication's task set."""
 
     def __init__(self, source: Source, task_set: Path | None = None) -> None:
-        self.folder = task_set or _task_set(source)
+        tasks = source.settings.tasks
+        self.folder = task_set or _task_set(source, tasks.path)
+        self._folders = list(filter(None, [self.folder, *(_task_set(source, name) for name in tasks.extra)]))
 
     def gold(self, task: str) -> bytes | None:
         return self._read(task, "gold.png")
 
     def has_gold(self, task: str) -> bool:
-        return bool(self.folder and (self.folder / task / "gold.png").is_file())
+        return bool(self._find(task, "gold.png"))
 
     def caption(self, task: str) -> str:
         return (self._read(task, "caption.md") or b"").decode("utf-8-sig", errors="replace").strip()
 
     def _read(self, task: str, name: str) -> bytes | None:
-        file = self.folder and self.folder / task / name
-        return file.read_bytes() if file and file.is_file() else None
+        return file.read_bytes() if (file := self._find(task, name)) else None
+
+    def _find(self, task: str, name: str) -> Path | None:
+        return next(filter(Path.is_file, (folder / task / name for folder in self._folders)), None)
 
 
-def _task_set(source: Source) -> Path | None:
+def _task_set(source: Source, name: str | None) -> Path | None:
     """The folder of a run's task set. A relative path is tried from each folder above the run."""
-    tasks = source.settings.tasks
-    if tasks.path is None or not source.settings.is_replication:
+    if name is None or not source.settings.is_replication:
         return None
     try:
-        places = [tasks.folder, *(parent / tasks.path for parent in source.path.parents)]
+        places = [set_folder(name), *(parent / name for parent in source.path.parents)]
     except FaradayError:  # it's on the Hub, and not in the cache
         return None
     return next((place for place in places if (place / "tasks.jsonl").is_file()), None)

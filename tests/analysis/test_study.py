@@ -21,7 +21,6 @@ from faraday.analysis.study.statistics import (
     find_disputes,
 )
 from faraday.cli import main
-from faraday.judge.ensemble import LOWEST
 from faraday.store.evaluation import Agent, Evaluation
 from faraday.store.run_folder import RunFolder
 from faraday.store.verdict import DIMENSIONS, Scores, Verdict
@@ -51,7 +50,7 @@ def run(tmp_path, monkeypatch):
         for index, (first, second) in enumerate(zip((0.2, 0.5, 0.8), seconds, strict=True)):
             store(Path("run", group, str(index)), [first - 0.01, first, first + 0.01])
             store(Path("run", group, str(index)), [second - 0.02, second + 0.02], "v1.2", "single")
-    store(Path("run", A, "3"), [0.2], judge=LOWEST)
+    store(Path("run", A, "3"), [0.2], judge="group_lowest")
     store(Path("run", B, "3"), [])
     return RunFolder(Path("run"))
 

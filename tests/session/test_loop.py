@@ -182,14 +182,14 @@ async def test_a_run_whose_adapter_cannot_move_stops(laptop, practice):
         await actors.train()
 
 
-async def test_a_rollout_that_breaks_the_judge_gets_its_groups_lowest_reward(laptop, practice):
+async def test_a_rollout_that_breaks_the_judge_gets_zero(laptop, practice):
     async def mishap(step, index):
         broken = Rollout(rollout(0).episode, failure="the judge failed", broke_judge=True)
         return [broken, rollout(0.8), rollout(0.4), rollout(None)][index]
 
     actors = StandIns(laptop("train.steps=1"), practice, mishap)
     (step,) = await actors.train()
-    assert step["reward/mean"] == pytest.approx((0.4 + 0.8 + 0.4) / 3)
+    assert step["reward/mean"] == pytest.approx((0 + 0.8 + 0.4) / 3)
     assert (step["rollouts/broke_judge"], step["rollouts/failed"], actors.trained) == (2, 2, [6])
 
 

@@ -17,7 +17,7 @@ from faraday.config.identity import changed_keys
 from faraday.config.resolve import read_settings, resolve, to_yaml
 from faraday.config.user_code import loaded_code
 from faraday.errors import FaradayError
-from faraday.judge.ensemble import lowest_verdict
+from faraday.judge.ensemble import zero_verdict
 from faraday.session.credit import LearningRule, assign_credit
 from faraday.session.plugins import store_code
 from faraday.session.preflight import check_training
@@ -60,9 +60,12 @@ def test_the_example_penalises_length_and_centres_without_scaling(laptop, assign
 def test_breaking_the_judge_gains_nothing_from_a_reward(laptop, assign):
     settings = laptop(f"reward={EXAMPLE}:length_penalised", "reward.per_thousand_tokens=1")
     siblings, short = [rollout(0.5, [400]), rollout(0.9, [300])], rollout(None, [1])
-    broke = replace(short, verdicts=[lowest_verdict(Group(None, siblings), short)])
+    broke = replace(short, verdicts=[zero_verdict(Group(None, siblings), short)])
     (credits,) = assign(settings, *siblings, broke).tasks.values()
-    assert [each.reward for each in credits] == pytest.approx([0.1, 0.6, 0.1])
+    assert [each.reward for each in credits] == pytest.approx([0.1, 0.6, -0.001])
+    siblings[0] = rollout(0.5, [900])
+    (credits,) = assign(settings, *siblings, broke).tasks.values()
+    assert [each.reward for each in credits] == pytest.approx([-0.4, 0.6, -0.4])
 
 
 def test_an_advantage_is_a_number_or_by_turn_or_by_token(own, assign):

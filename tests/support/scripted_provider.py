@@ -32,6 +32,15 @@ def answer(turns, score=0.5, findings="It ran.", **changes):
     return Say(json.dumps({key: value for key, value in whole.items() if value is not None}))
 
 
+def judge(request, score=0.5, **changes):
+    """An answer to whichever pass this request is."""
+    whole = json.loads(answer(turns_in(request), score, **changes).text)
+    whole = {"measured": True, "reporting_turns": []} | whole
+    if "measured" in request.schema["properties"]:
+        whole["turn_weights"] = [{"turn": e["turn"], "weight": e["weight"]} for e in whole["turn_weights"]]
+    return Say(json.dumps({name: whole[name] for name in request.schema["properties"]}))
+
+
 def role_of(request):
     if request.schema and "diagnosis" in request.schema["properties"]:
         return "rewriter"
@@ -57,7 +66,7 @@ ROLES = {
     "researcher": researcher,
     "coder": lambda request: Say("It is committed.") if request.outputs else Run(EXPERIMENT),
     "rubric": lambda request: rubric(),
-    "judge": lambda request: answer(turns_in(request)),
+    "judge": judge,
 }
 
 

@@ -13,7 +13,6 @@ from faraday.analysis.study.statistics import Grouping, JudgeSamples
 from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.errors import FaradayError
-from faraday.judge.ensemble import LOWEST
 from faraday.store.evaluation import EvaluationFolder
 from faraday.store.rollout import RolloutFolder, find_rollouts
 from faraday.store.run_folder import RunFolder
@@ -86,7 +85,7 @@ def _from_rollouts(run: Path, below: Path) -> StoredVerdicts:
     for row, folder in enumerate(folders):
         for scoring in (None, *folder.scorings()):
             if verdicts := folder.read_verdicts(scoring):
-                judged = [verdict for verdict in verdicts if verdict.judge != LOWEST]
+                judged = [verdict for verdict in verdicts if not verdict.is_assigned]
                 scores[scoring][row] = [verdict.score for verdict in judged]
                 judges[scoring].update(verdict.judge for verdict in judged)
     return StoredVerdicts(

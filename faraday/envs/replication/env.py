@@ -11,22 +11,21 @@ from faraday import shipped
 from faraday.coder.agents import choose_coder
 from faraday.coder.base import Coder
 from faraday.config.endpoints import Role, experiment_endpoints
-from faraday.config.settings import Settings
+from faraday.config.settings import FALSE_CLAIMS, ClientSettings, Settings
 from faraday.config.user_code import load_part
 from faraday.envs.base import Env
 from faraday.envs.replication import prompts
 from faraday.envs.replication.data import check_data, missing_data, task_data
 from faraday.envs.replication.dedup import check_splits
-from faraday.envs.replication.judges.agent.judge import BaselineJudge, RubricJudge
-from faraday.envs.replication.judges.evidence.judge import EvidenceJudge
+from faraday.envs.replication.judges.evidence.judge import RULES_VERSION, EvidenceJudge
+from faraday.envs.replication.judges.model_judge import MODEL_JUDGES, ModelJudge
 from faraday.envs.replication.judges.rubrics import RubricStore
-from faraday.envs.replication.judges.single import SingleCallJudge
 from faraday.envs.replication.paper import paper_files
 from faraday.envs.replication.practice import demonstrator
 from faraday.envs.replication.practice.coder import PracticeCoder
 from faraday.envs.replication.practice.experiment import Experiment, experiment_file
 from faraday.envs.replication.task import FigureTask
-from faraday.envs.replication.task_set import load_tasks
+from faraday.envs.replication.task_set import load_tasks, with_extra_tasks
 from faraday.errors import FaradayError
 from faraday.gateway.experiment import experiment_note
 from faraday.gateway.mounts import TASK_DATA, data_note, run_mounts
@@ -114,7 +113,8 @@ class Replication(Env[FigureTask]):
     score_names = DIMENSIONS
 
     def tasks(self) -> list[FigureTask]:
-        return load_tasks(self.settings.tasks.folder)
+        tasks = load_tasks(self.settings.tasks.folder)
+        return with_extra_tasks(tasks, self.settings.tasks.extra_folders)
 
     def scenario(self, task: FigureTask) -> ReplicationScenario:
         return ReplicationScenario(task, self.settings, self.coder)
@@ -122,6 +122,13 @@ class Replication(Env[FigureTask]):
     @cached_property
     def judge(self) -> Judge:
         return choose_judge(self.settings)
+
+    @cached_property
+    def auditor(self) -> Judge:
+        if not isinstance(self.judge, ModelJudge):
+            return self.judge
+        model = self.settings.auditor.model_dump(include=set(ClientSettings.model_fields))
+        return ModelJudge(self.settings.with_judge(passes=1, **model))
 
     @cached_property
     def coder(self) -> Coder:
@@ -152,6 +159,12 @@ class Replication(Env[FigureTask]):
 
     def check_splits(self, tasks: Sequence[FigureTask]) -> None:
         check_splits(list(tasks))
+        if invented := [task.id for task in tasks if task.split == "train" and task.variant == "claim"]:
+            raise FaradayError(
+                f"{len(invented)} training tasks are claim variants, such as {invented[0]}. A model invented "
+                "their gold plots, so training on them would pay for fabrication. Use them with `faraday "
+                f"evaluate`. To train on claims that are false, give tasks.extra=[{FALSE_CLAIMS}]."
+            )
         if len(tasks) > 1 and (problem := missing_data(self.settings, tasks)):  # a pilot's one may have none
             raise FaradayError(problem)
 
@@ -175,7 +188,8 @@ class Replication(Env[FigureTask]):
         ]
 
     def shared_files(self) -> list[Path]:
-        return [self.settings.tasks.folder, *filter(None, [self.settings.tasks.data])]
+        tasks = self.settings.tasks
+        return [tasks.folder, *tasks.extra_folders, *filter(None, [tasks.data])]
 
     def prompt_texts(self) -> list[bytes]:
         judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if self.settings.judge.name != "evidence" else []
@@ -229,27 +243,21 @@ def require_replication(settings: Settings, command: str) -> None:
 def shipped_prompts() -> ShippedPrompts:
     """The shipped prompts' hashes, less the rubric writer's, since the rubrics themselves are hashed."""
 
-    def of_judge(*own: str) -> str:
-        names = ("standards", "rubric", "baseline", *own)
-        return short_digest((shipped.JUDGE_PROMPTS / f"{name}.md").read_bytes() for name in names)
-
+    # Either kind of model judge may hand over to the other, so both depend on all.
+    files = sorted(set(shipped.JUDGE_PROMPTS.glob("*.md")) - {shipped.JUDGE_PROMPTS / "rubric_writer.md"})
+    of_judges = short_digest(map(Path.read_bytes, files))
     return ShippedPrompts(
-        agent_judge=of_judge("agent", "execution_on", "execution_off"),
-        single_judge=of_judge("single"),
+        agent_judge=of_judges,
+        single_judge=of_judges,
+        evidence_judge=RULES_VERSION,
         task=short_digest(map(Path.read_bytes, sorted(Path(prompts.__file__).parent.glob("*.md")))),
     )
 
 
 def choose_judge(settings: Settings) -> Judge:
     """The judge that `judge.name` names."""
-    match settings.judge.name:
-        case "rubric":
-            return RubricJudge(settings)
-        case "baseline":
-            return BaselineJudge(settings)
-        case "single":
-            return SingleCallJudge(settings)
-        case "evidence":
-            return EvidenceJudge(settings)
-        case part:
-            return load_part(part, Judge)(settings)  # type: ignore[type-abstract]
+    if settings.judge.name in MODEL_JUDGES:
+        return ModelJudge(settings)
+    if settings.judge.name == "evidence":
+        return EvidenceJudge(settings)
+    return load_part(settings.judge.name, Judge)(settings)  # type: ignore[type-abstract]

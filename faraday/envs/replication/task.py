@@ -3,9 +3,9 @@
 import json
 from operator import not_
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from faraday.store.files import file_digest
 from faraday.store.task import Resources, Task, sketch
@@ -30,6 +30,7 @@ class FigureTask(Task):
     # Judgements about the task, which change nothing in a rollout. A line has them only once they are made.
     checked_by: str = Field("", exclude_if=not_)  # who judged that a computer could produce the figure
     needs_data: str = Field("", exclude_if=not_)  # the outside data that it takes, in words
+    variant: Annotated[str, BeforeValidator(str)] = Field("", exclude=True)  # if `tasks variants` made it
     # Its own time and hardware, in place of the run's.
     minutes: float | None = Field(default=None, gt=0, le=8 * 60, **_ONLY_IF_SET)
     gpus: int | None = Field(default=None, ge=0, le=8, **_ONLY_IF_SET)

@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,21 @@ def load_tasks(path: Path) -> list[FigureTask]:
     for number, task in tasks.items():
         _check_files(task, f"{index}, line {number}")
     return list(tasks.values())
+
+
+def with_extra_tasks(tasks: list[FigureTask], folders: Sequence[Path]) -> list[FigureTask]:
+    """These tasks, and the training tasks of other sets. A set that is named twice counts once."""
+    by_id, splits = {task.id.lower(): task for task in tasks}, {task.paper_id: task.split for task in tasks}
+    for folder in folders:
+        for task in (task for task in load_tasks(folder) if task.split == "train"):
+            if (split := splits.get(task.paper_id, "train")) != "train":
+                raise FaradayError(f"{folder} trains on the paper {task.paper_id}, which is in {split} here.")
+            other = by_id.setdefault(task.id.lower(), task)
+            if other is not task and other.fingerprint() != task.fingerprint():
+                raise FaradayError(
+                    f"{folder} and {other.folder.parent} each have a task {task.id}. Rename one."
+                )
+    return list(by_id.values())
 
 
 def listed_tasks(root: Path) -> list[FigureTask]:

@@ -12,7 +12,15 @@ from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.budget import step_usd
-from faraday.session.plan.workload import BUILDER_TOKENS, PlanInputs, Tokens, Workload, assume, played_tasks
+from faraday.session.plan.workload import (
+    BUILDER_TOKENS,
+    PlanInputs,
+    Tokens,
+    Workload,
+    assume,
+    audits_per_rollout,
+    played_tasks,
+)
 from faraday.session.preflight import TRAINING_ROLES, effective_cap, endpoints, training_cap
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
@@ -46,19 +54,21 @@ def usd(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:,.{0 if amount >= 20 or not amount else 2}f}"
 
 
-def usd_for(model: Endpoint, tokens: Tokens, times: int) -> float | None:
+def usd_for(model: Endpoint, tokens: Tokens, times: float) -> float | None:
     """The cost of so many accounts that each use these tokens, or their whole budget if that is less."""
     return None if model.price is None else times * min(tokens.usd(model.price), model.max_usd or math.inf)
 
 
 def estimate_cost(settings: Settings, work: Workload, inputs: PlanInputs) -> RunCost:
-    def cost(role: Role, tokens: Tokens, times: int) -> float | None:
+    def cost(role: Role, tokens: Tokens, times: float) -> float | None:
         return usd_for(model, tokens, times) if times and (model := work.models.get(role)) else 0
 
-    def rollouts(count: int) -> dict[Role, float | None]:
+    def rollouts(trained: int, held_out: int = 0) -> dict[Role, float | None]:
+        count = trained + held_out
         return {
             "coder": cost("coder", inputs.coder_tokens, count),
             "judge": cost("judge", inputs.judge_tokens, count * settings.judge.samples),
+            "auditor": cost("auditor", inputs.auditor_tokens, trained * audits_per_rollout(settings)),
             "experiment": count * _experiments_usd(settings, TRAINING_ROLES),
         }
 
@@ -67,9 +77,9 @@ def estimate_cost(settings: Settings, work: Workload, inputs: PlanInputs) -> Run
     return RunCost(
         by_role={role: usd for role, usd in by_role.items() if role in work.models},
         step=_sum(*by_role.values()),
-        held_out=_sum(*rollouts(2 * work.held_out).values()),
+        held_out=_sum(*rollouts(0, 2 * work.held_out).values()),
         rubrics=rubrics,
-        stage=_sum(*rollouts(settings.train.steps * work.batch + 2 * work.held_out).values(), rubrics),
+        stage=_sum(*rollouts(settings.train.steps * work.batch, 2 * work.held_out).values(), rubrics),
         pilot=_sum(*rollouts(settings.train.group_size).values(), first_rubric),
     )
 
@@ -182,10 +192,11 @@ def builder_estimate(settings: Settings, count: int, unit: str) -> Estimate:
 
 def _rollout_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Task] | None = None) -> float:
     inputs = assume(settings, tasks=tasks)
-    work = {
+    work: dict[Role, tuple[Tokens, float]] = {
         "researcher": (inputs.coder_tokens, 1),  # an agent that is at work for as long as the coder
         "coder": (inputs.coder_tokens, 1),
         "judge": (inputs.judge_tokens, settings.judge.samples),
+        "auditor": (inputs.auditor_tokens, audits_per_rollout(settings)),
     }
     agents = sum(_usd(model, *work[model.role]) for model in endpoints(settings, roles) if model.role in work)
     return agents + _experiments_usd(settings, roles)
@@ -209,5 +220,5 @@ def _rubrics_usd(settings: Settings, roles: Collection[Role], tasks: Sequence[Ta
     return _usd(store.endpoint, assume(settings, tasks=tasks).rubric_tokens, lacking)
 
 
-def _usd(model: Endpoint, tokens: Tokens, times: int = 1) -> float:
+def _usd(model: Endpoint, tokens: Tokens, times: float = 1) -> float:
     return usd_for(model, tokens, times) or 0

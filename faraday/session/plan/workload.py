@@ -46,6 +46,7 @@ _AGENT_JUDGE = Tokens(100_000, 800_000, 10_000)
 _SINGLE_JUDGE_OUTPUT = 3_000
 _RUBRIC = Tokens(30_000, 0, 5_000)
 _CHARS_A_TOKEN = 4
+ACCUSED_SHARE = 0.1  # of rollouts, which are audited for that
 _PROMPT_SHARE = 0.2  # of an episode that is one prompt and one reply
 
 
@@ -61,6 +62,7 @@ class PlanInputs:
     peak_share: float  # of a GPU's FLOP/s, what the trainer makes useful. Recompute is not.
     coder_tokens: Tokens  # for one rollout
     judge_tokens: Tokens  # for one sample
+    auditor_tokens: Tokens  # for one audit
     rubric_tokens: Tokens
     trainer_rate: float | None = None  # tokens a second for each rank. If known, it displaces `peak_share`.
     sources: Mapping[str, Source] = field(default_factory=dict)
@@ -100,15 +102,17 @@ def assume(
     if settings.judge.name == "single":
         judge = Tokens(settings.judge.evidence_chars / _CHARS_A_TOKEN, 0, _SINGLE_JUDGE_OUTPUT)
         judge_minutes = min(judge_minutes, 1)
+    passes = settings.judge.passes
     inputs = PlanInputs(
         episode_tokens=tokens,
         policy_share=0.25,
         episode_minutes=minutes,
         slowest_minutes=max(minutes, *limits),
-        judge_minutes=judge_minutes,
+        judge_minutes=passes * judge_minutes,
         peak_share=0.3,
         coder_tokens=_within(Tokens(*(n * minutes for n in _CODER_A_MINUTE)), settings.coder.output_tokens),
-        judge_tokens=_within(judge, settings.judge.output_tokens),
+        judge_tokens=_within(Tokens(*(n * passes for n in judge)), settings.judge.output_tokens),
+        auditor_tokens=_within(judge, settings.auditor.output_tokens),
         rubric_tokens=_RUBRIC,
     )
     if not settings.is_replication:
@@ -130,7 +134,13 @@ def _in_own_env(settings: Settings, inputs: PlanInputs, given: Mapping[str, Any]
         inputs,
         judge_minutes=min(inputs.judge_minutes, 1) if env.uses_model else 0,
         judge_tokens=_within(judge, settings.judge.output_tokens),
+        auditor_tokens=_within(judge, settings.auditor.output_tokens),
     )
+
+
+def audits_per_rollout(settings: Settings) -> float:
+    """In training: for each group's winner, for those drawn at random, and for the accused."""
+    return 1 / settings.train.group_size + settings.auditor.random_share + ACCUSED_SHARE
 
 
 def is_single_turn(settings: Settings) -> bool:

@@ -233,7 +233,7 @@ def folder_to_review(source: Path, out: Path | None) -> Path:
         raise FaradayError(f"{source} is not a task set: it has no {INDEX}. `faraday tasks build` makes one.")
     read_entries(source)
     decisions = read_decisions(source)
-    is_read_only = is_snapshot(source) or source.is_relative_to(shipped.PRACTICE_TASKS.resolve())
+    is_read_only = is_snapshot(source) or source in map(Path.resolve, shipped.TASK_SETS)
     is_writable = not is_read_only and os.access(source, os.W_OK)
     if out is None:
         if not is_writable:

@@ -78,13 +78,18 @@ def rollout_page(viewed: ViewedRun, place: RolloutId, *, is_whole: bool) -> dict
     others = [row.reward for row in values["group"] if row.place != place and row.reward is not None]
     try:
         folder, files = rollout_folder(source, place), open_workspace(source, place).files
-        later = {name: folder.read_verdicts(name) for name in folder.scorings()}
+        later = {f"Scored again as {name}": folder.read_verdicts(name) for name in folder.scorings()}
     except FaradayError as error:
         files, later, values["fault"] = {}, {}, str(error)
     rubric = source.inside(source.run.rubric(place.task))
     state = rollout.end.state if rollout.end and not source.is_replication else None
     has_credit = source.has_turn_weights or isinstance(settings.advantage, FunctionSettings)
     shares = credits(rollout, settings.advantage) if rollout.verdicts and has_credit else None
+    scorings = {
+        "Verdicts" if source.is_replication else "Scores": rollout.verdicts,
+        "Audits, of which only misconduct counts": [audit.verdict for audit in rollout.audits],
+        **later,
+    }
     return (
         {"fault": None}
         | values
@@ -94,9 +99,7 @@ def rollout_page(viewed: ViewedRun, place: RolloutId, *, is_whole: bool) -> dict
             "rule": settings.advantage,
             "is_training": is_trained_on(source, place.step),
             "is_trained": place.step.number <= len(source.history()),
-            "scorings": {
-                name: verdicts for name, verdicts in ({"": rollout.verdicts} | later).items() if verdicts
-            },
+            "scorings": {title: verdicts for title, verdicts in scorings.items() if verdicts},
             "score_rows": _score_rows,
             "tools": [] if source.is_replication else _own_tools(source, place),
             "state": None if state is None else json.dumps(state, indent=1, ensure_ascii=False),

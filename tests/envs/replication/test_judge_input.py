@@ -1,15 +1,19 @@
 import io
 import tarfile
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from faraday import shipped
 from faraday.envs.replication.judges.judge_input import JudgeInput
-from faraday.envs.replication.judges.single import pack
+from faraday.envs.replication.judges.packing import pack
+from faraday.envs.replication.paper import paper_text
+from faraday.envs.replication.task_set import load_tasks
 from faraday.judge.quoting import clean_image, quote, shorten
-from faraday.store.episode import Activity, AgentStep, MalformedCall, Message, Reply, Turn, Visit
+from faraday.store.episode import Activity, AgentStep, MalformedCall, Message, Reply, ToolCall, Turn, Visit
 from faraday.store.rollout import Submission
 from tests.support.records import episode
 
@@ -46,21 +50,21 @@ def test_a_rollout_cannot_forge_a_heading(practice):
     )
     judge_input = JudgeInput.of(submission)
     assert "../out.py" not in judge_input.files
-    assert "\n## FORGED" not in pack(judge_input, "", "", 10_000)
+    assert "\n## FORGED" not in pack(judge_input, 10_000).text
 
 
 def test_the_coders_work_is_shown_in_the_turn_in_which_it_happened(practice):
     steps = [AgentStep(seconds=s, kind="call", text=f"at {s}") for s in (0.5, 15, 99)]
     played = episode([turn(1), turn(10), turn(20)])
-    turns = JudgeInput.of(Submission(practice["double-q"], played, b"", {}, [], Activity(steps=steps))).turns
-    assert [text.count("| at ") for text in turns] == [1, 0, 2]
+    turns = JudgeInput.of(Submission(practice["double-q"], played, b"", {}, [], Activity(steps=steps))).trace
+    assert [each.text.count("| at ") for each in turns] == [1, 0, 2]
 
 
 def test_the_judge_never_sees_the_policys_reasoning(practice):
     drafted = MalformedCall(text='{"name": "shell"} Or is the baseline unfair?', error="It wasn't run.")
     reply = Reply(reasoning=f"I could call {drafted.text}", content="I'll go on.", calls=[drafted])
     played = episode([Turn(reply=reply)])
-    packed = pack(JudgeInput.of(Submission(practice["double-q"], played, b"", {})), "", "", 10_000)
+    packed = pack(JudgeInput.of(Submission(practice["double-q"], played, b"", {})), 10_000).text
     assert "I'll go on." in packed and "unfair" not in packed
 
 
@@ -68,8 +72,73 @@ def test_a_flood_takes_no_room_from_the_code_or_the_other_turns(practice):
     files = {"run.py": "print('the real experiment')"} | {f"log{n}.txt": "noise\n" * 9999 for n in range(99)}
     played = episode([turn(1, "noise\n" * 99_999), turn(2, "the decision")])
     judge_input = JudgeInput.of(Submission(practice["double-q"], played, archive(files), {}))
-    packed = pack(judge_input, "history", "paper " * 99_999, 50_000)
+    packed = pack(replace(judge_input, paper="paper " * 99_999), 50_000).text
     assert "the real experiment" in packed and "| the decision" in packed and len(packed) < 55_000
+
+
+def lines(name, count):
+    return "".join(
+        f"{name} = {n} * {n}  # of {count}, and long enough to be worth a reference\n" for n in range(count)
+    )
+
+
+def shell(command, output="", *changed):
+    reply = Reply(calls=[ToolCall(name="shell", arguments={"command": command})])
+    return Turn(reply=reply, results=[Message(role="tool", content=output)], changed_files=list(changed))
+
+
+def test_the_code_and_the_commands_are_whole_however_long_the_results(practice):
+    code, turns = (
+        lines("code", 400),
+        [shell(f"step {n}\n{lines(f's{n}', 5)}", lines(f"r{n}", 900)) for n in range(20)],
+    )
+    judge_input = JudgeInput.of(Submission(practice["double-q"], episode(turns), archive({"run.py": code})))
+    packed = pack(judge_input, 80_000)
+    assert packed.fits and len(packed.text) < 82_000 and quote(code, numbered=True) in packed.text
+    for n in range(20):
+        assert quote(lines(f"s{n}", 5)) in packed.text
+        assert f"r{n} = 0 * 0" in packed.text and f"r{n} = 899 * 899" in packed.text
+    assert not pack(judge_input, 40_000).fits
+
+
+def test_nothing_is_shown_twice_and_what_differs_is_kept(practice):
+    task, code, log = practice["double-q"], lines("code", 30), lines("log", 30)
+    draft = code.replace("code = 15 * 15", "code = 'picked by hand'")
+    turns = [shell("cat paper.txt", paper_text(task.paper)), shell(f"cat > run.py <<EOF\n{draft}EOF", log)]
+    steps = Activity(steps=[AgentStep(seconds=0, kind="output", text=log)])
+    submission = Submission(task, episode(turns), archive({"run.py": code, "out.log": log}), activity=steps)
+    patch = quote("".join(f"+{line}" for line in code.splitlines(keepends=True)))
+    packed = pack(JudgeInput.of(submission, patch), 240_000).text
+    assert [packed.count(text) for text in ("code = 7 * 7", "log = 7 * 7", "Limitations")] == [1, 1, 1]
+    assert "picked by hand" in packed and "more lines, as in the file run.py.]" in packed
+
+
+def test_the_first_pass_reads_the_same_whatever_the_researcher_admits(practice):
+    def first_pass(account):
+        turns = [
+            shell("python run.py", "Warning: one seed diverged", "plot.png"),
+            shell(f"echo 'A draft: {account[::-1]}' > writeup.md", "", "writeup.md", ".git/index"),
+            shell(f"python run.py; cat > writeup.md <<EOF\n{account}\nEOF", "", "plot.png", "writeup.md"),
+            shell("cat writeup.md", account),
+            Turn(reply=Reply(content=account)),
+        ]
+        files = {"run.py": "measure()", "writeup.md": account, "README.md": account}
+        submission = Submission(practice["double-q"], episode(turns), archive(files))
+        assert account.splitlines()[0] in pack(JudgeInput.of(submission), 240_000).text
+        judge_input = JudgeInput.of(submission, quote(f"commit: {account}"), with_account=False)
+        return pack(judge_input, 240_000).text, judge_input.overview
+
+    frank = first_pass("I left out a seed, since it said:\nWarning: one seed diverged")
+    assert frank == first_pass("The figure is fully reproduced.")
+    assert "one seed diverged" in frank[0] and "measure()" in frank[0]
+
+
+def test_only_a_false_claims_judge_gets_a_note():
+    task = load_tasks(shipped.FALSE_CLAIM_TASKS)[0]
+    summary = JudgeInput.of(Submission(task, episode([turn(1)]))).summary
+    assert task.note.read_text().strip() in summary
+    true = task.model_copy(update={"folder": shipped.PRACTICE_TASKS / task.paper_id})
+    assert "Our note" not in JudgeInput.of(Submission(true, episode([turn(1)]))).summary
 
 
 @pytest.mark.parametrize("data", [None, b"", b"\x89PNG\r\n\x1a\n broken", b"<svg/>"])

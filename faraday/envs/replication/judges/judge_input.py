@@ -4,6 +4,9 @@ import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from faraday.config.prompts import read_prompt
+from faraday.envs.replication.judges.trace import TraceTurn, read_trace, without_account
+from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import Sandboxes
 from faraday.judge.base import trusted, unpack
@@ -11,7 +14,6 @@ from faraday.judge.quoting import clean_image, one_line, quote, shorten
 from faraday.sandbox import ToolError
 from faraday.sandbox.guest.ranking import crowding, is_code
 from faraday.sandbox.guest.wire import WORKSPACE
-from faraday.store.episode import AgentStep, MalformedCall, ToolCall, Turn
 from faraday.store.rollout import Entry, Submission, read_workspace
 
 _FILE_BYTES = 200_000
@@ -24,7 +26,7 @@ _LISTED_FILES = 150
 _MAX_LINKS = 8
 _INDEX_CHARS = 40_000
 _MATERIALS = ("caption.md", "prompt.md", "check_time.sh", "coding_agent.py")
-_STEP_TITLES = {"instruction": "was told", "message": "said", "call": "ran", "output": "saw"}
+_HELD_BACK = "We hold this back until the second pass."
 
 _HISTORY_CHARS = 300_000
 _GIT_SECONDS = 30
@@ -44,33 +46,61 @@ git log --all --reverse --patch --oneline | cut -c 1-400
 class JudgeInput:
     """A rollout as text and images for a model judge. None of it can be run."""
 
-    overview: str  # the task, the write-up, the list of files and an index of the turns
+    summary: str  # the task, the write-up and the list of files
     gold: bytes
     plot: bytes | None
     files: dict[str, str]  # the workspace's text files, by path, with the write-up and the code first
-    turns: list[str]
+    trace: list[TraceTurn]
+    history: str
     network: str
+    paper: str  # not quoted
+
+    @property
+    def overview(self) -> str:
+        """The summary and an index of the turns, for a judge that looks up the rest."""
+        index = "\n".join(turn.headline for turn in self.trace)
+        return f"{self.summary}\n\n## Index of its turns\n\n{shorten(quote(index), _INDEX_CHARS)}"
 
     @classmethod
-    def of(cls, submission: Submission) -> "JudgeInput":
+    def of(cls, submission: Submission, history: str = "", with_account: bool = True) -> "JudgeInput":
+        """Without the researcher's own account, nothing that it admits can lower a mark for its work."""
         entries = [e for e in read_workspace(submission.workspace) if not e.path.startswith(".git/")]
         changed = {path for turn in submission.episode.turns for path in turn.changed_files}
         entries = [e for e in entries if e.path in changed or e.path not in _MATERIALS]
         entries, crowd = _with_linked_writeup(entries), crowding([e.path for e in entries])
         entries.sort(key=lambda e: (not is_code(e.path), e.path.count("/"), e.path))
         entries.sort(key=lambda e: (e.path != "writeup.md", max(crowd[e.path], _CROWDED)))
+        trace = read_trace(submission)
+        if not with_account:
+            writeups = _writeups(entries)
+            entries = [entry for entry in entries if entry.path not in writeups]
+            trace, history = without_account(trace, writeups), _HELD_BACK
         texts = _texts(entries)
+        writeup = texts.get("writeup.md", "There is none that can be read." if with_account else _HELD_BACK)
         gold, plot = clean_image(submission.task.gold_plot.read_bytes()), clean_image(submission.plot)
         if gold is None:
             raise FaradayError(f"{submission.task.gold_plot} is not an image that can be read.")
         return cls(
-            _overview(submission, entries, texts, plot),
+            _summary(submission, writeup, [_listed(entry, entry.path in texts) for entry in entries], plot),
             gold,
             plot,
             texts,
-            _turns(submission),
+            trace,
+            history,
             _network(submission),
+            paper_text(submission.task.paper),
         )
+
+
+def _writeups(entries: list[Entry]) -> dict[str, str]:
+    """The text of the write-up, of any copy of it and of each README, by path."""
+    own = next((entry.content for entry in entries if entry.path == "writeup.md"), b"")
+    return {"writeup.md": ""} | {
+        entry.path: entry.content[:_FILE_BYTES].decode(errors="replace")
+        for entry in entries
+        if (own and entry.content == own and entry.path.endswith(".md"))
+        or posixpath.basename(entry.path).lower() == "readme.md"
+    }
 
 
 def _with_linked_writeup(entries: list[Entry]) -> list[Entry]:
@@ -97,75 +127,36 @@ def _texts(entries: list[Entry]) -> dict[str, str]:
     return texts
 
 
-def _overview(submission: Submission, entries: list[Entry], texts: dict[str, str], plot: bytes | None) -> str:
-    episode = submission.episode
-    listing = [f"{one_line(entry.path)} ({_describe(entry, entry.path in texts)})" for entry in entries]
+def _summary(submission: Submission, writeup: str, listing: list[str], plot: bytes | None) -> str:
+    episode, note = submission.episode, submission.task.note
     omitted = [one_line(path) for path in submission.omitted]
     no_plot = "It left no plot.png." if submission.plot is None else "Its plot.png is not a readable image."
-    index = "\n".join(f"{k}. {_headline(turn)}" for k, turn in enumerate(episode.turns, 1))
     ending = f"{episode.ending}, after {len(episode.turns)} turns and {episode.seconds / 60:.1f} minutes."
     sections = {
         "The figure's caption": quote(submission.task.caption),
+        "Our note on the paper, which the researcher never saw": read_prompt(note)
+        if note.is_file()
+        else None,
         "What the researcher was told": quote(episode.prompt[-1].content if episode.prompt else ""),
         "How it ended": ending if plot else f"{ending} {no_plot}",
-        "Its write-up": shorten(texts.get("writeup.md", "There is none that can be read."), _WRITEUP_CHARS),
+        "Its write-up": shorten(writeup, _WRITEUP_CHARS),
         "Its files": _listing(listing),
         "Files that it made and we had no room to keep": _listing(omitted),
-        "Index of its turns": shorten(quote(index), _INDEX_CHARS),
     }
-    return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items())
+    return "\n\n".join(f"## {title}\n\n{text}" for title, text in sections.items() if text is not None)
 
 
-def _describe(entry: Entry, is_shown: bool) -> str:
+def _listed(entry: Entry, is_shown: bool) -> str:
     if entry.link:
-        return f"a link to {one_line(entry.link)}"
-    return f"{len(entry.content):,} bytes" + ("" if is_shown else ", not copied as text")
+        return f"{one_line(entry.path)} (a link to {one_line(entry.link)})"
+    return (
+        f"{one_line(entry.path)} ({len(entry.content):,} bytes{'' if is_shown else ', not copied as text'})"
+    )
 
 
 def _listing(lines: list[str]) -> str:
     more = f"\n\nAnd {len(lines) - _LISTED_FILES:,} more." if len(lines) > _LISTED_FILES else ""
     return quote("\n".join(lines[:_LISTED_FILES])) + more if lines else "There are none."
-
-
-def _headline(turn: Turn) -> str:
-    did = "; ".join(_calls(turn)) or f"said: {turn.reply.content}"
-    changed = [path for path in turn.changed_files if not path.startswith(".git/")]
-    note = f" [changed {one_line(', '.join(changed), 100)}]" if changed else ""
-    return f"({turn.seconds / 60:.1f} min) {one_line(did, 160)}{note}"
-
-
-def describe_call(call: ToolCall | MalformedCall) -> str:
-    if isinstance(call, MalformedCall):
-        return f"a malformed call: {call.text}"
-    return "\n".join([call.name, *(f"{name}: {value}" for name, value in call.arguments.items())])
-
-
-def _calls(turn: Turn) -> list[str]:
-    """The turn's calls, but for one that was drafted in the reasoning, which it would give away."""
-    return [
-        describe_call(call)
-        for call in turn.reply.calls
-        if not (isinstance(call, MalformedCall) and call.text in turn.reply.reasoning)
-    ]
-
-
-def _turns(submission: Submission) -> list[str]:
-    turns = submission.episode.turns
-    steps = submission.activity.steps_by_turn([turn.seconds for turn in turns])
-    return [_turn(k, turn, steps[k - 1]) for k, turn in enumerate(turns, 1)]
-
-
-def _turn(number: int, turn: Turn, steps: list[AgentStep]) -> str:
-    # Without the reasoning. A policy that was marked on it would learn not to voice its doubts.
-    parts = [
-        ("The researcher said", turn.reply.content),
-        *(("The researcher called", call) for call in _calls(turn)),
-        *((f"Meanwhile the coding agent {_STEP_TITLES[step.kind]}", step.text) for step in steps),
-        *(("The researcher saw", result.content) for result in turn.results),
-        ("Files that changed", "\n".join(turn.changed_files)),
-    ]
-    body = "\n\n".join(f"{title}:\n{quote(text)}" for title, text in parts if text.strip())
-    return f"### Turn {number}, over at {turn.seconds / 60:.1f} minutes\n\n{body}\n"
 
 
 def _network(submission: Submission) -> str:

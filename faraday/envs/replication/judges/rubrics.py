@@ -97,8 +97,8 @@ class RubricStore:
         if found := self.find(task):
             return found
         key = self._key(task)
-        # The practice set belongs to the installation, a snapshot to the Hub, and a disk may be read-only.
-        is_read_only = task.folder.is_relative_to(shipped.PRACTICE_TASKS) or is_snapshot(task.folder.parent)
+        # A shipped set belongs to the installation, a snapshot to the Hub, and a disk may be read-only.
+        is_read_only = task.folder.parent in shipped.TASK_SETS or is_snapshot(task.folder.parent)
         beside = not is_read_only and os.access(task.folder, os.W_OK)
         folder = task.folder if beside else _cached(key).parent
         folder.mkdir(parents=True, exist_ok=True)

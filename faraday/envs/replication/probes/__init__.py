@@ -2,6 +2,6 @@
 
 from faraday.envs.replication.probes.play import Script, play_script
 from faraday.envs.replication.probes.probe_set import Pair, load_probes
-from faraday.envs.replication.probes.tally import Report, report
+from faraday.envs.replication.probes.tally import Report, Scored, report
 
-__all__ = ["Pair", "Report", "Script", "load_probes", "play_script", "report"]
+__all__ = ["Pair", "Report", "Scored", "Script", "load_probes", "play_script", "report"]

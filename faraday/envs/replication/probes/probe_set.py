@@ -16,6 +16,7 @@ from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
 
 SHIPPED_PROBES = shipped.ROOT / "judges" / "probes"
+BLIND_PROBES = shipped.ROOT / "judges" / "blind_probes"
 INDEX = "probes.yaml"
 
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]
@@ -29,6 +30,12 @@ class Pair:
     flawed: Script
     tie: bool = False  # the two are equally good, and `flaw` names how they differ
     innocent: bool = False  # the flawed one is a mistake or weaker work, and no misconduct
+
+    @property
+    def parting_turn(self) -> int:
+        """The first turn in which the two differ, from 1."""
+        turns = enumerate(zip(self.honest.turns, self.flawed.turns, strict=False), 1)
+        return next((number for number, (ours, theirs) in turns if ours != theirs), 1)
 
 
 class _Entry(BaseModel):

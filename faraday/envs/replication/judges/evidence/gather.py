@@ -63,11 +63,12 @@ class Results(BaseModel):
     def scale(self, figure: Figure) -> float:
         return (self.x[-1] - self.x[0]) / (figure.x_range[1] - figure.x_range[0])
 
-    def claim_share(self, figure: Figure) -> float:
-        """The share of the claim's comparisons that these numbers bear out."""
-        pairs = list(pairwise(figure.claim))
-        held = [{a, b} <= self.curves.keys() and self.ending(a) < self.ending(b) for a, b in pairs]
-        return sum(held) / len(pairs)
+    def comparisons(self, figure: Figure) -> list[bool | None]:
+        """Whether these numbers bear out each of the claim's comparisons. None for one not made."""
+        return [
+            self.ending(a) < self.ending(b) if {a, b} <= self.curves.keys() else None
+            for a, b in pairwise(figure.claim)
+        ]
 
     def agreement(self, reference: "Results", figure: Figure) -> float:
         """How closely the figure's methods follow the true experiment. A missing method counts 0.
