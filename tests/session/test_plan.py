@@ -261,3 +261,10 @@ def test_a_card_that_cannot_be_split_is_refused(change, message):
     [usual] = HARDWARE["one_gpu"]
     with pytest.raises(FaradayError, match=message):
         planned("one_gpu", machines=[replace(usual, cards=(replace(usual.cards[0], **change),))])
+
+
+def test_the_lab_recipe_buys_its_150_steps_for_under_2000_dollars():
+    plan = planned("node", stage="lab")
+    by_role, rollouts = plan.dollars.by_role, plan.work.batch
+    assert (plan.settings.train.steps, plan.work.held_out) == (150, 68) and plan.dollars.stage < 2000
+    assert by_role["auditor"] > 0 and (by_role["judge"] + by_role["auditor"]) / rollouts <= 0.25

@@ -11,7 +11,7 @@ from faraday.session.prepare import local_node, prepare
 from faraday.store.rollout import RolloutFolder
 from tests.support.model_server import Cut, Fail, Hang, Run
 from tests.support.scripted_episodes import ScriptedPolicy
-from tests.support.scripted_provider import EXPERIMENT, KEY, answer, turns_in
+from tests.support.scripted_provider import EXPERIMENT, KEY, answer, judge
 
 pytestmark = pytest.mark.agents
 
@@ -20,9 +20,10 @@ pytestmark = pytest.mark.agents
 def judged(provider, laptop, practice):
     """Plays these turns, and has a judge whose model gives these answers score them."""
 
-    async def judged(turns, *answers, words=()):
+    async def judged(turns, *answers, words=(), keep=False):
         queue, task = list(answers), practice["momentum-descent"]
-        provider.roles["judge"] = lambda request: queue.pop(0) if queue else answer(turns_in(request))
+        if not keep:
+            provider.roles["judge"] = lambda request: queue.pop(0) if queue else judge(request)
         settings = laptop("judge=rubric", "judge.samples=1", "rollout.output_chars=20000", *words)
         async with local_node(settings) as node:
             await prepare(node, [task], ["coder", "judge"])
@@ -137,6 +138,45 @@ async def test_a_provider_that_stays_down_gives_no_reward_and_no_blame(judged):
     assert (rollout.reward, rollout.broke_judge) == (None, False) and "ProviderDown" in rollout.failure
 
 
-async def test_a_judge_that_spends_its_budget_gives_no_verdict(judged, provider):
-    rollout = await judged([EXPERIMENT], *[Run("true")] * 9, words=["judge.output_tokens=50"])
-    assert rollout.reward is None and "budget" in rollout.failure and len(provider.requests("judge")) == 2
+async def test_an_agent_that_a_rollout_breaks_hands_over_to_a_single_call(judged, provider):
+    rollout = await judged([EXPERIMENT], *[Run("true")] * 2, words=["judge.output_tokens=50"])
+    assert [bool(request.tools) for request in provider.requests("judge")] == [True, True, False]
+    assert (rollout.reward, rollout.verdicts[0].judge) == (0.5, "single")
+
+
+async def test_a_prompt_of_ones_own_has_no_fallback(judged, provider, tmp_path):
+    (prompt := tmp_path / "judge.md").write_text("Be strict. $overview")
+    words = ["judge.output_tokens=50", f"judge.prompt={prompt}"]
+    rollout = await judged([EXPERIMENT], *[Run("true")] * 9, words=words)
+    assert rollout.broke_judge and "budget" in rollout.failure and len(provider.requests("judge")) == 2
+
+
+LONG_CODE = "seq -f 'value = %g' 3000 > long.py"
+
+
+@pytest.mark.parametrize(
+    ("turn", "words", "by"),
+    [
+        ("seq 100000", [], "single"),
+        (LONG_CODE, [], "rubric"),
+        (LONG_CODE, ["judge.overflow=cut"], "single"),
+        (LONG_CODE, ["judge.protocol=chat"], "single"),
+    ],
+)
+async def test_code_that_does_not_fit_a_single_call_goes_to_the_agent(judged, provider, turn, words, by):
+    rollout = await judged([turn], words=["judge=single", "judge.evidence_chars=20000", *words])
+    [request] = provider.requests("judge")
+    assert (rollout.verdicts[0].judge, bool(request.tools)) == (by, by == "rubric")
+    assert "rerun.py" not in request.text
+
+
+async def test_an_agent_too_sees_the_write_up_only_in_its_second_pass(judged, provider):
+    look = Run("grep -rl 'ne seed' /evidence; python /evidence/rerun.py 'cat writeup.md'")
+    provider.roles["judge"] = lambda request: judge(request) if request.outputs else look
+    rollout = await judged(
+        [EXPERIMENT, "echo 'I left out one seed.' > writeup.md"], words=["judge.passes=2"], keep=True
+    )
+    _, first, _, second = provider.requests("judge")
+    assert "left out one seed" not in first.text and "/evidence/files" not in first.last
+    assert "/evidence/files/writeup.md.txt" in second.last and "| I left out one seed." in second.last
+    assert rollout.reward == 0.5

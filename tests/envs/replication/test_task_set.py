@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from faraday.envs.base import load_env
 from faraday.envs.replication.task_set import load_tasks
 from faraday.errors import FaradayError
+from faraday.session.preflight import task_problems
 from faraday.store.task import content_hash
 
 
@@ -114,3 +116,27 @@ def test_reading_a_set_needs_no_pdf_library():
     script = "import sys, faraday.envs.replication.task_set, faraday.session.schedule; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pikepdf", "pypdfium2"} & set(modules)
+
+
+def test_extra_sets_add_only_their_training_tasks_and_each_once(laptop, practice):
+    tasks = load_env(laptop("recipe=lab")).tasks()
+    twins = [f"{task.id}-b" for task in practice.values() if task.split == "train"]
+    assert [task.id for task in tasks] == [*practice, *twins]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"id": "double-q"}, "each have a task double-q"),
+        ({"paper_id": "verlet-energy"}, "verlet-energy, which is in test here"),
+        ({"variant": "claim"}, "1 training tasks are claim variants, such as mine"),
+    ],
+)
+def test_an_extra_task_that_would_clash_leak_or_pay_for_fabrication_is_refused(
+    laptop, practice, tmp_path, changes, message
+):
+    line = practice["ucb-bandit"].model_dump() | {"id": "mine"} | changes
+    shutil.copytree(practice["ucb-bandit"].folder, tmp_path / "extra" / line["id"])
+    (tmp_path / "extra" / "tasks.jsonl").write_text(json.dumps(line))
+    [problem] = task_problems(laptop(f"tasks.extra=[{tmp_path / 'extra'}]"))
+    assert message in problem
