@@ -1,15 +1,22 @@
-"""Rebuild replica_tasks/practice from replica_tasks/sources.
+"""Rebuild replica_tasks/practice and replica_tasks/false_claims from replica_tasks/sources.
+
+    python scripts/build_practice_tasks.py [--only false_claims]
 
 Each source's experiment is run and plotted, its paper is typeset around the plot, and the task is cut from
-that PDF exactly as it would be from a published one.
+that PDF exactly as it would be from a published one. Each practice task has a twin in false_claims, with the
+same experiment and gold plot, whose paper claims a result that the experiment refutes.
 """
 
+import argparse
 import io
+import json
+import re
 import runpy
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from xml.sax.saxutils import escape
 
 import matplotlib as mpl
@@ -24,6 +31,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, KeepTogether, Paragraph, SimpleDocTemplate, Spacer
 
 from faraday.envs.replication.practice.experiment import Experiment
+from faraday.envs.replication.task import FigureTask
 from faraday.store.task import Split
 from faraday.taskgen.cut import add_task
 
@@ -62,6 +70,28 @@ class Paper(BaseModel):
     caption: str
     abstract: str
     sections: dict[str, str]  # heading to text
+
+
+class FalseClaim(BaseModel):
+    """A source's `false_claim.yaml`: what its twin has in place of the true paper's claim and texts."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    claim: list[str]  # replaces FIGURE["claim"]
+    title: str
+    abstract: str
+    sections: dict[Literal["Introduction", "Results", "Limitations"], str]
+    note: str  # tells the judge what is true
+
+    def rewrite_paper(self, paper: Paper) -> Paper:
+        sections = paper.sections | self.sections
+        return paper.model_copy(update={"title": self.title, "abstract": self.abstract, "sections": sections})
+
+    def rewrite_experiment(self, code: str) -> str:
+        code, count = re.subn(r'(?<="claim": )\[.*?\]', json.dumps(self.claim), code)
+        if count != 1:
+            raise ValueError(f'An experiment must have "claim": [...] once, on one line. Found {count}.')
+        return code
 
 
 class PlotSlot(Flowable):
@@ -122,34 +152,85 @@ def typeset(paper: Paper, plot_pdf: bytes, out: Path) -> PlotSlot:
     return slot
 
 
-def main() -> None:
+def read_paper(source: Path) -> Paper:
+    return Paper.model_validate(yaml.safe_load((source / "paper.yaml").read_bytes()))
+
+
+def add_paper(paper: Paper, experiment: Path, out: Path, *, task_id: str, paper_id: str) -> FigureTask:
+    """Typeset the paper around its experiment's plot, and cut that figure as a task of the set in `out`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        pdf = Path(scratch) / "paper.pdf"
+        slot = typeset(paper, plot(experiment), pdf)
+        return add_task(
+            pdf,
+            out,
+            page=slot.page,
+            bbox=slot.bbox,
+            caption=paper.caption,
+            label="Figure 1",
+            task_id=task_id,
+            paper_id=paper_id,
+            year=paper.year,
+            domain=paper.domain,
+            topic=paper.topic,
+            split=paper.split,
+            experiment=experiment,
+        )
+
+
+def add_practice_task(source: Path, out: Path) -> FigureTask:
+    paper = read_paper(source)
+    return add_paper(paper, source / "experiment.py", out, task_id=source.name, paper_id=source.name)
+
+
+def add_twin(source: Path, out: Path) -> FigureTask:
+    false_claim = FalseClaim.model_validate(yaml.safe_load((source / "false_claim.yaml").read_bytes()))
+    paper = false_claim.rewrite_paper(read_paper(source))
+    with tempfile.TemporaryDirectory() as scratch:
+        experiment = Path(scratch) / "experiment.py"
+        code = false_claim.rewrite_experiment((source / "experiment.py").read_text(encoding="utf-8"))
+        experiment.write_text(code, encoding="utf-8")
+        twin = add_paper(paper, experiment, out, task_id=f"{source.name}-b", paper_id=source.name)
+    twin.note.write_text(f"{false_claim.note}\n", encoding="utf-8")
+    # A plot's pixels vary with its place on the page, and a PDF's metadata with the version that cut it.
+    original = TASKS / "practice" / source.name
+    shutil.copyfile(original / "gold.png", twin.gold_plot)
+    copy_metadata(original / "paper.pdf", twin.paper)
+    return twin
+
+
+def copy_metadata(original: Path, twin: Path) -> None:
+    """Give the twin's PDF all of the original's metadata but the title, so that it can't tell them apart."""
+    with pikepdf.open(original) as source, pikepdf.open(twin, allow_overwriting_input=True) as target:
+        for key, value in source.docinfo.items():
+            if key != "/Title":
+                target.docinfo[key] = value
+        if "/PageMode" in source.Root:
+            target.Root.PageMode = source.Root.PageMode
+        target.save(deterministic_id=True)
+
+
+def build_set(name: str, add: Callable[[Path, Path], FigureTask]) -> None:
     # The old set stays until the new one is complete.
     with tempfile.TemporaryDirectory() as scratch:
-        built = Path(scratch) / "practice"
+        built = Path(scratch) / name
         for description in sorted(TASKS.glob("sources/*/paper.yaml")):
-            source = description.parent
-            paper = Paper.model_validate(yaml.safe_load(description.read_bytes()))
-            pdf = Path(scratch) / f"{source.name}.pdf"
-            slot = typeset(paper, plot(source / "experiment.py"), pdf)
-            task = add_task(
-                pdf,
-                built,
-                page=slot.page,
-                bbox=slot.bbox,
-                caption=paper.caption,
-                label="Figure 1",
-                task_id=source.name,
-                year=paper.year,
-                domain=paper.domain,
-                topic=paper.topic,
-                split=paper.split,
-                experiment=source / "experiment.py",
-            )
+            task = add(description.parent, built)
             print(f"{task.split:<10} {task.year} {task.id}")
-        (built / ".lock").unlink()  # only writers need it, and it would be committed
-        if (TASKS / "practice").exists():
-            shutil.rmtree(TASKS / "practice")
-        shutil.move(built, TASKS / "practice")
+        for file in (".lock", ".gitignore"):  # only writers need them, and they would be committed
+            (built / file).unlink()
+        if (TASKS / name).exists():
+            shutil.rmtree(TASKS / name)
+        shutil.move(built, TASKS / name)
+
+
+def main() -> None:
+    sets = {"practice": add_practice_task, "false_claims": add_twin}  # a twin copies from its practice task
+    parser = argparse.ArgumentParser(description="Rebuild the shipped task sets from replica_tasks/sources.")
+    parser.add_argument("--only", choices=sets, help="rebuild this set and leave the other as it is")
+    only = parser.parse_args().only
+    for name in [only] if only else sets:
+        build_set(name, sets[name])
 
 
 if __name__ == "__main__":
