@@ -11,7 +11,9 @@ from faraday.errors import FaradayError
 Provider = Literal["openai", "anthropic"]
 Role = Literal["coder", "judge", "auditor", "rubric", "researcher", "experiment", "builder", "rewriter"]
 
-_HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
+_HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
+_KEY_ENVS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+_CACHE_WRITE_FACTOR = 1.25  # Anthropic's price for a five-minute cache, over its price for input
 DEFAULT_MODELS = {"openai": "gpt-5.5", "anthropic": "claude-opus-4-8"}
 RAISE_THE_CAP = "Raise run.max_usd, or give run.max_usd=unlimited, and the same command resumes."
 
@@ -22,7 +24,7 @@ class Price(NamedTuple):
     input: float
     cached: float
     output: float
-    cache_write: float | None = None  # Anthropic's; without it, the same as input
+    cache_write: float | None = None  # without it, the same as input
 
     def usd(self, fresh: float, cached: float, output: float, cache_write: float) -> float:
         """The cost of so many tokens of each kind."""
@@ -52,7 +54,7 @@ class Endpoint:
     model: str
     key_env: str | None = None
     effort: str | None = None
-    protocol: Literal["responses", "chat"] = "responses"
+    protocol: Literal["responses", "chat", "messages"] = "responses"
     price: Price | None = None
     output_tokens: int | None = None
     max_usd: float | None = None
@@ -60,6 +62,12 @@ class Endpoint:
     def key(self) -> str | None:
         if self.key_env is None:
             return None
+        own = _KEY_ENVS[self.provider]
+        if self.url == _HOSTED[self.provider] and self.key_env in set(_KEY_ENVS.values()) - {own}:
+            raise FaradayError(
+                f"{self.key_env} is another provider's key, and isn't sent to {self.url} for {self.model}. "
+                f"Set {self.role}.key_env={own}."
+            )
         if not (key := os.environ.get(self.key_env, "").strip()):
             raise FaradayError(
                 f"The {self.role}'s model, {self.model}, needs a key. Run: export {self.key_env}=YOUR_KEY"
@@ -86,10 +94,13 @@ def check_price(endpoint: Endpoint, max_usd: float | None, max_unpriced_tokens: 
 
 
 def endpoint_for(settings: Settings, role: Role, provider: Provider = "openai") -> Endpoint:
-    wanted: RoleSettings = getattr(settings, role)
-    if role == "rubric":
-        wanted = _as_the_judge(settings)
-    return _endpoint(wanted, role, provider)
+    """A role's endpoint. `provider` is the coder's, since any other role's follows from its settings."""
+    wanted: RoleSettings = _as_the_judge(settings) if role == "rubric" else getattr(settings, role)
+    return _endpoint(wanted, role, _provider_of(wanted) if isinstance(wanted, ClientSettings) else provider)
+
+
+def has_codex_judge(settings: Settings) -> bool:
+    return settings.is_replication and settings.judge.name in ("rubric", "baseline")
 
 
 def experiment_endpoints(settings: Settings) -> tuple[Endpoint, ...]:
@@ -107,26 +118,60 @@ def experiment_endpoints(settings: Settings) -> tuple[Endpoint, ...]:
 def _endpoint(wanted: RoleSettings, role: Role, provider: Provider) -> Endpoint:
     url, key_env = wanted.endpoint, wanted.key_env
     if url is None:  # A provider's key goes to no other endpoint, unless key_env says so.
-        url = os.environ.get(f"{provider.upper()}_BASE_URL", "").strip().rstrip("/") or _HOSTED[provider]
-        key_env = key_env or f"{provider.upper()}_API_KEY"
+        url, key_env = _base_url(provider) or _HOSTED[provider], key_env or _KEY_ENVS[provider]
     model = wanted.model or DEFAULT_MODELS[provider]
+    protocol = wanted.protocol if isinstance(wanted, ClientSettings) else "responses"
+    price = Price(*wanted.price) if wanted.price else _LIST_PRICES.get(model)
+    if provider == "anthropic":
+        url, protocol = f"{url.removesuffix('/v1')}/v1", "messages"
+        if price and price.cache_write is None:
+            price = price._replace(cache_write=_CACHE_WRITE_FACTOR * price.input)
     return Endpoint(
         role,
         provider,
-        f"{url.removesuffix('/v1')}/v1" if provider == "anthropic" else url,
+        url,
         model,
         key_env,
         wanted.effort,
-        wanted.protocol if isinstance(wanted, ClientSettings) else "responses",
-        Price(*wanted.price) if wanted.price else _LIST_PRICES.get(model),
+        protocol,
+        price,
         wanted.output_tokens,
         wanted.max_usd,
     )
 
 
-def _as_the_judge(settings: Settings) -> RoleSettings:
+def _base_url(provider: Provider) -> str:
+    return os.environ.get(f"{provider.upper()}_BASE_URL", "").strip().rstrip("/")
+
+
+def is_claude(model: str | None) -> bool:
+    return model is not None and model.startswith("claude-")
+
+
+def _provider_of(wanted: ClientSettings) -> Provider:
+    """Whose API a role speaks. Claude is at Anthropic, unless the user has named a server for it."""
+    if wanted.protocol == "messages":
+        return "anthropic"
+    if wanted.endpoint or not is_claude(wanted.model):
+        return "openai"
+    has_proxy = _base_url("openai") not in ("", _HOSTED["openai"])
+    has_both = _base_url("anthropic") and os.environ.get(_KEY_ENVS["anthropic"])
+    return "openai" if has_proxy and (wanted.protocol == "chat" or not has_both) else "anthropic"
+
+
+def _as_the_judge(settings: Settings) -> ClientSettings:
     """The rubric writer's settings, with the judge's model and endpoint unless it has its own."""
-    shared = set() if settings.rubric.endpoint else {"endpoint", "key_env", "protocol"}
-    shared |= set() if settings.rubric.model else {"model", "effort", "price"}
-    own = settings.rubric.model_dump(exclude_defaults=True)
-    return settings.rubric.model_copy(update=settings.judge.model_dump(include=shared) | own)
+    judge, rubric = settings.judge, settings.rubric
+    shared = set() if rubric.endpoint else {"endpoint", "key_env", "protocol"}
+    shared |= set() if rubric.model else {"model", "effort", "price"}
+
+    def sharing(names: set[str]) -> ClientSettings:
+        own = rubric.model_dump(exclude_defaults=True)
+        return rubric.model_copy(update=judge.model_dump(include=names) | own)
+
+    if not judge.endpoint:  # The two may then be at different providers.
+        if judge.protocol == "messages" and rubric.model and not is_claude(rubric.model):
+            shared.discard("protocol")
+        if _provider_of(sharing(shared)) != _provider_of(judge):
+            shared.discard("key_env")
+    return sharing(shared)

@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from faraday import shipped
-from faraday.config.endpoints import DEFAULT_MODELS, Provider
+from faraday.config.endpoints import DEFAULT_MODELS, Provider, Role, endpoint_for, has_codex_judge
 from faraday.config.functions import class_options_model, options_model
 from faraday.config.identity import each_text, fingerprint
 from faraday.config.keys import KEYS, PRESETS, fields, flatten, is_learning_rule, nearest
@@ -44,6 +44,7 @@ _WITH_VLLM, _WITH_REPLICATION = "with_vllm.", "with_replication."
 _OWN_ENV_RECIPE = "grpo"
 _PROVIDERS: dict[str, Provider] = {"claude": "anthropic"}
 _PROVIDERS |= dict.fromkeys(["codex", "rubric", "baseline", "single"], "openai")
+_CLIENT_ROLES: tuple[Role, ...] = ("judge", "auditor", "rubric", "researcher", "builder", "rewriter")
 _SHIPPED = {"recipe": shipped.RECIPES, "profile": shipped.RECIPES / "profiles"}
 
 
@@ -138,6 +139,8 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
     if not samplers or str(samplers[-1]).strip().lower() != "vllm":
         layers = [layer for layer in layers if layer.block != _WITH_VLLM]
     settings = _validate([*layers, _models(layers)])
+    _check_codex_judge(settings)
+    _check_inherited_keys(settings, layers)
     if settings.run.dir is not None:
         return settings
     if needs_folder:
@@ -362,6 +365,37 @@ def _models(layers: list[_Layer]) -> _Layer:
             suiting = [model for its_provider, model in named if its_provider in (provider, None)]
             chosen[f"{role}.model"] = suiting[-1] if suiting else DEFAULT_MODELS[provider]
     return _Layer("the settings", chosen)
+
+
+def _check_codex_judge(settings: Settings) -> None:
+    judge = endpoint_for(settings, "judge")
+    if has_codex_judge(settings) and judge.protocol == "messages":
+        raise FaradayError(
+            f"judge={settings.judge.name} runs Codex, which can't call {judge.model} through Anthropic's "
+            "Messages API. Set judge=single to judge with this model, or choose a judge.model that is served "
+            "through the Responses API. For Claude to write only the rubrics, set rubric.model."
+        )
+
+
+def _check_inherited_keys(settings: Settings, layers: list[_Layer]) -> None:
+    """Refuse a key that was named for one provider, when a later layer moves its role to the other."""
+    for role in _CLIENT_ROLES:
+        wanted, key = getattr(settings, role), f"{role}.key_env"
+        if wanted.endpoint or not wanted.key_env or key in layers[-1].values:
+            continue
+        last = max(index for index, layer in enumerate(layers) if key in layer.values)
+        unmoved = layers[: last + 1] + [_without_models(layer) for layer in layers[last + 1 :]]
+        then, now = endpoint_for(_validate([*unmoved, _models(unmoved)]), role), endpoint_for(settings, role)
+        if then.provider != now.provider:
+            raise FaradayError(
+                f"{key} in {layers[last].source} was set for {then.model}, and {now.model} is at another "
+                f"provider. Give {key} again beside the model, or {key}=null for that provider's usual key."
+            )
+
+
+def _without_models(layer: _Layer) -> _Layer:
+    choices = {f"{role}.{name}" for role in _CLIENT_ROLES for name in ("model", "protocol")}
+    return replace(layer, values={key: value for key, value in layer.values.items() if key not in choices})
 
 
 def _validate(layers: list[_Layer], *, interpolate: bool = True) -> Settings:

@@ -268,8 +268,9 @@ class RoleSettings(Section):
 class ClientSettings(RoleSettings):
     """A role for which Faraday calls the model itself."""
 
-    protocol: Literal["responses", "chat"] = "responses"
-    """The API that Faraday's own client uses: `responses` or `chat`. Codex always uses the first."""
+    protocol: Literal["responses", "chat", "messages"] = "responses"
+    """The API that Faraday's own client uses: OpenAI's `responses` or `chat`, or Anthropic's `messages`. A
+    `claude-*` model with no endpoint gets `messages` by itself. Codex always uses `responses`."""
 
 
 class CoderSettings(RoleSettings):
