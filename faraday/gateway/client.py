@@ -1,7 +1,7 @@
 """The model client, for everything that is not a CLI agent.
 
 It goes through the gateway like a sandbox does, so keys, retries, fairness and metering are the gateway's.
-The SDK takes a second to import, which only a command that uses it should pay.
+An SDK takes a second or two to import, which only a command that uses it should pay.
 """
 
 import asyncio
@@ -9,10 +9,12 @@ import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from faraday.config.endpoints import Provider
 from faraday.errors import FaradayError
 from faraday.gateway.account import Account
 from faraday.gateway.client_protocols import (
@@ -20,20 +22,28 @@ from faraday.gateway.client_protocols import (
     Completion,
     Conversation,
     Json,
+    MessagesConversation,
     ResponsesConversation,
     Unreadable,
 )
 from faraday.gateway.failures import Failure, ProviderDown
-from faraday.gateway.request_filter import CLIENT_AGENT
+from faraday.gateway.request_filter import ANTHROPIC_VERSION, CLIENT_AGENT
 from faraday.gateway.server import Gateway
 
 if TYPE_CHECKING:
-    from openai import APIStatusError, AsyncOpenAI
+    from anthropic import AsyncAnthropic
+    from httpx2 import Response
+    from openai import AsyncOpenAI
 
 T = TypeVar("T", bound=BaseModel)
 
 _TRIES = 3
 _QUOTED_CHARS = 500
+_CONVERSATIONS: dict[str, type[Conversation[Any]]] = {
+    "responses": ResponsesConversation,
+    "chat": ChatConversation,
+    "messages": MessagesConversation,
+}
 
 
 class BadAnswer(Exception):
@@ -49,7 +59,7 @@ class BudgetSpent(BadAnswer):
 
 
 class ModelClient:
-    def __init__(self, sdk: "AsyncOpenAI", account: Account) -> None:
+    def __init__(self, sdk: "AsyncOpenAI | AsyncAnthropic", account: Account) -> None:
         self._sdk, self.account = sdk, account
 
     async def ask(
@@ -88,38 +98,35 @@ class ModelClient:
             )
         raise BadAnswer(f"{model} gave {_TRIES} malformed answers. The last: {reason}")
 
-    def conversation(self, tools: Sequence[Json] = (), schema: Json | None = None) -> Conversation:
-        kind = ChatConversation if self.account.endpoint.protocol == "chat" else ResponsesConversation
-        return kind(tools, schema)
+    def conversation(self, tools: Sequence[Json] = (), schema: Json | None = None) -> Conversation[Any]:
+        return _CONVERSATIONS[self.account.endpoint.protocol](tools, schema)
 
-    async def complete(self, conversation: Conversation, max_tokens: int | None = None) -> Completion:
+    async def complete(self, conversation: Conversation[Any], max_tokens: int | None = None) -> Completion:
         """The model's next turn. Raises TooLong, BudgetSpent, or the account's fault."""
-        import openai
-
         endpoint = self.account.endpoint
+        errors = import_module(endpoint.provider)  # Both SDKs give their errors the same names.
         async with self.account.guard():
             while not self.account.over_budget:
                 try:
                     return await conversation.advance(self._sdk, endpoint, max_tokens)
-                except openai.APIStatusError as error:
+                except errors.APIStatusError as error:
                     if not self.account.over_budget:
-                        return self._as_a_refusal(error)
-                except (openai.APIConnectionError, json.JSONDecodeError, Unreadable) as error:
+                        return self._as_a_refusal(error.response)
+                except (errors.APIConnectionError, json.JSONDecodeError, Unreadable) as error:
                     raise ProviderDown(
                         f"{endpoint.model} sent no usable answer: {str(error)[:_QUOTED_CHARS]}"
                     ) from error
         raise BudgetSpent(f"The {endpoint.role}'s budget is spent.")
 
-    def _as_a_refusal(self, error: "APIStatusError") -> Completion:
+    def _as_a_refusal(self, response: "Response") -> Completion:
         """Turn an error about the request's content into a refusal, and raise any other."""
-        endpoint, status = self.account.endpoint, error.status_code
-        said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body)
-        said = said[:_QUOTED_CHARS]
+        endpoint, status = self.account.endpoint, response.status_code
+        failure = Failure.of_response(status, response.headers, response.content, None)
+        said = failure.message[:_QUOTED_CHARS]
         if status in (408, 409, 429) or status >= 500:
-            raise ProviderDown(f"{endpoint.model} answered {status}: {said}") from error
-        failure = Failure(status, said, error.code, error.type)
+            raise ProviderDown(f"{endpoint.model} answered {status}: {said}")
         if failure.too_long:
-            raise TooLong(f"The request is too long for {endpoint.model}: {said}") from error
+            raise TooLong(f"The request is too long for {endpoint.model}: {said}")
         if failure.bad_content:
             return Completion(refusal=said)
         raise FaradayError(
@@ -127,28 +134,42 @@ class ModelClient:
             f"Check {endpoint.role}.model, {endpoint.role}.effort and {endpoint.role}.protocol."
             + " If it takes no images, set researcher.images=false."
             * (endpoint.role == "researcher")
-        ) from error
+        )
 
 
 @asynccontextmanager
 async def open_client(gateway: Gateway, account: Account) -> AsyncIterator[ModelClient]:
-    await asyncio.to_thread(import_module, "openai.resources")  # Other rollouts share this event loop.
-    import httpx2
-    import openai
-
-    transport = httpx2.AsyncHTTPTransport(uds=str(gateway.socket), verify=False)  # no TLS, so load no roots
+    provider = account.endpoint.provider
+    # Other rollouts share this event loop. `strict_schema` needs OpenAI's SDK for either provider.
+    for module in ("openai", f"{provider}.resources"):
+        await asyncio.to_thread(import_module, module)
     with gateway.admit(account=account) as door:
-        token = door.env["FARADAY_TOKEN"]
-        async with openai.AsyncOpenAI(
-            api_key=token,
-            base_url="http://gateway/v1",
-            # Whatever OPENAI_CUSTOM_HEADERS says.
-            default_headers={"Authorization": f"Bearer {token}", "User-Agent": CLIENT_AGENT},
-            max_retries=0,
-            timeout=None,
-            http_client=httpx2.AsyncClient(transport=transport, trust_env=False),
-        ) as sdk:
+        async with _sdk(provider, gateway.socket, door.env["FARADAY_TOKEN"]) as sdk:
             yield ModelClient(sdk, account)
+
+
+def _sdk(provider: Provider, socket: Path, token: str) -> "AsyncOpenAI | AsyncAnthropic":
+    import httpx2
+
+    transport = httpx2.AsyncHTTPTransport(uds=str(socket), verify=False)  # no TLS, so load no roots
+    # Whatever OPENAI_CUSTOM_HEADERS or ANTHROPIC_CUSTOM_HEADERS says.
+    headers = {"Authorization": f"Bearer {token}", "User-Agent": CLIENT_AGENT}
+    options: Json = {
+        "api_key": token,
+        "max_retries": 0,
+        "timeout": None,
+        "http_client": httpx2.AsyncClient(transport=transport, trust_env=False),
+    }
+    if provider == "anthropic":
+        from anthropic import AsyncAnthropic
+
+        headers["anthropic-version"] = ANTHROPIC_VERSION
+        return AsyncAnthropic(
+            base_url="http://gateway", default_headers=headers, open_telemetry=False, **options
+        )
+    from openai import AsyncOpenAI
+
+    return AsyncOpenAI(base_url="http://gateway/v1", default_headers=headers, **options)
 
 
 def strict_schema(model: type[BaseModel]) -> Json:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
-from faraday.config.endpoints import Endpoint
+from faraday.config.endpoints import Endpoint, is_claude
 from faraday.errors import FaradayError
 
 _MAX_MESSAGE_CHARS = 2000
@@ -23,6 +23,8 @@ _BAD_CONTENT = re.compile(
     r"invalid_prompt|content_filter|content_policy_violation|invalid_(image|base64)"
     r"|image_(parse_error|too_(large|small)|file_too_large|content_policy_violation)"
     r"|Item with id .* not found"
+    r"|image_dimensions_too_large|media_processing_failed|messages\.[\w.]+\.image\.source"
+    r"|Could not process image|Output blocked by content filtering"
 )
 _NO_CREDIT = re.compile(
     r"insufficient_quota|billing_|credit_balance_exhausted|(organization|project)_(spend|usage)_limit"
@@ -95,6 +97,8 @@ class Failure(Exception):
     @classmethod
     def _of(cls, status: int, error: Any, key: str | None) -> "Failure":
         fields = error if isinstance(error, dict) else {}
+        if isinstance(details := fields.get("details"), dict):  # where Anthropic puts its code
+            fields = {"code": details.get("error_code")} | fields
         code, kind, param = (
             scrub(str(fields[name]), key) if fields.get(name) else None for name in ("code", "type", "param")
         )
@@ -166,9 +170,15 @@ class Failure(Exception):
         else:
             fix = f"Check {role}.model, {role}.effort and {role}.endpoint."
             no_route = self.status in (404, 405) and not self._says(_NO_MODEL)
-            if no_route and endpoint.provider == "openai" and endpoint.protocol != "chat":
+            if no_route and endpoint.protocol == "responses":
                 way = "Codex needs that route." if role == "coder" else f"Then set {role}.protocol=chat."
                 fix += f" The server may have no /responses. {way}"
+        if (
+            endpoint.provider == "openai"
+            and is_claude(endpoint.model)
+            and role not in ("coder", "experiment")
+        ):
+            fix += f" For Anthropic's own API, set {role}.protocol=messages."
         return FaradayError(f"{describe(endpoint)} failed: {self}\n{fix}")
 
 

@@ -16,6 +16,8 @@ _CHARS_PER_TOKEN = 4
 _HIDDEN_TOKENS_PER_SECOND = 50  # Reasoning is billed and never shown, so only its duration tells of it.
 # Servers have many names for a good ending, so the bad ones are listed.
 _FAILED_FINISH = re.compile(r"error|abort|cancel|fail|insufficient|timeout", re.I)
+# Anthropic counts each input token in only one of these.
+MESSAGES_INPUT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class Reply(ABC):
@@ -64,13 +66,8 @@ class Reply(ABC):
             used = replace(used, output_tokens=max(used.output_tokens, guess))
         if price is None:
             return replace(used, requests=1, unpriced=1)
-        usd = (
-            used.input_tokens * price.input
-            + used.cached_tokens * price.cached
-            + used.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
-            + used.output_tokens * price.output
-        )
-        return replace(used, requests=1, usd=usd / 1e6)
+        usd = price.usd(used.input_tokens, used.cached_tokens, used.output_tokens, used.cache_write_tokens)
+        return replace(used, requests=1, usd=usd)
 
     def _meter(self, usage: Json | None, output_field: str) -> None:
         """Record a usage report. A later one replaces an earlier one, field by field."""
@@ -259,7 +256,7 @@ class MessagesReply(Reply):
             self._called(_call(block["name"], streamed or block.get("input", {})))
 
     def _reported(self) -> Spending:
-        fields = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
+        fields = (*MESSAGES_INPUT_FIELDS, "output_tokens")
         return Spending(0, *(_count(self._usage, name) for name in fields))
 
 

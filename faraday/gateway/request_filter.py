@@ -22,6 +22,7 @@ ROUTES: dict[str, tuple[Route, ...]] = {
 EXPERIMENT_ROUTES: tuple[Route, ...] = ("/chat/completions", "/embeddings", "/responses")
 MAX_SAMPLES = 16  # an experiment's `n`. Usage is known only afterwards, so each may pass the budget.
 
+ANTHROPIC_VERSION = "2023-06-01"  # the one that compatible servers know too
 CLIENT_AGENT = "faraday-client"
 _ADAPTED_AGENTS = ("codex_", "claude-cli/", CLIENT_AGENT)  # how their User-Agent begins
 # These differ between the requests of one program. All other fields are the request's options.
@@ -110,7 +111,7 @@ class ProviderRequest:
         return self.route == "/messages/count_tokens"
 
     def avoiding(self, parameter: str) -> Self | None:
-        """The request without a parameter that some servers refuse, if it gets the same answer so."""
+        """The request without a parameter that some servers refuse, if it can do without."""
         body = dict(self.body)
         if not self.adaptable:
             return None
@@ -118,6 +119,8 @@ class ProviderRequest:
             body["max_tokens"] = body.pop(parameter)
         elif parameter == "include" and body.get(parameter) == [_ENCRYPTED_REASONING]:
             del body[parameter]  # A model that doesn't reason has none.
+        elif parameter == "thinking" and parameter in body:
+            del body[parameter]  # Claude's older models have no adaptive thinking.
         elif parameter == "reasoning.summary" and "summary" in body.get("reasoning", ()):
             # OpenAI refuses summaries to an unverified organisation.
             if rest := {name: value for name, value in body.pop("reasoning").items() if name != "summary"}:
@@ -320,7 +323,7 @@ def _not_inline() -> Forbidden:
 def _headers(sent: Mapping[str, str], endpoint: Endpoint) -> dict[str, str]:
     headers = {"Content-Type": "application/json"}
     if endpoint.provider == "anthropic":
-        headers["anthropic-version"] = "2023-06-01"
+        headers["anthropic-version"] = ANTHROPIC_VERSION
     for name in _HEADERS:
         value = sent.get(name, "")
         if name == "anthropic-beta":

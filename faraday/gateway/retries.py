@@ -27,6 +27,8 @@ _LONE_FAILURES_OF_A_REQUEST = 5
 _LONE_FAILURES_EXCUSED = 8
 _BUSY = (429, 503, 529)
 _MALFORMED = (400, 422)
+# Few servers fill in `param`, so a word of their message tells which parameter they lack.
+_NAMED_BY = {"max_completion_tokens": "max_completion_tokens", "adaptive": "thinking"}
 _ANSWERED_CONTROLS = 2  # each between two failures of the request
 _REFUSED_CONTROLS = 3
 _FAILURES_BEFORE_A_CONTROL = 3
@@ -118,8 +120,7 @@ class Retries:
 
     def _avoid(self, failure: Failure) -> bool:
         """Whether the next attempt can do without the parameter that was refused."""
-        # Few servers fill in `param`, and those that lack this one mostly name it in their message.
-        named = "max_completion_tokens" if "max_completion_tokens" in failure.message else failure.param
+        named = next((name for word, name in _NAMED_BY.items() if word in failure.message), failure.param)
         if failure.status in _MALFORMED and named and (adapted := self.request.avoiding(named)):
             self.request = adapted
             return True

@@ -187,7 +187,7 @@ async def sampled_policy(
 
 
 class _ApiState(BaseModel):
-    """The provider's own items, since the turns lack its ids and its encrypted reasoning."""
+    """The provider's own items, since the turns lack its ids and its encrypted or signed reasoning."""
 
     history: list[JsonValue]
     open_calls: list[Call]
@@ -244,7 +244,8 @@ class ApiPolicy:
 
         content = f"{turn.text}\n[Refused: {turn.refusal}]".lstrip() if turn.refusal else turn.text
         reply = Reply(reasoning=turn.reasoning, content=content, calls=list(map(_read, turn.calls)))
-        if self._used_tokens > self._context_tokens or (turn.truncated and room < self._turn_tokens):
+        out_of_room = turn.context_full or (turn.truncated and room < self._turn_tokens)
+        if out_of_room or self._used_tokens > self._context_tokens:
             raise CutShort(Ending.CONTEXT_FULL, reply)
         if turn.truncated:
             spent = self._client.account.over_budget

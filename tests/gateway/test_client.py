@@ -39,12 +39,14 @@ def ask(client):
     return client.ask("Grade it.", ["The plot:", PNG], Grade, two_weights)
 
 
-@pytest.fixture(params=["responses", "chat"])
+@pytest.fixture(params=["responses", "chat", "messages"])
 def scripted(request):
     return partial(scripted_client, protocol=request.param)
 
 
-async def test_it_asks_with_images_and_a_schema_and_is_metered(scripted, monkeypatch):
+@pytest.mark.parametrize("protocol", ["responses", "chat"])
+async def test_it_asks_with_images_and_a_schema_and_is_metered(protocol, monkeypatch):
+    scripted = partial(scripted_client, protocol=protocol)
     monkeypatch.setenv("ROLE_KEY", "sk-of-the-role")
     monkeypatch.setenv("OPENAI_API_KEY", "sk-unrelated")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer sk-unrelated")

@@ -13,6 +13,7 @@ from tests.support.model_server import ModelServer
 async def scripted_client(script, *, key=None, **endpoint):
     with ModelServer(script, key=key) as server, scratch_folder() as folder:
         gateway = Gateway(folder / "gateway.sock")
-        account = gateway.account(Endpoint("judge", "openai", server.url, "a-model", **endpoint), "test")
+        provider = "anthropic" if endpoint.get("protocol") == "messages" else "openai"
+        account = gateway.account(Endpoint("judge", provider, server.url, "a-model", **endpoint), "test")
         async with gateway.serving(), open_client(gateway, account) as client:
             yield client, server.requests

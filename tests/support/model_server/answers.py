@@ -14,6 +14,7 @@ class Say:
     usage: tuple = USAGE
     truncated: bool = False
     reasoning: str = ""
+    cache_write: int = 0  # how many of the input tokens Anthropic wrote to its cache
 
 
 @dataclass
@@ -71,6 +72,7 @@ class Turn:
     reasoning: str = ""
     refusal: str = ""
     truncated: bool = False
+    cache_write: int = 0
     calls: list = field(default_factory=list)
 
 
@@ -81,6 +83,7 @@ def as_turn(answer, request):
         match part:
             case Say():
                 turn.text, turn.reasoning, turn.truncated = part.text, part.reasoning, part.truncated
+                turn.cache_write = part.cache_write
             case Refuse():
                 turn.refusal = part.text
             case Run():

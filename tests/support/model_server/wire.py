@@ -110,20 +110,23 @@ def embeddings(turn, request):
 
 
 def messages(turn, request):
-    text = turn.refusal or turn.text
-    blocks = [{"type": "text", "text": text}] if text or not turn.calls else []
+    text = turn.text
+    blocks = [{"type": "thinking", "thinking": turn.reasoning, "signature": _id("x")}] * bool(turn.reasoning)
+    blocks += [{"type": "text", "text": text}] if text or not turn.calls else []
     blocks += [
         {"type": "tool_use", "id": _id("toolu"), "name": call.name, "input": json.loads(call.arguments)}
         for call in turn.calls
     ]
     reason = "refusal" if turn.refusal else "tool_use" if turn.calls else "end_turn"
     stop = {"stop_reason": "max_tokens" if turn.truncated else reason, "stop_sequence": None}
+    if turn.refusal:
+        stop["stop_details"] = {"type": "refusal", "explanation": turn.refusal}
     read, cached, written = turn.usage
     # Anthropic's input_tokens leaves out what was cached, where OpenAI's includes it.
     usage = {
-        "input_tokens": read - cached,
+        "input_tokens": read - cached - turn.cache_write,
         "cache_read_input_tokens": cached,
-        "cache_creation_input_tokens": 0,
+        "cache_creation_input_tokens": turn.cache_write,
     }
     opening = {"id": _id("msg"), "type": "message", "role": "assistant", "model": request.model}
     opening |= {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
@@ -131,6 +134,8 @@ def messages(turn, request):
     for index, block in enumerate(blocks):
         if block["type"] == "text":
             empty, change = {"text": ""}, {"type": "text_delta", "text": text}
+        elif block["type"] == "thinking":
+            empty, change = {"thinking": ""}, {"type": "thinking_delta", "thinking": turn.reasoning}
         else:
             empty = {"input": {}}
             change = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
