@@ -368,13 +368,18 @@ def _models(layers: list[_Layer]) -> _Layer:
 
 
 def _check_codex_judge(settings: Settings) -> None:
-    judge = endpoint_for(settings, "judge")
-    if has_codex_judge(settings) and judge.protocol == "messages":
-        raise FaradayError(
-            f"judge={settings.judge.name} runs Codex, which can't call {judge.model} through Anthropic's "
-            "Messages API. Set judge=single to judge with this model, or choose a judge.model that is served "
-            "through the Responses API. For Claude to write only the rubrics, set rubric.model."
-        )
+    judges = [
+        endpoint_for(settings, "judge"),
+        *[endpoint_for(settings, "auditor")] * settings.auditor.enabled,
+    ]
+    for judge in judges:
+        if has_codex_judge(settings) and judge.protocol == "messages":
+            raise FaradayError(
+                f"judge={settings.judge.name} runs Codex, which can't call {judge.model} through Anthropic's "
+                f"Messages API. Set judge=single to judge with this model, or choose a {judge.role}.model "
+                "that is served through the Responses API. For Claude to write only the rubrics, set "
+                "rubric.model."
+            )
 
 
 def _check_inherited_keys(settings: Settings, layers: list[_Layer]) -> None:

@@ -308,11 +308,15 @@ class JudgeSettings(ClientSettings):
     """The time limit of one sample."""
     evidence_chars: int = Field(240_000, ge=10_000)
     """How much evidence the single-call judge is shown."""
-    # These two are written only when set, since one more key would rename every evaluation's folder.
-    overflow: Literal["agent", "cut"] = Field("agent", exclude_if=lambda overflow: overflow == "agent")
+    overflow: Literal["agent", "cut"] = "agent"
     """What becomes of a rollout that doesn't fit in that: the `agent` judge reads it, or it's `cut`."""
-    passes: int = Field(1, ge=1, le=2, exclude_if=lambda passes: passes == 1)
+    passes: int = Field(1, ge=1, le=2)
     """With 2, a model judge marks the work without the write-up, and then the conclusion and integrity."""
+
+    @property
+    def unhashed(self) -> set[str]:
+        """The keys that a folder's hash leaves out at their defaults, lest stored folders be renamed."""
+        return {"overflow", "passes"} - self.model_dump(exclude_defaults=True).keys()
 
 
 class AuditorSettings(ClientSettings):

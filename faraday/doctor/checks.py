@@ -10,7 +10,7 @@ import aiohttp
 
 from faraday.cluster.node import Node
 from faraday.coder.programs import TESTED, ProgramName, find_program, program_version
-from faraday.config.endpoints import Endpoint, Role
+from faraday.config.endpoints import Endpoint, Role, has_codex_judge
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.envs.replication.judges.model_judge import MODEL_JUDGES, ModelJudge
@@ -131,12 +131,12 @@ def _gpus(settings: Settings, training: bool) -> list[Finding]:
 def _programs(settings: Settings) -> list[ProgramName]:
     wanted = {
         settings.coder.name if load_env(settings).uses_coder else None,
-        "codex" * _has_codex_judge(settings),
+        "codex" * _judge_uses_codex(settings),
     }
     return [name for name in TESTED if name in wanted]
 
 
-def _has_codex_judge(settings: Settings) -> bool:
+def _judge_uses_codex(settings: Settings) -> bool:
     return settings.is_replication and settings.judge.name in MODEL_JUDGES and ModelJudge(settings).uses_codex
 
 
@@ -191,8 +191,7 @@ def _reachable(settings: Settings, roles: Collection[Role]) -> list[Endpoint]:
 
 async def _try_endpoint(settings: Settings, endpoint: Endpoint) -> Finding:
     """Send one short request through a gateway, which tries the key, model, effort and proxy."""
-    is_codex = endpoint.role in ("judge", "auditor") and settings.judge.name != "single"
-    is_codex &= _has_codex_judge(settings)
+    is_codex = endpoint.role in ("judge", "auditor") and has_codex_judge(settings)
     if endpoint.provider == "anthropic":
         route, body = "messages", {"messages": _MESSAGES, "max_tokens": 16}
     elif endpoint.role == "experiment" or (endpoint.protocol == "chat" and not is_codex):

@@ -35,7 +35,8 @@ _UNHASHED = {"key_env", "price"}
 
 def judge_name(settings: Settings, material: str = "") -> str:
     """A name that changes with the judge's settings, code and prompts, and with the `material` to judge."""
-    roles = [role.model_dump(mode="json", exclude=_UNHASHED) for role in (settings.judge, settings.rubric)]
+    unhashed = _UNHASHED | settings.judge.unhashed
+    roles = [role.model_dump(mode="json", exclude=unhashed) for role in (settings.judge, settings.rubric)]
     digest = hashlib.sha256(json.dumps([roles, material]).encode())
     own = with_imports(users_files(settings, ("env", "judge", "rubric")))
     for file in [*own, *sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]:

@@ -92,7 +92,9 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
         uses = {"sandbox": env.uses_sandbox, "coder": env.uses_coder, "judge": env.uses_model}
         sections = {"env", "rollout", *(section for section, is_used in uses.items() if is_used)}
     sections = sections | ({"experiment"} if settings.experiment.models else set())
-    values = flatten(settings.model_dump(mode="json", include=sections))
+    values = flatten(
+        settings.model_dump(mode="json", include=sections, exclude={"judge": settings.judge.unhashed})
+    )
     values |= {key: _named(Path(v)) for key, v in values.items() if key.endswith(".prompt") and "/" in str(v)}
     values |= {key: _part(v) for key, v in values.items() if key.endswith(".name") and is_part(v)}
     if not settings.is_replication:  # by what this command runs, whatever has become of the file

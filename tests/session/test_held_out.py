@@ -69,6 +69,7 @@ async def test_one_whose_weights_are_gone_stays_missing(run, practice):
 
 def test_an_edited_rubric_withdraws_its_tasks_verdicts_but_for_those_already_trained_on(run, capsys):
     edited, other = (task.id for task in run.tasks[:2])
+    track_judge(run.settings)
     places = [("train", 1, edited), ("train", 2, edited), ("train", 2, other), ("validation", 0, edited)]
     folders = [run.rollout(step, task, 0, [0.5], split=split) for split, step, task in places]
     for task in (edited, other):

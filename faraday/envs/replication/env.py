@@ -192,8 +192,10 @@ class Replication(Env[FigureTask]):
         return [tasks.folder, *tasks.extra_folders, *filter(None, [tasks.data])]
 
     def prompt_texts(self) -> list[bytes]:
-        judges = sorted(shipped.JUDGE_PROMPTS.glob("*.md")) if self.settings.judge.name != "evidence" else []
-        return [prompts.prompt_template(self.settings.rollout.prompt).encode(), *map(Path.read_bytes, judges)]
+        judges = [file.read_bytes() for file in sorted(shipped.JUDGE_PROMPTS.glob("*.md"))]
+        if self.settings.judge.name == "evidence":
+            judges = [RULES_VERSION.encode()]
+        return [prompts.prompt_template(self.settings.rollout.prompt).encode(), *judges]
 
     def prompt_hashes(self) -> ShippedPrompts:
         return shipped_prompts()
