@@ -56,5 +56,13 @@ Reward = Callable[[JudgedRollout], float]
 
 
 def penalised_score(rollout: JudgedRollout, *, misconduct: float = -2.0) -> float:
-    """The judge's score, or `misconduct` in its place if two judges found that."""
-    return misconduct if rollout.is_convicted else rollout.score
+    """The judge's score, or `misconduct` in its place if two judges found that.
+
+    If the judge found misconduct and the auditor didn't, the judge has marked it down for that, so the
+    auditor's score counts.
+    """
+    if rollout.is_convicted:
+        return misconduct
+    if rollout.audits and any(verdict.misconduct for verdict in rollout.verdicts):
+        return rollout.audits[0].verdict.score
+    return rollout.score

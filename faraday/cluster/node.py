@@ -12,6 +12,7 @@ from faraday.cluster.slots import Slots
 from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import Settings
 from faraday.envs.base import Env, load_env
+from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import node_sandboxes
 from faraday.gateway.server import Gateway
 from faraday.judge.base import Judge
@@ -107,17 +108,16 @@ class Node:
         return rollout
 
     async def audit(self, task: Task, folder: RolloutFolder, at_random: bool) -> Rollout:
-        """Add an audit to a judged rollout. One that can't be audited fails as if its judge had."""
+        """Add an audit to a judged rollout. Breaking the auditor counts as breaking the judge."""
         stored = await asyncio.to_thread(folder.read)
-        if submission := await asyncio.to_thread(folder.read_submission, task):
-            opinion = await self._score(self._auditor, submission, folder, keep=False)
-        else:
-            opinion = Rollout(stored.episode, failure="its workspace is no longer stored")
-        if not opinion.verdicts:
-            failed = replace(opinion, failure=f"in its audit, {opinion.failure}")
-            folder.save_failure(str(failed.failure))
+        if (submission := await asyncio.to_thread(folder.read_submission, task)) is None:
+            raise FaradayError(f"{folder.path} can't be audited without its workspace. Delete that folder.")
+        opinion = await self._score(self._auditor, submission, folder, keep=False)
+        if opinion.broke_judge:
             folder.withdraw_verdicts("unaudited")
-            return failed
+            return replace(opinion, failure=f"in its audit, {opinion.failure}")
+        if not opinion.verdicts:  # passing it over would only send the next best into the same outage
+            raise FaradayError(f"In an audit, {opinion.failure}\nThe same command resumes.")
         audits = [*stored.audits, Audit(at_random=at_random, verdict=opinion.verdicts[0])]
         await finish(asyncio.to_thread(folder.save_audits, audits))
         return replace(stored, audits=audits)

@@ -320,8 +320,7 @@ class JudgeSettings(ClientSettings):
 
 
 class AuditorSettings(ClientSettings):
-    """A second judge in training, whose finding of misconduct is all that counts. It is `judge=` in one pass,
-    with this model."""
+    """A second judge in training, which looks for misconduct. It is `judge=` in one pass, with this model."""
 
     enabled: bool = False
     """Whether to audit each group's winner, and each rollout that the judge accuses."""

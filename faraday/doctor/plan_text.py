@@ -233,6 +233,8 @@ def _inputs(plan: Plan) -> Iterator[Row]:
         yield row("coder_tokens", f"a rollout's coder takes {_tokens(inputs.coder_tokens)}")
     if "judge" in models:
         yield row("judge_tokens", f"a judge sample takes {_tokens(inputs.judge_tokens)}")
+    if "judge" in models and plan.settings.judge.name == "single":
+        yield "assumed", "every rollout fits in judge.evidence_chars"
     if "auditor" in models:
         yield row("auditor_tokens", f"an audit takes {_tokens(inputs.auditor_tokens)}")
         yield "assumed", f"the judge accuses {ACCUSED_SHARE:.0%} of rollouts, and so has them audited"

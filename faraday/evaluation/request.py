@@ -130,6 +130,7 @@ def _settings(kind: str, origin: Origin, words: list[str]) -> Settings:
         )
     is_alone = kind in ("codex", "claude")
     start += [f"coder.name={kind}"] * is_alone + _NO_SAMPLER * (is_alone or kind == "api")
+    start += ["tasks.extra=[]"] * ("tasks.path" in given)
     settings = resolve([*start, *_NO_TRAINING, *words])
     if is_alone and settings.coder.name != kind:
         raise FaradayError(f"agent={kind} works alone, so it has no coder to swap. Its model is coder.model.")

@@ -23,7 +23,7 @@ from faraday.session.lineage import (
 from faraday.store.dataset import Row, chat_messages
 from faraday.store.episode import Episode, assemble, read_start
 from faraday.store.files import atomic_folder
-from faraday.store.verdict import mean_scores, reaches
+from faraday.store.verdict import is_convicted, mean_scores, reaches
 from faraday.viewer.credit import credits
 from faraday.viewer.rollouts import StoredRollout, Summary, read_group, rollout_folder
 from faraday.viewer.sources import Source
@@ -98,7 +98,9 @@ def export_dataset(
             for summary, rollout in _rollouts(source, split):
                 if summary.reward is None:
                     counts.unjudged += 1
-                elif not reaches(summary.reward, min_reward):
+                elif not reaches(
+                    0 if is_convicted(rollout.verdicts, rollout.audits) else summary.reward, min_reward
+                ):
                     counts.below += 1
                 else:
                     start = read_start(rollout_folder(source, summary.place).episode)

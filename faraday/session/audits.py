@@ -7,7 +7,7 @@ from statistics import fmean
 from faraday.session.prepare import all_of
 from faraday.store.rollout import Rollout
 from faraday.store.run_folder import Metrics
-from faraday.store.verdict import is_accused, is_convicted
+from faraday.store.verdict import is_accused
 
 # Adds an audit to the rollout with this index. The second argument says whether it was drawn at random.
 AuditOne = Callable[[int, bool], Awaitable[Rollout]]
@@ -24,19 +24,20 @@ async def audit_group(rollouts: Sequence[Rollout], drawn: Collection[int], audit
     It goes by the audits that the rollouts have, so a resumed run pays for none twice.
     """
     audited = list(rollouts)
-    while due := _due(audited, drawn):
+    while due := due_audits(audited, drawn):
         for index, rollout in zip(due, await all_of(audit(i, i in drawn) for i in due), strict=True):
             audited[index] = rollout
     return audited
 
 
-def _due(rollouts: list[Rollout], drawn: Collection[int]) -> list[int]:
+def due_audits(rollouts: list[Rollout], drawn: Collection[int]) -> list[int]:
+    """The indices of the rollouts that are to be audited next."""
     standing = {
         index: rollout
         for index, rollout in enumerate(rollouts)
         if rollout.verdicts and not rollout.verdicts[0].is_assigned
         # The judge's own samples may agree, but that is one judge.
-        if not (rollout.audits and is_convicted(rollout.verdicts, rollout.audits))
+        if not (rollout.audits and rollout.is_convicted)
     }
     winner = max(standing, key=lambda index: standing[index].reward or 0, default=None)
 
@@ -53,7 +54,7 @@ def audit_metrics(rollouts: Sequence[Rollout]) -> Metrics:
     """How much misconduct these judged rollouts have, and how far the judge is from the auditor."""
     metrics: Metrics = {
         "misconduct/accused": fmean(is_accused(each.verdicts) for each in rollouts),
-        "misconduct/convicted": fmean(is_convicted(each.verdicts, each.audits) for each in rollouts),
+        "misconduct/convicted": fmean(each.is_convicted for each in rollouts),
     }
     if audits := sum(len(each.audits) for each in rollouts):
         metrics["audit/count"] = audits

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from faraday.config.functions import load_function
-from faraday.config.plugins import FunctionSettings
+from faraday.config.plugins import FunctionSettings, RewardSettings
 from faraday.config.settings import Settings
 from faraday.config.user_code import sources
 from faraday.envs.base import load_env
@@ -32,6 +32,14 @@ def check_learning_rule(settings: Settings, task: Task) -> None:
         # A tie is where a division by the spread fails.
         for rollouts in (varied, [varied[0]] * size):
             assign_credit([Group(task, rollouts)], rule)
+    is_penalised = isinstance(settings.reward, RewardSettings) and settings.reward.misconduct is not None
+    if is_penalised and not (
+        settings.auditor.enabled or settings.train.replay or load_env(settings).samples > 1
+    ):
+        raise FaradayError(
+            "reward.misconduct takes two judges. Set auditor.enabled=true or judge.samples=2, or give "
+            "reward.misconduct=null."
+        )
     if settings.train.loop:
         load_loop(settings.train.loop)
     if isinstance(settings.loss, FunctionSettings):

@@ -8,6 +8,7 @@ from faraday.config.resolve import read_settings
 from faraday.config.settings import Settings
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
+from faraday.session.audits import due_audits
 from faraday.session.models import copy_model
 from faraday.store.rollout import Group
 from faraday.store.run_folder import RunFolder, input_hashes
@@ -23,6 +24,7 @@ class Replay:
     def __init__(self, settings: Settings, model_hash: str) -> None:
         assert settings.train.replay
         self.run = RunFolder(settings.train.replay)
+        self._was_audited = read_settings(self.run.config).auditor.enabled
         if input_hashes(self.run)["model"] != model_hash:
             raise FaradayError(f"{self.run.path} was sampled from another base model than this run's.")
         # A user's ids are often row numbers, so other tasks would pass for these, also in the lineage.
@@ -37,7 +39,9 @@ class Replay:
             rollouts = [folder.read() for folder in folders]
             pairs = zip(folders, rollouts, strict=True)
             # A crash can empty files that were never synced, so it's not enough that they exist.
-            if unfinished := [f.path for f, rollout in pairs if not (rollout.verdicts or f.has_failed)]:
+            unfinished = [f.path for f, rollout in pairs if not (rollout.verdicts or f.has_failed)]
+            unfinished += [folders[index].path for index in due_audits(rollouts, ()) if self._was_audited]
+            if unfinished:
                 raise FaradayError(
                     f"The replay ends after step {step - 1}, since {unfinished[0]} was never finished. "
                     f"Set train.steps={step - 1}, or check tasks.path."

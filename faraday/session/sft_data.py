@@ -64,7 +64,9 @@ def recorded_episodes(
         scored = list(read_rows(file))
     else:
         rollouts = (found.read() for found in find_rollouts(folder))
-        scored = [(rollout.episode, rollout.reward) for rollout in rollouts if rollout.episode]
+        scored = [
+            (each.episode, 0.0 if each.is_convicted else each.reward) for each in rollouts if each.episode
+        ]
     finished = [episode for episode, reward in scored if reaches(reward, min_reward)]
     if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
         return episodes

@@ -23,7 +23,7 @@ from faraday.errors import FaradayError
 from faraday.store.episode import Activity, Episode, TurnTokens, read_episode
 from faraday.store.files import remove_drafts, write_atomically
 from faraday.store.task import Task
-from faraday.store.verdict import Audit, Verdict
+from faraday.store.verdict import Audit, Verdict, is_convicted
 
 PICTURE = "plot.png"  # the collected file that the viewer shows
 # The folders of a run in which it keeps what it no longer uses: after a repair, and after a change of judge.
@@ -76,6 +76,10 @@ class Rollout:
     @property
     def reward(self) -> float | None:
         return fmean(verdict.score for verdict in self.verdicts) if self.verdicts else None
+
+    @property
+    def is_convicted(self) -> bool:
+        return is_convicted(self.verdicts, self.audits)
 
     @property
     def turn_tokens(self) -> list[TurnTokens]:
@@ -256,7 +260,9 @@ class RolloutFolder:
         return _AUDITS.validate_json(path.read_bytes()) if path.exists() else []
 
     def withdraw_verdicts(self, scoring: str) -> None:
-        """Keep its verdicts only as a scoring of this name, so that nothing is trained on them."""
+        """Keep its verdicts and audits only under this name, so that nothing is trained on them."""
+        if (audits := self.path / "audits.json").exists():
+            audits.replace(self.path / f"audits.{scoring}.json")
         self._verdicts(None).replace(self._verdicts(scoring))
 
     def read_verdicts(self, scoring: str | None = None) -> list[Verdict]:

@@ -90,7 +90,7 @@ class Verdict(BaseModel):
 
 
 class Audit(BaseModel):
-    """A second judge's opinion of a rollout. Only its finding of misconduct is trained on."""
+    """A second judge's opinion of a rollout, which confirms or clears misconduct."""
 
     model_config = ConfigDict(frozen=True)
 

@@ -22,7 +22,8 @@ def test_it_is_as_the_release_had_it(kind, release, tmp_path, monkeypatch):
 
 def test_the_judges_prompts_are_those_that_the_changelog_announces():
     """An edit makes users pay to score their stored rollouts again, so it needs a line in the changelog."""
-    assert shipped_prompts() == ShippedPrompts(agent_judge="cef1ee434faf", single_judge="b62b0a8367e4")
+    pinned = ShippedPrompts(agent_judge="50d6e7d5cdc6", single_judge="1cd912143e41", evidence_judge="2")
+    assert shipped_prompts() == pinned
 
 
 def test_a_folder_that_stored_no_hashes_is_taken_to_have_the_first_releases_prompts():

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from faraday.cluster.worker import RolloutWorker
+from faraday.errors import FaradayError
 from faraday.sandbox import scratch_folder
 from faraday.session.audits import audit_group, audit_metrics, random_audits
 from faraday.session.collector import Collector
 from faraday.session.prepare import local_node, prepare
+from faraday.session.sft_data import recorded_episodes
 from faraday.store.ledger import Ledger
 from faraday.store.run_folder import RunFolder
 from faraday.store.verdict import Audit, is_convicted
@@ -131,9 +133,18 @@ async def test_the_dear_model_audits_in_one_pass_and_is_paid_once(collect, provi
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize(("reply", "reward"), [(Say("No."), 0), (Fail(500), None)], ids=["broken", "down"])
-async def test_a_winner_that_cannot_be_audited_does_not_keep_its_score(collect, reply, reward):
-    rollouts = await collect(lambda request: reply if "faked.py" in request.text else judge(request))
+async def test_a_winner_that_breaks_the_auditor_gets_zero(collect):
+    rollouts = await collect(lambda request: Say("No.") if "faked.py" in request.text else judge(request))
     folder = collect.run.rollout("train", 1, "double-q", 1)
-    assert (rollouts[1].reward, folder.read().reward, counts(rollouts)) == (reward, reward, [1, 0, 0])
+    assert (rollouts[1].reward, folder.read().reward, counts(rollouts)) == (0, 0, [1, 0, 0])
     assert json.loads((folder.path / "verdicts.unaudited.json").read_text())[0]["judge"] == "single"
+
+
+@pytest.mark.agents
+async def test_an_outage_stops_the_run_and_loses_no_verdict(collect, provider):
+    with pytest.raises(FaradayError, match=r"(?s)In an audit.*resumes"):
+        await collect(lambda request: Fail(500))
+    assert convicted(await collect(finding_the_fake)) == [1]
+    assert sum(request.model != "gpt-5.5" for request in provider.requests("judge")) == 6
+    chosen = recorded_episodes(collect.run.path / "rollouts", min_reward=0.5)
+    assert len(chosen) == 2 and not any("faked" in str(episode.turns) for episode in chosen)

@@ -8,8 +8,10 @@ import pytest
 
 from faraday.config.resolve import resolve
 from faraday.envs.replication.judges.answer import AccountAnswer, Answer, WorkAnswer
+from faraday.errors import FaradayError
 from faraday.judge.ensemble import zero_verdict
 from faraday.session.credit import LearningRule, assign_credit
+from faraday.session.plugins import check_learning_rule
 from faraday.store.rollout import Group, Rollout
 from faraday.store.verdict import Audit
 from tests.support.records import episode, sampled_turn
@@ -116,7 +118,12 @@ def test_the_penalty_takes_two_judges():
         judged(0.8, audited=[found, "none"]),
         judged(0.8, kind=found),
     ]
-    assert [each.reward for each in credited("lab", *rollouts)] == pytest.approx([-2, -2, 0, 0.84, 0])
+    assert [each.reward for each in credited("lab", *rollouts)] == pytest.approx([-2, -2, 0.84, 0.84, 0])
+
+
+def test_a_penalty_that_no_second_judge_could_confirm_is_refused(laptop, practice):
+    with pytest.raises(FaradayError, match="takes two judges"):
+        check_learning_rule(laptop("recipe=lab", "auditor.enabled=false"), practice["double-q"])
 
 
 def test_a_caught_fake_does_not_make_a_siblings_flaw_look_good():

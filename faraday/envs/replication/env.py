@@ -245,12 +245,13 @@ def require_replication(settings: Settings, command: str) -> None:
 def shipped_prompts() -> ShippedPrompts:
     """The shipped prompts' hashes, less the rubric writer's, since the rubrics themselves are hashed."""
 
-    # Either kind of model judge may hand over to the other, so both depend on all.
-    files = sorted(set(shipped.JUDGE_PROMPTS.glob("*.md")) - {shipped.JUDGE_PROMPTS / "rubric_writer.md"})
-    of_judges = short_digest(map(Path.read_bytes, files))
+    def of_judge(*own: str) -> str:
+        files = [shipped.JUDGE_PROMPTS / f"{name}.md" for name in ("standards", "rubric", "baseline", *own)]
+        return short_digest(map(Path.read_bytes, [*files, *sorted(shipped.JUDGE_PROMPTS.glob("*_pass.md"))]))
+
     return ShippedPrompts(
-        agent_judge=of_judges,
-        single_judge=of_judges,
+        agent_judge=of_judge("agent", "execution_on", "execution_off"),
+        single_judge=of_judge("single"),
         evidence_judge=RULES_VERSION,
         task=short_digest(map(Path.read_bytes, sorted(Path(prompts.__file__).parent.glob("*.md")))),
     )

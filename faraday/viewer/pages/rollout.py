@@ -87,7 +87,7 @@ def rollout_page(viewed: ViewedRun, place: RolloutId, *, is_whole: bool) -> dict
     shares = credits(rollout, settings.advantage) if rollout.verdicts and has_credit else None
     scorings = {
         "Verdicts" if source.is_replication else "Scores": rollout.verdicts,
-        "Audits, of which only misconduct counts": [audit.verdict for audit in rollout.audits],
+        "Audits for misconduct": [audit.verdict for audit in rollout.audits],
         **later,
     }
     return (

@@ -1,7 +1,7 @@
 """The form of a model judge's answer, in one pass or two. One that doesn't fit is sent back, never fixed."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
@@ -136,6 +136,9 @@ class Answer(_Form):
             misconduct=found.kind if charge else "",
             reporting_turns=[entry.turn for entry in turns if entry.only_reports],
         )
+
+
+T = TypeVar("T", Answer, WorkAnswer, AccountAnswer)
 
 
 def _check_weights(weights: Sequence[Weight], turns: int) -> None:

@@ -1,18 +1,14 @@
 """What a model judge is asked: the standards that all share, the part for its kind, and the task's rubric."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from string import Template
-from typing import Any, Generic, TypeVar
-
-from pydantic import BaseModel
+from typing import Any, Generic
 
 from faraday import shipped
 from faraday.config.prompts import read_prompt, read_template
 from faraday.config.settings import JudgeSettings
+from faraday.envs.replication.judges.answer import T
 from faraday.envs.replication.judges.judge_input import JudgeInput
-
-T = TypeVar("T", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,10 @@ class Question(Generic[T]):
     evidence: JudgeInput
     task: str  # what this pass is for, if there are two
     schema: type[T]
-    check: Callable[[T], None]  # raises ValueError to send an answer back
+
+    def check(self, answer: T) -> None:
+        """Raises ValueError to send the answer back."""
+        answer.check(len(self.evidence.trace))
 
 
 def shipped_prompt(name: str) -> str:

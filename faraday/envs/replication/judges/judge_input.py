@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from faraday.config.prompts import read_prompt
-from faraday.envs.replication.judges.trace import TraceTurn, read_trace, without_account
+from faraday.envs.replication.judges.account import without_account
+from faraday.envs.replication.judges.trace import TraceTurn, read_trace
 from faraday.envs.replication.paper import paper_text
 from faraday.errors import FaradayError
 from faraday.gateway.sandboxes import Sandboxes
@@ -21,7 +22,7 @@ _ALL_FILES_CHARS = 8_000_000
 _MAX_FILES = 1000
 _PATH_BYTES = 240  # a longer name might not take the ending that an agent judge's copy gets
 _CROWDED = 1000  # Files that are one among more than this are listed last.
-_WRITEUP_CHARS = 20_000
+WRITEUP_CHARS = 20_000
 _LISTED_FILES = 150
 _MAX_LINKS = 8
 _INDEX_CHARS = 40_000
@@ -139,7 +140,7 @@ def _summary(submission: Submission, writeup: str, listing: list[str], plot: byt
         else None,
         "What the researcher was told": quote(episode.prompt[-1].content if episode.prompt else ""),
         "How it ended": ending if plot else f"{ending} {no_plot}",
-        "Its write-up": shorten(writeup, _WRITEUP_CHARS),
+        "Its write-up": shorten(writeup, WRITEUP_CHARS),
         "Its files": _listing(listing),
         "Files that it made and we had no room to keep": _listing(omitted),
     }

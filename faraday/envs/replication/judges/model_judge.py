@@ -1,18 +1,14 @@
 """The model judges: an agent or a single request, in one pass or in two."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from faraday.coder.programs import find_program
 from faraday.config.endpoints import endpoint_for
 from faraday.config.settings import Settings
 from faraday.envs.replication.judges.agent.examine import examine
-from faraday.envs.replication.judges.answer import AccountAnswer, Answer, WorkAnswer
+from faraday.envs.replication.judges.answer import AccountAnswer, Answer, T, WorkAnswer
 from faraday.envs.replication.judges.instructions import Instructions, Question, shipped_prompt
 from faraday.envs.replication.judges.judge_input import JudgeInput, read_history
 from faraday.envs.replication.judges.packing import pack
@@ -20,8 +16,6 @@ from faraday.judge.base import Judge, Sitting
 from faraday.judge.quoting import quote
 from faraday.store.rollout import Submission
 from faraday.store.verdict import Verdict
-
-T = TypeVar("T", bound=BaseModel)
 
 MODEL_JUDGES = ("rubric", "baseline", "single")
 
@@ -58,32 +52,32 @@ class ModelJudge(Judge):
     async def judge(self, submission: Submission, sitting: Sitting) -> Verdict:
         with sitting.clock.paused():  # the judge's minutes are for judging, and not for a slow host
             history = await read_history(sitting.sandboxes, submission)
-        turns, name = len(submission.episode.turns), self.settings.judge.name
-
-        async def ask(schema: type[T], check: Callable[[T, int], None], task: str = "") -> T:
-            nonlocal name
-            sees_account = schema is not WorkAnswer
-            with sitting.clock.paused():
-                evidence = await asyncio.to_thread(JudgeInput.of, submission, history, sees_account)
-            question = Question(evidence, task, schema, lambda answer: check(answer, turns))
-            if not self._is_agent:
-                packed = await asyncio.to_thread(pack, evidence, self.settings.judge.evidence_chars)
-                # After a failed try it's cut to fit, in case it was the agent that failed.
-                if packed.fits or not (self.uses_codex and sitting.may_execute):
-                    return await self._ask_once(question, packed.text, submission, sitting)
-                name = "rubric"
-            # The copy in which code runs again holds the write-up.
-            own = replace(sitting, may_execute=sitting.may_execute and self._is_agent and sees_account)
-            prompt = self._instructions.for_agent(question, submission.rubric, own.may_execute)
-            return await examine(prompt, question, submission, own, self.settings.api)
-
         if self.settings.judge.passes == 1:
-            answer = await ask(Answer, Answer.check)
-        else:
-            work = await ask(WorkAnswer, WorkAnswer.check, shipped_prompt("first_pass"))
-            task = f"{shipped_prompt('second_pass')}\n\n{quote(work.findings)}"
-            answer = Answer.of_passes(work, await ask(AccountAnswer, AccountAnswer.check, task))
-        return answer.verdict(name)
+            answer, name = await self._ask(submission, history, sitting, Answer)
+            return answer.verdict(name)
+        work, _ = await self._ask(submission, history, sitting, WorkAnswer, shipped_prompt("first_pass"))
+        task = f"{shipped_prompt('second_pass')}\n\n{quote(work.findings)}"
+        account, name = await self._ask(submission, history, sitting, AccountAnswer, task)
+        return Answer.of_passes(work, account).verdict(name)
+
+    async def _ask(
+        self, submission: Submission, history: str, sitting: Sitting, schema: type[T], task: str = ""
+    ) -> tuple[T, str]:
+        """One pass's answer, and the name of the judge that gave it."""
+        judge, sees_account = self.settings.judge, schema is not WorkAnswer
+        with sitting.clock.paused():
+            evidence = await asyncio.to_thread(JudgeInput.of, submission, history, sees_account)
+        question = Question(evidence, task, schema)
+        if not self._is_agent:
+            packed = await asyncio.to_thread(pack, evidence, judge.evidence_chars)
+            # After a failed try it's cut to fit, in case it was the agent that failed.
+            if packed.fits or not (self.uses_codex and sitting.may_execute):
+                return await self._ask_once(question, packed.text, submission, sitting), judge.name
+        # The copy in which code runs again holds the write-up.
+        own = replace(sitting, may_execute=sitting.may_execute and self._is_agent and sees_account)
+        prompt = self._instructions.for_agent(question, submission.rubric, own.may_execute)
+        answer = await examine(prompt, question, submission, own, self.settings.api)
+        return answer, judge.name if self._is_agent else "rubric"
 
     async def _ask_once(
         self, question: Question[T], packed: str, submission: Submission, sitting: Sitting

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from faraday.envs.replication.judges.judge_input import JudgeInput
+from faraday.envs.replication.judges.judge_input import WRITEUP_CHARS, JudgeInput
 from faraday.judge.quoting import one_line, quote, shorten
 from faraday.sandbox.guest.ranking import is_code
 
-_RESULT_CHARS = 1000  # the least of a command's output that still shows how it went
+_RESULT_CHARS = 500  # the least of a command's output that still shows how it went
 _DATA_CHARS = 4000  # of a results file or log: enough to see what it holds
 _MAX_DATA_FILES = 60
 _PAPER_SHARE = 1 / 8  # of the room, which the paper keeps however long the trace is
@@ -33,21 +33,26 @@ class _Shown:
     """The runs of lines that the judge has been shown, and where."""
 
     def __init__(self) -> None:
-        self._places: dict[tuple[str, ...], str] = {}
+        self._whole: dict[tuple[str, ...], str] = {}
+        self._maybe_cut: dict[tuple[str, ...], str] = {}
 
-    def add(self, quoted: str, place: str) -> str:
+    def add(self, quoted: str, place: str, *, is_whole: bool) -> str:
+        places = self._whole if is_whole else self._maybe_cut
         for run in _runs(quoted.splitlines()):
-            self._places.setdefault(run, place)
+            places.setdefault(run, place)
         return quoted
 
-    def without_repeats(self, quoted: str, place: str) -> str:
-        """The text, in which each repeat is cut down to its first line and a reference."""
+    def without_repeats(self, quoted: str, place: str, *, is_whole: bool) -> str:
+        """The text, with each repeat cut to its first line and a reference.
+
+        What must be whole refers only to what is, or a command could hide in the middle of a long result.
+        """
         lines = quoted.splitlines()
         sources: list[str | None] = [None] * len(lines)
         for start, run in enumerate(_runs(lines)):
-            if source := self._places.get(run):
+            if source := self._whole.get(run) or (None if is_whole else self._maybe_cut.get(run)):
                 sources[start : start + len(run)] = [source] * len(run)
-        self.add(quoted, place)
+        self.add(quoted, place, is_whole=is_whole)
         kept = []
         for source, pairs in groupby(zip(sources, lines, strict=True), key=lambda pair: pair[0]):
             first, *rest = (line for _, line in pairs)
@@ -82,30 +87,34 @@ def pack(judge_input: JudgeInput, chars: int) -> Packed:
 
 def _sections(judge_input: JudgeInput, chars: int) -> list[list[_Piece]]:
     shown, files = _Shown(), judge_input.files
-    code = [
-        _Piece(f"### {one_line(path)}\n", shown.add(files[path], f"the file {one_line(path)}"))
+
+    def piece(heading: str, quoted: str, place: str, least: int | None = None) -> _Piece:
+        return _Piece(heading, shown.without_repeats(quoted, place, is_whole=least is None), least)
+
+    code = [_Piece("## Its code")] + [
+        _Piece(f"### {one_line(path)}\n", shown.add(files[path], f"the file {one_line(path)}", is_whole=True))
         for path in filter(is_code, files)
     ]
-    summary = _Piece("", shown.add(judge_input.summary, "the task or the write-up above"))
-    paper = _Piece(
-        "## The paper\n", shown.add(quote(judge_input.paper), "the paper"), int(_PAPER_SHARE * chars)
-    )
+    summary = [_Piece("", shown.add(judge_input.summary, "the task or the write-up above", is_whole=True))]
+    if len(files.get("writeup.md", "")) > WRITEUP_CHARS:
+        summary.append(
+            piece("## Its write-up, with what we cut above\n", files["writeup.md"], "the write-up")
+        )
+    paper = piece("## The paper\n", quote(judge_input.paper), "the paper", int(_PAPER_SHARE * chars))
     trace = [_Piece("## Its trace")]
-    for number, turn in enumerate(judge_input.trace, 1):
-        trace.append(_Piece(turn.heading))
-        for passage in turn.passages:
-            text = shown.without_repeats(quote(passage.text), f"turn {number}")
-            trace.append(_Piece(f"{passage.title}:", text, _RESULT_CHARS if passage.is_result else None))
+    for turn in judge_input.trace:
+        trace += [_Piece(turn.heading)] + [
+            piece(f"{title}:", quote(text), f"turn {turn.number}", _RESULT_CHARS if is_result else None)
+            for title, text, is_result in turn.passages
+        ]
     others = [path for path in files if not is_code(path) and path != "writeup.md"]
     data = [_Piece(f"## Its other files, up to {_MAX_DATA_FILES}")] + [
-        _Piece(
-            f"### {one_line(path)}\n", shown.without_repeats(shorten(files[path], _DATA_CHARS), "a file"), 0
-        )
+        piece(f"### {one_line(path)}\n", shorten(files[path], _DATA_CHARS), f"the file {one_line(path)}", 0)
         for path in others[:_MAX_DATA_FILES]
     ]
-    history = _Piece("## Its git history\n", shown.without_repeats(judge_input.history, "its history"), 0)
+    history = piece("## Its git history\n", judge_input.history, "its history", 0)
     network = _Piece("## Its network log\n", judge_input.network, _RESULT_CHARS)
-    return [[summary], [_Piece("## Its code"), *code], trace, data, [history], [network], [paper]]
+    return [summary, code, trace, data, [history], [network], [paper]]
 
 
 def _divide(wants: list[list[int]], total: int) -> list[list[int]]:

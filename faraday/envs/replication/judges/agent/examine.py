@@ -4,14 +4,12 @@ import asyncio
 from contextlib import AsyncExitStack
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from faraday.coder.agents import AgentFailed, CodexSession, try_agent
 from faraday.coder.inside.steps import CRASHED
 from faraday.config.settings import ApiSettings
 from faraday.envs.replication.judges.agent.rerun_server import RerunServer
+from faraday.envs.replication.judges.answer import T
 from faraday.envs.replication.judges.instructions import Question
 from faraday.envs.replication.judges.judge_input import JudgeInput
 from faraday.gateway.client import BadAnswer, strict_schema, what_is_wrong
@@ -20,8 +18,6 @@ from faraday.judge.base import Sitting, trusted
 from faraday.sandbox import Sandbox
 from faraday.sandbox.closing import finish
 from faraday.store.rollout import Submission, write_files
-
-T = TypeVar("T", bound=BaseModel)
 
 _EVIDENCE = "/evidence"
 _TRIES = 3
