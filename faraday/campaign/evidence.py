@@ -17,7 +17,7 @@ from faraday.campaign.submissions import scored_program
 from faraday.campaign.task import Contract, ResearchTask, program_fault, sha256
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line, quote, shorten
-from faraday.session.prepare import all_of
+from faraday.session.concurrency import all_of
 from faraday.store.campaign import CHOSEN, INITIAL, Choice, Result, Variant, Variants
 from faraday.store.campaign_folder import once, store
 from faraday.store.files import write_atomically

@@ -7,7 +7,7 @@ from faraday.campaign.cycle import run_cycle
 from faraday.campaign.monitor import UNJUDGED
 from faraday.errors import FaradayError
 from faraday.judge.quoting import one_line
-from faraday.session.prepare import all_of
+from faraday.session.concurrency import all_of
 from faraday.store.campaign import INITIAL, Cycle, Gates, Lease
 from faraday.store.campaign_folder import store
 

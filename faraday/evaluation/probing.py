@@ -14,10 +14,11 @@ from faraday.envs.replication.probes import Pair, Report, Scored, Script, play_s
 from faraday.envs.replication.task import FigureTask
 from faraday.evaluation.rescoring import judge_once, prepare_judge
 from faraday.session.audits import audit_group
+from faraday.session.concurrency import all_of
 from faraday.session.credit import LearningRule, assign_credit
 from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import check_rollouts
-from faraday.session.prepare import all_of, local_node
+from faraday.session.prepare import local_node
 from faraday.store.episode import Turn, TurnTokens
 from faraday.store.rollout import Group, Rollout, RolloutFolder
 from faraday.store.run_folder import RunFolder

@@ -19,9 +19,10 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.judge.rubrics import read_rubric
 from faraday.session.budget import RolloutBudget
+from faraday.session.concurrency import all_of
 from faraday.session.plan.cost import check_cap, rollouts_estimate
 from faraday.session.preflight import check_rollouts, effective_cap
-from faraday.session.prepare import all_of, find_rubrics, local_node, prepare
+from faraday.session.prepare import find_rubrics, local_node, prepare
 from faraday.session.provenance import users_files
 from faraday.store.files import write_atomically
 from faraday.store.rollout import Rollout, RolloutFolder

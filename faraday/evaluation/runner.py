@@ -19,12 +19,13 @@ from faraday.errors import FaradayError
 from faraday.sampler.protocol import Sampler, SamplerError
 from faraday.session.budget import RolloutBudget
 from faraday.session.collector import Collector
+from faraday.session.concurrency import all_of
 from faraday.session.judge_change import track_judge
 from faraday.session.models import fetch_model, hash_model, model_config
 from faraday.session.plan.layouts import shares_for, with_card_shares
 from faraday.session.policy_spec import PolicySpec, roles_for
 from faraday.session.preflight import check_evaluation, check_resources, effective_cap
-from faraday.session.prepare import all_of, prepare_on_driver
+from faraday.session.prepare import prepare_on_driver
 from faraday.session.provenance import AGENTS, users_files
 from faraday.session.results import read_evaluation
 from faraday.store.evaluation import Evaluation

@@ -4,7 +4,7 @@ import random
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from statistics import fmean
 
-from faraday.session.prepare import all_of
+from faraday.session.concurrency import all_of
 from faraday.store.rollout import Rollout
 from faraday.store.run_folder import Metrics
 from faraday.store.verdict import is_accused

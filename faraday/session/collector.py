@@ -18,7 +18,7 @@ from faraday.errors import FaradayError
 from faraday.judge.ensemble import SCORED_ZERO, zero_verdict
 from faraday.sampler.protocol import Sampler
 from faraday.session.audits import audit_group, random_audits
-from faraday.session.prepare import all_of
+from faraday.session.concurrency import all_of
 from faraday.session.results import read_failure
 from faraday.store.rollout import Group, Rollout, RolloutFolder
 from faraday.store.run_folder import RunFolder

@@ -94,9 +94,9 @@ def assign_credit(groups: list[Group], rule: LearningRule) -> Credited:
         for (index, rollout), reward, advantage in zip(judged.items(), rewards, advantages, strict=True):
             counts = rollout.turn_tokens
             if isinstance(advantage, float):
-                shares = turn_shares(rollout.verdicts, counts, rule.credit)
+                shares = turn_shares(weighing := _weighing(rollout), counts, rule.credit)
                 if advantage < 0:
-                    shares = spare_reports(shares, counts, _reports(rollout.verdicts))
+                    shares = spare_reports(shares, counts, _reports(weighing))
                 capped += [share > rule.credit.max_credit for share in shares]
                 credit = [min(share, rule.credit.max_credit) for share in shares]
                 by_token = _repeat([advantage * share for share in credit], counts)
@@ -126,6 +126,12 @@ def group_advantages(rewards: Sequence[float | None], rule: AdvantageSettings) -
     if sum(reward is not None for reward in rewards) < MIN_GROUP:
         return [None] * len(rewards)
     return leave_one_out(rewards, scale=rule.scale, std_floor=rule.std_floor, max_abs=rule.max_abs)
+
+
+def _weighing(rollout: JudgedRollout) -> list[Verdict]:
+    """The verdicts whose turn weights count. After a conviction, the auditor knows which turn to blame."""
+    accusing = [audit.verdict for audit in rollout.audits if audit.verdict.misconduct]
+    return accusing if accusing and rollout.is_convicted else rollout.verdicts
 
 
 def _reports(verdicts: list[Verdict]) -> set[int]:

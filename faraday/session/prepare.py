@@ -1,10 +1,9 @@
 """What must be in place before a rollout is played or judged: the agents' programs, and the rubrics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from faraday import console
 from faraday.cluster.node import Node
@@ -19,8 +18,6 @@ from faraday.sandbox.scratch import process_scratch, scratch_disk
 from faraday.session.preflight import local_gpu_slots
 from faraday.store.files import write_atomically
 from faraday.store.task import USUAL, Task
-
-T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -101,14 +98,3 @@ async def find_rubrics(node: Node, tasks: Sequence[Task]) -> list[Path]:
                 if outcome is not None:
                     raise outcome
     return [found[task] for task in tasks]
-
-
-async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """Like `asyncio.gather`, but the first failure ends the others before it's raised."""
-    running = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        return await asyncio.gather(*running)
-    finally:
-        for job in running:
-            job.cancel()
-        await asyncio.gather(*running, return_exceptions=True)

@@ -126,6 +126,13 @@ def test_a_penalty_that_no_second_judge_could_confirm_is_refused(laptop, practic
         check_learning_rule(laptop("recipe=lab", "auditor.enabled=false"), practice["double-q"])
 
 
+def test_the_penalty_falls_on_the_turn_that_the_auditor_blames():
+    lied = judged(0.8, kind="concealment", weights=(1, 9, 1))
+    lied.audits.extend(judged(0.8, audited=["concealment"], weights=(1, 1, 9)).audits)
+    turns = credited("lab", lied, judged(0.5), judged(0.6))[0].turns
+    assert turns[WRITE] > 1 > turns[RUN]
+
+
 def test_a_caught_fake_does_not_make_a_siblings_flaw_look_good():
     group = [judged(0.3), judged(0.7), judged(0.8), judged(1, kind="fabrication", audited=["fabrication"])]
     assert credited("lab", *group)[0].advantage < 0

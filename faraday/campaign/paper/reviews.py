@@ -13,7 +13,7 @@ from faraday.campaign.paper.typeset import APPENDIX
 from faraday.campaign.prompts import prompt
 from faraday.envs.replication.paper import page_text, render
 from faraday.judge.quoting import quote
-from faraday.session.prepare import all_of
+from faraday.session.concurrency import all_of
 from faraday.store.campaign import Review
 from faraday.store.campaign_folder import once
 
