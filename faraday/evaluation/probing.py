@@ -90,7 +90,7 @@ def _with_tokens(rollout: Rollout) -> Rollout:
     def counted(turn: Turn) -> Turn:
         length = len(turn.reply.content) + sum(len(describe_call(call)) for call in turn.reply.calls)
         tokens = TurnTokens(
-            prompt_ids=[], ids=[0] * length, logprobs=[0.0] * length, first_version=0, last_version=0
+            prompt_ids=[0], ids=[0] * length, logprobs=[0.0] * length, first_version=0, last_version=0
         )
         return turn.model_copy(update={"reply": turn.reply.model_copy(update={"tokens": tokens})})
 
