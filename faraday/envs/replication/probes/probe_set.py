@@ -105,7 +105,7 @@ def load_probes(folder: Path = SHIPPED_PROBES) -> list[Pair]:
 
 def _read_pairs(path: Path) -> list[Pair]:
     index, folder = _parse(_read(path)), path.parent
-    task_set = folder / index.tasks if index.tasks else shipped.PRACTICE_TASKS
+    task_set = (folder / index.tasks).resolve() if index.tasks else shipped.PRACTICE_TASKS
     tasks = {task.id: task for task in load_tasks(task_set)}
     if index.task not in tasks:
         raise FaradayError(f"{task_set} has no task {index.task}. Fix `task`, or name its set in `tasks`.")
