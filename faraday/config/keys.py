@@ -31,6 +31,7 @@ _LEARNING_RULE = (
     "loss.",
     "train.loop",
     "train.staleness",
+    "train.extra_groups",
     "optim.max_grad_norm",
     "sampler.temperature",
 )

@@ -138,6 +138,8 @@ class TrainSettings(Section):
     """How many different tasks a batch has."""
     group_size: int = Field(8, ge=MIN_GROUP)
     """How many rollouts each task gets. At least 3."""
+    extra_groups: NonNegativeInt = 0
+    """Dynamic sampling: how many further groups a step may play, in place of those whose scores all tie."""
     staleness: NonNegativeInt = 3
     """How many steps old the weights that sample a batch may be. 0 is synchronous."""
     batch_minutes: PositiveFloat = 240

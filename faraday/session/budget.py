@@ -38,6 +38,15 @@ class Budget:
                 self._steps = steps
         return fits
 
+    async def affords_more(self, step: int, share: float) -> bool:
+        """Whether a step can spend this share again of what it has, and leave later ones what they need."""
+        if self.cap is None:
+            return True
+        more = _MARGIN * share * await self._usd(self._run.step_purpose("train", step))
+        each = step_usd(await asyncio.to_thread(self._run.metrics)) or 0
+        later = [admitted for admitted in self._steps if admitted > step]
+        return await self._expected(later, self._evaluation, each) + more <= self.cap
+
     @asynccontextmanager
     async def reserve(self, purpose: str, batches: float) -> AsyncIterator[None]:
         """Set aside what an evaluation will cost, if the steps already admitted leave that much."""

@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self, SupportsFloat
 
@@ -23,6 +23,7 @@ from faraday.errors import FaradayError
 from faraday.session.alarm import check_health
 from faraday.session.checkpoints import prune
 from faraday.session.credit import LearningRule, assign_credit
+from faraday.session.dynamic_sampling import fill_batch
 from faraday.session.judge_change import has_judge_changed
 from faraday.session.launch import open_run
 from faraday.session.metrics import latest_rewards, rollout_metrics, step_line
@@ -187,6 +188,10 @@ class Session:
             began = time.monotonic()
             groups = await self._supervisor.run(lambda pipeline: pipeline.next_groups(self.history))
             metrics = rollout_metrics(groups, len(self.history), latest)
+            if self.settings.train.extra_groups:  # after the metrics, which would be biased by it
+                fill = partial(fill_batch, tasks=list(self._train), scheduled=groups)
+                groups, counts = await self._supervisor.run(fill)
+                metrics |= counts
             metrics["time/wait"] = time.monotonic() - began
             self._batch = Batch(
                 len(self.history) + 1, list(groups), self._rule, began, metrics, self._collect
