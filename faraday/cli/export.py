@@ -53,11 +53,13 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _dataset(args: argparse.Namespace) -> None:
-    from faraday.export.dataset import export_dataset
+    from faraday.export.dataset import DatasetWriter
+    from faraday.export.rollouts import export_rollouts
 
     source = one_run(args.run)
     out = new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
-    counts = export_dataset(source, out, list(dict.fromkeys(args.split or ["train"])), args.min_reward)
+    splits = list(dict.fromkeys(args.split or ["train"]))
+    counts = export_rollouts(source, out, splits, args.min_reward, DatasetWriter(source))
     print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in counts.written.items())}")
     if counts.unjudged or counts.below:
         print(f"Left out: {counts.unjudged:,} with no verdict, {counts.below:,} under --min-reward")
