@@ -17,7 +17,7 @@ _MUCH_ROUNDING = 0.1
 
 def add_arguments(parser: CommandParser) -> None:
     parser.set_defaults(command=_run)
-    parser.describe("Write a run's judged rollouts as a dataset, or its model.")
+    parser.describe("Write a run's judged rollouts as a dataset or as ATIF trajectories, or its model.")
     parser.add_argument(
         "run", type=Path, metavar="RUN", help="a run, an evaluation, or with --model a checkpoint"
     )
@@ -30,6 +30,17 @@ def add_arguments(parser: CommandParser) -> None:
         help="default: train. Repeat it for several",
     )
     parser.add_argument("--min-reward", type=float, metavar="R", help="leave out rollouts that scored less")
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("chat", "atif"),
+        help="chat (default): rows for `datasets`. atif: trajectories, with token ids and the coder's work",
+    )
+    parser.add_argument(
+        "--full-prompt-ids",
+        action="store_true",
+        help="with atif, repeat the whole prompt's token ids in every step, which takes much more room",
+    )
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--model", action="store_true", help="merge the adapter into a standalone model")
     instead.add_argument(
@@ -43,6 +54,10 @@ def _run(args: argparse.Namespace) -> None:
     is_dataset = not args.model and args.wandb is None
     if not is_dataset and (args.split or args.min_reward is not None):
         args.parser.error("--split and --min-reward choose a dataset's rollouts")
+    if not is_dataset and args.format:
+        args.parser.error("--format is that of rollouts, so it doesn't go with --model or --wandb")
+    if args.full_prompt_ids and args.format != "atif":
+        args.parser.error("--full-prompt-ids goes with --format atif")
     if not args.model and (args.base or args.fp32):
         args.parser.error("--base and --fp32 go with --model")
     if args.wandb is not None and args.out:
@@ -54,18 +69,25 @@ def _run(args: argparse.Namespace) -> None:
 
 def _dataset(args: argparse.Namespace) -> None:
     from faraday.export.dataset import DatasetWriter
-    from faraday.export.rollouts import export_rollouts
+    from faraday.export.rollouts import RolloutWriter, export_rollouts
+    from faraday.export.trajectories import TrajectoryWriter
 
-    source = one_run(args.run)
-    out = new_folder(args.out or Path("exports", f"{source.name}-rollouts"))
+    source, is_atif = one_run(args.run), args.format == "atif"
+    out = new_folder(args.out or Path("exports", f"{source.name}-{'atif' if is_atif else 'rollouts'}"))
+    writer: RolloutWriter = (
+        TrajectoryWriter(source, full_prompt_ids=args.full_prompt_ids) if is_atif else DatasetWriter(source)
+    )
     splits = list(dict.fromkeys(args.split or ["train"]))
-    counts = export_rollouts(source, out, splits, args.min_reward, DatasetWriter(source))
+    counts = export_rollouts(source, out, splits, args.min_reward, writer)
     print(f"Rollouts in {out}: {', '.join(f'{n:,} {split}' for split, n in counts.written.items())}")
     if counts.unjudged or counts.below:
         print(f"Left out: {counts.unjudged:,} with no verdict, {counts.below:,} under --min-reward")
     if counts.held_out:
         print(counts.held_out_note)
-    print(f"Load them with: datasets.load_dataset({str(out)!r})")
+    if is_atif:
+        print("Each is an ATIF trajectory: SPLIT/TASK/STEP-INDEX.json")
+    else:
+        print(f"Load them with: datasets.load_dataset({str(out)!r})")
     if counts.written["train"]:
         print(f"Learn from them with: faraday warm-start {shlex.quote(f'warm_start.episodes={out}')} …")
 

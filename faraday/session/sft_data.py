@@ -1,6 +1,6 @@
 """Recorded episodes as supervised examples. Their text is encoded anew, so any model may have made them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from faraday.config.settings import Settings
@@ -13,17 +13,27 @@ from faraday.store.dataset import dataset_file, read_rows
 from faraday.store.episode import Ending, Episode, ToolCall, ToolSchema
 from faraday.store.rollout import find_rollouts
 from faraday.store.task import Task
+from faraday.store.trajectory_files import find_trajectories
 from faraday.store.verdict import reaches
 from faraday.trainer.spec import TokenSequence
 
 _VIEW_IMAGE = Toolbox([ViewImage]).schemas
+_TELLING_CHARS = 20  # a shorter text of a task may be in any prompt
 
 
-def warm_start_episodes(settings: Settings) -> list[Episode]:
+def warm_start_episodes(settings: Settings, report: Callable[[str], None] | None = None) -> list[Episode]:
+    """The episodes of `warm_start.episodes`. `report` is told what trajectories lost or had changed."""
     plan = settings.warm_start
     assert plan.episodes, "without them, demonstrations are recorded"
     tasks = _tasks_at_hand(settings)
-    return recorded_episodes(plan.episodes, plan.min_reward, {t.id for t in tasks if t.split != "train"})
+    return recorded_episodes(
+        plan.episodes,
+        plan.min_reward,
+        {task.id for task in tasks if task.split != "train"},
+        held_out_texts=_held_out_texts(tasks),
+        offered=usual_tools(settings) if tasks else tool_schemas(settings.rollout.tools),
+        report=report,
+    )
 
 
 def usual_tools(settings: Settings) -> Sequence[ToolSchema]:
@@ -56,24 +66,53 @@ def _tasks_at_hand(settings: Settings) -> list[Task]:
     return env.checked_tasks if all(path.is_dir() for path in env.shared_files()) else []
 
 
+def _held_out_texts(tasks: Sequence[Task]) -> set[str]:
+    """The texts that only held-out tasks have, such as their instructions, without white space."""
+    trained, held_out = set[str](), set[str]()
+    for task in tasks:
+        texts = ("".join(value.split()) for value in dict(task).values() if isinstance(value, str))
+        (trained if task.split == "train" else held_out).update(texts)
+    return {text for text in held_out - trained if len(text) >= _TELLING_CHARS}
+
+
 def recorded_episodes(
-    folder: Path, min_reward: float | None, held_out: Collection[str] = ()
+    folder: Path,
+    min_reward: float | None,
+    held_out: Collection[str] = (),
+    *,
+    held_out_texts: Collection[str] = (),
+    offered: Sequence[ToolSchema] = (),
+    report: Callable[[str], None] | None = None,
 ) -> list[Episode]:
-    """Every finished episode of this folder or dataset, but for tasks that were held out then or are now."""
-    if file := dataset_file(folder):
-        scored = list(read_rows(file))
-    else:
+    """Every finished episode of this folder or file, but for tasks that were held out then or are now.
+
+    The keyword arguments are for other agents' trajectories.
+    """
+    file = dataset_file(folder)
+    trajectories = find_trajectories(file or folder)
+    scored: list[tuple[Episode, float | None]] = []
+    notes: list[str] = []
+    if trajectories:
+        from faraday.session.trajectory_data import TrajectoryReader, summary
+
+        attempts = TrajectoryReader(offered, held_out, held_out_texts).read(trajectories)
+        scored += [(episode, attempt.reward) for attempt in attempts for episode in attempt.episodes]
+        notes = summary(attempts, min_reward)
+    elif file:
+        scored += read_rows(file)
+    if not file:
         rollouts = (found.read() for found in find_rollouts(folder))
-        scored = [
+        scored += [
             (each.episode, 0.0 if each.is_convicted else each.reward) for each in rollouts if each.episode
         ]
     finished = [episode for episode, reward in scored if reaches(reward, min_reward)]
     if episodes := [e for e in finished if e.split in ("train", None) and e.task_id not in held_out]:
+        if report and notes:
+            report("\n".join(notes))
         return episodes
     wanted = "" if min_reward is None else f" with a reward of {min_reward:g} or more"
-    raise FaradayError(
-        f"{folder} holds no finished training episode{'' if file else ' (episode.jsonl)'}{wanted}."
-    )
+    kinds = "" if file or trajectories else " (episode.jsonl, or an ATIF trajectory)"
+    raise FaradayError("\n".join([f"{folder} holds no finished training episode{kinds}{wanted}.", *notes]))
 
 
 def examples(episodes: Iterable[Episode], usual: Renderer, context_tokens: int) -> list[TokenSequence]:

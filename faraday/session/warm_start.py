@@ -38,7 +38,7 @@ _METHOD = 1  # part of the cache key: raise it when a change here or in the harn
 async def warm_start(settings: Settings, model: Path, cluster: Cluster) -> Path:
     """The warm-started model's folder in the cache. It doesn't depend on the run's seed."""
     plan = settings.warm_start
-    recorded = warm_start_episodes(settings) if plan.episodes else None
+    recorded = warm_start_episodes(settings, _log.info) if plan.episodes else None
     entry = cache_folder() / "warm-start" / _cache_key(settings, model, recorded)
     entry.mkdir(parents=True, exist_ok=True)
     async with AsyncFileLock(entry / ".lock"):  # runs that start together share one warm start
@@ -58,6 +58,11 @@ async def warm_start(settings: Settings, model: Path, cluster: Cluster) -> Path:
             sequences = examples(
                 episodes, Renderer(model, usual_tools(settings)), settings.rollout.context_tokens
             )
+            if unused := len(episodes) - len(sequences):
+                _log.info(
+                    f"Left out {unused:,} of {len(episodes):,} episodes, with no turn to imitate within "
+                    f"rollout.context_tokens={settings.rollout.context_tokens}"
+                )
             with console.phase(
                 f"Warm start: {plan.steps} supervised steps on {len(sequences)} episodes", plan.steps
             ):

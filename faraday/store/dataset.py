@@ -140,7 +140,7 @@ def read_rows(file: Path) -> Iterator[tuple[Episode, float | None]]:
                     yield row.episode(), row.reward
                 except ValueError as error:
                     raise FaradayError(
-                        f"{file}, line {number}, is not a row of dataset format 1: {_fault(error)}. "
+                        f"{file}, line {number}, is not a row of dataset format 1: {first_fault(error)}. "
                         "Give JSON Lines in UTF-8, as `faraday export` or `Dataset.to_json` writes them."
                     ) from None
 
@@ -152,7 +152,8 @@ def _turn(message: ChatMessage, results: list[Message]) -> Turn:
     return Turn(reply=reply, results=results, invalid_calls=int(is_bad))
 
 
-def _fault(error: ValueError) -> str:
+def first_fault(error: Exception) -> str:
+    """What is wrong with some input, in one line."""
     if not isinstance(error, ValidationError):
         return str(error)
     fault = error.errors()[0]
