@@ -519,7 +519,8 @@ class WarmStartSettings(Section):
     lr: PositiveFloat = 2e-3
     """The learning rate. It falls to zero over the second half of the steps."""
     episodes: UserPath | None = None
-    """A folder of recorded episodes, or an exported set. Without it, scripted demonstrations are recorded."""
+    """Recorded episodes, an exported set, ATIF trajectories or a Harbor job. Without it, scripted
+    demonstrations are recorded."""
     min_reward: Share | None = None
     """Only recorded episodes with at least this reward are used."""
     demonstrations: PositiveInt = 64

@@ -13,7 +13,6 @@ from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.session.models import LINEAGE_FILE, lineage_folder
 from faraday.session.sft_data import warm_start_episodes
-from faraday.store.dataset import dataset_file
 from faraday.store.files import write_atomically
 from faraday.store.run_folder import RunFolder, input_hashes
 from faraday.store.task import SketchIndex, Task, content_hash, held_out_tasks
@@ -157,7 +156,8 @@ def warm_start_training_data(settings: Settings) -> TrainingData:
 def training_data_of_episodes(played: set[str], source: Path, settings: Settings) -> TrainingData:
     """The clusters of these task ids, from the run or the dataset that the episodes came from."""
     configs = [*(folder / "config.yaml" for folder in source.parents), *source.rglob("config.yaml")]
-    exported = _stored(file.parent) if (file := dataset_file(source)) else None
+    folders = [folder for folder in (source, *source.parents[:3]) if folder.is_dir()]
+    exported = next(filter(None, map(_stored, folders)), None)
     known = [cluster for cluster in exported.adapter.papers if cluster.id] if exported else []
     for config in filter(Path.is_file, configs):
         with suppress(FaradayError):  # it may be anyone's
