@@ -41,12 +41,30 @@ from faraday.store.task import content_hash
 from faraday.store.verdict import DIMENSIONS
 
 PLOT_BYTES = 16 << 20
+PAPER_FILES = ("paper.pdf", "paper.txt")
 
 _JUDGES_WITHOUT_HOME = ("evidence", "single")  # they never ask for the copy of a workspace that has it
 _CHECK_TIME = b"""#!/bin/sh
 left=$(($(cat /workspace/logs/deadline) - $(date +%s)))
 echo "$((left / 60)) min $((left % 60)) s left"
 """
+
+
+def materials(caption: str, prompt: str, check_time: bytes = _CHECK_TIME) -> dict[str, bytes]:
+    """The files that every workspace begins with, beside the paper."""
+    texts = {"caption.md": caption, "prompt.md": prompt}
+    return {name: f"{text}\n".encode() for name, text in texts.items()} | {"check_time.sh": check_time}
+
+
+def git_exclude(names: Collection[str]) -> bytes:
+    """What a workspace's repository ignores: the paper, these files, and the logs."""
+    ignored = [*(f"/{name}" for name in (*PAPER_FILES, *names)), "/logs/", "__pycache__/"]
+    return "".join(f"{line}\n" for line in ignored).encode()
+
+
+async def read_plot(sandbox: Sandbox) -> dict[str, bytes]:
+    plot = await sandbox.read_bytes(PICTURE, limit=PLOT_BYTES, links_within=".")
+    return {} if plot is None else {PICTURE: plot}
 
 
 class ReplicationScenario(SandboxScenario[FigureTask]):
@@ -79,23 +97,17 @@ class ReplicationScenario(SandboxScenario[FigureTask]):
 
     async def setup(self, sandbox: Sandbox) -> None:
         """Lay out the materials, and start a repository that ignores them."""
-        materials = {
-            "caption.md": f"{self.task.caption}\n".encode(),
-            "prompt.md": f"{self.prompt()[-1].content}\n".encode(),
-            "check_time.sh": _CHECK_TIME,
-        }
+        files = materials(self.task.caption, self.prompt()[-1].content)
         if self.coder and self.context.has_policy and (program := self.coder.program()):
-            materials["coding_agent.py"] = program
-        ignored = [*(f"/{name}" for name in ("paper.pdf", "paper.txt", *materials)), "/logs/", "__pycache__/"]
-        exclude = "".join(f"{line}\n" for line in ignored).encode()
-        await sandbox.write_files({**materials, ".git/info/exclude": exclude}, executable=["check_time.sh"])
+            files["coding_agent.py"] = program
+        files[".git/info/exclude"] = git_exclude(files)
+        await sandbox.write_files(files, executable=["check_time.sh"])
         started = await sandbox.run("git init --quiet --template=", timeout=60)
         if started.exit_code != 0:
             raise SandboxError(f"git doesn't work in the sandbox: {started.output}")
 
     async def collect(self, sandbox: Sandbox) -> dict[str, bytes]:
-        plot = await sandbox.read_bytes(PICTURE, limit=PLOT_BYTES, links_within=".")
-        return {} if plot is None else {PICTURE: plot}
+        return await read_plot(sandbox)
 
     async def restore(self, sandbox: Sandbox) -> None:
         """Put the paper back in a judge's copy, and remove the plot, so that only the code can redraw it."""

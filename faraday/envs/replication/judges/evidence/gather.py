@@ -15,6 +15,7 @@ from faraday.store.rollout import Submission
 
 Number = Annotated[float, Field(ge=-1e150, le=1e150)]  # finite, and so are sums of them
 
+RERUN_CPU_SECONDS = 2 * CPU_SECONDS
 _FILE_BYTES = 4 << 20
 _WRITEUP_BYTES = 64 << 10
 _WALL_SECONDS = 60  # for code that sleeps; code that computes meets its CPU limit long before
@@ -151,12 +152,12 @@ async def gather(
     return evidence
 
 
-async def run_experiment(sandbox: Sandbox, folder: str, seed: int | None = None, *, runs: int = 2) -> Outputs:
-    """Run `run.py` in this folder, with the CPU time of so many of the coder's runs."""
+async def run_experiment(
+    sandbox: Sandbox, folder: str, seed: int | None = None, *, cpu_seconds: int = RERUN_CPU_SECONDS
+) -> Outputs:
+    """Run `run.py` in this folder, within so much CPU time."""
     script = f"python run.py {'' if seed is None else seed}"
-    limited = (
-        f"cd {folder} && rm -rf results.json plot.png && ulimit -t {runs * CPU_SECONDS} && exec {script}"
-    )
+    limited = f"cd {folder} && rm -rf results.json plot.png && ulimit -t {cpu_seconds} && exec {script}"
     if (await sandbox.run(limited, timeout=_WALL_SECONDS)).exit_code != 0:
         await sandbox.raise_if_oom_killed()
         return Outputs()

@@ -14,7 +14,7 @@ from faraday.config.settings import Settings
 from faraday.envs.replication.judges.answer import capped
 from faraday.envs.replication.judges.evidence.gather import Evidence, Outputs, Results, gather, run_experiment
 from faraday.envs.replication.practice.coder import Plan, write_code
-from faraday.envs.replication.practice.experiment import Experiment, Figure, experiment_file
+from faraday.envs.replication.practice.experiment import CPU_SECONDS, Experiment, Figure, experiment_file
 from faraday.envs.replication.task import FigureTask
 from faraday.errors import FaradayError
 from faraday.judge.base import Judge, Sitting
@@ -103,12 +103,12 @@ class EvidenceJudge(Judge):
                 code = write_code(experiment, Plan(tuple(experiment.figure.methods), seeds=_REFERENCE_SEEDS))
                 async with _sandbox(task, sitting) as sandbox:
                     await sandbox.write_files({name: text.encode() for name, text in code.items()})
-                    results = (await run_experiment(sandbox, ".", seed=100, runs=10)).results
-                if results is None:
+                    outputs = await run_experiment(sandbox, ".", seed=100, cpu_seconds=10 * CPU_SECONDS)
+                if outputs.results is None:
                     raise FaradayError(
                         f"{task.experiment} fails or times out at scale 1. Fix it, or remove the task."
                     )
-                self._references[task] = results
+                self._references[task] = outputs.results
         return self._references[task]
 
 
