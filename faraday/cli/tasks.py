@@ -1,4 +1,4 @@
-"""`faraday tasks`: build, review, vary and list task sets."""
+"""`faraday tasks`: build, review, vary, list and export task sets."""
 
 import argparse
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import get_args
 
 from faraday import shipped
 from faraday.analysis.terminal import columns
-from faraday.cli import tasks_build, tasks_review, tasks_variants
+from faraday.cli import tasks_build, tasks_export, tasks_review, tasks_variants
 from faraday.cli.parser import CommandParser
 from faraday.envs.replication.task_set import INDEX, load_tasks
 from faraday.errors import FaradayError
@@ -27,6 +27,7 @@ def add_arguments(parser: CommandParser) -> None:
     tasks_variants.add_arguments(
         commands.add_parser("variants", help="have a model write counterfactual variants")
     )
+    tasks_export.add_arguments(commands.add_parser("export", help="write a task set as Harbor tasks"))
 
     add = commands.add_parser("add", help="cut one figure from a paper, as a task")
     add.set_defaults(command=_add)

@@ -1,0 +1,1 @@
+"""Replication tasks in Harbor's format. `export.py` writes them, and `verifier.py` runs inside them."""

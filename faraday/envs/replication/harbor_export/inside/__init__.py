@@ -1,0 +1,1 @@
+"""Programs that are copied into an exported task, and never run on the host."""
