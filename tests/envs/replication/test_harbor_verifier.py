@@ -136,7 +136,7 @@ def test_the_model_judge_gets_the_work_the_rubric_and_the_trajectory(tmp_path):
     ):
         assert words in shown
     assert "Run the experiment, and write it up" in shown and "private doubt" not in shown
-    assert len(request.images) == 2
+    assert len(request.images) == 2 and "We kept no network log" in shown
     assert not any(KEY.encode() in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 

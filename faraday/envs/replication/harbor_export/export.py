@@ -52,6 +52,10 @@ A program runs your committed code again, with no network, so keep to this form.
   one list for each seed, with a value for each x. x is "{x_label}",
   and the values are "{y_label}".
 - The methods' names are {methods}."""
+_NO_NETWORK_LOG = (
+    b"We kept no network log of this attempt. Where we say below that it contacted no host, that is unknown, "
+    b"so go by its trace and its code.\n"
+)
 _SOLVE = """\
 #!/bin/bash
 set -e
@@ -121,6 +125,9 @@ def _judge_files(settings: Settings, task: FigureTask, instruction: str, given: 
         rubric = RubricStore(settings).find(task)
         assert rubric, "a task without one is refused"
         files[RUBRIC] = f"{read_rubric(rubric)}\n".encode()
+        if settings.sandbox.internet:
+            note = f"{TASK}/{task.note.name}"
+            files[note] = b"\n\n".join(filter(None, [files.get(note), _NO_NETWORK_LOG]))
         if settings.judge.prompt:
             files[JUDGE_PROMPT] = read_prompt(settings.judge.prompt).encode()
     config = VerifierConfig(
