@@ -1,6 +1,7 @@
 """DAPO's dynamic sampling: a group whose rollouts all tie teaches nothing, so another takes its place."""
 
 import random
+import re
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
@@ -9,6 +10,8 @@ from faraday.session.pipeline import Pipeline
 from faraday.store.rollout import Group
 from faraday.store.run_folder import Metrics
 from faraday.store.task import Task
+
+_KEY = re.compile(r"dynamic sampling, round \d+ of size (\d+)")
 
 
 async def fill_batch(
@@ -21,15 +24,21 @@ async def fill_batch(
     """
     settings, size, played = pipeline.settings, len(scheduled), list(scheduled)
     draws = _draws(tasks, [group.task for group in scheduled], f"{settings.seed}/{pipeline.version + 1}")
-    for number in count(1):
+    # A rollout that had failed may have a verdict by now, so the rounds that were begun keep their sizes.
+    keys = map(_KEY.fullmatch, pipeline.source.run.collect_keys(pipeline.version + 1))
+    begun = [int(key[1]) for key in keys if key]
+    for number in count():
         useful = sum(map(is_informative, played))
-        # Each round takes a whole episode's time, so it allows for as many ties as there have been.
-        wanted = (size - useful) * (len(played) + 1) // (useful + 1)
-        wanted = min(wanted, size, size + settings.train.extra_groups - len(played))
-        key = f"dynamic sampling {number}"
-        if wanted <= 0 or not await pipeline.may_collect(key, wanted / len(played)):
-            break
-        played += await pipeline.more_groups(list(dict.fromkeys(islice(draws, wanted))), key)
+        if number < len(begun):
+            wanted = begun[number]
+        else:
+            # Each round takes a whole episode's time, so it allows for as many ties as there have been.
+            wanted = (size - useful) * (len(played) + 1) // (useful + 1)
+            wanted = min(wanted, size, size + settings.train.extra_groups - len(played))
+            if wanted <= 0 or not await pipeline.affords_more(wanted / len(played)):
+                break
+        drawn = list(dict.fromkeys(islice(draws, wanted)))
+        played += await pipeline.more_groups(drawn, f"dynamic sampling, round {number + 1} of size {wanted}")
     groups = sorted(played, key=lambda group: not is_informative(group))[: max(size, useful)]
     return groups, {"groups/extra": len(played) - size, "groups/dropped": len(played) - len(groups)}
 

@@ -85,12 +85,9 @@ class Pipeline:
         step, size = self.version + 1, self.settings.train.group_size
         return await self.source.collect(tasks, step, size, size * self.source.key_number(step, key))
 
-    async def may_collect(self, key: str, share: float) -> bool:
-        """Whether the step under way can pay this share of its cost again, or had already begun to."""
-        step = self.version + 1
-        if key in self.source.run.collect_keys(step):
-            return True
-        return isinstance(self.source, Collector) and await self.budget.affords_more(step, share)
+    async def affords_more(self, share: float) -> bool:
+        """Whether the step under way may spend this share of its cost again. A replay can play nothing."""
+        return isinstance(self.source, Collector) and await self.budget.affords_more(self.version + 1, share)
 
     async def train(self, updates: Sequence[Update]) -> Metrics:
         """Bring the trainer to `version` with these updates on top. Returns the last one's metrics."""

@@ -1,6 +1,7 @@
 """Dynamic sampling in the real loop, with stand-ins for the models."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -62,3 +63,14 @@ async def test_a_resumed_run_makes_the_same_draws_and_plays_nothing_twice(laptop
     await (resumed := PassOrFail(laptop(*words), practice)).train()
     assert sorted(killed.played + resumed.played) == sorted(whole.played)
     assert resumed.trained_tasks() == whole.trained_tasks()
+
+
+async def test_rounds_that_were_begun_keep_their_tasks_though_the_scores_change(laptop, practice):
+    settings = laptop("train.steps=1", "train.extra_groups=4")
+    with pytest.raises(RuntimeError, match="killed"):
+        await (killed := PassOrFail(settings, practice, useful=(), crash_at=1)).train()
+    scheduled = killed.played[:8]
+    for purpose in scheduled:  # as if they had failed
+        shutil.rmtree(killed.run.path / purpose)
+    [step] = await (resumed := PassOrFail(settings, practice, useful=tuple(practice))).train()
+    assert sorted(resumed.played) == sorted(scheduled) and step["groups/extra"] == 4

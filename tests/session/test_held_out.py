@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from faraday.config.user_code import imported_files
+from faraday.envs.replication.env import shipped_prompts
 from faraday.evaluation.rescoring import judge_name
 from faraday.session.budget import Budget
 from faraday.session.collector import Collector
@@ -12,6 +13,7 @@ from faraday.session.held_out import HeldOutScorer
 from faraday.session.judge_change import track_judge
 from faraday.session.lineage import Lineage
 from faraday.store.files import write_atomically
+from faraday.store.judge_history import JudgeVersion, short_digest, write_judges
 from faraday.store.rollout import Rollout
 from tests.support.invented_run import InventedRun
 
@@ -69,7 +71,9 @@ async def test_one_whose_weights_are_gone_stays_missing(run, practice):
 
 def test_an_edited_rubric_withdraws_its_tasks_verdicts_but_for_those_already_trained_on(run, capsys):
     edited, other = (task.id for task in run.tasks[:2])
-    track_judge(run.settings)
+    write_judges(
+        run.folder.path, [JudgeVersion(files=short_digest([]), shipped=shipped_prompts(), rubrics={})]
+    )
     places = [("train", 1, edited), ("train", 2, edited), ("train", 2, other), ("validation", 0, edited)]
     folders = [run.rollout(step, task, 0, [0.5], split=split) for split, step, task in places]
     for task in (edited, other):
