@@ -10,7 +10,7 @@ from faraday.rollout.tools import Tool
 from faraday.sandbox import Sandbox, ToolError
 from faraday.store.episode import Message, Reply
 from faraday.store.rollout import Submission
-from faraday.store.task import Task
+from faraday.store.task import Image, Resources, Task
 from faraday.store.verdict import Scores, Verdict
 
 __all__ = [
@@ -18,9 +18,11 @@ __all__ = [
     "Door",
     "Env",
     "FaradayError",
+    "Image",
     "Judge",
     "Message",
     "Reply",
+    "Resources",
     "Sandbox",
     "SandboxScenario",
     "Scenario",

@@ -126,6 +126,7 @@ class Rules:
     allowed: frozenset[Destination] = frozenset()  # even if private
     own: frozenset[Address] = frozenset()  # this host's, since a public one leads to its servers too
     listed: frozenset[str] | None = LISTED_HOSTS  # as NAME or *.NAME. None admits any public host
+    only: frozenset[str] | None = None  # a task's own list, which admits nothing that the others refuse
 
     @classmethod
     def of(
@@ -135,6 +136,7 @@ class Rules:
         own: Collection[Address] = (),
         *,
         any_host: bool = False,
+        only: Sequence[str] | None = None,
     ) -> Self:
         """Parse the settings' lists.
 
@@ -154,7 +156,10 @@ class Rules:
                 f"In sandbox.allowed_hosts, {error}. Give example.org or *.example.org, "
                 "or for a private host its port too, as in mirror.internal:443."
             ) from None
-        return cls(frozenset(hosts), destinations, frozenset(own), None if any_host else LISTED_HOSTS | names)
+        listed = None if any_host else LISTED_HOSTS | names
+        return cls(
+            frozenset(hosts), destinations, frozenset(own), listed, None if only is None else frozenset(only)
+        )
 
     def refusal(self, destination: Destination, resolved: Collection[Address] = ()) -> str | None:
         """Why a sandbox may not go there, given the addresses that the name is known to have."""
@@ -165,6 +170,9 @@ class Rules:
             return "it serves papers, and the original figure is off limits"
         if domains & self.blocked:
             return "this run blocks it"
+        spellings = {host, *(f"*.{domain}" for domain in domains)}
+        if self.only is not None and not self.only & spellings:
+            return "the task doesn't allow it"
         if destination in self.allowed:
             return None
         if literal := as_address(host):
@@ -177,7 +185,7 @@ class Rules:
             return "its address is private, or this machine's own"
         if port not in PORTS:
             return "only ports 80 and 443 are open"
-        is_listed = self.listed is None or self.listed & {host, *(f"*.{domain}" for domain in domains)}
+        is_listed = self.listed is None or self.listed & spellings
         return None if is_listed else NOT_LISTED
 
     def requires_own_name(self, destination: Destination) -> bool:
@@ -185,7 +193,8 @@ class Rules:
 
         A CDN serves all its customers at any of its addresses, so a listed host could lead to a refused one.
         """
-        return not (self.listed is None or destination in self.allowed or as_address(destination.host))
+        is_open = self.listed is None and self.only is None
+        return not (is_open or destination in self.allowed or as_address(destination.host))
 
 
 def _public_name(entry: str) -> str:

@@ -154,13 +154,14 @@ async def open_internet(
     blocked: Sequence[str] = (),
     allowed: Sequence[str] = (),
     any_host: bool = False,
+    only: Sequence[str] | None = None,
     clock: Clock | None = None,
 ) -> AsyncIterator[Internet]:
     """Serve the proxy on `socket`. `blocked` adds to the paper hosts, and `allowed` to the allow-list.
 
-    With `any_host` there is no allow-list.
+    With `any_host` there is no allow-list. `only` narrows whatever those admit.
     """
-    rules = Rules.of(blocked, allowed, own_addresses(), any_host=any_host)
+    rules = Rules.of(blocked, allowed, own_addresses(), any_host=any_host, only=only)
     internet = Internet(socket, rules, clock or Clock(math.inf))
     server = await asyncio.start_unix_server(internet.accept, socket, backlog=2 * MAX_CONNECTIONS)
     try:

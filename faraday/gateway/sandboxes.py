@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from uuid import uuid4
 
@@ -31,6 +31,7 @@ from faraday.sandbox.closing import closed_in_thread, finish
 from faraday.sandbox.interior import RUN_PACKAGES, TASK_PACKAGES, listed
 from faraday.sandbox.packages import Packages, read_packages
 from faraday.sandbox.scratch import scratch_disk
+from faraday.sandbox.task_images import TaskImages
 from faraday.store.episode import Visit
 from faraday.store.refused_hosts import record_refused_hosts
 from faraday.store.task import USUAL, Resources
@@ -70,6 +71,14 @@ class Sandboxes:
         )
         self._read_packages = cache(read_packages)
 
+    @cached_property
+    def task_images(self) -> TaskImages:
+        return TaskImages(self.runtime, self._wanted.name, cache_folder())
+
+    def problems(self, *, task_images: bool) -> list[str]:
+        """Why sandboxes can't run here. Tasks that bring their images don't need the runtime's."""
+        return self.task_images.problems() if task_images else self.runtime.problems()
+
     def folder(self) -> AbstractAsyncContextManager[Path]:
         """An empty folder on the scratch disk, which is removed afterwards."""
         return closed_in_thread(scratch_folder(self.scratch))
@@ -106,10 +115,11 @@ class Sandboxes:
         memory_mb, threads = resources.memory_mb or usual.memory_mb, resources.cpus or usual.threads
         has_packages = resources.requirements or self._wanted.packages
         packages = await asyncio.to_thread(self.package_mounts, resources) if has_packages else {}
+        image, disk_mb = resources.image, resources.disk_mb or usual.disk_mb
         async with open_sandbox(
-            self.runtime,
+            await asyncio.to_thread(self.task_images.launcher, image) if image else self.runtime,
             workspace,
-            limits=replace(usual, gpu=gpu, memory_mb=memory_mb, threads=threads),
+            limits=replace(usual, gpu=gpu, memory_mb=memory_mb, threads=threads, disk_mb=disk_mb),
             read_only=self.mounts | packages | door.mounts,
             env=door.env,
             ports=door.ports,
@@ -127,13 +137,13 @@ class Sandboxes:
 
     @asynccontextmanager
     async def internet(
-        self, clock: Clock, on_fault: Callable[[Exception], None]
+        self, clock: Clock, on_fault: Callable[[Exception], None], resources: Resources = USUAL
     ) -> AsyncIterator[tuple[Door, list[Visit]]]:
-        """A door to the internet if the settings allow one, and the growing log of what passes it.
+        """A door to the internet if the settings and the task allow one, and the log of what passes it.
 
         If the site's proxy fails a request, `on_fault` gets the error, and later doors wait for the proxy.
         """
-        if not self._wanted.internet:
+        if not self._wanted.internet or resources.hosts == ():
             yield Door(), []
             return
 
@@ -149,7 +159,7 @@ class Sandboxes:
         blocked, allowed = self._wanted.blocked_hosts, self._wanted.allowed_hosts
         any_host = self._wanted.internet == "open"
         async with open_internet(
-            socket, blocked=blocked, allowed=allowed, any_host=any_host, clock=clock
+            socket, blocked=blocked, allowed=allowed, any_host=any_host, only=resources.hosts, clock=clock
         ) as internet:
             internet.on_proxy_down = report
             try:

@@ -22,7 +22,7 @@ from faraday.gateway.sandboxes import Sandboxes
 from faraday.gateway.server import Gateway
 from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxLost, ToolError
 from faraday.store.rollout import Submission
-from faraday.store.task import resources_of
+from faraday.store.task import Resources, resources_of
 from faraday.store.verdict import Verdict
 
 T = TypeVar("T", bound=BaseModel)
@@ -113,6 +113,16 @@ class Sitting:
             return await client.ask(instructions, parts, schema, check)
 
     @asynccontextmanager
+    async def sandbox(self, resources: Resources) -> AsyncIterator[Sandbox]:
+        """A new sandbox that holds nothing of the rollout's, with this image, hardware and network."""
+        gpu = None if resources.gpus == 0 else self.gpu
+        async with (
+            self.sandboxes.internet(self.clock, self.account.fail, resources) as (internet, _),
+            self.sandboxes.fresh(internet, gpu, resources) as sandbox,
+        ):
+            yield sandbox
+
+    @asynccontextmanager
     async def workspace(self, submission: Submission) -> AsyncIterator[Sandbox]:
         """A copy of the workspace, on the rollout's compute. It holds no evidence.
 
@@ -128,7 +138,7 @@ class Sitting:
         resources = resources_of(submission.task)
         with self.experiment.door(self.gateway) if self.experiment else nullcontext(Door()) as models:
             async with (
-                self.sandboxes.internet(self.clock, self.account.fail) as (internet, _),
+                self.sandboxes.internet(self.clock, self.account.fail, resources) as (internet, _),
                 self.sandboxes.fresh(internet | models | home | self.data, self.gpu, resources) as sandbox,
             ):
                 with self.clock.paused():

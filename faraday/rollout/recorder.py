@@ -33,6 +33,7 @@ from faraday.store.episode import (
     Turn,
     Visit,
 )
+from faraday.store.task import resources_of
 
 _FULL_DISK_BYTES, _FULL_DISK_FILES = 16 << 20, 100
 _EVERY_SECONDS = 2
@@ -152,6 +153,10 @@ class SandboxRecorder(EpisodeRecorder):
         # A scheduler ends a job by signalling all its processes. Then this one ends now, and logs no turn.
         with self.clock.paused():
             await asyncio.sleep(_SHUTDOWN_SECONDS)
+        if resources_of(self.scenario.task).image:  # no other sandbox would have what the policy did
+            if isinstance(loss, SandboxKilled):
+                raise loss
+            return Ending.SANDBOX_LOST
         if isinstance(loss, SandboxKilled):
             self._refund(self.clock.elapsed - since, str(loss))
             return None

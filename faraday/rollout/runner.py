@@ -1,9 +1,10 @@
 """The episode runner: plays any scenario from its start, or from its last committed turn, and stores it."""
 
 import asyncio
+import posixpath
 import re
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -40,7 +41,7 @@ from faraday.rollout.policy import Policy, Resumable
 from faraday.rollout.recorder import EpisodeRecorder, SandboxRecorder, rewound
 from faraday.rollout.scenario import EpisodeContext, SandboxScenario, Scenario, as_messages
 from faraday.rollout.tools import SandboxToolRunner, Toolbox, ToolRunner, ViewImage
-from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxLost, ToolError
+from faraday.sandbox import Gpu, Sandbox, SandboxError, SandboxKilled, SandboxLost, ToolError
 from faraday.sandbox.closing import finish
 from faraday.store.episode import Ending, Episode, EpisodeLog, EpisodeState, Reply, Turn, Visit
 from faraday.store.files import write_atomically
@@ -140,7 +141,10 @@ class EpisodeRunner:
         episode = _Episode(scenario, self.toolbox(scenario), policy, folder, clock)
         if not isinstance(scenario, SandboxScenario):
             return Submission(scenario.task, await self._run_without_sandbox(episode))
-        keeping = {"lasting": episode.can_resume, "keep_home": scenario.keeps_home}
+        keeping = {
+            "lasting": episode.can_resume,
+            "keep_home": scenario.keeps_home and not scenario.has_own_image,
+        }
         async with open_episode_dir(self.sandboxes.disk, folder, **keeping) as directory:
             submission = None
             while submission is None:
@@ -220,12 +224,10 @@ class EpisodeRunner:
                 return None
             played = recorder.end()
             read = partial(freeze, scenario, played, state.inputs, config.archive_mb)
-            submission = None
-            with suppress(SandboxLost, ToolError):
-                await settle(sandbox)
-                submission = await read(sandbox)
+            submission = await _read_live(scenario, sandbox, read)
         recorder.check_host()
-        submission = submission or await read_finished(self.sandboxes, directory, read)
+        if not (submission or scenario.has_own_image):
+            submission = await read_finished(self.sandboxes, directory, read)
         # An agent's steps, when it works alone, are its turns.
         activity = recorder.activity.model_copy(update={"steps": []} if policy is None else {})
         return replace(
@@ -242,7 +244,7 @@ class EpisodeRunner:
     ) -> None:
         """Until the recorder has an ending, or the sandbox is lost."""
         if episode.policy:
-            place = sandbox, recorder.directory.logs, recorder.jobs
+            place = sandbox, (recorder.directory.logs, _logs_inside(scenario)), recorder.jobs
             tools = SandboxToolRunner(episode.toolbox, episode.clock, self.config.output_chars, *place)
             await agent_loop(episode.policy, SandboxSteps(sandbox, tools, recorder, commits), recorder)
             return
@@ -298,14 +300,20 @@ class EpisodeRunner:
         async with (
             account.guard() if account else nullcontext(),  # a provider's failure is never judged
             scenario.door() as own,
-            self.sandboxes.internet(context.clock, context.fail) as (internet, visits),
+            self.sandboxes.internet(context.clock, context.fail, resources_of(scenario.task)) as (
+                internet,
+                visits,
+            ),
         ):
             with (
                 self.gateway.admit(scenario.handler(), account=account) as gateway,
                 experiment.door(self.gateway) as models,
             ):
                 coder = scenario.coder.door() if scenario.coder else Door()
-                files = Door({**scenario.mounts(), "/workspace/logs": directory.logs})
+                if scenario.has_own_image:  # for any of its users. The folder above is private.
+                    directory.logs.chmod(0o755)
+                logs = posixpath.join("/workspace", _logs_inside(scenario))
+                files = Door({**scenario.mounts(), logs: directory.logs})
                 yield gateway | models | internet | coder | own | files, visits
 
 
@@ -318,6 +326,24 @@ async def freeze(
         raise FaradayError(f"{describe(scenario.collect)} must return a dict of bytes, by file name.")
     archive = await sandbox.archive(limit=archive_mb << 20, exclude=list(inputs))
     return Submission(scenario.task, episode, archive.data, files, archive.omitted)
+
+
+async def _read_live(
+    scenario: SandboxScenario, sandbox: Sandbox, read: Callable[[Sandbox], Awaitable[Submission]]
+) -> Submission | None:
+    """What the episode's own sandbox still gives, once the policy's processes have ended."""
+    try:
+        await (sandbox.stop_processes() if scenario.has_own_image else settle(sandbox))
+        return await read(sandbox)
+    except (SandboxLost, ToolError) as error:
+        if scenario.has_own_image and isinstance(error, SandboxKilled):
+            raise
+        return None
+
+
+def _logs_inside(scenario: SandboxScenario) -> str:
+    """Where the policy finds its tools' long outputs. An image's working folder is left as it is."""
+    return "/opt/faraday/logs" if scenario.has_own_image else "logs"
 
 
 def _saved_state(folder: RolloutFolder) -> EpisodeState | None:

@@ -21,7 +21,7 @@ from faraday.gateway.server import Handler
 from faraday.rollout.tools import TOOLS, ToolLike
 from faraday.sandbox import Gpu, Sandbox
 from faraday.store.episode import Message, Reply
-from faraday.store.task import Split
+from faraday.store.task import Split, resources_of
 
 T = TypeVar("T", default=Any)
 Prompt = str | Sequence[Message]  # a text is one message from the user
@@ -100,6 +100,15 @@ class SandboxScenario(Scenario[T]):
     """For a model that understands only what its warm start has shown it."""
     ends_on_refusal = False
     """Whether a prompt that the provider refuses ends a lone coder's episode. Otherwise it's a fault."""
+
+    @property
+    def has_own_image(self) -> bool:
+        """Whether its task brings an image. Then all that the policy did ends with the sandbox."""
+        return resources_of(self.task).image is not None
+
+    @property
+    def can_resume(self) -> bool:
+        return super().can_resume and not self.has_own_image
 
     def tools(self) -> Sequence[ToolLike]:
         return list(TOOLS.values())

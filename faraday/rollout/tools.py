@@ -255,13 +255,19 @@ class ToolRunner:
 
 
 class SandboxToolRunner(ToolRunner):
-    """It also runs a sandbox's own tools. `logs` is the host's side of the workspace's read-only logs/."""
+    """It also runs a sandbox's own tools. `logs` is a read-only folder: the host's path, and the policy's."""
 
     def __init__(
-        self, toolbox: Toolbox, clock: Clock, output_chars: int, sandbox: Sandbox, logs: Path, jobs: Jobs
+        self,
+        toolbox: Toolbox,
+        clock: Clock,
+        output_chars: int,
+        sandbox: Sandbox,
+        logs: tuple[Path, str],
+        jobs: Jobs,
     ) -> None:
         super().__init__(toolbox, clock, output_chars)
-        self._sandbox, self._logs, self._jobs = sandbox, logs, jobs
+        self._sandbox, (self._logs, self._logs_inside), self._jobs = sandbox, logs, jobs
         self._earlier_jobs = jobs.started  # in the episode's earlier sandboxes, each of which counted from 1
 
     @property
@@ -352,7 +358,7 @@ class SandboxToolRunner(ToolRunner):
     def _keep(self, text: str) -> str:
         self._jobs.cuts += 1
         (self._logs / (name := f"output_{self._jobs.cuts}.txt")).write_text(text, encoding="utf-8")
-        return f"; see logs/{name}"
+        return f"; see {self._logs_inside}/{name}"
 
 
 def _check(call: ToolCall | MalformedCall, toolbox: Toolbox) -> Arguments | str:

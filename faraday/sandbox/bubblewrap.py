@@ -143,7 +143,7 @@ class Bubblewrap:
             for path, content in (interior.own_files(*user or _ORDINARY_USER) | _FONTS).items():
                 argv += ["--dir", str(Path(path).parent), "--perms", "0644", "--file", passed(content), path]
             argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
-            argv += ["--", str(INTERPRETER), *interior.GUEST_ARGUMENTS]
+            argv += ["--", str(INTERPRETER), *interior.guest_arguments()]
             ceiling = interior.task_ceiling(limits) if identity.counts_tasks_apart() else None
             programs = [f"{folder}/bin" for folder in (f"{interior.HOME}/.venv", *packages)]
             env = interior.environment(limits) | {"PATH": ":".join([*programs, _SYSTEM_PATH])}

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict
 from functools import cache, partial
@@ -17,8 +17,8 @@ from faraday.sandbox.folders import mount_points
 from faraday.sandbox.types import (
     Archive,
     CommandResult,
+    Launcher,
     Limits,
-    Runtime,
     SandboxError,
     SandboxLost,
     ToolError,
@@ -34,6 +34,7 @@ _TOOL_SECONDS = 300
 # JSON spells a byte in at most 6, and a reply may also list 1,000 paths of up to 4,096 bytes.
 _JSON_GROWTH, _PATH_LIST_BYTES = 6, 5_000_000
 _EMPTY_ARCHIVE_BYTES = 1024
+_FULL_DISK_BYTES = 16 << 20
 
 
 class Sandbox:
@@ -130,6 +131,11 @@ class Sandbox:
         if await self.oom_seconds():
             raise SandboxError("The machine ran out of memory, and killed a process in a sandbox.")
 
+    async def raise_if_disk_full(self) -> None:
+        """Raises SandboxError if writes may have failed because the host's disk is full."""
+        if await self._ask(int, "free_bytes") < _FULL_DISK_BYTES:
+            raise SandboxError("The disk that holds a sandbox's files is full.")
+
     async def stop_processes(self) -> None:
         """Ends everything but the guest, so that the workspace is still."""
         await self._channel.call("stop_processes", {}, seconds=_TOOL_SECONDS)
@@ -149,6 +155,25 @@ class Sandbox:
     async def unpack(self, data: bytes, *, folder: str = ".") -> None:
         """Unpacks a tar.gz into `folder`. What would land on a read-only mount is skipped."""
         await self._channel.call("unpack", {"folder": folder}, seconds=_TOOL_SECONDS, data=data)
+
+    async def pack_paths(self, paths: Mapping[str, Sequence[str]], *, limit: int) -> Archive:
+        """Files and folders by absolute path, each less its patterns to exclude, for `unpack(folder="/")`.
+
+        One that doesn't exist is skipped. Links that leave their folder are left out, as is what doesn't fit.
+        """
+        arguments = {"paths": dict(paths), "limit": limit}
+        omitted, data = await self._channel.call(
+            "pack_paths", arguments, seconds=_TOOL_SECONDS, data_limit=max(limit, _EMPTY_ARCHIVE_BYTES)
+        )
+        return Archive(data, self._paths(omitted))
+
+    async def empty_folder(self, path: str) -> None:
+        """Put an empty folder that anyone can write to in place of whatever is there. It runs no program."""
+        await self._channel.call("empty_folder", {"path": path}, seconds=_TOOL_SECONDS)
+
+    async def switch_user(self, user: str | None) -> None:
+        """In a task's own image, make later calls as this user. None is the one that its Dockerfile names."""
+        await self._channel.call("switch_user", {"user": user}, seconds=_TOOL_SECONDS)
 
     async def _ask(self, kind: type[T], tool: str, **arguments: Any) -> T:
         value, _ = await self._channel.call(tool, arguments, seconds=_TOOL_SECONDS)
@@ -181,7 +206,7 @@ class Sandbox:
 
 @asynccontextmanager
 async def open_sandbox(
-    runtime: Runtime,
+    runtime: Launcher,
     workspace: Path,
     *,
     limits: Limits = Limits(),  # noqa: B008 (it is frozen)
@@ -215,6 +240,7 @@ async def open_sandbox(
             "memory_share": memory_share(limits.memory_mb),
             "user": launch.user,
             "task_ceiling": launch.task_ceiling,
+            "image": launch.image,
         }
         try:
             await channel.call("configure", settings, seconds=0)

@@ -72,6 +72,8 @@ class ContainerSpec:
     limits: Limits
     folder: Path
     """The engine's own, on the host, for as long as the container lasts."""
+    task_image: str | None = None
+    """An image in place of the runtime's. Its root is writable, and it's root's to administer."""
 
     @property
     def devices(self) -> Sequence[str]:
@@ -165,10 +167,8 @@ class ContainerRuntime(ABC):
                 _prepend(env, "PYTHONPATH", folder)
         _prepend(env, "PATH", f"{interior.HOME}/.local/bin")
         if limits.gpu:
-            _prepend(env, "PATH", f"{DRIVER}/bin")
-            _prepend(env, "LD_LIBRARY_PATH", f"{DRIVER}/lib")
-            read_only = {**read_only, **driver_files()}
-        guest = [image.python, *interior.GUEST_ARGUMENTS]
+            read_only = {**read_only, **add_driver(env)}
+        guest = [image.python, *interior.guest_arguments()]
         with self._container(guest, workspace.resolve(), read_only, limits, home) as (argv, user):
             ceiling = interior.task_ceiling(limits) if self.counts_tasks_apart() else None
             yield Launch(argv, env, user=user if self.starts_as_root else None, task_ceiling=ceiling)
@@ -177,8 +177,18 @@ class ContainerRuntime(ABC):
         """Whether RLIMIT_NPROC would count one sandbox's processes alone."""
         return identity.counts_tasks_apart()
 
-    def ask(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        return self._finish([self.executable, *arguments])
+    def ask(self, *arguments: str, seconds: float = _ANSWER_SECONDS) -> subprocess.CompletedProcess[str]:
+        return self._finish([self.executable, *arguments], seconds)
+
+    def command_line(self, spec: ContainerSpec) -> list[str]:
+        """What runs the container, and removes it however it ends."""
+        commands = {
+            "run": [self.executable, *self.run_arguments(spec)],
+            "remove": [[self.executable, *words] for words in self.remove_arguments(spec.name)],
+            "env": self._env,
+        }
+        (spec.folder / "commands.json").write_text(json.dumps(commands))
+        return [sys.executable, "-I", "-S", str(_REAPER), str(spec.folder / "commands.json")]
 
     @cached_property
     def executable(self) -> str:
@@ -211,19 +221,8 @@ class ContainerRuntime(ABC):
                 Mount(interior.guest_folder(), interior.GUEST),
                 *(Mount(source.resolve(), inside) for inside, source in sorted(read_only.items())),
             ]
-            for inside, content in interior.own_files(*user).items():
-                file = folder / Path(inside).name
-                file.write_bytes(content)
-                file.chmod(0o644)
-                mounts.append(Mount(file, inside))
-            spec = ContainerSpec(f"faraday-{uuid.uuid4().hex}", command, mounts, user, limits, folder)
-            commands = {
-                "run": [self.executable, *self.run_arguments(spec)],
-                "remove": [[self.executable, *words] for words in self.remove_arguments(spec.name)],
-                "env": self._env,
-            }
-            (folder / "commands.json").write_text(json.dumps(commands))
-            yield [sys.executable, "-I", "-S", str(_REAPER), str(folder / "commands.json")], user
+            mounts += file_mounts(interior.own_files(*user), folder)
+            yield self.command_line(ContainerSpec(new_name(), command, mounts, user, limits, folder)), user
 
     @cached_property
     def _contents(self) -> _Contents:
@@ -255,20 +254,42 @@ class ContainerRuntime(ABC):
             )
         return found
 
-    def _finish(self, argv: Sequence[str]) -> subprocess.CompletedProcess[str]:
+    def _finish(
+        self, argv: Sequence[str], seconds: float = _ANSWER_SECONDS
+    ) -> subprocess.CompletedProcess[str]:
         line, held = os.pipe()  # The reaper stops at the end of its input.
         try:
             return subprocess.run(
-                argv, stdin=line, capture_output=True, text=True, env=self._env, timeout=_ANSWER_SECONDS
+                argv, stdin=line, capture_output=True, errors="replace", env=self._env, timeout=seconds
             )
         except subprocess.TimeoutExpired:
             raise SandboxError(
-                f"{self.name} did not answer in {_ANSWER_SECONDS} s. Restart it, or try again when the "
+                f"{self.name} did not answer in {seconds:g} s. Restart it, or try again when the "
                 "machine is less busy."
             ) from None
         finally:
             os.close(line)
             os.close(held)
+
+
+def new_name() -> str:
+    return f"faraday-{uuid.uuid4().hex}"
+
+
+def file_mounts(files: Mapping[str, bytes], folder: Path) -> list[Mount]:
+    """Write files into a folder of the host, and mount each at its path inside."""
+    mounts = [Mount(folder / Path(inside).name, inside) for inside in files]
+    for file, inside, _ in mounts:
+        file.write_bytes(files[inside])
+        file.chmod(0o644)
+    return mounts
+
+
+def add_driver(env: dict[str, str]) -> dict[str, Path]:
+    """Lead a sandbox's variables to the host's CUDA driver, and return the mounts that it needs."""
+    _prepend(env, "PATH", f"{DRIVER}/bin")
+    _prepend(env, "LD_LIBRARY_PATH", f"{DRIVER}/lib")
+    return driver_files()
 
 
 @cache

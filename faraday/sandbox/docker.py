@@ -10,6 +10,9 @@ from faraday.sandbox.container import ContainerRuntime, ContainerSpec, mount_opt
 from faraday.sandbox.namespaces import namespace_fix
 from faraday.sandbox.types import SandboxError
 
+# What a package manager needs to unpack files and change its user, and the guest to end any process.
+_ADMINISTRATION = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
+
 
 class Docker(ContainerRuntime):
     name = program = "docker"
@@ -36,7 +39,7 @@ class Docker(ContainerRuntime):
     def counts_tasks_apart(self) -> bool:
         return os.geteuid() == 0
 
-    def own_options(self) -> list[str]:
+    def own_options(self, spec: ContainerSpec) -> list[str]:
         # Under a daemon's userns-remap, the sandbox's user would not be the workspace's owner.
         return ["--userns", "host", "--cgroupns", "private"]
 
@@ -50,7 +53,7 @@ class Docker(ContainerRuntime):
     def run_arguments(self, spec: ContainerSpec) -> list[str]:
         argv = ["run", "--rm", "--interactive", "--name", spec.name, "--pull", "never", "--init=false"]
         argv += ["--log-driver", "none", "--no-healthcheck"]  # A log would keep all that the guest says.
-        argv += ["--network", "none", "--hostname", "sandbox", "--read-only", "--workdir", "/"]
+        argv += ["--network", "none", "--hostname", "sandbox", "--workdir", "/"]
         argv += ["--user", "{}:{}".format(*spec.user), "--cap-drop", "ALL"]
         argv += ["--security-opt", "no-new-privileges"]
         argv += ["--security-opt", "label=disable"]  # Or SELinux would have us relabel the host's files.
@@ -59,14 +62,20 @@ class Docker(ContainerRuntime):
             argv += ["--pids-limit", str(interior.task_ceiling(spec.limits))]
         argv += self.ulimit_options()
         size = interior.memory_folder_bytes(spec.limits)
-        argv += ["--tmpfs", f"/tmp:rw,exec,mode=1777,size={size}", "--shm-size", str(size)]
+        argv += ["--shm-size", str(size)]
+        if spec.task_image:
+            argv += [f"--cap-add={capability}" for capability in _ADMINISTRATION]
+            argv += ["--env", "LD_PRELOAD="]  # The image's is for its own programs, and not for the guest.
+        else:
+            argv += ["--read-only", "--tmpfs", f"/tmp:rw,exec,mode=1777,size={size}"]
         for source, inside, writable in spec.mounts:
             access = [] if writable else ["readonly"]
             argv += mount_option("type=bind", f"source={source}", f"target={inside}", *access)
         for device in spec.devices:
             argv += ["--device", device]
         program, *arguments = spec.command
-        return [*argv, *self.own_options(), "--entrypoint", program, "--", self.image, *arguments]
+        image = spec.task_image or self.image
+        return [*argv, *self.own_options(spec), "--entrypoint", program, "--", image, *arguments]
 
     def remove_arguments(self, name: str) -> list[list[str]]:
         return [["rm", "--force", "--volumes", name]]
@@ -97,11 +106,11 @@ class Podman(Docker):
     def counts_tasks_apart(self) -> bool:
         return identity.counts_tasks_apart()
 
-    def own_options(self) -> list[str]:
+    def own_options(self, spec: ContainerSpec) -> list[str]:
         options = ["--http-proxy=false", "--no-hosts", "--read-only-tmpfs=false", "--image-volume", "ignore"]
         # Podman looks for its keys for detaching in standard input, where any bytes may come.
         options += ["--detach-keys", ""]
-        return [*options, "--userns", "keep-id"] if self.is_rootless else options
+        return [*options, "--userns", "keep-id"] if self.is_rootless and not spec.task_image else options
 
     def remove_arguments(self, name: str) -> list[list[str]]:
         return [["rm", "--force", "--time", "0", name]]

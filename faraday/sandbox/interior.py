@@ -16,8 +16,6 @@ HOME = "/home/faraday"
 GUEST = "/opt/faraday/guest"
 # Where further packages are mounted. A task's come before the run's, and both before the runtime's own.
 TASK_PACKAGES, RUN_PACKAGES = "/opt/faraday/task-packages", "/opt/faraday/run-packages"
-_START = "import sys; sys.path.append('/opt/faraday'); from guest.server import main; main()"
-GUEST_ARGUMENTS = ("-I", "-S", "-X", "utf8", "-c", _START)
 
 _GUEST_THREADS = 264  # At most: a few of its own, and two for each connection that it relays.
 _CERTIFICATES = "/opt/faraday/certificates.pem"
@@ -36,6 +34,12 @@ directory = *
 """
 
 
+def guest_arguments(parent: str = "/opt/faraday") -> tuple[str, ...]:
+    """Python's arguments to run the guest, which is mounted in this folder."""
+    start = f"import sys; sys.path.append({parent!r}); from guest.server import main; main()"
+    return "-I", "-S", "-X", "utf8", "-c", start
+
+
 def environment(limits: Limits) -> dict[str, str]:
     """A sandbox's environment variables, except PATH, which the runtime sets."""
     return {
@@ -47,6 +51,13 @@ def environment(limits: Limits) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",  # Or a timeout would lose what the script had printed.
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_NO_CACHE_DIR": "1",
+        **host_variables(limits),
+    }
+
+
+def host_variables(limits: Limits) -> dict[str, str]:
+    """The variables that lead to the host's certificates, and to the sandbox's GPU."""
+    return {
         **dict.fromkeys(_BUNDLE_VARIABLES if certificates() else (), _CERTIFICATES),
         **({"CUDA_VISIBLE_DEVICES": limits.gpu.uuid} if limits.gpu else {}),
     }
@@ -65,10 +76,13 @@ def own_files(uid: int, gid: int) -> dict[str, bytes]:
     return {
         "/etc/passwd": f"faraday:x:{uid}:{gid}:Faraday:{HOME}:/bin/bash\n".encode(),
         "/etc/group": f"faraday:x:{gid}:\n".encode(),
-        "/etc/hosts": b"127.0.0.1 localhost sandbox\n",
         "/etc/gitconfig": _GITCONFIG,
-        _CERTIFICATES: certificates(),
+        **network_files(),
     }
+
+
+def network_files() -> dict[str, bytes]:
+    return {"/etc/hosts": b"127.0.0.1 localhost sandbox\n", _CERTIFICATES: certificates()}
 
 
 @contextmanager

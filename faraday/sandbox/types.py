@@ -74,9 +74,18 @@ class Launch:
     """The uid and gid that the guest must change to, if it starts as root."""
     task_ceiling: int | None = None
     """A value for RLIMIT_NPROC, where that counts this sandbox's processes alone."""
+    image: Mapping[str, str] | None = None
+    """In a task's own image, its `user` and `workdir`. The guest then stays root, and acts for that user."""
 
 
-class Runtime(Protocol):
+class Launcher(Protocol):
+    def launch(
+        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
+    ) -> AbstractContextManager[Launch]:
+        """The command line for one sandbox. The block ends once the sandbox has."""
+
+
+class Runtime(Launcher, Protocol):
     def problems(self) -> list[str]:
         """Why sandboxes can't run on this machine, each with its fix. Empty when they can."""
 
@@ -85,8 +94,3 @@ class Runtime(Protocol):
 
     def python_version(self) -> str:
         """That of the Python inside, such as "3.12"."""
-
-    def launch(
-        self, workspace: Path, read_only: Mapping[str, Path], limits: Limits, home: Path | None = None
-    ) -> AbstractContextManager[Launch]:
-        """The command line for one sandbox. The block ends once the sandbox has."""

@@ -21,6 +21,17 @@ SAME_TEXT = 0.3  # the share of five-word runs in common
 
 
 @dataclass(frozen=True)
+class Image:
+    """A task's own container image. Its sandbox has a writable root, and ends with all that was written."""
+
+    name: str  # with a `context`, it should change whenever that does
+    context: Path | None = None  # a folder with a Dockerfile, to build from if the runtime lacks the image
+    build_seconds: float = 600
+    workdir: str | None = None  # in place of the image's
+    env: tuple[tuple[str, str], ...] = ()  # besides the image's
+
+
+@dataclass(frozen=True)
 class Resources:
     """What a task asks for. Where it asks for nothing, the run's settings hold."""
 
@@ -29,6 +40,9 @@ class Resources:
     cpus: int | None = None
     memory_mb: int | None = None
     requirements: Path | None = None  # a file that names further Python packages
+    disk_mb: int | None = None
+    image: Image | None = None
+    hosts: tuple[str, ...] | None = None  # of those that the run allows, only these: NAME or *.NAME
 
 
 USUAL = Resources()
@@ -81,6 +95,10 @@ class Task(BaseModel):
     def sandbox_resources(self) -> Resources:
         """The time, hardware and packages of its episodes. A judge's rerun gets all but the time."""
         return USUAL
+
+    def images(self) -> list[Image]:
+        """The images to build before a run: its episodes', and any that its score needs."""
+        return [image] if (image := self.sandbox_resources().image) else []
 
     def fingerprint(self) -> str:
         """A text that changes whenever the task does. A run resumes only with the same tasks."""

@@ -31,8 +31,8 @@ def pack(workspace: Workspace, limit: int, exclude: list[str], folder: str) -> t
     before compression, so that it also bounds what the archive unpacks to.
     """
     excluded = {os.path.relpath(path) for path in exclude}
-    packer = _Packer(folder, limit - limit // 1000)  # Compression makes random bytes a little longer.
-    found = walk(folder, lambda path: path in excluded or workspace.is_mounted(path), packer.omit_unreadable)
+    packer = Packer(folder, limit)
+    found = walk(folder, lambda path: path in excluded or workspace.skips(path), packer.omit_unreadable)
     # A folder's name ends in a slash.
     names = [
         path.removeprefix(f"{folder}/") + "/" * entry.is_dir(follow_symlinks=False)
@@ -53,11 +53,11 @@ def pack(workspace: Workspace, limit: int, exclude: list[str], folder: str) -> t
     return notes + _summary(packer.omitted, MAX_NAMES - len(notes)), data
 
 
-class _Packer:
+class Packer:
     """Chooses an archive's members within its room, and writes them."""
 
-    def __init__(self, folder: str, room: int) -> None:
-        self.room = room
+    def __init__(self, folder: str, limit: int) -> None:
+        self.room = limit - limit // 1000  # Compression makes random bytes a little longer.
         self.omitted: list[str] = []
         self._folder = folder
         self._kept: list[tuple[tarfile.TarInfo, bytes | None]] = []  # with the content, unless it's on disk

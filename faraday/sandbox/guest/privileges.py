@@ -48,6 +48,13 @@ def confine_command(task_ceiling: int | None) -> None:
         _lower(resource.RLIMIT_NPROC, task_ceiling)
 
 
+def access_files_as(uid: int, gid: int) -> None:
+    """For the calling thread alone. Unless the uid is root's, that suspends its rights over others' files."""
+    _libc.setfsgid(ctypes.c_uint32(gid))
+    _libc.setfsuid(ctypes.c_uint32(uid))
+    _prctl(_PR_SET_DUMPABLE, 0)  # A change of ids resets it.
+
+
 def _become(uid: int, gid: int) -> None:
     with open("/proc/sys/kernel/cap_last_cap") as last:
         for capability in range(int(last.read()) + 1):

@@ -8,8 +8,10 @@ import os
 import select
 import signal
 import sys
+import time
 from _queue import SimpleQueue
 from collections.abc import Callable
+from contextlib import suppress
 
 from . import files, processes, quota
 from .commands import Command, Supervisor
@@ -22,6 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .users import User
+
 _REQUESTS, _REPLIES = 0, 1
 _MAX_COMMAND_BYTES = 128 * 1024 - len("__2=") - 1  # Linux's limit on one variable.
 # The command travels in a variable, and bash's arguments hold no word at all. Otherwise `pgrep -f train.py`
@@ -30,22 +34,26 @@ _BASH = ["bash", "-c", '$__0 "$__1"']
 _BASH_VARIABLES = {"__0": "eval", "__1": 'export -n __0 __1 __2; eval -- "$__2"'}
 _MAX_JOBS = 256
 _GREP_SECONDS = 5
+_PACKING = ("archive", "pack_paths")
 
 
 class Guest:
     def __init__(self, settings: dict[str, Any]) -> None:
         confine_guest(settings["user"], settings["file_mb"] << 20)
-        os.chdir(WORKSPACE)
+        self._env: dict[str, str] = settings["env"]
+        self._image: dict[str, str] | None = settings["image"]
+        self._user: User | None = None
+        self._workdir: str | None = None
+        if self._image:
+            on_disk, since = ["/"], time.time()
+            self._enter_image(self._image["workdir"])
+        else:
+            on_disk, since = [WORKSPACE, self._env["HOME"], *({"/tmp"} - set(processes.memory_folders()))], 0
+            self._enter_workspace()
         for port, path in settings["ports"].items():
             from .relay import Relay
 
             Relay(int(port), path)
-        self._env: dict[str, str] = settings["env"]
-        # The guest's own programs come from the image, and never from a folder that commands can write in.
-        folders = self._env["PATH"].split(":")
-        os.environ["PATH"] = ":".join(
-            folder for folder in folders if not folder.startswith(self._env["HOME"])
-        )
         self._output_bytes: int = settings["output_bytes"]
         self._workspace = Workspace(settings["mounts"])
         self._poll = select.poll()
@@ -58,12 +66,50 @@ class Guest:
             settings["task_ceiling"],
             self._oom,
         )
-        on_disk = [WORKSPACE, self._env["HOME"], *({"/tmp"} - set(processes.memory_folders()))]
-        self._quota = self._supervisor, on_disk, settings["disk_mb"] << 20, settings["files"]
+        self._quota = self._supervisor, on_disk, settings["disk_mb"] << 20, settings["files"], since
         self._runs: dict[int, Command] = {}
         self._jobs: list[Command] = []
         self._replies: SimpleQueue[bytes] = SimpleQueue()
         self._file_requests: SimpleQueue[tuple[int, str, dict[str, Any], bytes]] = SimpleQueue()
+
+    def _enter_workspace(self) -> None:
+        os.chdir(WORKSPACE)
+        # The guest's own programs come from the image, and never from a folder that commands can write in.
+        folders = self._env["PATH"].split(":")
+        os.environ["PATH"] = ":".join(
+            folder for folder in folders if not folder.startswith(self._env["HOME"])
+        )
+
+    def _enter_image(self, workdir: str) -> None:
+        # Commands can write anywhere, so the guest loads all of its code now, and runs no program.
+        from . import archive, git_history, patch, relay, search, transfer  # noqa: F401
+
+        os.environ["PATH"] = os.devnull
+        os.makedirs(workdir, exist_ok=True)
+        os.chdir(workdir)
+        self._workdir = os.getcwd()
+        self._switch_user(None)
+
+    def _return_to_workdir(self) -> None:
+        """In an image it's no mount point, so a command can replace it with another folder."""
+        with suppress(OSError):
+            if self._workdir and os.path.realpath(self._workdir) == self._workdir:
+                os.chdir(self._workdir)
+
+    def _switch_user(self, user: str | None) -> None:
+        if not self._image:
+            raise Refusal("Only a sandbox with a task's own image has several users.")
+        from .users import User
+
+        self._user = User(user or self._image["user"])
+
+    def _start(self, program: Callable[[], object], timeout: float, terminal: bool = False) -> Command:
+        def as_user() -> None:
+            if self._user:
+                self._user.own_this_process()
+            program()
+
+        return self._supervisor.start(as_user, timeout, terminal)
 
     def serve(self) -> None:
         _in_background(self._send_replies)
@@ -95,6 +141,7 @@ class Guest:
             self._supervisor.enforce_limits()
 
     def _handle(self, request: int, tool: str, arguments: dict[str, Any], data: bytes) -> None:
+        self._return_to_workdir()
         match tool:
             case "ping":
                 self._reply(request, None)
@@ -123,6 +170,12 @@ class Guest:
             case "stop_processes":
                 self._supervisor.kill_everything()
                 self._reply(request, None)
+            case "free_bytes":
+                disk = os.statvfs("/" if self._image else WORKSPACE)
+                self._reply(request, disk.f_bavail * disk.f_frsize)
+            case "switch_user":
+                self._switch_user(arguments["user"])
+                self._reply(request, None)
             case "grep_files":
                 self._grep(request, arguments)
             case _:
@@ -136,8 +189,9 @@ class Guest:
             )
         if b"\0" in script:
             raise Refusal("The command holds a NUL character.")
-        env = self._env | _BASH_VARIABLES | {"__2": command}
-        return self._supervisor.start(lambda: os.execve("/bin/bash", _BASH, env), timeout, terminal)
+        home = {"HOME": self._user.home} if self._user else {}
+        env = home | self._env | _BASH_VARIABLES | {"__2": command}
+        return self._start(lambda: os.execve("/bin/bash", _BASH, env), timeout, terminal)
 
     def _job(self, number: int) -> Command:
         if not 1 <= number <= len(self._jobs):
@@ -156,7 +210,7 @@ class Guest:
                 self._reply(request, search.output.text())
 
         # A regular expression can't be interrupted, so it gets a process that can be killed.
-        search = self._supervisor.start(lambda: print_matches(**arguments), _GREP_SECONDS)
+        search = self._start(lambda: print_matches(**arguments), _GREP_SECONDS)
         search.when_ended(answer)
 
     def _serve_files(self) -> None:
@@ -164,10 +218,12 @@ class Guest:
         while True:
             request, tool, arguments, data = self._file_requests.get()
             try:
+                if self._user:
+                    self._user.own_this_thread()
                 self._reply(request, *self._file_tool(tool, arguments, data))
             except (Refusal, OSError, ValueError, OverflowError, RecursionError) as error:
                 # Packing follows no link, so no command can lead it to a file that only seems to fail so.
-                if tool == "archive" and isinstance(error, OSError) and error.errno in MACHINE_ERRORS:
+                if tool in _PACKING and isinstance(error, OSError) and error.errno in MACHINE_ERRORS:
                     self._replies.put(frame({"id": request, "error": explain(error), "errno": error.errno}))
                 else:
                     self._refuse(request, explain(error))
@@ -198,6 +254,15 @@ class Guest:
                 from .archive import unpack
 
                 unpack(self._workspace, data, **arguments)
+                return None, b""
+            case "pack_paths":
+                from .transfer import pack_paths
+
+                return pack_paths(**arguments)
+            case "empty_folder":
+                from .transfer import empty_folder
+
+                empty_folder(**arguments)
                 return None, b""
         raise NotImplementedError(tool)
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 
 from .ranking import least_crowded
-from .wire import WORKSPACE
 
 MAX_NAMES = 1000
 """The most paths that one reply lists."""
@@ -17,6 +16,23 @@ MAX_WALKED = 1_000_000
 
 _MAX_WATCHED = 20_000
 _REFLOG = ".git/logs/HEAD"
+# Where the workspace is the root of an image, these aren't the policy's work.
+_SYSTEM = {
+    ".faraday",
+    "bin",
+    "boot",
+    "dev",
+    "etc",
+    "lib",
+    "lib64",
+    "opt",
+    "proc",
+    "run",
+    "sbin",
+    "sys",
+    "usr",
+    "var",
+}
 
 
 def entries(folder: str) -> list[os.DirEntry[str]]:
@@ -46,12 +62,18 @@ def is_clutter(path: str) -> bool:
 
 
 class Workspace:
+    """The folder that the guest runs in."""
+
     def __init__(self, mounts: list[str]) -> None:
-        self._mounts = [os.path.relpath(mount, WORKSPACE) + "/" for mount in mounts]
+        self._mounts = [os.path.relpath(mount) + "/" for mount in mounts]
+        self._system = _SYSTEM if os.getcwd() == "/" else set()
         self._seen = self._look()
 
     def is_mounted(self, path: str) -> bool:
         return any(f"{path}/".startswith(mount) for mount in self._mounts)
+
+    def skips(self, path: str) -> bool:
+        return path in self._system or self.is_mounted(path)
 
     def changed_files(self) -> list[str]:
         before, now = self._seen, self._look()
@@ -62,7 +84,7 @@ class Workspace:
 
     def _look(self) -> dict[str, tuple[int, ...] | None]:
         """Every file's name. Reading a state is slow, so the files of a large data set have None."""
-        found = islice(walk(".", lambda path: is_clutter(path) or self.is_mounted(path)), MAX_WALKED)
+        found = islice(walk(".", lambda path: is_clutter(path) or self.skips(path)), MAX_WALKED)
         names = [path for path, entry in found if not entry.is_dir(follow_symlinks=False)]
         states: dict[str, tuple[int, ...] | None] = dict.fromkeys(names)
         for path in [*least_crowded(names, _MAX_WATCHED), _REFLOG]:
