@@ -63,12 +63,13 @@ class RolloutWorker:
         """Start the gateway, and return the rollouts whose unfinished episodes are on this machine."""
         await asyncio.to_thread(self._node.ledger.capped_usd)  # it may take seconds, and no clock runs yet
         require_devices(self._node.gpu_slots)
-        has_sandboxes = self._node.env.uses_sandbox
-        if has_sandboxes and self._is_remote and (problems := self._node.sandboxes.runtime.problems()):
+        has_sandboxes, task_images = self._node.env.uses_sandbox, self._node.env.uses_task_images
+        is_unchecked = has_sandboxes and self._is_remote
+        if is_unchecked and (problems := self._node.sandboxes.problems(task_images=task_images)):
             raise FaradayError(" ".join(problems))
         if len(bytes(socket := self._node.gateway.socket)) > _SOCKET_BYTES:
             raise FaradayError(f"{socket} is too long for a Unix socket. Give a shorter run.scratch.")
-        if has_sandboxes:
+        if has_sandboxes and not task_images:
             await asyncio.to_thread(
                 self._node.sandboxes.runtime.software
             )  # the first time, it runs the image

@@ -1,18 +1,66 @@
 """The settings of the environment, reward, advantage and loss. Each is Faraday's own, or the user's."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Discriminator, Field, NonNegativeFloat, NonPositiveFloat, PositiveFloat, Tag
+from pydantic import (
+    ConfigDict,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonPositiveFloat,
+    PositiveFloat,
+    Tag,
+    model_validator,
+)
 
 from faraday.config.functions import UserFunction
-from faraday.config.section import Part, Section, Share
+from faraday.config.section import Part, Section, Share, Text
 
 
 class EnvSettings(Section):
     """The environment: tasks, scenario and score."""
 
     name: Literal["replication"] = "replication"
-    """`replication`, or your own class as `file.py:Name`, whose constructor's parameters become `env.*`."""
+    """`replication`, [`harbor`](harbor.md#settings), or your own class as `file.py:Name`, whose constructor's
+    parameters become `env.*`."""
+
+
+class HarborSettings(Section):
+    """The environment of the Harbor tasks in `tasks.path`. A pattern matches a task's name, as in a shell."""
+
+    name: Literal["harbor"]
+    only: tuple[Text, ...] = ()
+    """Patterns for the tasks to read. By default all are."""
+    exclude: tuple[Text, ...] = ()
+    """Patterns for tasks to leave out."""
+    skip_unsupported: bool = False
+    """Whether to leave out the tasks that can't be played, and not to refuse the set."""
+    test: tuple[Text, ...] = ()
+    """Patterns for the test split. With these or `env.validation`, all other tasks are for training."""
+    validation: tuple[Text, ...] = ()
+    """Patterns for the validation split."""
+    test_share: Share = 0.2
+    """Without patterns, each task's chance of being in the test split."""
+    validation_share: Share = 0.0
+    """The same for the validation split."""
+    split_seed: int = 0
+    """Seeds those draws."""
+    narrow_network: bool = False
+    """Whether to play a task that asks for more of the network than the run allows, with what it allows."""
+    max_minutes: PositiveFloat | None = None
+    """A cap on the time that a task gives its agent."""
+    reward: Text | None = None
+    """The verifier's reward that is the score. By default `reward`, or `score`, or else the mean of all."""
+    reward_range: tuple[float, float] = (0.0, 1.0)
+    """The rewards that become scores of 0 and 1. One beyond them is clamped."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.test_share + self.validation_share > 1:
+            raise ValueError("env.test_share and env.validation_share add up to more than 1")
+        if self.reward_range[0] >= self.reward_range[1]:
+            raise ValueError("env.reward_range must be [LOW,HIGH]")
+        return self
 
 
 class RewardSettings(Section):
@@ -92,13 +140,25 @@ SECTIONS: dict[str, tuple[type[Section], type[FunctionSettings]]] = {
 }
 
 
+def _name(section: Any) -> str:
+    return str(section.get("name", "") if isinstance(section, dict) else section.name)
+
+
 def _whose(section: Any) -> str:
-    name = section.get("name", "") if isinstance(section, dict) else section.name
-    return "<user>" if ":" in str(name) else "<faraday>"
+    return "<user>" if ":" in _name(section) else "<faraday>"
+
+
+def _which_env(section: Any) -> str:
+    return "<harbor>" if _name(section).strip().lower() == "harbor" else _whose(section)
 
 
 _FARADAY, _USER, _BY_NAME = Tag("<faraday>"), Tag("<user>"), Discriminator(_whose)
-AnyEnv = Annotated[Annotated[EnvSettings, _FARADAY] | Annotated[FunctionSettings, _USER], _BY_NAME]
+AnyEnv = Annotated[
+    Annotated[EnvSettings, _FARADAY]
+    | Annotated[HarborSettings, Tag("<harbor>")]
+    | Annotated[FunctionSettings, _USER],
+    Discriminator(_which_env),
+]
 AnyReward = Annotated[Annotated[RewardSettings, _FARADAY] | Annotated[FunctionSettings, _USER], _BY_NAME]
 AnyAdvantage = Annotated[
     Annotated[AdvantageSettings, _FARADAY] | Annotated[AdvantageFunctionSettings, _USER], _BY_NAME

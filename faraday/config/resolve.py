@@ -21,7 +21,7 @@ from faraday.config.endpoints import DEFAULT_MODELS, Provider, Role, endpoint_fo
 from faraday.config.functions import class_options_model, options_model
 from faraday.config.identity import each_text, fingerprint
 from faraday.config.keys import KEYS, PRESETS, fields, flatten, is_learning_rule, nearest
-from faraday.config.plugins import SECTIONS
+from faraday.config.plugins import SECTIONS, HarborSettings
 from faraday.config.settings import Settings
 from faraday.config.user_code import is_part, part_file, read_again
 from faraday.config.words import split_word
@@ -135,6 +135,8 @@ def resolve(words: Sequence[str], *, needs_folder: bool = False) -> Settings:
         profile_layers.append(_Layer(recipe, {"coder.name": "none"}))
     layers = [*recipe_layers, *profile_layers, command_line]
     layers = [layer for layer in layers if not (has_own_env and layer.block == _WITH_REPLICATION)]
+    if _env_name(layers) == "harbor":
+        layers.insert(0, _Layer("env=harbor", {"sandbox.name": "docker"}))
     samplers = [layer.values["sampler.name"] for layer in layers if "sampler.name" in layer.values]
     if not samplers or str(samplers[-1]).strip().lower() != "vllm":
         layers = [layer for layer in layers if layer.block != _WITH_VLLM]
@@ -167,8 +169,12 @@ def _overrides(words: Sequence[str]) -> dict[str, Any]:
 
 
 def _has_own_env(layers: list[_Layer]) -> bool:
+    return _env_name(layers) != "replication"
+
+
+def _env_name(layers: list[_Layer]) -> str:
     names = [layer.values["env.name"] for layer in layers if "env.name" in layer.values]
-    return bool(names) and str(names[-1]).strip().lower() != "replication"
+    return str(names[-1]).strip().lower() if names else "replication"
 
 
 def default_folder(name: str, digest: str, holds_it: Callable[[Path], bool], ending: str = "") -> Path:
@@ -319,7 +325,10 @@ def _merged(layers: list[_Layer]) -> dict[str, Any]:
             then = str(values.get(f"{section}.name", ours.model_fields["name"].default))
             if _function(str(layer.values.get(f"{section}.name", then))) != _function(then):
                 names = [key.partition(".")[2] for key in values if key.startswith(f"{section}.")]
-                for name in set(names if is_part(then) else ours.model_fields) - users.model_fields.keys():
+                for name in (
+                    set(names if is_part(then) or section == "env" else ours.model_fields)
+                    - users.model_fields.keys()
+                ):
                     values.pop(f"{section}.{name}", None)
         values |= layer.values
     return values
@@ -428,10 +437,13 @@ def _invalid(error: ValidationError, sources: dict[str, str], prefix: str = "") 
     for fault in error.errors():
         key = prefix + ".".join(part for part in map(str, fault["loc"]) if part.isidentifier())
         message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden" and "<harbor>" in fault["loc"]:
+            known = ", ".join(f"env.{name}" for name in HarborSettings.model_fields if name != "name")
+            return FaradayError(f"Unknown setting {key} in {sources[key]}. env=harbor takes {known}.")
         if fault["type"] == "extra_forbidden":
             return _unknown(key, sources[key])
         if fault["type"] == "literal_error" and key.removesuffix(".name") in SECTIONS:
-            message += " or file.py:Name" if key == "env.name" else " or file.py:name"
+            message += ", 'harbor' or file.py:Name" if key == "env.name" else " or file.py:name"
         if key.endswith((".key_env", ".endpoint")):  # what was typed there by mistake may be a secret
             faults.append(f"{key} in {sources[key]}: {message}.")
         elif key in sources:

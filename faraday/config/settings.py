@@ -26,6 +26,7 @@ from faraday.config.plugins import (
     AnyLoss,
     AnyReward,
     EnvSettings,
+    HarborSettings,
     LossSettings,
     RewardSettings,
 )
@@ -150,7 +151,7 @@ class TrainSettings(Section):
 
 
 class TaskSettings(Section):
-    """The tasks of figure replication. An environment of your own lists its tasks itself."""
+    """The tasks of figure replication, or Harbor's. An environment of your own lists its tasks itself."""
 
     path: Annotated[Text, AfterValidator(checked_name)] | None = None
     """A task set's folder, `hf://OWNER/NAME[@REVISION]`, `builtin:practice` or `builtin:false_claims`."""
@@ -413,7 +414,8 @@ class SandboxSettings(Section):
     """The sandboxes' runtime, network and limits."""
 
     name: Literal["bubblewrap", "containerd", "docker", "podman", "apptainer"] = "bubblewrap"
-    """The runtime: `bubblewrap`, `containerd`, `docker`, `podman` or `apptainer`."""
+    """The runtime: `bubblewrap`, `containerd`, `docker`, `podman` or `apptainer`. With `env=harbor` it's
+    `docker` by default."""
     image: Text | None = None
     """The container image. By default the one that `faraday image build` makes."""
     mounts: tuple[UserPath, ...] = ()
@@ -598,13 +600,17 @@ class Settings(Section):
 
     @property
     def is_replication(self) -> bool:
-        """Whether the environment is the default one, and not a user's."""
+        """Whether the environment is the default one, and neither Harbor nor a user's."""
         return isinstance(self.env, EnvSettings)
+
+    @property
+    def is_harbor(self) -> bool:
+        return isinstance(self.env, HarborSettings)
 
     @property
     def task_source(self) -> str:
         """The task set or the environment, as messages name it."""
-        return str(self.tasks.path) if self.is_replication else self.env.name
+        return str(self.tasks.path) if self.is_replication or self.is_harbor else self.env.name
 
     def with_prompt(self, prompt: str) -> Self:
         """The same settings, with this as `rollout.prompt`."""
@@ -622,7 +628,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         sampler = self.sampler
-        if self.is_replication and self.tasks.path is None:
+        if (self.is_replication or self.is_harbor) and self.tasks.path is None:
             raise ValueError("tasks.path must be set")
         if sampler.name == "in_process" and (sampler.urls or sampler.replicas * sampler.tensor_parallel > 1):
             raise ValueError("sampler.urls, sampler.replicas and sampler.tensor_parallel need sampler=vllm")

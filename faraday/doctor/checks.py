@@ -82,6 +82,8 @@ async def examine_machine(
     elif problems := list(preflight.sandbox_problems(settings)):
         for finding in _findings("sandbox", problems, ""):
             yield finding
+    elif load_env(settings).uses_task_images:
+        yield Finding("sandbox", f"{settings.sandbox.name}, with each task's own image")
     else:
         async with local_node(settings, gpus=gpus) as node:
             yield await _try_sandbox(node, programs)

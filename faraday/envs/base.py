@@ -37,8 +37,11 @@ from faraday.store.verdict import HEADLINE, ScoreDict, Verdict
 T = TypeVar("T", bound=Task, default=Any)
 Score = float | Mapping[str, float] | Verdict
 
-# It's imported by name, so that the engine depends on no environment.
-_REPLICATION = "faraday.envs.replication.env", "Replication"
+# They are imported by name, so that the engine depends on no environment.
+_BUILT_IN = {
+    "replication": ("faraday.envs.replication.env", "Replication"),
+    "harbor": ("faraday.envs.harbor.env", "Harbor"),
+}
 # What a sandbox or a model raises through a user's code. Faraday decides whose fault each one is.
 _FAULTS = (BadAnswer, BudgetSpent, TooLong, ProviderDown, SandboxError, SandboxLost)
 _SCORES = TypeAdapter(ScoreDict)
@@ -60,6 +63,8 @@ class Env(Generic[T]):
 
     uses_sandbox: ClassVar[bool] = False
     """Whether its scenarios have a sandbox."""
+    uses_task_images: ClassVar[bool] = False
+    """Whether every task brings its own image, so that the runtime's isn't needed."""
     uses_coder: ClassVar[bool] = False
     """Whether the policy can direct `coder=` in that sandbox."""
     uses_model: ClassVar[bool] = False
@@ -223,16 +228,26 @@ class Env(Generic[T]):
 
     def user_code(self) -> AbstractContextManager[None]:
         """A block in which a bug in the environment's file stops the run, with its line."""
-        file = None if self.settings.is_replication else part_file(self.settings.env.name)
+        file = part_file(name) if is_part(name := self.settings.env.name) else None
         return errors_located(file, *_FAULTS, *[ToolError] * self.uses_sandbox)
 
 
 def load_env(settings: Settings) -> Env:
     """The environment that `env=` names. A user's is built once in each process."""
     if settings.is_replication:
-        return _build(getattr(import_module(_REPLICATION[0]), _REPLICATION[1]), settings, {})
+        return _built_in(settings)
+    if settings.is_harbor:
+        return _harbor_env(settings)
     kind: Any = load_part(settings.env.name, Env)
     return _users_env(kind, settings, settings.env.model_dump_json())
+
+
+def _built_in(settings: Settings) -> Env:
+    module, name = _BUILT_IN[settings.env.name]
+    return _build(getattr(import_module(module), name), settings, {})
+
+
+_harbor_env = lru_cache(maxsize=8)(_built_in)  # Reading its tasks hashes all of their files.
 
 
 @lru_cache(maxsize=8)

@@ -263,13 +263,14 @@ def mount_problems(settings: Settings) -> Iterator[str]:
 
 def sandbox_problems(settings: Settings) -> Iterator[str]:
     yield from scratch_problems(settings)
-    if not load_env(settings).uses_sandbox:
+    if not (env := load_env(settings)).uses_sandbox:
         return
     if settings.sandbox.internet:
         hosts = settings.sandbox.blocked_hosts, settings.sandbox.allowed_hosts
         yield from failures(lambda: Rules.of(*hosts), SiteProxies)
     yield from mount_problems(settings)
     try:
-        yield from node_sandboxes(settings, scratch_disk(settings.run.scratch)).runtime.problems()
+        sandboxes = node_sandboxes(settings, scratch_disk(settings.run.scratch))
+        yield from sandboxes.problems(task_images=env.uses_task_images)
     except FaradayError as error:
         yield str(error)

@@ -15,7 +15,7 @@ from faraday.gateway.sandboxes import node_sandboxes
 from faraday.rollout.episode_dir import clear_episode_dirs
 from faraday.sandbox import SandboxError
 from faraday.sandbox.scratch import process_scratch, scratch_disk
-from faraday.session.preflight import local_gpu_slots
+from faraday.session.preflight import local_gpu_slots, refuse
 from faraday.store.files import write_atomically
 from faraday.store.task import USUAL, Task
 
@@ -34,6 +34,7 @@ async def local_node(settings: Settings, *, gpus: bool = True) -> AsyncIterator[
 async def prepare(node: Node, tasks: Sequence[Task], roles: Collection[Role]) -> None:
     prepare_env(node.env, roles)
     await asyncio.to_thread(build_packages, node.settings, tasks)
+    await asyncio.to_thread(build_images, node, tasks)
     await copy_rubrics(node, tasks)
 
 
@@ -54,6 +55,23 @@ def build_packages(settings: Settings, tasks: Sequence[Task]) -> None:
         if not packages.folder(cache_folder(), python).is_dir():
             with console.phase(f"Packages: {packages.source}"):
                 packages.build(cache_folder(), python)
+
+
+def build_images(node: Node, tasks: Sequence[Task]) -> None:
+    """Build the tasks' own images that this machine lacks, and report all that fail together."""
+    images = {image.name: (task.id, image) for task in tasks for image in task.images()}
+    if not images or (node.settings.cluster.joined and node.sandboxes.task_images.problems()):
+        return  # only the workers may have the engine, so they build what they need
+    store, problems = node.sandboxes.task_images, []
+    refuse(store.problems())
+    for task_id, image in images.values():
+        if not store.has(image):
+            try:
+                with console.phase(f"Image: {image.context or image.name}"):
+                    store.build(image)
+            except SandboxError as error:
+                problems.append(f"{task_id}: {error}")
+    refuse(problems)
 
 
 async def copy_rubrics(node: Node, tasks: Sequence[Task]) -> None:

@@ -97,7 +97,9 @@ def protocol(settings: Settings) -> dict[str, JsonValue]:
     )
     values |= {key: _named(Path(v)) for key, v in values.items() if key.endswith(".prompt") and "/" in str(v)}
     values |= {key: _part(v) for key, v in values.items() if key.endswith(".name") and is_part(v)}
-    if not settings.is_replication:  # by what this command runs, whatever has become of the file
+    if settings.is_harbor:
+        values["env.name"] = f"harbor@{load_env(settings).source_hash()}"
+    elif not settings.is_replication:  # by what this command runs, whatever has become of the file
         file, _, name = settings.env.name.rpartition(":")
         values["env.name"] = f"{Path(file).name}@{load_env(settings).source_hash()}:{name}"
     values["rollout.tools"] = list(map(_part, settings.rollout.tools))
