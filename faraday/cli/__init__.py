@@ -27,6 +27,7 @@ _COMMANDS = {
     "doctor": "check that this machine can run a recipe, and say what to fix",
     "prefetch": "download the model, tasks and agents, and build the image",
     "judge": "write rubrics, score a run again, or probe and study a judge",
+    "harbor": "check a set of Harbor tasks with their own solutions",
     "image": "build the sandboxes' research image",
     "tasks": "turn papers into a task set, and review it",
 }
