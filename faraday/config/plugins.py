@@ -47,6 +47,8 @@ class HarborSettings(Section):
     """Seeds those draws."""
     narrow_network: bool = False
     """Whether to play a task that asks for more of the network than the run allows, with what it allows."""
+    trust_shared_verifiers: bool = False
+    """Whether to train on tasks whose verifier runs programs that a root policy could have replaced."""
     max_minutes: PositiveFloat | None = None
     """A cap on the time that a task gives its agent."""
     reward: Text | None = None

@@ -324,7 +324,12 @@ async def freeze(
     files = await scenario.collect(sandbox)
     if not (isinstance(files, dict) and all(isinstance(content, bytes) for content in files.values())):
         raise FaradayError(f"{describe(scenario.collect)} must return a dict of bytes, by file name.")
-    archive = await sandbox.archive(limit=archive_mb << 20, exclude=list(inputs))
+    try:
+        archive = await sandbox.archive(limit=archive_mb << 20, exclude=list(inputs))
+    except (SandboxLost, ToolError):
+        if not scenario.has_own_image:  # it's read again in a new sandbox
+            raise
+        return Submission(scenario.task, episode, files=files, omitted=[UNREADABLE])
     return Submission(scenario.task, episode, archive.data, files, archive.omitted)
 
 

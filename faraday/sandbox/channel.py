@@ -24,6 +24,7 @@ _CHUNK_BYTES = 1 << 18  # a workspace passes in pieces, since one copy of it wou
 # A signal's exit status, as Python, a shell and the container reaper pass it on.
 # The guest's own are 0 and 1.
 _KILLED = {status for n in (signal.SIGKILL, signal.SIGTERM) for status in (-n, 128 + n, 256 - n)}
+_KILLED |= {125}  # a container engine's own failure
 _PING = frame({"id": -1, "tool": "ping", "arguments": {}})
 
 

@@ -14,6 +14,7 @@ from faraday.clock import Clock
 from faraday.sandbox.channel import Channel, open_channel, printable
 from faraday.sandbox.closing import closed_in_thread
 from faraday.sandbox.folders import mount_points
+from faraday.sandbox.interior import thread_variables
 from faraday.sandbox.types import (
     Archive,
     CommandResult,
@@ -232,9 +233,8 @@ async def open_sandbox(
             raise SandboxError(f"Could not prepare a sandbox: {error}") from error
         text_limit = _JSON_GROWTH * (limits.output_bytes + _PATH_LIST_BYTES)
         channel = await stack.enter_async_context(open_channel(launch, text_limit))
-        threads = {f"{library}_NUM_THREADS": str(limits.threads) for library in ("OMP", "OPENBLAS", "MKL")}
         settings = asdict(limits) | {
-            "env": {**launch.env, **threads, **env},
+            "env": {**launch.env, **thread_variables(limits.threads), **env},
             "mounts": list(read_only),
             "ports": dict(ports),
             "memory_share": memory_share(limits.memory_mb),

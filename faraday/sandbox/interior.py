@@ -63,6 +63,10 @@ def host_variables(limits: Limits) -> dict[str, str]:
     }
 
 
+def thread_variables(threads: int) -> dict[str, str]:
+    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL")}
+
+
 def package_folders(mounts: Collection[str]) -> list[str]:
     return [folder for folder in (TASK_PACKAGES, RUN_PACKAGES) if folder in mounts]
 

@@ -14,7 +14,7 @@ import pytest
 from faraday import shipped
 from faraday.cluster.node import RolloutRequest
 from faraday.cluster.worker import RolloutWorker
-from faraday.config.resolve import resolve
+from faraday.config.resolve import resolve, to_yaml
 from faraday.envs.base import load_env
 from faraday.errors import FaradayError
 from faraday.evaluation.evaluate import claimed
@@ -498,6 +498,7 @@ async def test_a_replay_needs_the_same_tasks_and_whole_rollouts(project):
     source.provenance.write_text(
         json.dumps({"format": 1, "hashes": {"model": "", "tasks": content_hash(tasks)}})
     )
+    source.config.write_text(to_yaml(project.settings))
     words = [f"train.replay={source.path}", f"run.dir={source.path}-again"]
     (project.folder.path / "verdicts.json").write_bytes(b"")
     with pytest.raises(FaradayError, match="was never finished"):

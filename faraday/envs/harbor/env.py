@@ -11,7 +11,7 @@ from faraday.config.plugins import HarborSettings
 from faraday.config.settings import Settings
 from faraday.envs.base import Env
 from faraday.envs.harbor import verifier
-from faraday.envs.harbor.rewards import NoReward, as_scores, read_rewards
+from faraday.envs.harbor.rewards import NoReward, read_rewards, verifier_scores
 from faraday.envs.harbor.startup import start_container
 from faraday.envs.harbor.task import HarborTask
 from faraday.envs.harbor.task_set import TaskSet, read_task_set
@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 _ARTIFACTS, _LEFT_OUT, _VERIFIER = "artifacts.tar.gz", "artifacts_left_out.txt", "verifier.json"
 _SCORING_VERSION = "1"  # Raise it when the same verifier's output would get another score.
 _QUOTED_CHARS = 4000
+_ROOT = (None, "root", 0, "0")  # an image's own user is nearly always root
 
 
 class HarborScenario(SandboxScenario[HarborTask]):
@@ -82,7 +83,7 @@ class Harbor(Env[HarborTask]):
         try:
             run = await self._verifier_run(submission, sitting)
             output, rewards = run.output[-_QUOTED_CHARS:], read_rewards(run)
-            scores = as_scores(rewards, self.options)
+            scores = verifier_scores(run, self.options)
             reason = "The verifier gave " + ", ".join(
                 f"{name} = {value:g}" for name, value in rewards.items()
             )
@@ -114,11 +115,31 @@ class Harbor(Env[HarborTask]):
         if keys := [key for key, value in unusable.items() if value]:
             raise FaradayError(f"env=harbor has no use for {' or '.join(keys)}. Leave that unset.")
 
+    def check_splits(self, tasks: Sequence[HarborTask]) -> None:
+        super().check_splits(tasks)
+        exposed = [
+            task.id
+            for task in tasks
+            if task.split == "train" and not task.file.verifier.is_separate and task.file.agent.user in _ROOT
+        ]
+        if exposed and not self.options.trust_shared_verifiers:
+            raise FaradayError(
+                f"In {len(exposed)} training tasks, such as {exposed[0]}, the verifier shares a container "
+                "with a policy that may be root, and so can replace bash and write its own reward. Give them "
+                "a separate verifier or an agent.user, or set env.trust_shared_verifiers=true."
+            )
+
     def notes(self, tasks: Sequence[HarborTask]) -> list[str]:
         skipped = self._task_set.faults
         notes = [f"These Harbor tasks were skipped: {', '.join(skipped)}."] * bool(skipped)
         narrowed = "With env.narrow_network, a task may have had less of the network than it asks for."
-        return notes + [narrowed] * self.options.narrow_network
+        online = (
+            "With sandbox.internet, a policy may download a published task's tests and solution. Put their "
+            "hosts, such as github.com and huggingface.co, in sandbox.blocked_hosts."
+        )
+        sandbox = self.settings.sandbox
+        is_open = bool(sandbox.internet and not sandbox.blocked_hosts)
+        return notes + [narrowed] * self.options.narrow_network + [online] * is_open
 
     def shared_files(self) -> list[Path]:
         return [self.settings.tasks.folder]

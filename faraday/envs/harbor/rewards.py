@@ -17,6 +17,15 @@ class NoReward(Exception):
     """The verifier gave no reward on a sound machine. The policy can cause that, so it scores 0."""
 
 
+def verifier_scores(run: VerifierRun, options: HarborSettings) -> dict[str, float]:
+    """The scores. Code that the tests ran can leave a reward.json, so a lower reward.txt beside it counts."""
+    scores = as_scores(read_rewards(run), options)
+    if run.other_reward_text is None:
+        return scores
+    plain = run.model_copy(update={"reward_file": "reward.txt", "reward_text": run.other_reward_text})
+    return scores | {HEADLINE: min(scores[HEADLINE], as_scores(read_rewards(plain), options)[HEADLINE])}
+
+
 def read_rewards(run: VerifierRun) -> dict[str, float]:
     if run.timed_out:
         raise NoReward("the verifier ran out of time")
@@ -37,15 +46,22 @@ def as_scores(rewards: dict[str, float], options: HarborSettings) -> dict[str, f
     low, high = options.reward_range
     scaled = {name: min(max((value - low) / (high - low), 0.0), 1.0) for name, value in rewards.items()}
     named = {_score_name(name): value for name, value in scaled.items() if scaled.keys() != {_USUAL}}
-    return named | {HEADLINE: _headline(scaled, options.reward)}
+    return named | {HEADLINE: _headline(rewards, scaled, options)}
 
 
-def _headline(scaled: dict[str, float], wanted: str | None) -> float:
-    # A script that names its rewards often writes a plain 0 when it fails.
-    if wanted and wanted not in scaled and scaled.keys() != {_USUAL}:
+def _headline(rewards: dict[str, float], scaled: dict[str, float], options: HarborSettings) -> float:
+    wanted, (low, high) = options.reward, options.reward_range
+    # A script that names its rewards often writes other names, and only zeros, when it fails.
+    if wanted and wanted not in scaled and scaled.keys() != {_USUAL} and any(scaled.values()):
         raise FaradayError(f"env.reward={wanted}, but a verifier's rewards are {', '.join(scaled)}.")
-    name = next((name for name in (wanted, _USUAL, HEADLINE) if name in scaled), None)
-    return scaled[name] if name else fmean(scaled.values())
+    if name := next((name for name in (wanted, _USUAL, HEADLINE) if name in scaled), None):
+        return scaled[name]
+    if len(rewards) > 1 and not all(low <= value <= high for value in rewards.values()):
+        raise FaradayError(
+            f"A verifier gave {rewards}, which can't be averaged within env.reward_range. Say which is the "
+            "score, with env.reward=NAME."
+        )
+    return fmean(scaled.values())
 
 
 def _score_name(name: str) -> str:

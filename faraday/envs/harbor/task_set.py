@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import get_args
 
 from pydantic import ValidationError
 
@@ -19,6 +18,8 @@ from faraday.errors import FaradayError
 from faraday.store.task import Split
 
 # The comments that mark a benchmark's text as not for training. Harbor shows them to no agent.
+_SPLITS: dict[str, Split] = {"train": "train", "test": "test"}
+_SPLITS |= dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 _CANARY = re.compile(r"\A(?:[ \t]*(?:#.*canary.*|<!--.*canary.*-->)[ \t]*\n)*(?:[ \t]*\n)*", re.IGNORECASE)
 _DEEPEST = 3
 
@@ -103,10 +104,12 @@ def _split(name: str, file: TaskFile, options: HarborSettings) -> Split:
         return "test"
     if _matches(name, options.validation):
         return "validation"
+    # A task that its author held out stays so, unless the user has chosen that very split.
+    own = _SPLITS.get(str(file.metadata.get("split")).strip().lower())
     if options.test or options.validation:
-        return "train"
-    if options.test_share < 1 and (own := file.metadata.get("split")) in get_args(Split):
-        return own  # type: ignore[return-value]
+        return own if own and not (options.test if own == "test" else options.validation) else "train"
+    if own and options.test_share < 1:
+        return own
     draw = int.from_bytes(hashlib.sha256(f"{options.split_seed} {name}".encode()).digest()[:4]) / 2**32
     if draw < options.test_share:
         return "test"

@@ -25,6 +25,7 @@ class VerifierRun(BaseModel):
     timed_out: bool
     reward_file: str | None = None
     reward_text: str = ""
+    other_reward_text: str | None = None  # of a reward.txt beside a reward.json
 
 
 def with_variables(command: str, variables: Mapping[str, str]) -> str:
@@ -84,12 +85,17 @@ async def _run_tests(sandbox: Sandbox, task: HarborTask) -> VerifierRun:
     await sandbox.raise_if_disk_full()
     await sandbox.stop_processes()
     await sandbox.switch_user("root")
-    run = VerifierRun(
-        output=result.output[-_OUTPUT_CHARS:], exit_code=result.exit_code, timed_out=result.timed_out
+    found = {
+        name: content.decode(errors="replace")
+        for name in _REWARD_FILES
+        if (content := await sandbox.read_bytes(f"{VERIFIER_LOGS}/{name}", limit=_REWARD_BYTES)) is not None
+    }
+    name, text = next(iter(found.items()), (None, ""))
+    return VerifierRun(
+        output=result.output[-_OUTPUT_CHARS:],
+        exit_code=result.exit_code,
+        timed_out=result.timed_out,
+        reward_file=name,
+        reward_text=text,
+        other_reward_text=found["reward.txt"] if len(found) > 1 else None,
     )
-    for name in _REWARD_FILES:
-        if (content := await sandbox.read_bytes(f"{VERIFIER_LOGS}/{name}", limit=_REWARD_BYTES)) is not None:
-            return run.model_copy(
-                update={"reward_file": name, "reward_text": content.decode(errors="replace")}
-            )
-    return run

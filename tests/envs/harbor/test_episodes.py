@@ -260,6 +260,7 @@ def test_it_trains_and_is_evaluated(runtime, tmp_path):
         write_task(tmp_path / "set" / name, {"instruction.md": f"Say {name}.", "tests/test.sh": tests})
     words = "env=harbor tasks.path=set env.test=[b] profile=laptop model.name=tiny run.dir=run train.steps=1"
     words += " train.tasks_per_step=1 train.group_size=3 rollout.turn_tokens=6 eval.rollouts=0"
+    words += " env.trust_shared_verifiers=true"
     Command(tmp_path, "train", *words.split()).output()
     (step,) = map(json.loads, (tmp_path / "run/metrics.jsonl").read_text().splitlines())
     assert (step["rollouts/judged"], step["optim/skipped"], step["reward/style"]) == (3, 0, 1)

@@ -105,6 +105,23 @@ def test_splits_are_stable_and_the_users(tmp_path):
     assert "env.test has t99" in refusal(tmp_path / "few", "env.test=[t99]")
     write_task(tmp_path / "own", {"task.toml": OFFLINE + '[metadata]\nsplit = "validation"'})
     assert splits("own") == {"own": "validation"}
+    for name, split in {"a": " Test", "b": "dev", "c": "train"}.items():
+        write_task(tmp_path / "marked" / name, {"task.toml": OFFLINE + f'[metadata]\nsplit = "{split}"'})
+    assert splits("marked") == {"a": "test", "b": "validation", "c": "train"}
+    assert splits("marked", "env.validation=[c]") == {"a": "test", "b": "train", "c": "validation"}
+
+
+def test_training_is_refused_where_a_root_policy_could_replace_its_verifier(tmp_path):
+    def check(name, toml, *words):
+        write_task(tmp_path / name, {"task.toml": OFFLINE + toml})
+        env = load_env(resolve(["env=harbor", f"tasks.path={tmp_path / name}", "env.test_share=0", *words]))
+        env.check_splits(env.tasks())
+
+    with pytest.raises(FaradayError, match="such as shared, the verifier shares"):
+        check("shared", "")
+    check("trusted", "", "env.trust_shared_verifiers=true")
+    check("separate", '[verifier]\nenvironment_mode = "separate"')
+    check("unprivileged", '[agent]\nuser = "nobody"')
 
 
 def test_tasks_and_images_are_named_by_content_and_not_by_place(tmp_path):

@@ -7,7 +7,6 @@ from pathlib import Path
 from faraday import shipped
 from faraday.config.settings import Settings
 from faraday.envs.replication.harbor_export import verifier
-from faraday.envs.replication.harbor_export.user_sandbox import thread_variables
 from faraday.envs.replication.harbor_export.verifier_config import TESTS, VERIFIER_LOGS
 from faraday.envs.replication.task import FigureTask
 from faraday.sandbox import interior
@@ -38,7 +37,7 @@ exit 1
 
 def agent_image(settings: Settings, task: FigureTask, workspace: Files, git_exclude: bytes) -> Files:
     steps, files = _agent_software(settings, task)
-    variables = {"MPLBACKEND": "Agg", **thread_variables(task.cpus or settings.sandbox.cpus)}
+    variables = {"MPLBACKEND": "Agg", **interior.thread_variables(task.cpus or settings.sandbox.cpus)}
     steps += [
         f"ENV {' '.join(f'{name}={value}' for name, value in variables.items())}",
         f"WORKDIR {WORKSPACE}",

@@ -118,7 +118,11 @@ class _UserChannel(Channel):
         stderr: IO[bytes] | None,
     ) -> asyncio.subprocess.Process:
         env = {name: os.environ[name] for name in _IMAGE_VARIABLES if name in os.environ}
-        env |= interior.environment(self.limits) | thread_variables(self.limits.threads) | {"HOME": self.home}
+        env |= (
+            interior.environment(self.limits)
+            | interior.thread_variables(self.limits.threads)
+            | {"HOME": self.home}
+        )
         request = {
             "tool": tool,
             "arguments": arguments,
@@ -134,10 +138,6 @@ class _UserChannel(Channel):
             stderr=stderr,
             env={"PYTHONPATH": os.environ.get("PYTHONPATH", "")},  # and so not the judge's key
         )
-
-
-def thread_variables(threads: int) -> dict[str, str]:
-    return {f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "OPENBLAS", "MKL")}
 
 
 def _kill_processes(uid: int) -> None:
