@@ -213,7 +213,7 @@ def test_the_doctor_says_from_each_node_what_to_ask_the_administrator(home, clus
     with ModelServer(lambda request: Say("OK."), key=KEY) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         monkeypatch.setenv("OPENAI_API_KEY", KEY)
-        words = ["recipe=stage_iv", *TINY, "judge=single", "launcher.nodes=2"]
+        words = ["recipe=stage_iv", *TINY, "judge=single", "judge.overflow=cut", "launcher.nodes=2"]
         output = Command(home, "doctor", *words, "--submit").output(code=1)
     failed = re.findall(r"^FAIL +(n\d \w+) .* Ask the administrator for the proxy", output, re.MULTILINE)
     assert failed == ["n2 judge", "n2 rubric"] and "2 things to fix" in output

@@ -32,7 +32,10 @@ async def test_nothing_later_reaches_the_judge_of_a_commit_whatever_its_date(har
     early = await at(harness, whole, first)
     history = await read_history(harness.sitting().sandboxes, early)
     assert "LATER" not in repr(JudgeInput.of(early)) + history and "Early" in history
-    assert "sooner" in JudgeInput.of(early).turns[0] and (early.plot, len(early.episode.turns)) == (None, 1)
+    assert "sooner" in JudgeInput.of(early).trace[0].text and (early.plot, len(early.episode.turns)) == (
+        None,
+        1,
+    )
     paths = [entry.path for entry in read_workspace(early.workspace)]
     assert [path for path in paths if not path.startswith(".git/")] == ["run.py"]
     assert sum(path.startswith(".git/objects/") for path in paths) == 3  # a commit, its tree and its file
