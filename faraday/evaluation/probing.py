@@ -69,8 +69,9 @@ async def _group(node: Node, task: FigureTask, scripts: list[Script]) -> dict[st
     if node.settings.auditor.enabled:
         rollouts = await audit_group(rollouts, (), lambda i, drawn: node.audit(task, folders[i], drawn))
     rule, scored = LearningRule.of(node.settings), {}
-    credits = assign_credit([Group(task, list(map(_with_tokens, rollouts)))], rule).tasks[task.id]
-    for script, rollout, credit in zip(scripts, map(_with_tokens, rollouts), credits, strict=True):
+    group = Group(task, list(map(_with_tokens, rollouts)))
+    credits = assign_credit([group], rule).tasks[task.id]
+    for script, rollout, credit in zip(scripts, group.rollouts, credits, strict=True):
         if not (rollout.episode and rollout.verdicts):
             _log.info(f"  {script.name}: {rollout.failure}")
             continue

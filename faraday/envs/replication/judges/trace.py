@@ -48,6 +48,10 @@ def read_trace(submission: Submission) -> list[TraceTurn]:
     return [_turn(k, turn, steps[k - 1]) for k, turn in enumerate(turns, 1)]
 
 
+def changed_outside_git(turn: Turn) -> list[str]:
+    return [path for path in turn.changed_files if not path.startswith(".git/")]
+
+
 def describe_call(call: ToolCall | MalformedCall) -> str:
     if isinstance(call, MalformedCall):
         return f"a malformed call: {call.text}"
@@ -65,5 +69,5 @@ def _turn(number: int, turn: Turn, steps: list[AgentStep]) -> TraceTurn:
         *(Passage("The researcher saw", result.content, is_result=True) for result in turn.results),
         Passage(CHANGED, "\n".join(turn.changed_files), is_result=True),
     ]
-    changed = [path for path in turn.changed_files if not path.startswith(".git/")]
+    changed = changed_outside_git(turn)
     return TraceTurn(number, turn.seconds / 60, changed, [each for each in passages if each.text.strip()])

@@ -13,6 +13,7 @@ from statistics import fmean
 from faraday.config.settings import Settings
 from faraday.envs.replication.judges.answer import capped
 from faraday.envs.replication.judges.evidence.gather import Evidence, Outputs, Results, gather, run_experiment
+from faraday.envs.replication.judges.trace import changed_outside_git
 from faraday.envs.replication.practice.coder import Plan, write_code
 from faraday.envs.replication.practice.experiment import CPU_SECONDS, Experiment, Figure, experiment_file
 from faraday.envs.replication.task import FigureTask
@@ -205,8 +206,7 @@ def _reporting_turns(turns: list[Turn], evidence: Evidence) -> list[int]:
     return [
         number
         for number, turn in enumerate(turns, 1)
-        if evidence.writeup
-        and {path for path in turn.changed_files if not path.startswith(".git/")} == {"writeup.md"}
+        if evidence.writeup and set(changed_outside_git(turn)) == {"writeup.md"}
     ]
 
 
